@@ -1,0 +1,1 @@
+"""Benchmarks against rivals. Run `python -m bench --help`."""

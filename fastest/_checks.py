@@ -1,0 +1,124 @@
+"""Checks of arguments. Each returns the clean value, or raises an error that names the argument."""
+
+import math
+import operator
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest._types import Bools, Floats
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request that cannot fit in memory, refused before anything was allocated."""
+
+
+def number(name: str, value: Any) -> float:
+    """One finite real number."""
+    if not isinstance(value, float):
+        array = floats(name, value)
+        if array.ndim:
+            raise TypeError(f"{name} must be one number, not an array of shape {array.shape}")
+        value = array.item()
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """One finite number above zero."""
+    result = number(name, value)
+    if result <= 0:
+        raise ValueError(f"{name} must be positive, not {result:g}")
+    return result
+
+
+def level(value: Any) -> float:
+    """A confidence level."""
+    result = number("level", value)
+    if not 0 < result < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {result:g}")
+    return result
+
+
+def count(name: str, value: Any, *, least: int = 1) -> int:
+    """A whole number. A whole float such as 1e6 will do."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """One of a few words."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def numeric(name: str, values: ArrayLike) -> NDArray[Any]:
+    """An array of numbers in their own dtype, not copied. Masked entries become NaN."""
+    try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
+        array = np.asarray(values)
+        if array.dtype == object and values is not None:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biufc":
+        found = repr(values) if array.ndim == 0 else f"values of type {array.dtype}"
+        raise TypeError(f"{name} must be numeric, not {found}")
+    return array
+
+
+def floats(name: str, values: ArrayLike) -> Floats:
+    """A real float64 array, copied only if its dtype differs. It may hold NaN and inf."""
+    array = numeric(name, values)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} must be real, not complex")
+    return array.astype(np.float64, copy=False)
+
+
+def finite(name: str, values: ArrayLike) -> Floats:
+    """A real float64 array without NaN or inf."""
+    array = floats(name, values)
+    require(name, array, np.isfinite(array), "finite")
+    return array
+
+
+def require(name: str, array: NDArray[Any], holds: Bools, quality: str) -> None:
+    """Raise, naming the first entry of `array` at which `holds` is false."""
+    if not holds.all():
+        index = np.unravel_index(holds.argmin(), holds.shape)
+        place = f"{name}[{', '.join(map(str, index))}]" if index else "it"
+        raise ValueError(f"{name} must be {quality}, but {place} is {array[index]}")
+
+
+def fits_in_memory(what: str, size: float, mend: str) -> None:
+    """Refuse a request for `size` bytes that this process could never be given."""
+    if size > _memory_limit():
+        raise TooLargeError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and there are "
+            f"{_memory_limit() / 1e9:,.1f} GB; {mend}"
+        )
+
+
+@cache
+def _memory_limit() -> float:
+    # Windows has neither figure, but it does not overcommit: there NumPy itself refuses at once.
+    limit = math.inf
+    with suppress(AttributeError, ValueError):
+        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):
+        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return limit

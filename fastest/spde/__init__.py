@@ -1,0 +1,1 @@
+"""The drift θ of a diagonal bilinear SPDE, from its Fourier modes."""
