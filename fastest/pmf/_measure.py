@@ -1,0 +1,179 @@
+"""Probability measures with finitely many atoms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest import _checks
+from fastest._types import Floats, Rng
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Measure:
+    """The probability measure P = Σ_k weights[k] · δ(nodes[k]).
+
+    Parameters
+    ----------
+    nodes : array_like, shape (M,) or (M, d)
+        Values of one parameter, or of d. They keep their order, and may repeat.
+    weights : array_like, shape (M,), optional
+        Non-negative, and divided by their sum. By default equal: the law of a sample.
+
+    Attributes
+    ----------
+    nodes, weights : ndarray
+        Read-only copies.
+    """
+
+    nodes: Floats
+    weights: Floats
+
+    def __init__(self, nodes: ArrayLike, weights: ArrayLike | None = None) -> None:
+        points = np.array(_checks.finite("nodes", nodes), order="C", ndmin=1)
+        if points.ndim > 2 or points.size == 0:
+            raise ValueError(
+                f"nodes must have shape (M,) or (M, d), and not be empty; it has {points.shape}"
+            )
+        masses = _probabilities(np.ones(len(points)) if weights is None else weights, len(points))
+        for name, array in (("nodes", points), ("weights", masses)):
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+
+    def mean(self) -> Any:
+        """∫ θ dP: a number, or shape (d,)."""
+        return self.weights @ self.nodes
+
+    def var(self) -> Any:
+        """The variance of each parameter: a number, or shape (d,)."""
+        return self.weights @ (self.nodes - self.mean()) ** 2
+
+    def cov(self) -> Floats:
+        """The covariance matrix, of shape (d, d); (1, 1) for one parameter."""
+        spread = (self._columns.T - self.mean()) * np.sqrt(self.weights)[:, None]
+        return spread.T @ spread
+
+    def expect(self, g: Callable[..., ArrayLike]) -> Any:
+        """∫ g dP.
+
+        `g(*params)` gets one array for each parameter, at the nodes that carry mass, and returns
+        values with those nodes on the last axis. A one-argument ufunc such as `np.log` acts on
+        every parameter.
+        """
+        held = self.weights > 0
+        return _evaluate("g", g, self._columns[:, held]) @ self.weights[held]
+
+    def map(self, f: Callable[..., ArrayLike]) -> "Measure":
+        """The law of f(θ).
+
+        `f(*params)` gets one array of shape (M,) for each parameter, and returns one such array or
+        a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter.
+        """
+        values = _checks.finite("the result of f", _evaluate("f", f, self._columns.copy()))
+        if values.ndim > 2:
+            raise ValueError(f"f must return one array or a tuple of them, not {values.shape}")
+        return Measure(values.T, self.weights)
+
+    def marginal(self, axis: int) -> "Measure":
+        """The law of one parameter, with its nodes sorted and equal ones merged."""
+        d = len(self._columns)
+        if _checks.count("axis", axis, least=-d) >= d:
+            raise ValueError(f"axis must be below {d}, the number of parameters, not {axis}")
+        nodes, groups = np.unique(self._columns[int(axis)], return_inverse=True)
+        return Measure(nodes, np.bincount(groups, self.weights))
+
+    def sample(self, size: int | tuple[int, ...], *, rng: Rng = None) -> Floats:
+        """Independent draws, of shape `size`, plus a last axis if the nodes have one."""
+        counts = size if isinstance(size, tuple | list) else (size,)
+        shape = tuple(_checks.count("size", count, least=0) for count in counts)
+        needed = 8 * (len(self._columns) + 2) * np.prod(shape, dtype=float)
+        _checks.fits_in_memory("the sample", float(needed), "ask for a smaller size")
+        return np.random.default_rng(rng).choice(self.nodes, shape, p=self.weights)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(θ ≤ x) for one parameter, in the shape of `x`."""
+        points = _checks.floats("x", x)
+        nodes, levels = self._steps
+        return np.where(np.isnan(points), np.nan, levels[nodes.searchsorted(points, "right")])[()]
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The least node with mass at which `cdf` reaches q, in the shape of `q`."""
+        shares = _checks.floats("q", q)
+        _checks.require("q", shares, (shares >= 0) & (shares <= 1), "between 0 and 1")
+        nodes, levels = self._steps
+        # Eight weights of 0.1 reach 0.8, however their sum was rounded.
+        first = levels[1:].searchsorted(shares * (1 - _ROUNDING))
+        return nodes[np.where(shares == 1, -1, first)]
+
+    def __repr__(self) -> str:
+        nodes, weights = (
+            " ".join(np.array2string(a, precision=4, threshold=16, separator=", ").split())
+            for a in (self.nodes, self.weights)
+        )
+        return f"Measure(nodes={nodes}, weights={weights})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Measure, (self.nodes, self.weights)
+
+    @property
+    def _columns(self) -> Floats:
+        """One row for each parameter."""
+        return np.atleast_2d(self.nodes.T)
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """The sorted nodes that carry mass, and the CDF before the first and after each."""
+        if len(self._columns) > 1:
+            raise ValueError(
+                f"cdf and ppf need one parameter, and this measure has {len(self._columns)}; "
+                "take marginal(axis) first"
+            )
+        held = self.weights > 0
+        nodes = self._columns[0, held]
+        order = nodes.argsort()
+        levels = np.append(0.0, _running_sum(self.weights[held][order]))
+        return nodes[order], levels / levels[-1]
+
+
+def _probabilities(weights: ArrayLike, count: int) -> Floats:
+    masses = np.array(_checks.finite("weights", weights), ndmin=1)
+    if masses.shape != (count,):
+        raise ValueError(f"weights must have shape ({count},), one per node, not {masses.shape}")
+    _checks.require("weights", masses, masses >= 0, "non-negative")
+    largest = masses.max()
+    if largest == 0:
+        raise ValueError("weights must not all be zero")
+    if largest <= 1 and abs(masses.sum() - 1) <= 4 * _ROUNDING:
+        return masses  # Untouched, so that a copy of a measure has the same bits.
+    masses /= largest  # Or the sum could overflow.
+    return masses / masses.sum()
+
+
+def _running_sum(weights: Floats) -> Floats:
+    """`cumsum` of probabilities, whose error does not grow with their number."""
+    coarse = (weights + 2) - 2  # Multiples of 2⁻⁵¹, which add exactly.
+    return np.maximum.accumulate(coarse.cumsum() + (weights - coarse).cumsum())
+
+
+def _evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> NDArray[Any]:
+    """`function(*columns)`, as an array with the nodes on its last axis."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function of the parameters, not {function!r}")
+    if isinstance(function, np.ufunc) and function.nin == 1 and len(columns) > 1:
+        return function(columns)  # It would take a second parameter for `out`.
+    result = function(*columns)
+    if isinstance(result, tuple | list):
+        result = np.array(np.broadcast_arrays(*result))
+    values = _checks.numeric(f"the result of {name}", result)
+    count = columns.shape[1]
+    if values.ndim and values.shape[-1] != count:
+        raise ValueError(
+            f"{name} must return values with the {count} nodes on their last axis, "
+            f"not of shape {values.shape}"
+        )
+    return values if values.ndim else np.full(count, values)

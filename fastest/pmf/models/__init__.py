@@ -1,0 +1,3 @@
+"""Built-in models, each called as `model(t, *params)`."""
+
+__all__: list[str] = []
