@@ -1,0 +1,140 @@
+"""Elementary functions without branches or calls, so that loops over them vectorise.
+
+Each is within 2 ulp. The polynomials interpolate at the Chebyshev points of the stated range.
+"""
+
+import math
+
+import numpy as np
+
+from fastest._kernels.instructions import as_bits, as_float, fma
+from fastest._kernels.jit import inlined
+
+__all__ = ["TINY", "exp", "expm1", "expm1_tiny", "fma", "log", "log_of_normal", "sin_cos"]
+
+TINY = 0.0625
+SMALLEST_NORMAL = 2.0**-1022
+
+# (2 artanh(s)/s − 2)/s² in s², for |s| ≤ 3 − 2√2
+_ARTANH = (
+    0.14616449685043406,
+    0.15331721600556042,
+    0.18182889125261723,
+    0.2222221113479508,
+    0.28571428625975487,
+    0.39999999999899505,
+    0.666666666666667,
+)
+# (eˣ − 1 − x)/x², for |x| ≤ log(2)/2
+_EXP = (
+    2.5100375832561234e-08,
+    2.7620075879983367e-07,
+    2.7557268480310024e-06,
+    2.4801521322368692e-05,
+    0.00019841269863040545,
+    0.0013888888917196719,
+    0.008333333333330065,
+    0.041666666666624164,
+    0.16666666666666669,
+    0.5000000000000001,
+)
+# The same, for |x| ≤ TINY
+_EXP_TINY = (
+    2.4803471172391467e-05,
+    0.00019843153726011405,
+    0.001388888885209413,
+    0.00833333329653822,
+    0.04166666666666846,
+    0.16666666666668464,
+    0.5,
+)
+# (sin(x)/x − 1)/x² in x², for |x| ≤ π/4
+_SIN = (
+    1.5918129294866608e-10,
+    -2.5051131845003624e-08,
+    2.755731610255244e-06,
+    -0.00019841269836758574,
+    0.008333333333330948,
+    -0.16666666666666666,
+)
+
+_LOG2 = math.log(2)
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k·high is exact
+_ROUNDER = 1.5 * 2.0**52  # Adding it rounds to a whole number, which lands in the low bits.
+_MANTISSA_WIDTH = np.uint64(52)
+_MANTISSA = np.uint64(2**52 - 1)
+_ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1.0, 0.5**0.5, 2.0**52]).view(np.uint64)
+
+
+@inlined
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    value = coefficients[0]
+    for coefficient in coefficients[1:]:
+        value = fma(value, x, coefficient)
+    return value
+
+
+@inlined
+def log_of_normal(x: float) -> float:
+    """log(x) for a positive x that is neither subnormal nor infinite."""
+    bits = as_bits(x) + (_ONE - _ROOT_HALF)
+    exponent = as_float(bits >> _MANTISSA_WIDTH | _TWO_TO_52) - (2.0**52 + 1023)
+    mantissa = as_float((bits & _MANTISSA) + _ROOT_HALF)  # in [1/√2, √2)
+    excess = mantissa - 1.0
+    s = excess / (mantissa + 1.0)
+    square = s * s
+    tail = fma(square, _polynomial(square, _ARTANH), -excess)
+    return fma(exponent, _LOG2, fma(s, tail, excess))
+
+
+@inlined
+def log(x: float) -> float:
+    subnormal = x < SMALLEST_NORMAL
+    value = log_of_normal(x * 2.0**54 if subnormal else x) - (54 * _LOG2 if subnormal else 0.0)
+    value = value if x < math.inf else x
+    value = -math.inf if x == 0 else value
+    return math.nan if x < 0 else value
+
+
+@inlined
+def expm1_tiny(x: float) -> float:
+    """eˣ − 1 for |x| ≤ TINY."""
+    return fma(x * x, _polynomial(x, _EXP_TINY), x)
+
+
+@inlined
+def _split_exp(x: float, low: float) -> tuple[float, float]:
+    """The whole k and the small m with eˣ = 2ᵏ (1 + m), after raising x to at least `low`."""
+    x = low if x < low else x
+    x = 710.0 if x > 710.0 else x
+    k = fma(x, 1 / _LOG2, _ROUNDER) - _ROUNDER
+    rest = fma(k, -_LOG2_LOW, fma(k, -_LOG2_HIGH, x))
+    return k, fma(rest * rest, _polynomial(rest, _EXP), rest)
+
+
+@inlined
+def _power_of_two(k: float) -> float:
+    return as_float(as_bits(k + (_ROUNDER + 1023)) << _MANTISSA_WIDTH)
+
+
+@inlined
+def exp(x: float) -> float:
+    k, m = _split_exp(x, -746.0)
+    half = fma(k, 0.5, _ROUNDER) - _ROUNDER  # 2ᵏ itself may be out of range.
+    first = _power_of_two(half)
+    return fma(first, m, first) * _power_of_two(k - half)
+
+
+@inlined
+def expm1(x: float) -> float:
+    k, m = _split_exp(x, -40.0)
+    half = _power_of_two(k - 1.0)  # 2ᵏ itself may be out of range.
+    return 2.0 * fma(half, m, half - 0.5)
+
+
+@inlined
+def sin_cos(x: float) -> tuple[float, float]:
+    """Sine and cosine for |x| ≤ π/4, where the square root loses nothing."""
+    square = x * x
+    sine = fma(x * square, _polynomial(square, _SIN), x)
+    return sine, math.sqrt(fma(-sine, sine, 1.0))

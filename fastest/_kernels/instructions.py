@@ -1,0 +1,37 @@
+"""Machine instructions that Python has no name for. Only compiled code can call them."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+
+def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        double = args[0].type
+        kind = ir.FunctionType(double, [double] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), args)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+def _bit_cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
+def _as_bits(context: Any, x: Any) -> Any:
+    return types.uint64(types.float64), _bit_cast
+
+
+def _as_float(context: Any, bits: Any) -> Any:
+    return types.float64(types.uint64), _bit_cast
+
+
+# a·b + c, fused where the CPU can. Spelling it out, rather than letting the compiler contract,
+# keeps the vector and scalar copies of a loop equal to the last bit.
+fma = cast(Callable[[float, float, float], float], intrinsic(_fma))
+as_bits = cast(Callable[[float], np.uint64], intrinsic(_as_bits))
+as_float = cast(Callable[[np.uint64], float], intrinsic(_as_float))
