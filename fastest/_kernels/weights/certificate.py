@@ -1,0 +1,79 @@
+"""The duality gap, by which every solver is judged."""
+
+import math
+
+import numpy as np
+
+from fastest._kernels.jit import kernel
+from fastest._kernels.weights.basis import EPS
+from fastest._kernels.weights.products import dot, price
+from fastest._types import Bools, Floats
+
+TOLERANCE = 1e-8
+ROUNDING = 32 * EPS
+
+
+@kernel
+def judge(
+    slopes: Floats,
+    squares: Floats,
+    errors: Floats,
+    weights: Floats,
+    objective: float,
+    slack: float,
+    simplex: bool,
+) -> tuple[float, bool]:
+    """The gap, and whether it proves the weights optimal.
+
+    `slopes` is half the gradient and `squares` holds the columns' squared lengths. A penalty and
+    constraints add `errors` to the slopes' rounding error and `slack` to the gap. Each column has
+    its own allowance for rounding, so that one huge column excuses no other.
+    """
+    total = mean = bulk = mean_error = 0.0
+    for j in range(weights.size):
+        if weights[j] > 0:
+            total += weights[j]
+            mean += weights[j] * slopes[j]
+            bulk += weights[j] * math.sqrt(squares[j])
+            mean_error += weights[j] * errors[j]
+    reach = bulk + math.sqrt(objective)
+    allowed = 0.5 * (TOLERANCE * objective - slack) + ROUNDING * reach * bulk + mean_error
+    converged = math.isfinite(allowed + mean) and (simplex or abs(mean) <= allowed)
+    gap = 0.0
+    for j in range(weights.size):
+        excess, length = mean - total * slopes[j], math.sqrt(squares[j])
+        error = ROUNDING * reach * length + errors[j]
+        gap = max(gap, excess)
+        converged &= excess <= allowed + total * error
+        if not simplex and bulk == 0:  # At a scale of 0 the gap says nothing.
+            converged &= -slopes[j] <= error
+    return 2 * gap + slack, converged
+
+
+@kernel
+def certify_each(
+    columns: Floats,
+    targets: Floats,
+    simplex: bool,
+    weights: Floats,
+    objectives: Floats,
+    gaps: Floats,
+    converged: Bools,
+) -> None:
+    """`judge` each row of `weights` against its target, from the columns themselves."""
+    count, length = columns.shape
+    shift, residual = np.empty(length), np.empty(length)
+    slopes, squares, errors = np.empty(count), np.empty(count), np.zeros(count)
+    for k in range(objectives.size):
+        for i in range(length):
+            shift[i] = targets[k, i] if simplex else 0.0
+            residual[i] = shift[i] - targets[k, i]
+        for j in range(count):
+            weight = weights[k, j]
+            if weight > 0:
+                for i in range(length):
+                    residual[i] += weight * (columns[j, i] - shift[i])
+        price(columns, shift, residual, slopes, squares)
+        objectives[k] = dot(residual, residual)
+        gap, proven = judge(slopes, squares, errors, weights[k], objectives[k], 0.0, simplex)
+        gaps[k], converged[k] = gap, proven

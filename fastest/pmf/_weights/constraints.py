@@ -1,0 +1,140 @@
+"""Linear constraints on the weights, in the one form that the solvers use."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._weights.dense import nearest_weights
+from fastest.pmf._weights.matrix import Matrix
+
+FEW = 32  # Up to this many rows are kept dense.
+_IMPOSSIBLE = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """(rows − limits 1ᵀ) w ≥ 0, or = 0 where `equal`: a cone, so it holds for p as for scale·p.
+
+    Each row of that matrix has a largest entry of 1 in size. `feasible` is a p that meets them.
+    """
+
+    rows: Matrix
+    limits: Floats
+    equal: Bools
+    feasible: Floats
+
+    def margins(self, weights: Floats) -> Floats:
+        return self.rows.values @ weights - self.limits * weights.sum()
+
+    def sizes(self, weights: Floats) -> Floats:
+        """The size of the terms that make up each margin."""
+        return self.rows.magnitudes @ weights + abs(self.limits) * weights.sum()
+
+    def hold(self, weights: Floats) -> bool:
+        margins = self.margins(weights)
+        violations = np.where(self.equal, abs(margins), -margins)
+        return bool((violations <= 1e-11 * self.sizes(weights) + 1e-14 * weights.sum()).all())
+
+    def restricted(self, index: Ints) -> "Constraints":
+        rows = Matrix(self.rows.name, self.rows.values[:, index])
+        return replace(self, rows=rows, feasible=self.feasible[index])
+
+
+def checked_constraints(constraints: Any, count: int) -> Constraints | None:
+    """From SciPy's form, or None if they exclude nothing."""
+    matrix, low, high = _parts(constraints, count)
+    least, most = (_dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
+    rounding = 1e-14 * np.maximum(abs(least), abs(most))
+    if (bad := (low > high) | (low > most + rounding) | (high < least - rounding)).any():
+        i = bad.argmax()
+        raise ValueError(
+            f"{_IMPOSSIBLE} row {i}, which asks for {low[i]:g} to {high[i]:g} where the values "
+            f"run from {least[i]:g} to {most[i]:g}"
+        )
+    low, high = np.minimum(low, most), np.maximum(high, least)
+    varies = most - least > rounding
+    lower = np.flatnonzero(varies & ((low > least) | (low == high)))
+    upper = np.flatnonzero(varies & (high < most) & (low != high))
+    index, limits = np.r_[lower, upper], np.r_[low[lower], high[upper]]
+    if not index.size:
+        return None
+    factors = np.r_[np.ones(lower.size), -np.ones(upper.size)]
+    factors /= np.maximum(most[index] - limits, limits - least[index])
+    rows = matrix[index]
+    if index.size <= FEW:
+        rows, limits = _dense(rows) - limits[:, None], np.zeros(index.size)
+    rows = Matrix("constraints", rows * factors[:, None])
+    uniform = np.full(count, 1 / count)
+    result = Constraints(rows, limits * factors, (low == high)[index], uniform)
+    if index.size > FEW and result.hold(uniform):
+        return result
+    feasible = _by_programming(result) if index.size > FEW else _by_least_squares(result)
+    if feasible is None:
+        raise ValueError(f"{_IMPOSSIBLE} them all; widen their limits")
+    return replace(result, feasible=feasible)
+
+
+def _parts(constraints: Any, count: int) -> tuple[Any, Floats, Floats]:
+    from scipy import sparse
+
+    parts = constraints if isinstance(constraints, list | tuple) else [constraints]
+    matrices, lows, highs = [], [np.empty(0)], [np.empty(0)]
+    for part in parts:
+        if not all(hasattr(part, field) for field in ("A", "lb", "ub")):
+            raise TypeError(
+                "constraints must be a scipy.optimize.LinearConstraint or a list of them, "
+                f"not {type(part).__name__}"
+            )
+        matrix = Matrix("constraints", part.A)
+        matrix.check()
+        if matrix.shape[1] != count:
+            raise ValueError(f"constraints must have A's {count} columns, not {matrix.shape[1]}")
+        matrices.append(matrix.values)
+        for limits, given in ((lows, part.lb), (highs, part.ub)):
+            values = np.broadcast_to(_checks.floats("constraints", given), matrix.shape[0])
+            _checks.require("constraints' limits", values, ~np.isnan(values), "numbers")
+            limits.append(values)
+    low, high = np.concatenate(lows), np.concatenate(highs)
+    if low.size > FEW:
+        stacked = sparse.vstack([sparse.csr_array(m, dtype=np.float64) for m in matrices], "csr")
+        return stacked, low, high
+    return np.vstack([np.empty((0, count)), *map(_dense, matrices)]), low, high
+
+
+def _dense(values: Any) -> Floats:
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
+def slack_columns(equal: Bools, length: int) -> Floats:
+    """A column for each inequality, which takes up its margin. The constraints' rows come last."""
+    rows = np.flatnonzero(~equal)
+    columns = np.zeros((rows.size, length))
+    columns[np.arange(rows.size), length - equal.size + rows] = -1.0
+    return columns
+
+
+def _by_least_squares(constraints: Constraints) -> Floats | None:
+    count, length = constraints.rows.shape[1], 1 + constraints.equal.size
+    columns = np.c_[np.ones(count), constraints.rows.columns - constraints.limits]
+    columns = np.vstack([columns, slack_columns(constraints.equal, length)])
+    weights = np.zeros(len(columns))
+    nearest_weights(np.ascontiguousarray(columns), np.eye(1, length)[0], False, weights)
+    weights = weights[:count] / weights[:count].sum()
+    return weights if constraints.hold(weights) else None
+
+
+def _by_programming(constraints: Constraints) -> Floats | None:
+    from scipy import optimize
+
+    count, limits = constraints.rows.shape[1], constraints.limits
+    highs = np.where(constraints.equal, limits, np.inf)
+    total = 1e6  # HiGHS allows an absolute error of 1e-7, which is little beside this.
+    scaled = [
+        optimize.LinearConstraint(constraints.rows.values, total * limits, total * highs),
+        optimize.LinearConstraint(np.ones((1, count)), total, total),
+    ]
+    found = optimize.milp(np.zeros(count), constraints=scaled).x
+    return None if found is None else np.maximum(found, 0) / np.maximum(found, 0).sum()

@@ -1,0 +1,193 @@
+"""A user's matrix, in any layout, behind the few operations that the solvers need."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._kernels.weights.products import price_columns, price_rows
+from fastest._types import Floats, Ints
+
+LARGEST = 1e140  # Sums of squares must neither overflow nor underflow.
+_BLOCK = 2**17  # Entries converted at a time.
+_LONG_BLOCK = 2**26  # Entries read at a time, when nothing is converted.
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A matrix as `origin` + `basis` @ `rows`, to rounding error; `basis` is orthonormal.
+
+    `origin` is the shortest column. Taking it out keeps a large common offset from using up the
+    precision, and costs no column any of its own.
+    """
+
+    origin: Floats
+    basis: Floats
+    rows: Floats
+
+    def reduced(self, targets: Floats, simplex: bool) -> tuple[Floats, Floats]:
+        """A shorter matrix and targets with the same best weights."""
+        if simplex:
+            return self.rows, (targets - self.origin) @ self.basis
+        return self.rows + (self.origin @ self.basis)[:, None], targets @ self.basis
+
+
+class Matrix:
+    """An (n, M) array of any real dtype, or a sparse one. It caches what is derived from it."""
+
+    def __init__(self, name: str, values: Any) -> None:
+        self.name = name
+        self.sparse = hasattr(values, "tocsc")
+        self.values: Any = values if self.sparse else _checks.numeric(name, values)
+        self.shape: tuple[int, int] = self.values.shape
+        if len(self.shape) != 2:
+            raise ValueError(f"{name} must have two dimensions, not the shape {self.shape}")
+        if self.values.dtype.kind == "c":
+            raise TypeError(f"{name} must be real; stack its real and imaginary parts as rows")
+        self.size = self.shape[0] * self.shape[1]
+        if self.sparse:
+            from scipy.sparse import csc_array
+
+            self.values = csc_array(values, dtype=np.float64, copy=True)
+            self.values.sum_duplicates()
+            self.values.eliminate_zeros()
+
+    def check(self) -> None:
+        """Raise if an entry is unusable. It costs a pass, so solvers call it on suspicion only."""
+        entries = self.values.data if self.sparse else self.values
+        if self.sparse and not np.isfinite(entries).all():
+            raise ValueError(f"{self.name} must be finite, but it holds NaN or inf")
+        peak = max(float(entries.max(initial=0)), -float(entries.min(initial=0)))
+        if not np.isfinite(peak):
+            _checks.require(self.name, entries, np.isfinite(entries), "finite")
+        check_size(self.name, peak)
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The whole transpose, as the kernels want it."""
+        if self.size <= _BLOCK and not self.sparse:
+            return np.array(self.values.T, np.float64, order="C")
+        return self.gather(slice(None))
+
+    def gather(self, index: Ints | slice) -> Floats:
+        """These columns, as the rows of a new dense array."""
+        if self.sparse:
+            return self.values[:, index].T.toarray(order="C")
+        if self._by_columns:
+            return np.array(self.values.T[index], np.float64, order="C")
+        out = np.empty((self.values[0, index].size, self.shape[0]))
+        for start in range(0, self.shape[0], 128):  # In bands, so that transposing stays in cache.
+            out[:, start : start + 128] = self.values[start : start + 128, index].T
+        return out
+
+    def misfit(self, weights: Floats, shift: Floats) -> Floats:
+        """(A − shift 1ᵀ) @ weights."""
+        if self.sparse:
+            return self.values @ weights - shift * weights.sum()
+        support = np.flatnonzero(weights)
+        out, step = np.zeros(self.shape[0]), max(16, _BLOCK // self.shape[0])
+        for start in range(0, support.size, step):
+            index = support[start : start + step]
+            out += weights[index] @ (self.gather(index) - shift)
+        return out
+
+    def price(self, shift: Floats, vector: Floats) -> tuple[Floats, Floats]:
+        """For each column of A − shift 1ᵀ, its product with `vector` and its squared length."""
+        if self.sparse:  # Nothing cancels in these lengths, and they are at most a little long.
+            return vector @ self.values - shift @ vector, self._squares + shift @ shift
+        slopes, squares = np.zeros(self.shape[1]), np.zeros(self.shape[1])
+        if self._by_columns:
+            for part, block in _blocks(self.values.T):
+                price_columns(block, shift, vector, slopes[part], squares[part])
+        else:
+            for part, block in _blocks(self.values):
+                price_rows(block, shift[part], vector[part], slopes, squares)
+        if not squares.max() < LARGEST**2:
+            self.check()
+        return slopes, squares
+
+    @cached_property
+    def magnitudes(self) -> Any:
+        return abs(self.values if self.sparse else self.values.astype(np.float64, copy=False))
+
+    @cached_property
+    def compression(self) -> Compression:
+        """The matrix at its numerical rank."""
+        n, count = self.shape
+        zeros = np.zeros(n)
+        origin = self.gather(np.argmin(self.price(zeros, zeros)[1], keepdims=True))[0]
+        rng, basis = np.random.default_rng(0), np.empty((n, 0))
+        missed = np.arange(count)
+        while missed.size and basis.shape[1] < n:
+            sample = missed[spread(missed.size, max(48, basis.shape[1]))]
+            rank, basis = basis.shape[1], _extended(basis, self.gather(sample) - origin)
+            # A random direction outside the basis sees whatever a column has outside it.
+            slopes, squares = self.price(origin, _outside(basis, rng.standard_normal(n)))
+            missed = np.flatnonzero(abs(slopes) > 2e-14 * np.sqrt(squares))
+            if rank == basis.shape[1]:
+                break
+        basis = _extended(basis, origin[None])
+        return Compression(origin, basis, self._projected(basis, origin))
+
+    def _projected(self, basis: Floats, origin: Floats) -> Floats:
+        if self.sparse:
+            return np.ascontiguousarray(basis.T @ self.values - (origin @ basis)[:, None])
+        rows, step = np.empty((basis.shape[1], self.shape[1])), max(64, _BLOCK // self.shape[0])
+        for start in range(0, self.shape[1], step):
+            part = slice(start, start + step)
+            rows[:, part] = basis.T @ (self.values[:, part] - origin[:, None])
+        return rows
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return self.values.power(2).sum(axis=0)
+
+    @property
+    def _by_columns(self) -> bool:
+        return abs(self.values.strides[0]) < abs(self.values.strides[1])
+
+
+def check_size(name: str, peak: float) -> None:
+    if peak and not 1 / LARGEST < peak < LARGEST:
+        raise ValueError(
+            f"the largest entry of {name}, {peak:g}, must lie between {1 / LARGEST:g} and "
+            f"{LARGEST:g} in size; change the units"
+        )
+
+
+def spread(total: int, count: int) -> Ints:
+    """Up to `count` indices, evenly from the first of `total` to the last."""
+    count = min(count, total)
+    return np.arange(count) * (total - 1) // max(count - 1, 1)
+
+
+def _blocks(array: Any) -> Iterator[tuple[slice, Floats]]:
+    """Consecutive rows as read-only, contiguous float64, which is a kernel's one signature."""
+    ready = array.flags.c_contiguous and array.dtype == np.float64
+    step = 4 * max(1, (_LONG_BLOCK if ready else _BLOCK) // (4 * array.shape[1]))
+    for start in range(0, len(array), step):
+        block = np.require(array[start : start + step], np.float64, ["C", "A"])
+        block.flags.writeable = False
+        yield slice(start, start + step), block
+
+
+def _outside(basis: Floats, vectors: Floats) -> Floats:
+    for _ in range(2):
+        vectors = vectors - basis @ (basis.T @ vectors)
+    return vectors
+
+
+def _extended(basis: Floats, columns: Floats) -> Floats:
+    """The basis, with what these columns have outside it, each judged by its own length."""
+    from scipy.linalg import qr
+
+    lengths = np.linalg.norm(columns, axis=1)
+    fresh = _outside(basis, columns.T / np.where(lengths > 0, lengths, 1))
+    q, r, _ = qr(fresh, mode="economic", pivoting=True, check_finite=False)
+    q = q[:, : min(np.count_nonzero(abs(r.diagonal()) > 2e-15), len(basis) - basis.shape[1])]
+    if basis.size and q.size:
+        q = qr(_outside(basis, q), mode="economic", check_finite=False)[0]
+    return np.hstack([basis, q])

@@ -1,0 +1,181 @@
+"""Narrow optima among very many columns: solve exactly on a few, price them all, repeat."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastest._kernels.weights.basis import EPS
+from fastest._kernels.weights.certificate import TOLERANCE
+from fastest._types import Floats, Ints
+from fastest.pmf._weights.constraints import Constraints, slack_columns
+from fastest.pmf._weights.dense import nearest_weights
+from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.problem import Answer, Problem
+
+ROUNDS = 500
+_FIRST = 192  # Columns in the first working set.
+_ZOOM = 6  # Each closer look is this many times finer.
+
+
+class _Found(NamedTuple):
+    """The optimum over the columns in `among`."""
+
+    among: Ints
+    weights: Floats
+    residual: Floats
+    objective: float
+    multipliers: Floats | None
+
+
+def solve_narrow(
+    problem: Problem,
+    start: Floats | None = None,
+    guess: Callable[[Problem], Floats] | None = None,
+    widest: float = np.inf,
+) -> Answer:
+    """The optimum, unless it proves to need more than `widest` columns.
+
+    `guess`, if given, proposes the support in each working set, and the exact solve starts there.
+    """
+    weights = np.zeros(problem.count) if start is None else start
+    index = np.union1d(spread(problem.count, _FIRST), np.flatnonzero(weights))
+    best = np.inf
+    for _ in range(ROUNDS):
+        if guess:
+            weights = np.zeros(problem.count)
+            weights[index] = guess(problem.restricted(index))
+        found = _zoomed(problem, _solved_on(problem, index, weights), widest)
+        weights = found.weights
+        answer = problem.certify(weights, found.multipliers)
+        support = np.flatnonzero(weights)
+        if _beyond_doubt(problem, answer) or support.size > widest:
+            break
+        priced = answer
+        if answer.converged or answer.gap < 1e3 * EPS * (weights @ np.sqrt(answer.squares)) ** 2:
+            # So close a fit has slopes below the rounding error of a recomputed residual.
+            priced = problem.certify(weights, found.multipliers, found.residual)
+        if found.objective < best * (1 - 1e-12):
+            best, tried, kept = found.objective, found.among, support
+        else:  # Without progress nothing is dropped, so that the loop cannot cycle.
+            tried = kept = np.union1d(tried, np.union1d(index, found.among))
+        fresh = _promising(problem, priced, tried, 16 + support.size)
+        if not fresh.size:
+            break
+        index = np.union1d(kept, fresh)
+    return answer
+
+
+def _beyond_doubt(problem: Problem, answer: Answer) -> bool:
+    """Whether the weights are optimal with no allowance for rounding."""
+    allowed = 0.1 * TOLERANCE * answer.objective
+    if not answer.converged or answer.gap > allowed:
+        return False
+    if problem.simplex:
+        return True
+    # When the scale is free, a short column may take far more than the present total weight.
+    lengths = np.sqrt(answer.squares)
+    reach = answer.weights @ lengths + np.sqrt(answer.objective)
+    return bool((-answer.slopes * reach <= allowed * lengths).all())
+
+
+def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Ints:
+    """The best local maxima of the rate of descent, among the columns not yet tried."""
+    level = answer.weights @ answer.slopes if problem.simplex else 0.0
+    lengths, misfit = np.sqrt(answer.squares), np.sqrt(answer.objective)
+    if misfit <= EPS * (answer.weights @ lengths) and answer.converged:
+        return tried[:0]
+    scores = (level - answer.slopes) / np.where(lengths > 0, lengths, np.finfo(float).tiny ** 0.5)
+    scores[tried] = 0
+    padded = np.r_[0, scores, 0]
+    peaks = np.flatnonzero(
+        (scores > 8 * EPS * misfit) & (scores > padded[:-2]) & (scores >= padded[2:])
+    )
+    return peaks[np.argsort(-scores[peaks], kind="stable")[:count]]
+
+
+def _zoomed(problem: Problem, found: _Found, widest: float) -> _Found:
+    """Let the atoms slide to nearby columns, in ever finer steps. This spares passes over A."""
+    stride, repeats = -(-problem.count // (_FIRST * _ZOOM)), 0
+    while problem.count > _FIRST and 0 < (support := np.flatnonzero(found.weights)).size <= widest:
+        before = found.objective
+        index = _around(support, stride, _ZOOM, problem.count)
+        if index.size > 4 * _FIRST + problem.count // 16:
+            index = _around(support, stride, 1, problem.count)
+        found = _solved_on(problem, index, found.weights)
+        neighbours = _around(np.flatnonzero(found.weights), stride, 1, problem.count)
+        repeats += 1
+        if repeats > 8 or found.objective >= before or np.isin(neighbours, index).all():
+            if stride == 1:
+                break
+            stride, repeats = -(-stride // _ZOOM), 0
+    return found
+
+
+def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
+    """The support, and the multiples of `stride` near it."""
+    near = (support[:, None] // stride + np.arange(-reach, reach + 1)) * stride
+    return np.union1d(support, near.clip(0, count - 1))
+
+
+def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
+    cone, n = problem.constraints, problem.target.size
+    if cone:
+        index = np.union1d(index, np.flatnonzero(cone.feasible))
+    columns, target = problem.A.gather(index), problem.target
+    if not np.isfinite(np.vdot(columns, columns)):
+        problem.A.check()
+    if problem.penalty:
+        rough = problem.penalty.values[:, index]
+        rough = rough[np.unique(rough.indices)].toarray() if problem.penalty.sparse else rough
+        columns = np.ascontiguousarray(np.hstack([columns, rough.T]))
+        target = np.r_[target, np.zeros(len(rough))]
+    part, multipliers = start[index], None
+    if cone:
+        part, residual, multipliers = _constrained(
+            columns, target, problem.simplex, cone.restricted(index), part
+        )
+    else:
+        residual = nearest_weights(columns, target, problem.simplex, part)
+    weights = np.zeros(problem.count)
+    weights[index] = part
+    return _Found(index, weights, residual[:n], float(residual @ residual), multipliers)
+
+
+def _constrained(
+    columns: Floats, target: Floats, simplex: bool, cone: Constraints, start: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The weights, residual and multipliers, by the method of multipliers.
+
+    Each constraint is a heavy row, whose target moves until the row's own value is 0. Slack columns
+    stand outside the sum, so the row that fixes the sum is spelt out here.
+    """
+    count, n = columns.shape
+    rows = cone.rows.columns - cone.limits
+    stack = np.zeros((count, n + 1 + len(cone.equal)))
+    stack[:, :n] = columns - target if simplex else columns
+    lengths = np.linalg.norm(stack, axis=1)
+    length = float(cone.feasible @ lengths) or lengths.max() or 1.0
+    goal = np.zeros(stack.shape[1])
+    if simplex:
+        stack[:, n] = goal[n] = length
+    else:
+        goal[:n] = target
+    stack = np.vstack([stack, length * slack_columns(cone.equal, goal.size)])
+    heaviness, multipliers = np.full(len(cone.equal), 1e3 * length), np.zeros(len(cone.equal))
+    weights = np.r_[start, (heaviness / length * np.maximum(start @ rows, 0))[~cone.equal]]
+    before = np.inf
+    for _ in range(24):
+        stack[:count, n + 1 :], goal[n + 1 :] = rows * heaviness, multipliers / heaviness
+        residual = nearest_weights(stack, goal, False, weights)
+        violations = (multipliers / heaviness + residual[n + 1 :]) / heaviness
+        multipliers = -residual[n + 1 :] * heaviness
+        part = weights[:count]
+        worst = np.max(abs(violations) / (cone.sizes(part) + 1e-3 * part.sum() + 1e-300))
+        if worst < 1e-14:
+            break
+        if worst > 0.03 * before and heaviness[0] < 1e9 * length:
+            heaviness *= 30
+        before = worst
+    total = part.sum() if simplex else 1.0
+    return part / total, residual[:n] / total, multipliers / total
