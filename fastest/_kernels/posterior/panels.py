@@ -1,0 +1,63 @@
+"""Piecewise polynomials: a table with one row for each panel, in order.
+
+A row's polynomial is in t, which runs from −1 at LOW to 1 at HIGH, constant term first. A prior's
+logarithm adds POWER·log(|θ − ORIGIN|/(HIGH − LOW)), where ORIGIN is LOW or HIGH; without a power,
+ORIGIN is 0. A panel of no width is an atom. DOUBT is the error of a fit that did not converge.
+"""
+
+import math
+
+from fastest._kernels.elementary import fma
+from fastest._kernels.jit import inlined, kernel
+from fastest._types import Floats
+
+DEGREE = 16
+LOW, HIGH, ORIGIN, POWER, DOUBT = range(5)
+# For priors: the row of the panel's Gauss–Jacobi rule; a bound on the polynomial's third
+# derivative in θ; a bound on the log of its mass, and the greatest such up to and from here.
+RULE, TWIST, CEILING, CEILING_BELOW, CEILING_ABOVE = range(5, 10)
+TERMS = 10
+COLUMNS = TERMS + DEGREE + 1
+
+
+@inlined
+def locate(table: Floats, x: float) -> int:
+    """The last panel that starts at or before x, or else the first."""
+    first, size = 0, table.shape[0]
+    while size > 1:
+        half = size >> 1
+        first += half if table[first + half, LOW] <= x else 0
+        size -= half
+    return first
+
+
+@inlined
+def stretch(table: Floats, k: int) -> float:
+    """dt/dx."""
+    width = table[k, HIGH] - table[k, LOW]
+    return 2.0 / width if width > 0 else 0.0
+
+
+@inlined
+def polynomial(table: Floats, k: int, t: float) -> tuple[float, float]:
+    """The value and the derivative in t."""
+    value, slope = table[k, TERMS + DEGREE], 0.0
+    for j in range(DEGREE):
+        slope = fma(slope, t, value)
+        value = fma(value, t, table[k, TERMS + DEGREE - 1 - j])
+    return value, slope
+
+
+@inlined
+def value_at(table: Floats, k: int, x: float) -> float:
+    value = polynomial(table, k, fma(x - table[k, LOW], stretch(table, k), -1.0))[0]
+    if table[k, POWER] != 0:
+        value += table[k, POWER] * math.log(abs(x - table[k, ORIGIN]) * stretch(table, k) / 2)
+    return value
+
+
+@kernel
+def evaluate(table: Floats, x: Floats, out: Floats) -> None:
+    """The tabulated function, at points that lie in its panels."""
+    for i in range(x.size):
+        out[i] = value_at(table, locate(table, x[i]), x[i])

@@ -1,0 +1,154 @@
+"""Gauss rules over a posterior's segments.
+
+`rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1]. The other rows are Gauss–Jacobi
+rules, with the weight function divided out, so that every rule is applied to the whole density.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastest._kernels.elementary import exp
+from fastest._kernels.jit import inlined, piece, summing
+from fastest._kernels.posterior.panels import DOUBT
+from fastest._kernels.posterior.segments import (
+    ANCHOR,
+    BASE,
+    EXPONENT,
+    JACOBI,
+    LEFT,
+    LEVEL,
+    PANEL,
+    PARTS,
+    POLE_SPAN,
+    RIGHT,
+    SEGMENT_COLUMNS,
+    STRETCH,
+    power_rise,
+    rise,
+    smooth_rise,
+    survey,
+)
+from fastest._types import Floats
+
+NODES = 16
+# Columns of a part, which one rule integrates: offsets in its segment, its mass, and the masses on
+# either side of it.
+SEGMENT, FROM, TO, MASS, BELOW, ABOVE = range(6)
+TOLERATED_DOUBT = 1e-7
+
+
+class Workspace(NamedTuple):
+    segments: Floats
+    stack: Floats
+    parts: Floats
+    offsets: Floats
+    weights: Floats
+
+
+class Summary(NamedTuple):
+    """A settled posterior. It has no parts if it could not be resolved, near θ = `mean`."""
+
+    parts: int
+    mass: float
+    mean: float
+    var: float
+    log_scale: float
+
+
+def workspace(panels: int) -> Workspace:
+    rows = 4 * panels + 2000
+    return Workspace(
+        np.empty((rows, SEGMENT_COLUMNS)),
+        np.empty((400, 2)),
+        np.empty((2 * rows, ABOVE + 1)),
+        np.empty(NODES),
+        np.empty(NODES),
+    )
+
+
+@piece
+def place(
+    segments: Floats, s: int, rules: Floats, a: float, b: float, offsets: Floats, weights: Floats
+) -> None:
+    """A rule for the density over the offsets a ≤ d ≤ b of a segment."""
+    rule = int(segments[s, JACOBI]) if a == 0 or b == 0 else 0
+    start, length = (b, a - b) if rule and b == 0 else (a, b - a)
+    size, level = abs(length) if segments[s, STRETCH] else 1.0, segments[s, LEVEL]
+    for j in range(offsets.size):
+        offsets[j] = start + length * rules[rule, 0, j]
+    for j in range(offsets.size):
+        weights[j] = level + smooth_rise(segments, s, offsets[j])
+    if segments[s, EXPONENT] != 0:
+        for j in range(offsets.size):
+            weights[j] += power_rise(segments, s, offsets[j])
+    for j in range(offsets.size):
+        weights[j] = exp(weights[j]) * (size * rules[rule, 1, j])
+
+
+@summing
+def sums(offsets: Floats, weights: Floats, shift: float) -> tuple[float, float, float]:
+    """Σ w, Σ w x and Σ w x², for x = shift + offset."""
+    zeroth = first = second = 0.0
+    for j in range(offsets.size):
+        x = shift + offsets[j]
+        zeroth += weights[j]
+        first += weights[j] * x
+        second += weights[j] * x * x
+    return zeroth, first, second
+
+
+@inlined
+def density(segments: Floats, s: int, d: float) -> float:
+    return math.exp(segments[s, LEVEL] + rise(segments, s, d))
+
+
+@inlined
+def stride(segments: Floats, s: int, a: float, b: float) -> float:
+    """How far from a towards b one rule reaches, for a and b within one part."""
+    if segments[s, JACOBI] == 0 or a == 0 or b == 0:
+        return b
+    return min(b, a * (1 + POLE_SPAN) if a > 0 else a / (1 + POLE_SPAN))
+
+
+@piece
+def settle(
+    table: Floats, rules: Floats, mle: float, information: float, depth: float, work: Workspace
+) -> Summary:
+    """Cut a posterior into parts, weigh them, and find its mean and variance."""
+    segments, stack, parts, offsets, weights = work
+    first, last, heaviest, log_scale = survey(table, mle, information, depth, segments, stack)
+    if first == last:
+        return Summary(0, 0.0, mle, 0.0, 0.0)
+    base, anchor = segments[heaviest, BASE], segments[heaviest, ANCHOR]
+    count, mass, moment, square, doubt = 0, 0.0, 0.0, 0.0, 0.0
+    worst, worst_at = 0.0, mle
+    for s in range(first, last):
+        if not count + segments[s, PARTS] <= parts.shape[0]:
+            return Summary(0, 0.0, base + anchor, 0.0, 0.0)
+        shift = (segments[s, BASE] - base) + (segments[s, ANCHOR] - anchor)
+        b, right, remaining = segments[s, LEFT], segments[s, RIGHT], int(segments[s, PARTS])
+        step = (right - b) / remaining
+        while remaining:
+            remaining -= 1
+            a, b = b, b + step if remaining else right
+            place(segments, s, rules, a, b, offsets, weights)
+            zeroth, first_sum, second_sum = sums(offsets, weights, shift)
+            parts[count, SEGMENT], parts[count, FROM], parts[count, TO] = s, a, b
+            parts[count, MASS], parts[count, BELOW] = zeroth, mass
+            count += 1
+            mass, moment, square = mass + zeroth, moment + first_sum, square + second_sum
+            doubted = zeroth * table[int(segments[s, PANEL]), DOUBT]
+            doubt += doubted
+            if doubted > worst:
+                worst, worst_at = doubted, segments[s, BASE] + segments[s, ANCHOR] + a
+    if not (doubt < TOLERATED_DOUBT * mass < math.inf):
+        return Summary(0, 0.0, worst_at, 0.0, 0.0)
+    above = 0.0
+    for p in range(count - 1, -1, -1):
+        parts[p, ABOVE] = above
+        above += parts[p, MASS]
+    moment /= mass
+    var = max(square / mass - moment * moment, 0.0)
+    return Summary(count, mass, base + (anchor + moment), var, log_scale)

@@ -1,0 +1,66 @@
+"""A user's function of one number, called on arrays."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Floats
+
+
+class Elementwise:
+    """Calls a function on a whole array if that gives what calling it on each number would."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name, self.function = name, function
+        self.takes_arrays: bool | None = None
+        self.largest = 0.0
+
+    def __call__(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            if self.takes_arrays is None:
+                values = self._try_array(x)
+                self.takes_arrays = values is not None
+            else:
+                values = self._on_array(x) if self.takes_arrays else None
+            if values is None:
+                values = _checks.floats(
+                    f"the {self.name}'s values", [*map(self._on_number, x.tolist())]
+                )
+                if values.size != x.size:
+                    raise ValueError(
+                        f"{self.name} must return one number for each that it is given"
+                    )
+        self.largest = values[np.isfinite(values)].max(initial=self.largest)
+        return values.reshape(x.shape)
+
+    def _try_array(self, x: Floats) -> Floats | None:
+        """The values, unless the function fails on arrays, or mixes their entries."""
+        try:
+            values = self._on_array(x)
+        except (TypeError, ValueError, AttributeError, IndexError):
+            return None
+        for k in (np.nan_to_num(np.abs(values), posinf=0).argmax(), x.size // 3):
+            with suppress(TypeError, AttributeError, IndexError):  # It may take arrays only.
+                if not np.allclose(self._on_number(x[k]), values[k], 1e-5, 0, equal_nan=True):
+                    raise ValueError(
+                        f"{self.name} must act on each number separately, but its value at "
+                        f"{x[k]:g} changes from call to call, or depends on the rest of the array"
+                    )
+        return values
+
+    def _on_array(self, x: Floats) -> Floats:
+        values = _checks.floats(f"the {self.name}'s values", self.function(x.copy()))
+        if values.ndim == 0 and values == self._on_number(x[0]) == self._on_number(x[-1]):
+            return np.full(x.shape, values)
+        return values.reshape(x.shape)
+
+    def _on_number(self, x: float) -> Any:
+        try:
+            return self.function(x)
+        except OverflowError:
+            return np.inf
+        except ZeroDivisionError:
+            return np.nan

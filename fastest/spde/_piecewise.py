@@ -1,0 +1,145 @@
+"""Fitting piecewise polynomials to a function that can only be sampled."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fastest._kernels.posterior import panels
+from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, TERMS
+from fastest._types import Bools, Floats, Ints
+
+EPSILON = float(np.finfo(float).eps)
+# A panel this many floats wide is not split again.
+FEWEST_FLOATS = 16
+
+_NOWHERE = np.empty(0)
+_NODES = chebyshev.chebpts1(DEGREE + 1)
+_FRACTIONS = np.concatenate([[0.0], (1 + _NODES) / 2, [1.0]])
+_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_NODES, DEGREE)).T
+_TO_SLOPES = _TO_CHEBYSHEV @ chebyshev.chebval(_NODES, chebyshev.chebder(np.eye(DEGREE + 1)))
+_TO_POWERS = np.array(
+    [np.pad(chebyshev.cheb2poly(row), (0, DEGREE - j)) for j, row in enumerate(np.eye(DEGREE + 1))]
+)
+_AT_ENDS = chebyshev.chebvander([-1.0, 1.0], DEGREE).T
+# What a fit leaves unexplained: its last two coefficients, and its errors at the two ends.
+_TO_MISFITS = np.zeros((DEGREE + 3, 4))
+_TO_MISFITS[1:-1] = np.hstack([_TO_CHEBYSHEV[:, -2:], _TO_CHEBYSHEV @ _AT_ENDS / 4])
+_TO_MISFITS[0, 2] = _TO_MISFITS[-1, 3] = -1 / 4
+
+
+class Attempt(NamedTuple):
+    """Fits on some panels. A misfit up to `noise` will also do, once splitting stops helping."""
+
+    rows: Floats
+    misfit: Floats
+    accepted: Bools
+    noise: Floats | float
+
+
+def sample_points(low: Floats, high: Floats) -> Floats:
+    """For each panel, its Chebyshev points between two points just inside its ends."""
+    x = low[:, None] + (high - low)[:, None] * _FRACTIONS
+    x[:, 0] = np.where(low == 0, high * 2.0**-70, np.nextafter(low, high))
+    x[:, -1] = np.where(high == 0, low * 2.0**-70, np.nextafter(high, low))
+    return x
+
+
+def align(low: Floats, high: Floats, x: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Each panel's middle value, and the rest relative to it, as if x had not been rounded."""
+    middle = values[..., DEGREE // 2 + 1]
+    rest = values - middle[..., None]
+    drift = 2 * ((x - low[:, None]) / (high - low)[:, None] - _FRACTIONS)
+    slopes = rest[..., 1:-1] @ _TO_SLOPES
+    rest[..., 1:-1] -= drift[:, 1:-1] * slopes
+    rest[..., :: DEGREE + 2] -= drift[:, :: DEGREE + 2] * slopes[..., ::DEGREE]
+    return middle, rest
+
+
+def misfits(rest: Floats) -> Floats:
+    """Two signs of truncation, then one of a surprise at each end."""
+    return rest @ _TO_MISFITS
+
+
+def interpolate(low: Floats, high: Floats, middle: Floats, rest: Floats) -> Floats:
+    """The rows of a table, without the terms that are only rounding."""
+    terms = rest[..., 1:-1] @ _TO_CHEBYSHEV
+    size = np.abs(terms)
+    rounding = EPSILON * (np.abs(middle) + 4 * size.max(axis=-1))
+    terms *= np.maximum.accumulate(size[..., ::-1], axis=-1)[..., ::-1] > rounding[..., None]
+    rows = np.zeros((*middle.shape, COLUMNS))
+    rows[..., LOW], rows[..., HIGH], rows[..., TERMS:] = low, high, terms @ _TO_POWERS
+    rows[..., TERMS] += middle
+    return rows
+
+
+def flatten(rows: Floats, where: Bools, values: Floats | float) -> None:
+    """Make some panels constant."""
+    rows[where, TERMS] = values
+    rows[where, TERMS + 1 :] = rows[where, panels.POWER] = rows[where, panels.ORIGIN] = 0.0
+
+
+def evaluate(table: Floats, x: Floats) -> Floats:
+    out = np.empty(x.size)
+    panels.evaluate(table, x, out)
+    return out
+
+
+def is_narrow(low: Floats, high: Floats) -> Bools:
+    return high - low <= FEWEST_FLOATS * np.spacing(np.minimum(np.abs(low), np.abs(high)))
+
+
+def refine(
+    attempt: Callable[[Floats, Floats], Attempt],
+    edges: Floats,
+    *,
+    budget: float,
+    poles: Floats = _NOWHERE,
+    hints: Floats = _NOWHERE,
+) -> Floats:
+    """Split the panels between `edges` until their fits are accepted, or `budget` fits were made.
+
+    Panels that end at one of the `poles` are split geometrically towards it, and any panel is
+    split at the `hints` within it. Returns the rows in order.
+    """
+    low, high = edges[:-1], edges[1:]
+    parents, before = np.zeros(low.size, int), np.full(1, np.inf)
+    kept, starts, rungs = [], [], 3
+    while True:
+        with np.errstate(all="ignore"):
+            rows, misfit, accepted, noise = attempt(low, high)
+        # A kink or a jump spoils one panel of a family; noise spoils them all, at every scale.
+        stalled = (np.bincount(parents, ~accepted)[parents] >= 3) & (16 * misfit >= before[parents])
+        done = accepted | (stalled & (misfit <= noise)) | is_narrow(low, high)
+        budget -= low.size
+        done |= 4 * np.count_nonzero(~done) > budget
+        kept.append(rows[done])
+        starts.append(low[done])
+        if done.all():
+            return np.concatenate(kept)[np.argsort(np.concatenate(starts))]
+        before = misfit[~done]
+        low, high, parents = _split(low[~done], high[~done], poles, hints, rungs)
+        rungs = min(3 * rungs, 27)
+
+
+def _split(
+    low: Floats, high: Floats, poles: Floats, hints: Floats, rungs: int
+) -> tuple[Floats, Floats, Ints]:
+    """The panels' children, and each one's parent."""
+    cuts, plain = [low, high, hints], np.ones(low.size, bool)
+    for end, other in ((low, high), (high, low)) if poles.size else ():
+        for k in np.flatnonzero(is_among(end, poles)):
+            steps = (other[k] - end[k]) * 0.5 ** np.arange(1, rungs + 1)
+            room = np.abs(steps) >= FEWEST_FLOATS / 2 * np.spacing(abs(end[k]))
+            cuts.append(end[k] + steps[room])
+            plain[k] = not room.any()
+    cuts.append((low[plain, None] + (high - low)[plain, None] * [0.25, 0.5, 0.75]).ravel())
+    edges = np.unique(np.concatenate(cuts))
+    parents = np.searchsorted(low, edges[:-1], side="right") - 1
+    inside = (parents >= 0) & (edges[1:] <= high[parents])
+    return edges[:-1][inside], edges[1:][inside], parents[inside]
+
+
+def is_among(x: Floats, ordered: Floats) -> Bools:
+    return ordered[np.minimum(np.searchsorted(ordered, x), ordered.size - 1)] == x

@@ -1,0 +1,193 @@
+"""Every kind of prior, reduced to arrays that a kernel can read."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._kernels.posterior import panels
+from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, POWER, TERMS
+from fastest._kernels.posterior.quadrature import NODES
+from fastest._types import Floats
+from fastest.spde._density import Window, tabulate
+from fastest.spde._elementwise import Elementwise
+
+_FLAT_END = 1e100
+_MOST_ATOMS = 10**6
+_ORDERS = np.arange(DEGREE + 1.0)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A prior on θ > 0: the table of its logarithm, its Gauss rules, and its support's top."""
+
+    name: str
+    table: Floats
+    rules: Floats
+    end: float
+
+    @property
+    def discrete(self) -> bool:
+        return bool(self.table[0, LOW] == self.table[0, HIGH])
+
+    @property
+    def constant(self) -> bool:
+        """Whether it is flat on one interval."""
+        table = self.table
+        level = (table[:, TERMS] == table[0, TERMS]).all() and not table[:, TERMS + 1 :].any()
+        joined = (table[1:, LOW] == table[:-1, HIGH]).all()
+        return bool(level and joined and not table[:, POWER].any())
+
+
+def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
+    """The prior as these likelihoods need it. The result keeps no reference to `prior`."""
+    if prior is None:
+        table = np.zeros((1, COLUMNS))
+        table[0, HIGH] = _FLAT_END
+        return _finish("flat", table, math.inf)
+    if hasattr(prior, "nodes") and hasattr(prior, "weights"):
+        return _from_measure(prior)
+    window = Window.of(mle, information)
+    if hasattr(prior, "support"):
+        return _from_distribution(prior, window)
+    density = getattr(prior, "pdf", prior)
+    if not callable(density) or isinstance(prior, type):
+        raise TypeError(
+            "prior must be None, a SciPy distribution, a density function, or a measure with "
+            f"nodes and weights, not {prior!r}"
+        )
+    name = getattr(prior, "__name__", type(prior).__name__)
+    table = tabulate(
+        _logarithm(density), window, support=(0.0, math.inf), hints=np.empty(0), opaque=True
+    )
+    return _finish(name, table, math.inf if table[-1:, HIGH].sum() >= 1e12 else None)
+
+
+def _logarithm(density: Callable[..., Any]) -> Callable[[Floats], Floats]:
+    function = Elementwise("prior", density)
+
+    def log_density(x: Floats) -> Floats:
+        values = function(x)
+        # Rounding may take a formula just below zero, where it should vanish.
+        negative = values < -1e-14 * values[np.isfinite(values)].max(initial=function.largest)
+        if negative.any():
+            k = negative.argmax()
+            raise ValueError(
+                f"prior must be a density, but it is {values[k]:g} at θ = {x[k]:g}; pass the "
+                "density and not its logarithm, and return 0 outside its support"
+            )
+        return np.log(np.maximum(values, 0.0))
+
+    return log_density
+
+
+def _from_measure(measure: Any) -> Prior:
+    nodes = _checks.finite("prior.nodes", measure.nodes)
+    weights = _checks.finite("prior.weights", measure.weights)
+    if weights.ndim != 1 or nodes.shape not in (weights.shape, (*weights.shape, 1)):
+        raise ValueError(
+            f"prior must have one node for each weight, not shapes {nodes.shape} and "
+            f"{weights.shape}; for a measure of several parameters, pass a marginal"
+        )
+    _checks.require("prior.weights", weights, weights >= 0, "non-negative")
+    nodes, places = np.unique(nodes.ravel(), return_inverse=True)
+    with np.errstate(divide="ignore"):
+        return _from_atoms("discrete", nodes, np.log(np.bincount(places, weights, nodes.size)))
+
+
+def _from_atoms(name: str, nodes: Floats, log_weights: Floats, end: float | None = None) -> Prior:
+    keep = (nodes > 0) & (log_weights > -np.inf)
+    table = np.zeros((np.count_nonzero(keep), COLUMNS))
+    table[:, LOW] = table[:, HIGH] = nodes[keep]
+    table[:, TERMS] = log_weights[keep]
+    return _finish(name, table, end)
+
+
+def _from_distribution(law: Any, window: Window) -> Prior:
+    family = getattr(law, "dist", law)
+    name = getattr(family, "name", None) or type(law).__name__
+    if isinstance(law, type) or (family is law and getattr(law, "shapes", None)):
+        raise TypeError("prior must be a distribution with its parameters, such as gamma(2)")
+    with np.errstate(all="ignore"):
+        low, high = law.support()
+        if np.ndim(low) or np.ndim(high):
+            raise ValueError("prior must be one distribution, but its parameters are arrays")
+        if not low <= high:
+            raise ValueError(f"prior has invalid parameters: the support of this {name} is NaN")
+        if high <= 0:
+            raise ValueError(f"prior has no mass on θ > 0: its support ends at {high:g}")
+        parts = getattr(law, "components", [law])
+        medians = np.array([part.median() for part in parts], float)
+        if not hasattr(law, "logpdf") or (hasattr(law, "logpmf") and law.pmf(medians[0]) > 0):
+            return _from_lattice(name, law, float(low), float(high), medians[0], window)
+        ends = [part.support() for part in parts] if len(parts) > 1 else []
+    hints = np.concatenate([medians, np.ravel(ends)])
+    support = max(float(low), 0.0), float(high)
+    table = tabulate(
+        lambda x: np.asarray(law.logpdf(x), float),
+        window,
+        support=support,
+        hints=hints[(support[0] < hints) & (hints < high)],
+        opaque=any(map(_is_opaque, parts)),
+    )
+    return _finish(name, table, support[1])
+
+
+def _is_opaque(law: Any) -> bool:
+    """Whether the density may be anyone's formula, or may have more peaks than its median shows."""
+    kind = type(getattr(law, "dist", law))
+    standard = ("scipy.stats._continuous_distns", "scipy.stats._new_distributions")
+    return kind.__module__ not in standard or kind.__name__ == "rv_histogram"
+
+
+def _from_lattice(
+    name: str, law: Any, low: float, high: float, median: float, window: Window
+) -> Prior:
+    """A discrete SciPy distribution, as far out as the likelihoods or its own bulk reach."""
+    family = getattr(law, "dist", law)
+    if hasattr(family, "xk"):
+        with np.errstate(divide="ignore"):
+            return _from_atoms(name, family.xk + (low - family.xk[0]), np.log(family.pk))
+    first = median - math.floor(median - max(low, 0.0))
+    last = min(high, max(median, 0.0) + window.span(40)[1] + 40 * math.sqrt(abs(median)) + 1000)
+    if last - first > _MOST_ATOMS:
+        raise ValueError(f"prior would have over {_MOST_ATOMS:,} atoms; use a continuous one")
+    nodes = np.arange(first, last + 0.5)
+    return _from_atoms(name, nodes, law.logpmf(nodes), high)
+
+
+def _finish(name: str, table: Floats, end: float | None) -> Prior:
+    """Add the bounds and the rules that the kernels read."""
+    if not len(table):
+        raise ValueError(
+            "prior has no mass on θ > 0 that could be found; if it is a narrow peak, pass it as a "
+            "SciPy distribution"
+        )
+    width, power = table[:, HIGH] - table[:, LOW], table[:, POWER]
+    width[width == 0] = 1.0
+    sizes = np.abs(table[:, TERMS:])
+    table[:, panels.TWIST] = sizes @ (_ORDERS * (_ORDERS - 1) * (_ORDERS - 2)) * (2 / width) ** 3
+    ceiling = table[:, TERMS] + sizes[:, 1:].sum(axis=1) + np.log(width / (1 + power))
+    table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
+    table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
+    table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]
+    singular = np.flatnonzero(power)
+    table[singular, panels.RULE] = 1 + np.arange(singular.size)
+    rules = np.array([_LEGENDRE, *map(_gauss_jacobi, power[singular])])
+    return Prior(name, table, rules, float(table[-1, HIGH]) if end is None else end)
+
+
+def _gauss_jacobi(power: float) -> Floats:
+    """Nodes on [0, 1], and weights that are exact for u^power times a polynomial (Golub–Welsch)."""
+    n = np.arange(1.0, NODES)
+    total = 2 * n + power
+    diagonal = np.concatenate([[power / (power + 2)], power**2 / (total * (total + 2))])
+    beside = n * (n + power) / (total * np.sqrt((total - 1) * (total + 1)))
+    nodes, vectors = np.linalg.eigh(np.diag((1 + diagonal) / 2) + np.diag(beside, -1))
+    return np.array([nodes, vectors[0] ** 2 / (1 + power) / nodes**power])
+
+
+_LEGENDRE = _gauss_jacobi(0.0)
