@@ -205,11 +205,12 @@ class _Fitter:
         return at_zero | (at_pole & (high - low < 1e-9 * low) & (misfit < _NONSENSE))
 
     def noise(self, low: Floats, high: Floats, values: Floats) -> Floats:
-        """The misfit to put up with: any, where no likelihood can see; else that of rounding θ."""
+        """The misfit to put up with: that of rounding θ; when short of budget, any that is unseen."""
         changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, values.shape[1] // 2]
         rounding = np.fmin(100 * EPSILON * high * changes / (high - low), _NONSENSE)
         start, stop = self.window.span(40)
         unseen = (high < max(start, 1e-6 * self.window.finest)) | (low > stop)
+        unseen &= low.size > _BUDGET // 32
         return np.where(unseen, np.inf, np.where(changes < np.inf, np.fmax(rounding, _NOISE), 0))
 
     def breaks(self, rows: Floats) -> Floats:

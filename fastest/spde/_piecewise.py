@@ -48,7 +48,7 @@ def sample_points(low: Floats, high: Floats) -> Floats:
 
 def align(low: Floats, high: Floats, x: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Each panel's middle value, and the rest relative to it, as if x had not been rounded."""
-    middle = values[..., DEGREE // 2 + 1]
+    middle = values[..., DEGREE // 2 + 1].copy()
     rest = values - middle[..., None]
     drift = 2 * ((x - low[:, None]) / (high - low)[:, None] - _FRACTIONS)
     slopes = rest[..., 1:-1] @ _TO_SLOPES
@@ -111,7 +111,7 @@ def refine(
             rows, misfit, accepted, noise = attempt(low, high)
         # A kink or a jump spoils one panel of a family; noise spoils them all, at every scale.
         stalled = (np.bincount(parents, ~accepted)[parents] >= 3) & (16 * misfit >= before[parents])
-        done = accepted | (stalled & (misfit <= noise)) | is_narrow(low, high)
+        done = accepted | (stalled & (misfit < noise)) | is_narrow(low, high)
         budget -= low.size
         done |= 4 * np.count_nonzero(~done) > budget
         kept.append(rows[done])

@@ -41,7 +41,7 @@ class Exact:
         self.panels = [
             panel
             for panel, mass in zip(pairwise(edges), masses, strict=True)
-            if mass > self.top - 70
+            if mass > self.top - 140
         ]
         rules = [self._rule(a, b) for a, b in self.panels]
         self.below = [0, *accumulate(mp.fsum(w for _, w in rule) for rule in rules)]

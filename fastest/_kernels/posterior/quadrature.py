@@ -19,12 +19,15 @@ from fastest._kernels.posterior.segments import (
     JACOBI,
     LEFT,
     LEVEL,
+    MOST,
     PANEL,
     PARTS,
     POLE_SPAN,
     RIGHT,
     SEGMENT_COLUMNS,
     STRETCH,
+    WIDTH,
+    is_negligible,
     power_rise,
     rise,
     smooth_rise,
@@ -125,10 +128,13 @@ def settle(
     count, mass, moment, square, doubt = 0, 0.0, 0.0, 0.0, 0.0
     worst, worst_at = 0.0, mle
     for s in range(first, last):
-        if not count + segments[s, PARTS] <= parts.shape[0]:
-            return Summary(0, 0.0, base + anchor, 0.0, 0.0)
         shift = (segments[s, BASE] - base) + (segments[s, ANCHOR] - anchor)
         b, right, remaining = segments[s, LEFT], segments[s, RIGHT], int(segments[s, PARTS])
+        margin = segments[s, LEVEL] + segments[s, MOST] + depth
+        if is_negligible(margin, abs(shift) + (right - b), segments[heaviest, WIDTH]):
+            continue
+        if not count + segments[s, PARTS] <= parts.shape[0]:
+            return Summary(0, 0.0, base + anchor, 0.0, 0.0)
         step = (right - b) / remaining
         while remaining:
             remaining -= 1

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from fastest._kernels.elementary import fma, log
+from fastest._kernels.instructions import as_bits
 from fastest._kernels.jit import inlined, piece
 from fastest._kernels.posterior.panels import (
     CEILING,
@@ -30,18 +31,16 @@ from fastest._types import Floats
 
 # Columns of a segment. It covers START ≤ y ≤ STOP, for y = θ − BASE, and its mass lies at offsets
 # LEFT ≤ d ≤ RIGHT from y = ANCHOR, to be cut into PARTS. SLACK bounds the rounding in LEVEL,
-# and LEVEL + BREADTH is roughly the log of the mass.
-PANEL, BASE, START, STOP, ANCHOR, LEFT, RIGHT, PARTS, LEVEL, SLACK, BREADTH = range(11)
+# and the log of the mass is near LEVEL + BREADTH and below LEVEL + MOST. WIDTH is the summit's.
+PANEL, BASE, START, STOP, ANCHOR, LEFT, RIGHT, PARTS, LEVEL, SLACK = range(10)
+BREADTH, MOST, WIDTH = range(10, 13)
 # rise(d) = SLOPE·d + d²·quotient(T + STRETCH·d) + EXPONENT·log(PER_LENGTH·(ANCHOR + d))
-SLOPE, T, STRETCH, EXPONENT, PER_LENGTH, JACOBI, QUOTIENT = range(11, 18)
+SLOPE, T, STRETCH, EXPONENT, PER_LENGTH, JACOBI, QUOTIENT = range(13, 20)
 SEGMENT_COLUMNS = QUOTIENT + DEGREE - 1
 
 # What one 16-point Gauss rule integrates to 1e-11: a width in standard deviations, a fall in the
 # logarithm, and a width in distances from a pole.
 SPAN, FALL, POLE_SPAN = 6.0, 32.0, 4.0
-MOST_PARTS = 8
-# How much more a far-off panel can add to the variance than to the mass, in logs.
-LEVERAGE = 750.0
 ROUNDING = 1e-12
 
 
@@ -69,6 +68,21 @@ def rise(segments: Floats, s: int, d: float) -> float:
 def log_likelihood(mle: float, information: float, near: float, step: float) -> float:
     """The log likelihood at near + step, less that at `near`."""
     return -information * step * (0.5 * step + (near - mle))
+
+
+@inlined
+def is_negligible(log_share: float, reach: float, width: float) -> bool:
+    """Whether a share of the mass, up to `reach` from a summit of this width, is less than 1.
+
+    It must stay so in the variance too, where it counts (reach/width)² times.
+    """
+    return log_share < 0 and log_share + 2.0 * _rough_log(1.0 + reach / width) < 0
+
+
+@inlined
+def _rough_log(x: float) -> float:
+    """log(x) to within 0.06, read from its bits."""
+    return float(np.int64(as_bits(x))) * (math.log(2) / 2**52) - 1023 * math.log(2)
 
 
 @inlined
@@ -154,7 +168,7 @@ def _trim(
     if power > 0:
         slope, bend = slope + power / y, bend - power / max(start * start, stop * stop)
     elif power < 0:
-        excess = -power * math.log(abs(y) / min(abs(start), abs(stop)))
+        excess = -power * _rough_log(abs(y) / min(abs(start), abs(stop)))
     left = -_extent(-slope, bend, depth + excess, y - start)
     right = _extent(slope, bend, depth + excess, stop - y)
     radius, length = max(-left, right), right - left
@@ -171,10 +185,10 @@ def _trim(
     parts = max(np.ceil(length * density), 1.0)
     width = 1.0 / max(abs(slope), sharpness, 1.0 / length)
     segments[s, LEFT], segments[s, RIGHT], segments[s, PARTS] = left, right, parts
-    segments[s, BREADTH] = math.log(width)
-    if parts > MOST_PARTS and start < cut < stop:
-        return width, excess + math.log(length), cut
-    return width, excess + segments[s, BREADTH] + 3.0 + parts / 2, math.nan
+    segments[s, BREADTH] = _rough_log(width)
+    most = excess + segments[s, BREADTH] + _rough_log(length / width)
+    # More parts than a normal density needs are a sign of loose bounds, which splitting tightens.
+    return width, most, cut if parts > 4 + depth / 8 and start < cut < stop else math.nan
 
 
 @inlined
@@ -185,13 +199,13 @@ def _whole(segments: Floats, s: int, curvature: float, twist: float) -> tuple[fl
     segments[s, PARTS], segments[s, BREADTH] = 1.0, 0.0
     if start == stop:
         return 1e-150, 0.0, math.nan
-    reach = min(0.5 * FALL / abs(segments[s, SLOPE]), 0.6 * SPAN / math.sqrt(abs(curvature)))
+    reach = min(FALL / 4 / abs(segments[s, SLOPE]), 0.6 * SPAN / math.sqrt(abs(curvature)))
     if twist * min(reach, stop - start) ** 3 > 2 * SPAN:
         reach = (SPAN / twist) ** (1 / 3)
     if reach < stop - start:
         segments[s, BREADTH] = -math.inf
         return 1.0, math.inf, reach if start == 0 else -reach
-    breadth = math.log((stop - start) / (1.0 + power))
+    breadth = _rough_log((stop - start) / (1.0 + power))
     change = smooth_rise(segments, s, start + stop)
     segments[s, BREADTH] = breadth + min(change, 0.0)
     return (stop - start) / (1.0 + abs(power)), breadth + FALL, math.nan
@@ -273,10 +287,12 @@ def survey(
             if k != centre:
                 margin = log_likelihood(mle, information, near, (low if way > 0 else high) - near)
                 margin += ROUNDING * abs(margin) + depth - best
-                if margin + table[k, CEILING_ABOVE if way > 0 else CEILING_BELOW] + LEVERAGE < 0:
+                beyond = table[k, CEILING_ABOVE if way > 0 else CEILING_BELOW]
+                reach = abs((table[-1, HIGH] if way > 0 else table[0, LOW]) - best_at)
+                if is_negligible(margin + beyond, reach + abs(best_at - near), best_width):
                     break
-                reach = max(high - best_at, best_at - low) / best_width
-                if margin + table[k, CEILING] + 2.0 * math.log(1.0 + reach) < 0:
+                reach = max(high - best_at, best_at - low)
+                if is_negligible(margin + table[k, CEILING], reach, best_width):
                     continue
             stack[0, 0], stack[0, 1], pending = low - base, high - base, 1
             while pending:
@@ -287,15 +303,15 @@ def survey(
                 start = segments[s, START] = stack[pending, 0]
                 stop = segments[s, STOP] = stack[pending, 1]
                 width, most, cut = _examine(table, k, mle, information, near, depth, segments, s)
+                segments[s, WIDTH], segments[s, MOST] = width, most
                 least = segments[s, LEVEL] + segments[s, BREADTH] - segments[s, SLACK]
                 margin = segments[s, LEVEL] + most + segments[s, SLACK] + depth - best
                 at = base + segments[s, ANCHOR]
+                reach = abs(at - best_at) + (segments[s, RIGHT] - segments[s, LEFT])
                 if least > best:
                     best, best_width, best_at = least, width, at
-                elif margin < 0:
-                    reach = abs(at - best_at) + (segments[s, RIGHT] - segments[s, LEFT])
-                    if margin + 2.0 * math.log(1.0 + reach / best_width) < 0:
-                        continue
+                elif is_negligible(margin, reach, best_width):
+                    continue
                 if math.isnan(cut):
                     first, last = (first, last + 1) if way > 0 else (first - 1, last)
                 else:  # The half that is nearer comes next, which keeps the segments in order.
