@@ -1,12 +1,20 @@
 """The distribution of a model's parameters over a population, from aggregate data."""
 
 from fastest.pmf import models
+from fastest.pmf._fit import fit
+from fastest.pmf._fit_many import fit_many
+from fastest.pmf._fitting.batch import Fits
+from fastest.pmf._fitting.result import Fit
 from fastest.pmf._measure import Measure
 from fastest.pmf._solve import Solution, solve
 
 __all__ = [
+    "Fit",
+    "Fits",
     "Measure",
     "Solution",
+    "fit",
+    "fit_many",
     "models",
     "solve",
 ]

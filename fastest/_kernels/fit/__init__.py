@@ -1,0 +1,1 @@
+"""Least squares over measures whose atoms may move, on a piecewise polynomial of the model."""

@@ -1,0 +1,140 @@
+"""The best measure on a set of patches: add atoms at peaks, merge neighbours, polish, repeat."""
+
+import math
+
+import numpy as np
+
+from fastest._kernels.fit.mixture import Mixture, Problem, polish, rounding, weigh
+from fastest._kernels.fit.patches import (
+    POSITION,
+    WEIGHT,
+    Patches,
+    clipped,
+    copy_atom,
+    distance,
+    new_patches,
+    put_on_lattice,
+)
+from fastest._kernels.fit.peaks import find_peaks
+from fastest._kernels.jit import kernel, piece
+from fastest._kernels.weights.active_set import advance, begin, new_search
+from fastest._kernels.weights.basis import EPS
+from fastest._kernels.weights.products import dot, project
+from fastest._types import Floats, Ints
+
+_ROUNDS = 60
+_NEAR = 1.5  # Atoms within this many cells are merged, if that costs nothing.
+
+
+@kernel
+def slide(
+    table: Floats,
+    corners: Floats,
+    counts: Ints,
+    order: int,
+    error: float,
+    target: Floats,
+    simplex: bool,
+    start: Floats,
+    out: Floats,
+    residual: Floats,
+) -> int:
+    """Improve the atoms `start`, if any. Fill `out` with the best, and return their number.
+
+    `error` is the relative error of interpolation in `table`, below which no fit is pursued.
+    """
+    # The loops are all here because every layer of calls compiles all the layers below it again.
+    size = math.sqrt(dot(target, target))
+    exact = (min(max(error, 1e-13), 1e-7) * size) ** 2
+    problem = Problem(new_patches(corners, counts, order), table, target, simplex, size, exact)
+    if len(start) == 0:
+        weights, search = np.zeros(len(table)), new_search(len(table), target.size)
+        begin(search, table, target, simplex, weights)
+        advance(search, table, weights, residual)
+        start = _on_lattice(problem.patches, weights, out)
+    mixture, finished = weigh(problem, start), False
+    for turn in range(_ROUNDS):
+        count = len(mixture.atoms)
+        for k in range(count - 1, -1, -1):
+            fewer = _simpler(problem, mixture, k)
+            if len(fewer) < len(mixture.atoms):
+                goal = max(mixture.objective * (1 + 1e-12) + rounding(problem, mixture), exact)
+                trial = polish(problem, weigh(problem, fewer), goal)[0]
+                mixture = trial if trial.objective <= goal else mixture
+        if (finished and count == len(mixture.atoms)) or turn == _ROUNDS - 1:
+            break
+        mixture, resting = polish(problem, mixture, 0.0)
+        before, more = mixture.objective, _with_peaks(problem, mixture, len(out))
+        if len(more) > len(mixture.atoms):
+            mixture = weigh(problem, more)
+        finished = before <= exact or (resting and before - mixture.objective <= 1e-14 * before)
+    for k in range(len(mixture.atoms)):
+        copy_atom(mixture.atoms[k], out[k])
+    for i in range(residual.size):
+        residual[i] = mixture.residual[i]
+    return len(mixture.atoms)
+
+
+@piece
+def _on_lattice(patches: Patches, weights: Floats, out: Floats) -> Floats:
+    """The atoms of a measure on the table's rows."""
+    count = 0
+    for row in range(weights.size):
+        if weights[row] > 0:
+            put_on_lattice(patches, row, out[count])
+            out[count, WEIGHT] = weights[row]
+            count += 1
+    return out[:count]
+
+
+@piece
+def _with_peaks(problem: Problem, mixture: Mixture, room: int) -> Floats:
+    """The atoms, and new ones of no weight wherever mass would lower the objective."""
+    patches, old, residual = problem.patches, mixture.atoms, mixture.residual
+    count, total = len(old), 0.0
+    if count == room or count == 0 or mixture.objective <= problem.exact:
+        return old
+    heights, atoms = np.empty(len(problem.table)), np.empty((room, old.shape[1]))
+    project(problem.table, heights.size, residual, heights)
+    for k in range(count):
+        total += old[k, WEIGHT]
+        copy_atom(old[k], atoms[k])
+    level = dot(residual, problem.target) - mixture.objective if problem.simplex else 0.0
+    level = (level + 1e-9 * mixture.objective + 4 * EPS * problem.size**2) / total
+    peaks = atoms[count : min(room, 2 * count + 8)]
+    order = patches.factors.shape[2]
+    for k in range(find_peaks(heights, patches.corners, patches.counts, order, level, peaks)):
+        if peaks[k, WEIGHT] > level:
+            copy_atom(peaks[k], atoms[count])
+            atoms[count, WEIGHT] = 0.0
+            count += 1
+    return atoms[:count]
+
+
+@piece
+def _simpler(problem: Problem, mixture: Mixture, k: int) -> Floats:
+    """The atoms with the k-th merged into the nearest heavier one, if that is worth a try.
+
+    It is if they are neighbours, or if the fit is all but exact and no atom is lighter.
+    """
+    atoms, twin, nearest, lightest = mixture.atoms, k, math.inf, True
+    if k >= len(atoms):
+        return atoms
+    for j in range(len(atoms)):
+        lightest &= atoms[j, WEIGHT] >= atoms[k, WEIGHT]
+        apart = distance(atoms[k], atoms[j])
+        if j != k and atoms[j, WEIGHT] >= atoms[k, WEIGHT] and apart < nearest:
+            twin, nearest = j, apart
+    spare = lightest and mixture.objective <= max(problem.exact, EPS * problem.size**2)
+    if twin == k or not (nearest < _NEAR or spare):
+        return atoms
+    fewer = np.empty((len(atoms) - 1, atoms.shape[1]))
+    for j in range(len(fewer)):
+        copy_atom(atoms[j + (j >= k)], fewer[j])
+    atom = fewer[twin - (twin > k)]
+    atom[WEIGHT] += atoms[k, WEIGHT]
+    for axis in range(problem.patches.counts.size):
+        apart = atoms[k, POSITION + axis] - atom[POSITION + axis]
+        shift = apart * atoms[k, WEIGHT] / atom[WEIGHT]
+        atom[POSITION + axis] = clipped(problem.patches, atom, axis, shift)
+    return fewer

@@ -1,0 +1,104 @@
+"""The distribution of a model's parameters that explains one aggregate curve best."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastest._run import thread_count
+from fastest.pmf._fitting.estimate import estimate, require_matching_kind
+from fastest.pmf._fitting.result import Fit, assemble
+from fastest.pmf._fitting.setup import Options, checked_data, prepare, require_usable
+
+
+def fit(
+    model: Callable[..., Any],
+    t: ArrayLike | tuple[ArrayLike, ...],
+    v: ArrayLike,
+    bounds: ArrayLike | None = None,
+    *,
+    log: bool | Sequence[bool] | None = None,
+    grid: int | Sequence[int] | None = None,
+    nodes: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
+    scale: float | Literal["fit"] | None = None,
+    baseline: ArrayLike | Literal["fit"] | None = None,
+    moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    vectorized: bool = True,
+    solver: str = "auto",
+    workers: int | None = None,
+) -> Fit:
+    """Find the probability measure P for which v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
+
+    This is the generalised least-squares estimator (1.6) of Banks and Thompson (2015), over all
+    measures on the box `bounds`, or over those on fixed nodes, their (1.7).
+
+    Parameters
+    ----------
+    model : callable
+        `model(t, *params)`, as for `scipy.optimize.curve_fit`. It gets t with a last axis added
+        and each parameter of shape (M,), and returns the shape of v with a last axis of M.
+    t : array_like, shape (n,) or (k, n), or a tuple of k arrays
+        The regressors, in any order and with any repeats. (t1, t2) for a separable model.
+    v : array_like, shape (n,) or (l, n)
+        The data; (n1, n2) for a separable model. NaN marks a point that was not observed. If v is
+        complex and the model is real, the phase is fitted and taken out.
+    bounds : array_like, shape (2,) or (d, 2)
+        (low, high) for each parameter. `decay`, `recovery` and `debye` have defaults.
+    log : bool, or one for each parameter, optional
+        Whether an axis is logarithmic. By default only for those three models.
+    grid : int, or one for each parameter, optional
+        Use this many regular nodes from bound to bound, instead of adaptive ones.
+    nodes : array_like, shape (M,) or (M, d), optional
+        Use these nodes instead. Without `bounds`, the box is the one that they span.
+    sigma : float or array_like in the shape of v, optional
+        The noise's standard deviation, or the factor on the one that `noise` implies. By default
+        a constant, which is estimated.
+    noise : {"absolute", "relative", "poisson"} or array_like, shape (n, n)
+        Whether the variance is constant, or proportional to the mean's square or to the mean; or
+        the noise's covariance.
+    scale : float or "fit", optional
+        By default 1, but fitted for `decay`, `recovery` and `debye`.
+    baseline : float, "fit" or array_like, shape (n, k), optional
+        A known constant, a free one, or k free linear terms. By default the model's own, if any.
+    moments : sequence of (g, low, high)
+        Known limits on ∫ g dP, with g called as `g(*params)`. None is no limit.
+    vectorized : bool
+        If False, the model is called once for each node, with plain t and numbers.
+    solver : {"auto", "osqp", "active-set"}
+        For the weights on fixed nodes; see `solve`.
+    workers : int, optional
+        The most threads to use. The result does not depend on it.
+
+    Returns
+    -------
+    Fit
+
+    Warns
+    -----
+    RuntimeWarning
+        For each of the result's `notes`: no mixture fits, the bounds decide the result, or the fit
+        is far from proved optimal.
+
+    Examples
+    --------
+    >>> t = np.linspace(0, 5, 50)
+    >>> v = 0.3 * np.exp(-t) + 0.7 * np.exp(-4 * t)
+    >>> fit(lambda t, rate: np.exp(-rate * t), t, v, bounds=(0.1, 100), log=True).measure
+    Measure(nodes=[1., 4.], weights=[0.3, 0.7])
+    """
+    data = checked_data("v", v, 0)
+    require_usable(data)
+    thread_count(workers)
+    options = Options(
+        bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
+    )
+    setup = prepare(model, t, ~np.isnan(data), options)
+    require_matching_kind(setup, data)
+    result = assemble(setup, data, estimate(setup, setup.cut(data)[None]))
+    for note in result.notes:
+        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    return result

@@ -1,0 +1,103 @@
+"""Many curves on the same regressors."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastest._run import in_threads, thread_count
+from fastest.pmf._fitting.batch import Fits, Task, collect
+from fastest.pmf._fitting.estimate import is_iterated, require_matching_kind
+from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.setup import Options, Setup, checked_data, prepare
+
+
+def fit_many(
+    model: Callable[..., Any],
+    t: ArrayLike | tuple[ArrayLike, ...],
+    curves: ArrayLike,
+    bounds: ArrayLike | None = None,
+    *,
+    log: bool | Sequence[bool] | None = None,
+    grid: int | Sequence[int] | None = None,
+    nodes: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
+    scale: float | Literal["fit"] | None = None,
+    baseline: ArrayLike | Literal["fit"] | None = None,
+    moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    vectorized: bool = True,
+    solver: str = "auto",
+    workers: int | None = None,
+) -> Fits:
+    """`fit` each of many curves, building what they share once.
+
+    A curve that cannot be fitted costs no other its fit: it gets NaN, and its reason in `errors`.
+
+    Parameters
+    ----------
+    model, t, bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
+        As for `fit`, and the same for every curve.
+    curves : array_like, shape (curves, n) or (curves, l, n)
+        Each is a `v` of `fit`, and may have its own NaN.
+    workers : int, optional
+        Threads, which call the model at the same time; by default all cores. The result does not
+        depend on it.
+
+    Returns
+    -------
+    Fits
+
+    Warns
+    -----
+    RuntimeWarning
+        Once, if any curve failed or has no adequate fit.
+    """
+    data, workers = checked_data("curves", curves, 1), thread_count(workers)
+    seen = np.asarray(~np.isnan(data).all(axis=0))
+    if not seen.any():
+        raise ValueError("curves must have a value that is not NaN")
+    moments = tuple(moments or ())
+    options = Options(
+        bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
+    )
+    setup = prepare(model, t, seen, options)
+    require_matching_kind(setup, data)
+    setup.share()
+    task = Task(setup, copy.deepcopy(options) if setup.default_bounds else None)
+    chunks = {}
+
+    def work(start: int, stop: int) -> None:
+        chunks[start] = task(data[start:stop])
+
+    in_threads(work, len(data), _chunk(setup, data), workers)
+    fits = collect(task, data, [chunks[start] for start in sorted(chunks)])
+    if not fits.adequate.all():
+        warnings.warn(_trouble(fits), RuntimeWarning, stacklevel=2)
+    return fits
+
+
+def _chunk(setup: Setup, data: Values) -> int:
+    """Curves for some hundredths of a second. It depends on the job alone, as results must."""
+    work = data[0].size + 100
+    if setup.scan:
+        work *= 20 ** (len(setup.box.log) - 1)
+    else:
+        work *= 1 + len(setup.nodes) // 1000
+    if is_iterated(setup, data) or setup.moments:
+        work *= 10
+    return min(max(40_000 // work, 1), 128)
+
+
+def _trouble(fits: Fits) -> str:
+    failed = np.flatnonzero(fits.errors)
+    poor = np.flatnonzero(~fits.adequate & (fits.errors == ""))
+    parts = []
+    if len(failed):
+        parts.append(f"{len(failed)} failed (curve {failed[0]}: {fits.errors[failed[0]]})")
+    if len(poor):
+        parts.append(f"no mixture fits {len(poor)} adequately (see fits[{poor[0]}].notes)")
+    return f"of {len(fits)} curves, {' and '.join(parts)}"

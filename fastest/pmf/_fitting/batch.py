@@ -1,0 +1,166 @@
+"""A chunk of curves as a task, and the result of many fits."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._fitting.diagnostics import TOLERATED
+from fastest.pmf._fitting.domain import visible_ranges
+from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
+from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.result import Fit, assemble
+from fastest.pmf._fitting.setup import Options, Setup, prepare, require_usable
+from fastest.pmf._measure import _evaluate
+
+
+@dataclass(frozen=True)
+class Task:
+    """Fits a chunk of curves. `options` are kept if the bounds depend on a curve's gaps."""
+
+    setup: Setup
+    options: Options | None
+
+    def __call__(self, curves: Values) -> dict[str, NDArray[Any]]:
+        setup, data = self.setup, self.setup.cut(curves)
+        plain = np.isfinite(data).all(axis=1) & (not is_iterated(setup, data))
+        together = np.flatnonzero(plain)
+        parts, errors = [], [""] * len(curves)
+        try:
+            if len(together):
+                require_usable(data[together])
+                parts.append(estimate(setup, data[together]))
+        except Exception:  # Which of them failed, and why, comes out below.
+            plain, together = np.zeros_like(plain), together[:0]
+        for k in np.flatnonzero(~plain):
+            try:
+                require_usable(curves[k])
+                own = self.setup_for(curves[k])
+                parts.append(estimate(own, own.cut(curves[k])[None]))
+            except Exception as error:  # The model is the user's, and may raise anything.
+                parts.append(self._failure())
+                errors[k] = f"{type(error).__name__}: {error}"
+        order = np.argsort(np.append(together, np.flatnonzero(~plain)))
+        return {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
+
+    def setup_for(self, curve: Values) -> Setup:
+        """The shared one, unless the curve's gaps change its default bounds."""
+        forward, seen = self.setup.forward, ~np.isnan(curve)
+        if self.options is None or seen.all():
+            return self.setup
+        if tuple(visible_ranges(forward.model, forward.t, seen).values()) == self.setup.box.bounds:
+            return self.setup
+        return prepare(forward.model, forward.t, seen, self.options)
+
+    def _failure(self) -> Estimates:
+        unknown = Estimates(*[np.full(1, np.nan)] * len(Estimates._fields))
+        return unknown._replace(
+            sizes=np.zeros(1, np.int64),
+            coefficients=np.full((1, self.setup.baseline.count), np.nan),
+            converged=np.zeros(1, bool),
+            evaluations=np.zeros(1, np.int64),
+            nodes=np.empty((0, len(self.setup.box.log))),
+            weights=np.empty(0),
+            places=np.empty(0, np.int64),
+        )
+
+
+def joined(parts: Sequence[Estimates]) -> Estimates:
+    return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits:
+    """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
+
+    Attributes
+    ----------
+    scale, phase, rss, objective, gap, mass_on_bounds : ndarray, shape (curves,)
+        As in `Fit`, and NaN where a curve failed.
+    converged, adequate : ndarray of bool, shape (curves,)
+        False where a curve failed.
+    errors : ndarray of str, shape (curves,)
+        Why a curve failed, or "".
+    baseline, sigma : ndarray
+        As in `Fit`, with a first axis of curves.
+    """
+
+    scale: Floats
+    phase: Floats
+    rss: Floats
+    objective: Floats
+    gap: Floats
+    converged: Bools
+    adequate: Bools
+    mass_on_bounds: Floats
+    errors: NDArray[np.object_]
+    _task: Task = field(kw_only=True)
+    _curves: Values = field(kw_only=True)
+    _found: Estimates = field(kw_only=True)
+    _starts: Ints = field(kw_only=True)
+
+    @property
+    def baseline(self) -> NDArray[Any]:
+        values = self._task.setup.baseline.reported(self._found.coefficients)
+        return np.where(self._found.sizes > 0, values.T, np.nan).T
+
+    @property
+    def sigma(self) -> Floats:
+        given = self._task.setup.given_sigma
+        if given is None:
+            return self._found.sigma.copy()
+        return np.multiply.outer(np.where(self._found.sizes > 0, 1.0, np.nan), given)
+
+    def expect(self, g: Callable[..., ArrayLike]) -> NDArray[Any]:
+        """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
+        return _expect(self._found, _evaluate("g", g, self._found.nodes.T.copy()))
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    def __getitem__(self, index: int) -> Fit:
+        k = range(len(self))[operator.index(index)]
+        if self.errors[k]:
+            raise ValueError(f"curve {k} has no fit: {self.errors[k]}")
+        curve = self._curves[k].copy()
+        return assemble(self._task.setup_for(curve), curve, self._found, k, self._starts[k])
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return (
+            f"Fits({len(self)} curves: {self.converged.sum()} converged, "
+            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
+        )
+
+
+def collect(task: Task, curves: Values, chunks: Sequence[dict[str, NDArray[Any]]]) -> Fits:
+    """The result, from the task's output for consecutive chunks. It keeps `curves`."""
+    found = joined([Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in chunks])
+    return Fits(
+        found.scale.copy(),
+        found.phase.copy(),
+        found.rss.copy(),
+        found.objective.copy(),
+        found.gap.copy(),
+        found.converged.copy(),
+        found.misfit <= TOLERATED,
+        found.mass_on_bounds.copy(),
+        np.concatenate([chunk["errors"].astype(object) for chunk in chunks]),
+        _task=task,
+        _curves=curves,
+        _found=found,
+        _starts=found.starts,
+    )
+
+
+def _expect(found: Estimates, values: NDArray[Any]) -> NDArray[Any]:
+    terms, fitted = (values * found.weights).T, found.sizes > 0
+    means = np.full((len(fitted), *terms.shape[1:]), np.nan, terms.dtype)
+    means[fitted] = np.add.reduceat(terms, found.starts[fitted])
+    return means

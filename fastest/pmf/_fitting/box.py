@@ -1,0 +1,90 @@
+"""The box of parameter values, and its map from the unit cube."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Bools, Floats, Ints
+
+
+class Box(NamedTuple):
+    """One (low, high) pair and one flag for each parameter."""
+
+    bounds: tuple[tuple[float, float], ...]
+    log: tuple[bool, ...]
+
+    def nodes(self, points: Floats) -> Floats:
+        """The parameter values at points of the unit cube, both (M, d). The faces map exactly."""
+        nodes = np.empty(points.shape)
+        for axis, (low, high) in enumerate(self.bounds):
+            share = points[:, axis]
+            if self.log[axis]:
+                values = low * np.exp(share * (math.log(high) - math.log(low)))
+            else:
+                values = low + share * (high - low)
+            values[share > 1 - 1e-14] = high
+            np.minimum(values, high, out=nodes[:, axis])
+        return nodes
+
+    def on_bounds(self, nodes: Floats) -> Bools:
+        """Which nodes lie on a face, to rounding. A flat side is no face."""
+        found = np.zeros(len(nodes), bool)
+        for values, (low, high), log in zip(nodes.T, self.bounds, self.log, strict=True):
+            if low < high:
+                below, above = (low, high) if log else (high - low, high - low)
+                found |= (values <= low + 1e-9 * below) | (values >= high - 1e-9 * above)
+        return found
+
+    def part(self, axes: slice) -> "Box":
+        return Box(self.bounds[axes], self.log[axes])
+
+
+def lattice(counts: Sequence[int] | Ints) -> Floats:
+    """Regular points of the unit cube from face to face, the last axis running fastest."""
+    points = np.empty((*counts, len(counts)))
+    for axis, count in enumerate(counts):
+        line = np.arange(count) / (count - 1) if count > 1 else np.full(1, 0.5)
+        points[..., axis] = line.reshape(-1, *[1] * (len(counts) - 1 - axis))
+    return points.reshape(-1, len(counts))
+
+
+def checked_bounds(bounds: Any) -> tuple[tuple[float, float], ...]:
+    array = _checks.finite("bounds", bounds)
+    if array.ndim not in (1, 2) or array.shape[-1] != 2 or not array.size:
+        raise ValueError(
+            "bounds must be one (low, high) pair, or one pair for each parameter; "
+            f"it has shape {array.shape}"
+        )
+    pairs = tuple((low, high) for low, high in array.reshape(-1, 2).tolist())
+    for low, high in pairs:
+        if not 0 < high - low < math.inf:
+            raise ValueError(f"bounds must have low < high, not ({low:g}, {high:g})")
+    return pairs
+
+
+def checked_box(bounds: tuple[tuple[float, float], ...], log: Any) -> Box:
+    flags = per_parameter("log", log, len(bounds))
+    for (low, high), flag in zip(bounds, flags, strict=True):
+        if not isinstance(flag, int | np.bool_):
+            raise TypeError(f"log must be True or False, not {flag!r}")
+        if flag and low <= 0:
+            raise ValueError(
+                f"bounds must be positive on a log axis, not ({low:g}, {high:g}); "
+                "raise them, or pass log=False"
+            )
+    return Box(bounds, tuple(map(bool, flags)))
+
+
+def per_parameter(name: str, value: Any, count: int) -> tuple[Any, ...]:
+    """An option that is given once, or once for each parameter."""
+    if not isinstance(value, tuple | list) and not getattr(value, "ndim", 0):
+        return (value,) * count
+    if len(value) != count:
+        raise ValueError(
+            f"{name} must be one value, or one for each of the {count} parameters; "
+            f"it has {len(value)}"
+        )
+    return tuple(value)

@@ -1,0 +1,217 @@
+"""From curves to estimates: the phase, the noise's weights, the measure and its statistics."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._fitting.adaptive import solve_adaptive
+from fastest.pmf._fitting.diagnostics import misfit
+from fastest.pmf._fitting.fixed import solve_fixed
+from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.setup import Setup
+from fastest.pmf._fitting.system import Atoms, System
+
+_ITERATIONS = 40  # Of the noise's weights and the phase.
+_SETTLED = 1e-6  # Their change, relative and in radians, at which they are final.
+
+
+class Estimates(NamedTuple):
+    """Arrays over curves. Each curve has `sizes` atoms, whose own arrays are laid end to end."""
+
+    sizes: Any
+    scale: Any
+    coefficients: Any
+    phase: Any
+    sigma: Any
+    rss: Any
+    objective: Any
+    gap: Any
+    converged: Any
+    misfit: Any
+    mass_on_bounds: Any
+    evaluations: Any
+    nodes: Any
+    weights: Any
+    places: Any  # Among the fixed nodes; 0 for adaptive ones.
+
+    @property
+    def starts(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def reordered(self, order: Ints) -> "Estimates":
+        atoms = np.argsort(np.argsort(order).repeat(self.sizes), kind="stable")
+        return Estimates(*(a[order] for a in self[:-3]), *(a[atoms] for a in self[-3:]))
+
+
+class _Round(NamedTuple):
+    """The solution for fixed noise weights and phases; `units` scale the atoms' weights."""
+
+    system: System
+    data: Values
+    atoms: list[Atoms]
+    units: Floats
+    coefficients: Floats
+    mean: Values
+
+
+def require_matching_kind(setup: Setup, data: Values) -> None:
+    if setup.is_complex and data.dtype.kind != "c":
+        raise TypeError("v must be complex, as the model is; pass real + 1j * imaginary")
+    if setup.noise.kind == "poisson" and data.dtype.kind == "c":
+        raise TypeError("v must be real with noise='poisson'")
+
+
+def is_iterated(setup: Setup, data: Values) -> bool:
+    """Whether each curve needs a system or a phase of its own."""
+    return setup.noise.follows_mean or (data.dtype.kind == "c" and not setup.is_complex)
+
+
+def estimate(setup: Setup, data: Values) -> Estimates:
+    """Fit the rows of `data`, which have the same gaps. There is one row if `is_iterated`."""
+    missing = np.isnan(data[0])
+    observed = ~missing if missing.any() else None
+    if is_iterated(setup, data):
+        return _iterate(setup, data, observed)
+    return _statistics(_solve(setup.system(observed, setup.noise.spread()), data))
+
+
+def _solve(system: System, data: Values) -> _Round:
+    setup = system.setup
+    if system.whitener.freedom < 1:
+        raise ValueError("v must have more values than the baseline has free terms")
+    targets, units = system.targets(data)
+    atoms = (solve_adaptive if setup.scan else solve_fixed)(system, targets)
+    mean = np.empty_like(data)
+    for k, found in enumerate(atoms):
+        _require_right_sign(system, targets[k], found)
+        mean[k] = setup.forward.mixture(found.nodes, units[k] * found.weights, found.raw)
+    coefficients = np.empty((len(data), 0))
+    if setup.baseline.count:
+        coefficients = system.whitener.coefficients(data - mean)
+    if setup.baseline.count or setup.baseline.offset:
+        baseline = setup.baseline.values(coefficients)
+        mean += baseline if setup.forward.needed is None else baseline[:, setup.forward.needed]
+    return _Round(system, data, atoms, units, coefficients, mean)
+
+
+def _require_right_sign(system: System, target: Floats, found: Atoms) -> None:
+    total = left = float(target @ target)
+    if len(found.weights):
+        left = _left_over(system, target, found)
+        if left <= 0.5 * total or not total:
+            return
+    if (flipped := _rough_objective(system, -target)) < 0.5 * min(left, total):
+        raise ValueError(
+            f"v has the wrong sign for this model: a mixture explains {1 - flipped / total:.0%} of "
+            f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; pass -v"
+        )
+    if not len(found.weights):
+        raise ValueError(
+            "v has no signal that a mixture with a positive scale could fit; "
+            "check its sign, the bounds and the baseline"
+        )
+
+
+def _left_over(system: System, target: Floats, found: Atoms) -> float:
+    residual = target - system.reduction.columns(found.weights[None] @ found.raw)[0]
+    return float(residual @ residual)
+
+
+def _rough_objective(system: System, target: Floats) -> float:
+    """The least objective on the scan or the fixed nodes."""
+    if system.setup.scan:
+        residual = system.interpolant.best(target, system.simplex).residual
+        return float(residual @ residual)
+    return _left_over(system, target, solve_fixed(system, target[None])[0])
+
+
+def _iterate(setup: Setup, data: Values, observed: Bools | None) -> Estimates:
+    """Alternate between the measure, and the weights and the phase that its mean implies."""
+    noise, rotating = setup.noise, data.dtype.kind == "c" and not setup.is_complex
+    if noise.kind == "poisson" and (data < 0).any():
+        raise ValueError("v must not be negative with noise='poisson'; fit the raw counts")
+    system, evaluations, mean = setup.system(observed, noise.spread()), 0, None
+    phase = _first_phase(system, data[0]) if rotating else 0.0
+    for iteration in range(_ITERATIONS):
+        found = _solve(system, in_phase(data, phase) if rotating else data)
+        evaluations += found.atoms[0].evaluations
+        turn = _turn(system, data[0], found.mean[0], phase) if rotating else 0.0
+        change = abs(turn)
+        if noise.follows_mean:
+            mean, drift = noise.next_mean(found.data[0], mean, found.mean[0])
+            change = max(change, drift)
+        if change <= _SETTLED or iteration == _ITERATIONS - 1:
+            break
+        phase += turn
+        if noise.follows_mean:
+            system = setup.system(observed, noise.spread(found.data[0], mean))
+    last = found.atoms[0]
+    converged = last.converged and change <= 1e3 * _SETTLED
+    atoms = [last._replace(evaluations=evaluations, converged=converged)]
+    return _statistics(found._replace(atoms=atoms))._replace(phase=np.angle([np.exp(1j * phase)]))
+
+
+def in_phase(data: Values, phase: float) -> Floats:
+    return data.real * np.cos(phase) + data.imag * np.sin(phase)
+
+
+def _first_phase(system: System, curve: Values) -> float:
+    """The direction in which the data are largest, or its opposite if that fits better."""
+    white = system.whitener.weigh(curve.real) + 1j * system.whitener.weigh(curve.imag)
+    white /= np.abs(white).max() or 1.0
+    phase = 0.5 * float(np.angle(white @ white))
+    targets, units = system.targets(np.array([in_phase(curve, phase), -in_phase(curve, phase)]))
+    there, opposite = (_rough_objective(system, y) ** 0.5 for y in targets)
+    return phase + np.pi if opposite * abs(units[1]) < there * abs(units[0]) else phase
+
+
+def _turn(system: System, curve: Values, mean: Floats, phase: float) -> float:
+    """The change of phase that brings the data nearest to this mean."""
+    weigh, rotated = system.whitener.weigh, curve * np.exp(-1j * phase)
+    white = weigh(mean)
+    white = white / (np.abs(white).max() or 1.0)
+    return float(np.arctan2(white @ weigh(rotated.imag), white @ weigh(rotated.real)))
+
+
+def _statistics(found: _Round) -> Estimates:
+    system, atoms, units = found.system, found.atoms, found.units
+    setup, whitener = system.setup, system.whitener
+    residuals = found.data - found.mean
+    white = whitener.weigh(residuals)
+    plain = residuals if whitener.observed is None else residuals[:, whitener.observed]
+    sizes = np.array([len(one.weights) for one in atoms])
+    nodes = np.concatenate([one.nodes for one in atoms])
+    weights, starts = np.concatenate([one.weights for one in atoms]), sizes.cumsum() - sizes
+    totals = np.add.reduceat(weights, starts)
+    objective = np.vecdot(white, white)
+    # Each atom has a weight, and a position if that was free; a fixed scale takes one back.
+    used = sizes * (1 + len(setup.box.log) * bool(setup.scan)) - system.simplex
+    parts = len(white), -1, 1 + setup.is_complex
+    pairs = (
+        setup.neighbours if whitener.observed is None else setup.neighbours_among(whitener.observed)
+    )
+    return Estimates(
+        sizes=sizes,
+        scale=units if system.simplex else units * totals,
+        coefficients=found.coefficients,
+        phase=np.zeros(len(atoms)),
+        sigma=np.sqrt(objective / np.maximum(whitener.freedom - used, 1)),
+        rss=np.vecdot(plain, plain).real,
+        objective=objective,
+        gap=np.array([one.gap for one in atoms]) * units * units,
+        converged=np.array([one.converged for one in atoms]),
+        misfit=misfit(
+            white.reshape(parts),
+            whitener.weigh(found.data).reshape(parts),
+            pairs,
+            setup.noise.level,
+        ),
+        evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
+        mass_on_bounds=np.add.reduceat(weights * setup.box.on_bounds(nodes), starts) / totals,
+        nodes=nodes,
+        weights=weights / totals.repeat(sizes),
+        places=np.zeros(sizes.sum(), np.int64)
+        if setup.scan
+        else np.concatenate([one.places for one in atoms]),
+    )

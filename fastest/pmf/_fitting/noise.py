@@ -1,0 +1,127 @@
+"""Noise models."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Bools, Floats
+from fastest.pmf._fitting.forward import Values
+
+KINDS = ("absolute", "relative", "poisson")
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise's standard deviation is `level` times a spread; a `level` of None is unknown.
+
+    The spread is the product of what is given, of `pointwise` and a function of the mean that
+    `kind` names. With a `covariance`, which includes `pointwise`, it is that matrix instead.
+    """
+
+    kind: str
+    level: float | None
+    pointwise: Floats | None = None
+    covariance: Floats | None = None
+
+    @property
+    def follows_mean(self) -> bool:
+        return self.kind != "absolute"
+
+    def restricted(self, needed: Bools | None) -> "Noise":
+        if needed is None:
+            return self
+        pointwise = None if self.pointwise is None else self.pointwise[needed]
+        covariance = None if self.covariance is None else self.covariance[np.ix_(needed, needed)]
+        return Noise(self.kind, self.level, pointwise, covariance)
+
+    def spread(self, data: Values | None = None, mean: Values | None = None) -> Floats | None:
+        """As `Whitener` takes it. Without a mean, the part that does not depend on one."""
+        if self.covariance is not None:
+            return self.covariance
+        if data is None or mean is None or not self.follows_mean:
+            return self.pointwise
+        return self._spread(mean, _floor(data), self.pointwise)
+
+    def next_mean(self, data: Values, old: Values | None, new: Values) -> tuple[Values, float]:
+        """The mean for the next weights, and how much `new` itself would change the weights.
+
+        `new` is the fit under the weights of `old`. Going all the way there can cycle for ever, so
+        this stops where the quasi-likelihood is greatest.
+        """
+        if old is None:
+            return new, math.inf
+        seen, floor = ~np.isnan(data), _floor(data)
+        pointwise = None if self.pointwise is None else self.pointwise[seen]
+        values, start, step = data[seen], old[seen], (new - old)[seen]
+
+        def slope(share: float) -> float:
+            mean = start + share * step
+            spread = self._spread(mean, floor, pointwise)
+            return np.vdot(step / spread, (values - mean) / spread).real
+
+        ratios = self._spread(new[seen], floor, None) / self._spread(start, floor, None)
+        share = 1.0
+        if slope(share) < 0 < slope(0.0):
+            share = 0.5
+            for halvings in range(2, 10):
+                share += math.copysign(0.5**halvings, slope(share))
+        return old + share * (new - old), float(np.abs(ratios - 1).max())
+
+    def _spread(self, mean: Values, floor: float, pointwise: Floats | None) -> Floats:
+        if self.kind == "poisson":
+            spread = np.sqrt(np.maximum(mean, floor))
+        else:
+            spread = np.maximum(np.abs(mean), floor)
+        return spread if pointwise is None else spread * pointwise
+
+
+def _floor(data: Values) -> float:
+    """The least mean that sets a variance: a tenth of a count, in whatever units the data have."""
+    sizes = np.abs(data)
+    sizes = sizes[sizes > 0]
+    return max(0.1 * sizes.min(), 1e-9 * sizes.max()) if sizes.size else 1.0
+
+
+def checked_noise(noise: Any, sigma: Any, shape: tuple[int, ...], needed: Bools | None) -> Noise:
+    """Over the flat data. Entries that are not `needed` may hold anything."""
+    level, pointwise = None, None
+    if sigma is not None and not (array := _checks.floats("sigma", sigma)).ndim:
+        level = _checks.positive("sigma", array)
+    elif sigma is not None:
+        level, pointwise = 1.0, _checked_pointwise(array, shape, needed)
+    if isinstance(noise, str):
+        return Noise(_checks.choice("noise", noise, KINDS), level, pointwise)
+    covariance = _checked_covariance(noise, shape)
+    if pointwise is not None:
+        covariance *= np.outer(pointwise, pointwise)
+    return Noise("absolute", level, pointwise, covariance)
+
+
+def _checked_pointwise(sigma: Floats, shape: tuple[int, ...], needed: Bools | None) -> Floats:
+    try:
+        sigma = np.broadcast_to(sigma, shape)
+    except ValueError:
+        raise ValueError(
+            f"sigma must be a number or have the shape of one curve, {shape}, not {sigma.shape}; "
+            "pass a covariance as noise"
+        ) from None
+    usable = np.isfinite(sigma) & (sigma > 0)
+    excused = False if needed is None else ~needed.reshape(shape)
+    _checks.require("sigma", sigma, usable | excused, "positive and finite")
+    return np.where(usable, sigma, 1.0).ravel()
+
+
+def _checked_covariance(noise: Any, shape: tuple[int, ...]) -> Floats:
+    matrix, size = _checks.finite("noise", noise), math.prod(shape)
+    if matrix.shape not in ((size, size), (shape[-1], shape[-1])):
+        raise ValueError(
+            f"noise must be one of {', '.join(map(repr, KINDS))} or a covariance of shape "
+            f"({size}, {size}), not of shape {matrix.shape}; pass standard deviations as sigma"
+        )
+    if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
+        raise ValueError("noise must be a symmetric matrix")
+    _checks.fits_in_memory("the covariance", 32.0 * size * size, "use a diagonal one, as sigma")
+    return np.asarray(np.kron(np.eye(size // len(matrix)), matrix), float)

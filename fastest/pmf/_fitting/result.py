@@ -1,0 +1,234 @@
+"""The result of one fit."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastest._types import Floats
+from fastest.pmf._fitting.diagnostics import TOLERATED
+from fastest.pmf._fitting.domain import visible_ranges
+from fastest.pmf._fitting.estimate import Estimates, in_phase
+from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
+from fastest.pmf._fitting.peaks import gather_peaks
+from fastest.pmf._fitting.setup import Setup
+from fastest.pmf._fitting.system import System
+from fastest.pmf._measure import Measure
+
+_MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
+_DECISIVE = 0.1  # Of the mass.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
+
+    Attributes
+    ----------
+    measure : Measure
+        P. Adaptive nodes are sorted and all carry mass; fixed ones are all there, in their order.
+    scale : float
+    baseline : float or ndarray
+        The constant, or the coefficients of the free terms. For a separable model with its
+        factors' own terms, the baseline's values, in the shape of v.
+    sigma : float or ndarray
+        As given, or else estimated from the residuals. With relative or Poisson noise or a
+        covariance, it multiplies the standard deviations that those imply.
+    phase : float
+        The angle in radians that was taken out of complex data for a real model; otherwise 0.
+    rss : float
+        Σ |residual|², unweighted, in the data's units.
+    objective : float
+        What was minimised: `rss`, but weighted if sigma is an array or the noise is not absolute.
+    gap : float
+        A bound on objective − optimum at this scale, over the fixed nodes or the whole box.
+    converged : bool
+        Whether gap ≤ 1e-8·objective plus rounding error, and any iterated weights have settled.
+    adequate : bool
+        False if the residuals are over 1.5 times the noise, so that no mixture explains the data.
+    mass_on_bounds : float
+        The mass on the faces of the box.
+    evaluations : int
+        At how many nodes the model was evaluated.
+    v : ndarray
+        The data as fitted, which are real once a phase is taken out.
+    t, bounds, log, names, n, residuals, notes
+        See each.
+    """
+
+    measure: Measure
+    scale: float
+    baseline: Any
+    sigma: Any
+    phase: float
+    rss: float
+    objective: float
+    gap: float
+    converged: bool
+    adequate: bool
+    mass_on_bounds: float
+    evaluations: int
+    v: Values
+    _setup: Setup = field(kw_only=True)
+    _coefficients: Floats = field(kw_only=True)
+    _misfit: float = field(kw_only=True)
+
+    @property
+    def t(self) -> Regressors:
+        """The regressors: an array, or a tuple of them."""
+        return checked_regressors(self._setup.forward.t)
+
+    @property
+    def bounds(self) -> tuple[tuple[float, float], ...]:
+        """One (low, high) pair for each parameter."""
+        return self._setup.box.bounds
+
+    @property
+    def log(self) -> tuple[bool, ...]:
+        """For each parameter, whether its axis is logarithmic."""
+        return self._setup.box.log
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names, from the model's signature."""
+        return self._setup.forward.names(len(self.log))
+
+    @property
+    def n(self) -> int:
+        """How many values of v are not NaN."""
+        return int(np.count_nonzero(~np.isnan(self.v)))
+
+    @property
+    def residuals(self) -> Values:
+        """v − predict(t), in the shape of v, and NaN where that is."""
+        return self.v - self._fitted
+
+    def predict(self, t: Any = None) -> Values:
+        """The fitted curve, baseline included, at regressors of the same form as the data's.
+
+        By default these are the data's own. They must be, if the baseline's terms were an array
+        or a separable model's.
+        """
+        forward = self._setup.forward
+        if t is None or _same(t := checked_regressors(t), forward.t):
+            return self._fitted.copy()
+        baseline = self._setup.baseline.elsewhere(forward.model, t, self._coefficients)
+        return self._mixture(t) + baseline
+
+    def peaks(self) -> Measure:
+        """The measure with each group of neighbouring fixed nodes gathered into one atom.
+
+        A grid splits an atom among the nodes around it. Each peak lies at its group's mean, taken
+        in logs on a log axis. Adaptive atoms are peaks already.
+        """
+        return self.measure if self._setup.scan else gather_peaks(self.measure, self.log)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The signs of trouble, in words. `fit` also gives each as a warning."""
+        notes = (self._misfit_note(), self._bounds_note(), self._convergence_note())
+        return tuple(filter(None, notes))
+
+    def __repr__(self) -> str:
+        names, means = self.names, np.atleast_1d(self.measure.mean())
+        mean = ", ".join(f"mean {name}={x:.4g}" for name, x in zip(names, means, strict=True))
+        return (
+            f"Fit({np.count_nonzero(self.measure.weights)} atoms, {mean}, scale={self.scale:.6g}, "
+            f"rss={self.rss:.6g}, gap={self.gap:.2g}, converged={self.converged}, "
+            f"adequate={self.adequate}, mass_on_bounds={self.mass_on_bounds:.3g})"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_system"}
+
+    @cached_property
+    def _fitted(self) -> Values:
+        baseline = self._setup.baseline.values(self._coefficients).reshape(self.v.shape)
+        return self._mixture(self._setup.forward.t) + baseline
+
+    @cached_property
+    def _system(self) -> System:
+        """The whitened problem that was solved; its data are `_setup.cut(v)`."""
+        setup = self._setup
+        data, mean = setup.cut(self.v), setup.cut(self._fitted)
+        observed = ~np.isnan(data)
+        return setup.system(None if observed.all() else observed, setup.noise.spread(data, mean))
+
+    def _mixture(self, t: Regressors) -> Values:
+        weights = self.measure.weights
+        nodes = self.measure.nodes.reshape(len(weights), -1)[weights > 0]
+        return self._setup.forward.predict(t, nodes, self.scale * weights[weights > 0])
+
+    def _misfit_note(self) -> str:
+        if self.adequate:
+            return ""
+        if self._setup.noise.level is None:
+            sign = f"run in long waves, {self._misfit:.3g} times their scatter from point to point"
+        else:
+            sign = f"are {self._misfit:.3g} times as large as sigma allows"
+        causes = "the model, the baseline and the bounds"
+        if self.mass_on_bounds >= _DECISIVE:
+            causes += f", on which {self.mass_on_bounds:.0%} of the mass lies"
+        if not self._setup.scan:
+            causes += ", or try adaptive nodes"
+        return f"no mixture fits these data adequately: the residuals {sign}. Check {causes}"
+
+    def _bounds_note(self) -> str:
+        setup, weights = self._setup, self.measure.weights
+        if setup.default_bounds:
+            return ""
+        nodes = self.measure.nodes.reshape(len(weights), -1)
+        ranges = visible_ranges(setup.forward.model, setup.forward.t, ~np.isnan(self.v))
+        for axis, (low, high) in ranges.items():
+            unseen = (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)
+            if (mass := weights @ unseen) >= _DECISIVE:
+                return (
+                    f"the bounds decide this result: {mass:.0%} of the mass lies far outside "
+                    f"{low:.3g} ≤ {self.names[axis]} ≤ {high:.3g}, where the data cannot see it or "
+                    "cannot tell it from a baseline. Narrow the bounds, or leave them out"
+                )
+        return ""
+
+    def _convergence_note(self) -> str:
+        if self.converged or self.gap <= 1e-3 * self.objective or not self._misfit:
+            return ""
+        return (
+            f"the fit could not be proved optimal: its objective {self.objective:.6g} may be up to "
+            f"{self.gap:.2g} too high. Is the model smooth in its parameters?"
+        )
+
+
+def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int = 0) -> Fit:
+    """The fit of curve k, whose atoms begin at `start`. It keeps `v`."""
+    atoms = slice(start, start + found.sizes[k])
+    nodes, weights = found.nodes[atoms], found.weights[atoms]
+    if setup.fixed is not None:
+        nodes, weights = setup.fixed, np.bincount(found.places[atoms], weights, len(setup.fixed))
+    if v.dtype.kind == "c" and not setup.is_complex:
+        v = in_phase(v, found.phase[k])
+    v.flags.writeable = False
+    return Fit(
+        Measure(nodes[:, 0] if nodes.shape[1] == 1 else nodes, weights),
+        float(found.scale[k]),
+        setup.baseline.reported(found.coefficients[k].copy()),
+        setup.given_sigma if setup.noise.level else float(found.sigma[k]),
+        float(found.phase[k]),
+        float(found.rss[k]),
+        float(found.objective[k]),
+        float(found.gap[k]),
+        bool(found.converged[k]),
+        bool(found.misfit[k] <= TOLERATED),
+        float(found.mass_on_bounds[k]),
+        int(found.evaluations[k]),
+        v,
+        _setup=setup,
+        _coefficients=found.coefficients[k],
+        _misfit=float(found.misfit[k]),
+    )
+
+
+def _same(t: Regressors, other: Regressors) -> bool:
+    if not isinstance(t, tuple) and not isinstance(other, tuple):
+        return np.array_equal(t, other)
+    return np.ndim(t[0]) == 1 and len(t) == len(other) and all(map(np.array_equal, t, other))

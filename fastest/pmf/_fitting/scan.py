@@ -1,0 +1,136 @@
+"""Regular samples of a model, and the search for the best measure on their interpolant."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fastest._kernels.fit.patches import PATCH, POSITION, WEIGHT
+from fastest._kernels.fit.peaks import find_peaks
+from fastest._kernels.fit.slide import slide
+from fastest._types import Floats, Ints
+from fastest.pmf._fitting.box import lattice
+from fastest.pmf._fitting.forward import Values
+
+MOST_PARAMETERS = 4
+_MOST_VALUES = 1 << 25
+
+
+class _Plan(NamedTuple):
+    first: int  # Points along each axis, at first.
+    order: int  # Points along each axis that a polynomial passes through.
+    error: float  # An axis is refined until its estimated error is below this,
+    most: int  # or the scan would have more points than this.
+
+
+# With more parameters accuracy costs more, and is left to small patches around the atoms.
+_PLANS = {
+    1: _Plan(65, 14, 1e-10, 4097),
+    2: _Plan(17, 8, 1e-5, 17_000),
+    3: _Plan(9, 6, 1e-3, 20_000),
+    4: _Plan(7, 4, 1e-2, 31_000),
+}
+
+
+class Scan(NamedTuple):
+    """A model's columns on `lattice(counts)`, and the relative error of their interpolant."""
+
+    columns: Values
+    counts: Ints
+    order: int
+    error: float
+
+
+class Proposal(NamedTuple):
+    """Atoms in the unit cube that are best for an interpolant, and the residual that it expects."""
+
+    points: Floats
+    weights: Floats
+    patches: Ints
+    residual: Floats
+
+
+class Interpolant(NamedTuple):
+    """Polynomials through the columns on one or more lattices of the same shape and spacing."""
+
+    columns: Floats
+    corners: Floats  # (patches, d), in cells.
+    spacing: Floats  # (d,), in the unit cube.
+    counts: Ints
+    order: int
+    error: float
+
+    def best(
+        self, target: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
+    ) -> Proposal:
+        """The least-squares measure. `start` has a point in each patch, and their weights."""
+        first = np.empty((len(self.corners) if start else 0, POSITION + len(self.counts)))
+        if start:
+            first[:, POSITION:], first[:, WEIGHT] = start[0] / self.spacing, start[1]
+            first[:, PATCH] = np.arange(len(first))
+        atoms = np.empty((2 * min(self.columns.shape) + len(first) + 8, first.shape[1]))
+        residual = np.empty(len(target))
+        shape = self.corners, self.counts, self.order
+        count = slide(self.columns, *shape, self.error, target, simplex, first, atoms, residual)
+        atoms = atoms[:count]
+        patches = atoms[:, PATCH].astype(np.int64)
+        return Proposal(atoms[:, POSITION:] * self.spacing, atoms[:, WEIGHT], patches, residual)
+
+    def peaks(self, heights: Floats, level: float, most: int) -> tuple[Floats, Floats]:
+        """The points and heights of the highest maxima of a function on the lattices."""
+        found = np.empty((most, POSITION + len(self.counts)))
+        found = found[: find_peaks(heights, self.corners, self.counts, self.order, level, found)]
+        return found[:, POSITION:] * self.spacing, found[:, WEIGHT]
+
+
+def scan_box(columns_at: Callable[[Floats], Values], d: int) -> Scan:
+    """Sample the unit cube, halving the spacing along the axes that need it."""
+    plan = _PLANS[d]
+    counts = [plan.first] * d
+    columns = columns_at(lattice(counts))
+    most = min(plan.most, _MOST_VALUES // columns.shape[1])
+    while True:
+        errors = _errors(columns, counts, plan.order)
+        axis = errors.index(max(errors))
+        if errors[axis] <= plan.error or len(columns) * (2 - 1 / counts[axis]) > most + 0.5:
+            return Scan(columns, np.array(counts), plan.order, sum(errors))
+        columns = _refined(columns_at, columns, counts, axis)
+        counts[axis] += counts[axis] - 1
+
+
+def _refined(
+    columns_at: Callable[[Floats], Values], columns: Values, counts: list[int], axis: int
+) -> Values:
+    finer = [*counts[:axis], 2 * counts[axis] - 1, *counts[axis + 1 :]]
+    layout = math.prod(counts[:axis]), finer[axis], -1
+    between = lattice(finer).reshape(layout)[:, 1::2].reshape(-1, len(counts))
+    merged = np.empty((math.prod(finer), columns.shape[1]), columns.dtype)
+    slabs = merged.reshape(layout)
+    slabs[:, ::2] = columns.reshape(layout[0], counts[axis], -1)
+    slabs[:, 1::2] = columns_at(between).reshape(layout[0], counts[axis] - 1, -1)
+    return merged
+
+
+def _errors(columns: Values, counts: list[int], order: int) -> list[float]:
+    """For each axis, the first term that the interpolant leaves out, in a few random directions."""
+    real = columns.view(float)
+    sketch = real @ _directions(real.shape[1])
+    size = np.abs(sketch).max() or 1.0
+    errors = []
+    for axis, count in enumerate(counts):
+        lines = sketch.reshape(math.prod(counts[:axis]), count, -1)
+        for _ in range(order):
+            lines = lines[:, 1:] - lines[:, :-1]
+        errors.append(float(np.abs(lines).max() / size) * math.comb(order, order // 2) / 4**order)
+    return errors
+
+
+def _directions(length: int) -> Floats:
+    return np.resize(_noise(), (length, 4)) if length > len(_noise()) else _noise()[:length]
+
+
+@cache
+def _noise() -> Floats:
+    return np.random.default_rng(0).standard_normal((4099, 4))

@@ -1,0 +1,133 @@
+"""The steps that adaptive methods share. Every verdict here rests on the model itself."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastest._kernels.weights.active_set import nearest_each
+from fastest._types import Floats
+from fastest.pmf._fitting.box import lattice
+from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.scan import Interpolant
+from fastest.pmf._fitting.system import System
+
+EPS = float(np.finfo(float).eps)
+
+
+class Sample(NamedTuple):
+    """Points of the unit cube, with the model's own columns and the whitened ones."""
+
+    points: Floats
+    raw: Values
+    columns: Floats
+
+    def take(self, index: Any) -> "Sample":
+        return Sample(self.points[index], self.raw[index], self.columns[index])
+
+    def join(self, other: "Sample") -> "Sample":
+        return Sample(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+class Trial(NamedTuple):
+    atoms: Sample
+    weights: Floats
+    residual: Floats
+    objective: float
+
+
+class Verdict(NamedTuple):
+    gap: float
+    converged: bool
+    wanted: Floats  # Points at which more mass would help.
+
+
+@dataclass
+class Search:
+    """The search for one target's measure, which counts its evaluations of the model."""
+
+    system: System
+    target: Floats
+    evaluations: int = 0
+
+    @property
+    def size(self) -> float:
+        return float(self.target @ self.target) ** 0.5
+
+    def is_exact(self, trial: Trial) -> bool:
+        """Whether what is left is as small as the errors of computing a model."""
+        return trial.objective <= (2e-13 * self.size) ** 2
+
+    def sample(self, points: Floats) -> Sample:
+        if not len(points):
+            return Sample(points, self.system.setup.raw[:0], self.system.columns[:0])
+        self.evaluations += len(points)
+        return Sample(points, *self.system.evaluate(self.system.setup.box.nodes(points)))
+
+    def patches(self, centres: Floats, cells: float, count: int) -> tuple[Interpolant, Sample]:
+        """A small lattice around each centre and within the cube, spaced by `cells` of the scan."""
+        spacing = cells * self.system.interpolant.spacing
+        counts = np.full(len(spacing), count)
+        corners = np.clip(centres / spacing - count // 2, 0.0, 1 / spacing - (count - 1))
+        points = (corners[:, None] + lattice(counts) * (count - 1)) * spacing
+        sample = self.sample(points.reshape(-1, len(spacing)))
+        return Interpolant(sample.columns, corners, spacing, counts, count, 0.0), sample
+
+    def trial(self, atoms: Sample, weights: Floats) -> Trial:
+        """The mixture with these weights, without the atoms that have none."""
+        if not weights.all():
+            atoms, weights = atoms.take(weights > 0), weights[weights > 0]
+        residual = self.target - weights @ atoms.columns
+        return Trial(atoms, weights, residual, float(residual @ residual))
+
+    def reweighed(self, atoms: Sample, start: Floats) -> Trial:
+        """The best mixture of these atoms."""
+        weights, targets = np.array(start, ndmin=2), self.target[None]
+        unused = np.empty(targets.shape), np.empty(1, np.int64)
+        nearest_each(atoms.columns, targets, self.system.simplex, weights, *unused)
+        return self.trial(atoms, weights[0])
+
+    def rounding(self, trial: Trial) -> float:
+        """The rounding error of the objective."""
+        error = 8 * EPS * self.size
+        return error * (trial.objective**0.5 + error)
+
+    def level(self, trial: Trial) -> float:
+        """The atoms' mean height: the product of a column with the residual. More attracts mass."""
+        if not self.system.simplex:
+            return 0.0
+        return float(trial.residual @ self.target) - trial.objective
+
+    def glance(self, trial: Trial) -> Verdict:
+        """The verdict from the scan and its interpolant, without calling the model."""
+        system, columns = self.system, trial.atoms.columns
+        scanned = system.columns @ trial.residual
+        points, peaks = system.interpolant.peaks(scanned, self.level(trial), len(columns) + 8)
+        heights = np.concatenate([columns @ trial.residual, scanned, peaks])
+        squares = np.full(len(heights), system.squares.max())
+        squares[: len(columns)] = np.vecdot(columns, columns)
+        squares[len(columns) : len(columns) + len(scanned)] = system.squares
+        return Verdict(*system.judge(heights, squares, trial.weights, trial.objective), points[:0])
+
+    def survey(self, trial: Trial, nearby: Sample) -> Verdict:
+        """The verdict from the scan, the `nearby` points, and the model at the peaks between."""
+        system, moments, residual = self.system, self.system.setup.moments, trial.residual
+        box, count = system.setup.box, len(trial.weights)
+        own = trial.atoms.columns @ residual
+        charge = moments.charge(box.nodes(trial.atoms.points), trial.weights, own, system.simplex)
+        scanned = system.columns @ residual - charge(system.setup.nodes)
+        level = self.level(trial)
+        doubt = system.interpolant.error * (system.squares.max() * trial.objective) ** 0.5
+        peaks = self.sample(system.interpolant.peaks(scanned, level - doubt, 2 * count + 8)[0])
+        others = trial.atoms.join(peaks).join(nearby)
+        heights = others.columns @ residual - charge(box.nodes(others.points))
+        squares = np.append(np.vecdot(others.columns, others.columns), system.squares)
+        gap, proven = system.judge(
+            np.append(heights, scanned), squares, trial.weights, trial.objective
+        )
+        wanted = heights[count : count + len(peaks.points)] > level
+        return Verdict(gap, proven, peaks.points[wanted])
+
+    def cells_apart(self, points: Floats, others: Floats) -> Floats:
+        """The distance of every pair, in cells of the scan, along the axis where it is greatest."""
+        return np.abs((points[:, None] - others) / self.system.interpolant.spacing).max(axis=2)

@@ -1,0 +1,235 @@
+"""The checked arguments of a fit, and all that curves on the same regressors share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Bools, Floats
+from fastest.pmf._fitting.baseline import Baseline, checked_baseline, own_terms
+from fastest.pmf._fitting.box import Box, lattice
+from fastest.pmf._fitting.diagnostics import Neighbours, neighbours
+from fastest.pmf._fitting.domain import checked_domain
+from fastest.pmf._fitting.factored import Factored, factor
+from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
+from fastest.pmf._fitting.moments import Moments, checked_moments
+from fastest.pmf._fitting.noise import Noise, checked_noise
+from fastest.pmf._fitting.scan import Scan, scan_box
+from fastest.pmf._fitting.system import System
+from fastest.pmf._solve import SOLVERS, _checked_scale
+from fastest.pmf._weights.matrix import check_size
+from fastest.pmf.models._relaxation import Relaxation
+from fastest.pmf.models._separable import Separable
+
+
+class Options(NamedTuple):
+    """As the user gave them."""
+
+    bounds: Any
+    log: Any
+    grid: Any
+    nodes: Any
+    sigma: Any
+    noise: Any
+    scale: Any
+    baseline: Any
+    moments: Any
+    vectorized: bool
+    solver: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Either `fixed` nodes (M, d) or a `scan` is given. A `scale` of None is fitted.
+
+    Data reach it flat, and cut down to the entries `forward.needed`.
+    """
+
+    forward: Forward
+    box: Box
+    fixed: Floats | None
+    scan: Scan | None
+    scale: float | None
+    baseline: Baseline
+    noise: Noise
+    moments: Moments
+    solver: str
+    default_bounds: bool
+    given_sigma: Any
+
+    def cut(self, values: Values) -> Values:
+        """Arrays whose last axes have the data's shape, flat and at the needed entries."""
+        forward = self.forward
+        flat = values.reshape(*values.shape[: values.ndim - len(forward.shape)], -1)
+        return flat if forward.needed is None else flat[..., forward.needed]
+
+    @cached_property
+    def nodes(self) -> Floats:
+        """Where `raw` was taken."""
+        if self.scan is not None:
+            return self.box.nodes(lattice(self.scan.counts))
+        assert self.fixed is not None
+        return self.fixed
+
+    @cached_property
+    def raw(self) -> Values:
+        """The model's columns at the fixed nodes, or on the scan."""
+        return self.scan.columns if self.scan else self.forward.columns(self.nodes)
+
+    @property
+    def evaluations(self) -> int:
+        return len(self.scan.columns if self.scan else self.nodes)
+
+    @cached_property
+    def is_complex(self) -> bool:
+        """Whether the model is."""
+        return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """For a curve without further gaps."""
+        return self.neighbours_among(None)
+
+    def neighbours_among(self, observed: Bools | None) -> Neighbours:
+        forward, seen = self.forward, self.forward.needed
+        if observed is not None:
+            seen = np.ones(forward.size, bool) if seen is None else seen.copy()
+            seen[seen] = observed
+        return neighbours(forward.t, forward.shape, isinstance(forward, Factored), seen)
+
+    def system(self, observed: Bools | None, spread: Floats | None) -> System:
+        """For curves with these gaps and this noise."""
+        if observed is None and spread is self.noise.spread():
+            return self._usual_system
+        return self._new_system(observed, spread)
+
+    def share(self) -> None:
+        """Build what all curves use, before several threads each begin to."""
+        _ = self._usual_system.reduction, self.neighbours
+
+    @cached_property
+    def _usual_system(self) -> System:
+        return self._new_system(None, self.noise.spread())
+
+    def _new_system(self, observed: Bools | None, spread: Floats | None) -> System:
+        baseline = self.baseline
+        if self.is_complex:
+            baseline = replace(baseline, terms=baseline.terms.astype(complex))
+        # A copy, or this object and its cached system would keep each other alive.
+        return System(
+            self._without_system(), baseline.whitener(self.forward.needed, observed, spread)
+        )
+
+    def _without_system(self) -> "Setup":
+        twin = object.__new__(Setup)
+        twin.__dict__.update(self.__getstate__())
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_usual_system"}
+
+
+def checked_data(name: str, values: Any, batch_axes: int) -> Values:
+    """A private copy, real or complex."""
+    array = _checks.numeric(name, values)
+    if array.ndim - batch_axes not in (1, 2) or not array.size:
+        lead = "curves, " * batch_axes
+        raise ValueError(
+            f"{name} must have the shape ({lead}n,) or ({lead}l, n) and not be empty; "
+            f"it has {array.shape}"
+        )
+    return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
+
+
+def require_usable(curve: Values) -> None:
+    peak = np.abs(curve).max()
+    if not math.isfinite(peak):
+        _checks.require("v", curve, ~np.isinf(curve), "finite or NaN")
+        if np.isnan(curve).all():
+            raise ValueError("v must have a value that is not NaN")
+        peak = np.nanmax(np.abs(curve))
+    check_size("v", peak)
+
+
+def prepare(model: Callable[..., Any], t: Any, seen: Bools, options: Options) -> Setup:
+    """Check the arguments and sample the model. `seen` has a curve's shape, and marks its data."""
+    if not callable(model):
+        raise TypeError(f"model must be a function model(t, *params), not {model!r}")
+    t, shape = _matching_regressors(model, t, seen.shape), seen.shape
+    needed = None if seen.all() else seen.ravel()
+    box, fixed = checked_domain(
+        model, t, seen, options.bounds, options.log, options.grid, options.nodes
+    )
+    scale = _checked_scale(_default_scale(model) if options.scale is None else options.scale)
+    noise = checked_noise(options.noise, options.sigma, shape, needed)
+    baseline = checked_baseline(options.baseline, model, t, shape, noise.covariance is not None)
+    moments = checked_moments(options.moments)
+    solver = _checks.choice("solver", options.solver, SOLVERS)
+    forward = Forward(model, t, shape, bool(options.vectorized), needed)
+    if isinstance(model, Separable):
+        forward = _factored(forward, model, box, fixed, baseline)
+    scan = None
+    if fixed is None:
+        scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
+    sigma = noise.level if noise.pointwise is None else noise.pointwise.reshape(shape).copy()
+    noise = noise.restricted(forward.needed)
+    default = options.bounds is None and options.nodes is None
+    setup = Setup(
+        forward, box, fixed, scan, scale, baseline, noise, moments, solver, default, sigma
+    )
+    if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
+        raise TypeError("baseline must be real, as the model is")
+    return setup
+
+
+def _matching_regressors(model: Callable[..., Any], t: Any, shape: tuple[int, ...]) -> Regressors:
+    t = checked_regressors(t)
+    shapes = [part.shape for part in t] if isinstance(t, tuple) else [t.shape]
+    if isinstance(model, Separable):
+        t = tuple(t) if np.ndim(t[0]) else t
+        if len(shape) != 2 or [np.shape(part) for part in t] != [shape[:1], shape[1:]]:
+            raise ValueError(
+                "a separable model needs t = (t1, t2) and v of shape (len(t1), len(t2)); "
+                f"t has {' and '.join(map(str, shapes))}, and v has {shape}"
+            )
+    elif isinstance(model, Relaxation) and (len(shape) > 1 or shapes != [shape]):
+        raise ValueError(
+            f"{model} needs t and v of one shape (n,), not {' and '.join(map(str, shapes))} and "
+            f"{shape}; fit several curves with fit_many"
+        )
+    elif any(s[-1:] != shape[-1:] or len(s) > 2 - isinstance(t, tuple) for s in shapes):
+        raise ValueError(
+            f"t must have the shape ({shape[-1]},) or (k, {shape[-1]}) to match v, whose shape is "
+            f"{shape}; it has {' and '.join(map(str, shapes))}"
+        )
+    return t
+
+
+def _default_scale(model: Callable[..., Any]) -> Any:
+    parts = (model.first, model.second) if isinstance(model, Separable) else (model,)
+    return "fit" if any(isinstance(part, Relaxation) for part in parts) else 1.0
+
+
+def _factored(
+    whole: Forward, model: Separable, box: Box, fixed: Floats | None, baseline: Baseline
+) -> Factored:
+    if len(box.log) <= model.split:
+        raise ValueError(f"bounds must have a pair for each parameter of both factors of {model}")
+    factors = []
+    for part, t, axes in zip(
+        (model.first, model.second),
+        whole.t,
+        (slice(model.split), slice(model.split, None)),
+        strict=True,
+    ):
+        free = own_terms(part if baseline.origin == "factors" else None, t)
+        forward = Forward(part, t, t.shape, whole.vectorized, None)
+        factors.append(factor(forward, axes, box, fixed, free))
+    only_own = baseline.origin in ("factors", "number")
+    return Factored(
+        model, whole.t, whole.shape, whole.vectorized, None, factors[0], factors[1], only_own
+    )

@@ -1,0 +1,100 @@
+"""The least-squares problem in whitened coordinates, which curves with the same noise share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastest._kernels.weights.certificate import judge
+from fastest._types import Floats, Ints
+from fastest.pmf._fitting.forward import Reduction, Values
+from fastest.pmf._fitting.scan import Interpolant
+from fastest.pmf._fitting.whitening import Whitener
+from fastest.pmf._solve import Solution, solve_from
+from fastest.pmf._weights.matrix import Matrix
+
+if TYPE_CHECKING:
+    from fastest.pmf._fitting.setup import Setup
+
+
+class Atoms(NamedTuple):
+    """The answer for one target: nodes, their positive weights, and the model's columns there."""
+
+    nodes: Floats
+    weights: Floats
+    raw: Values
+    gap: float
+    converged: bool
+    evaluations: int = 0  # Beyond those that all curves share.
+    places: Ints | None = None  # Among the fixed nodes.
+
+
+@dataclass
+class System:
+    """Minimise ‖Σ weight · columns(node) − target‖², with weights summing to 1 if `simplex`."""
+
+    setup: "Setup"
+    whitener: Whitener
+
+    @property
+    def simplex(self) -> bool:
+        return self.setup.scale is not None
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return self.setup.forward.reduction(self.whitener)
+
+    def targets(self, data: Values) -> tuple[Floats, Floats]:
+        """The target of each row of data, and the unit in which it is measured."""
+        targets = self.reduction.targets(data - self.setup.baseline.offset)
+        if self.setup.scale is None:
+            units = np.ldexp(1.0, np.frexp(np.abs(targets).max(axis=1))[1])
+        else:
+            units = np.full(len(data), self.setup.scale)
+        return np.ascontiguousarray(targets / units[:, None]), units
+
+    def evaluate(self, nodes: Floats) -> tuple[Values, Floats]:
+        """The model's own columns at any (M, d) nodes, and the whitened ones."""
+        raw = self.setup.forward.columns(nodes)
+        return raw, self.reduction.columns(raw)
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The whitened columns at `setup.nodes`: the fixed nodes, or the scan."""
+        return self.reduction.columns(self.setup.raw)
+
+    @cached_property
+    def squares(self) -> Floats:
+        return np.vecdot(self.columns, self.columns)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix("the model's values", self.columns.T)
+
+    @cached_property
+    def interpolant(self) -> Interpolant:
+        scan = self.setup.scan
+        assert scan is not None
+        corner, spacing = np.zeros((1, len(scan.counts))), 1 / (scan.counts - 1)
+        return Interpolant(self.columns, corner, spacing, scan.counts, scan.order, scan.error)
+
+    def solve(
+        self, matrix: Matrix, nodes: Floats, targets: Floats, start: Floats | None = None
+    ) -> Solution:
+        """The best weights for the columns of these nodes, within the known moments."""
+        setup = self.setup
+        scale = 1.0 if self.simplex else "fit"
+        constraints = setup.moments.constraints(nodes)
+        return solve_from(matrix, targets, start, scale, None, constraints, setup.solver, 1)
+
+    def judge(
+        self, heights: Floats, squares: Floats, weights: Floats, objective: float
+    ) -> tuple[float, bool]:
+        """The gap and its verdict, from columns' products with the residual and with themselves.
+
+        `weights` belong to the first columns.
+        """
+        padded, errors = np.zeros((2, len(heights)))
+        padded[: len(weights)] = weights
+        return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)

@@ -1,0 +1,74 @@
+"""Adaptive nodes without derivatives: for rough models, and for known moments."""
+
+import numpy as np
+
+from fastest.pmf._fitting.box import lattice
+from fastest.pmf._fitting.search import Sample, Search, Trial, Verdict
+from fastest.pmf._weights.matrix import Matrix
+
+_ROUNDS = 60
+_FINEST = 1e-6  # Of a cell of the scan.
+_CLUSTER = 0.25  # Atoms within this many cells are merged, if that costs nothing.
+
+
+def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
+    """Solve on the scan and on ever finer lattices around the atoms. No round is a step back."""
+    system = search.system
+    scan = Sample(lattice(system.interpolant.counts), system.setup.raw, system.columns)
+    trial, cells = _solve_on(search, trial, scan), 0.5
+    nearby = trial.atoms
+    for _ in range(_ROUNDS):
+        verdict = search.survey(trial, nearby)
+        if cells < _FINEST or (verdict.converged and cells < 1e-3):
+            break
+        before = trial.objective
+        centres = trial.atoms.points[
+            _leaders(search, trial, cells / 2) == range(len(trial.weights))
+        ]
+        nearby = search.patches(centres, cells, 3)[1]
+        pool = nearby.join(search.sample(verdict.wanted))
+        trial = _solve_on(search, trial, pool.join(scan) if system.setup.moments else pool)
+        # A gain that is large beside the gap means that the atoms are still on their way.
+        travelling = before - trial.objective > max(0.5 * verdict.gap * cells, 1e-9 * before)
+        cells *= 1.0 if travelling else 1 / 3
+    else:
+        verdict = search.survey(trial, nearby)
+    tidy = _merge_clusters(search, trial)
+    gap = max(verdict.gap + tidy.objective - trial.objective, 0.0)
+    return tidy, verdict._replace(gap=gap)
+
+
+def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
+    system, pool = search.system, trial.atoms.join(more)
+    start = np.append(trial.weights, np.zeros(len(more.points)))
+    nodes = system.setup.box.nodes(pool.points)
+    best = system.solve(Matrix("A", pool.columns.T), nodes, search.target, start)
+    return search.trial(pool, best.weights * best.scale)
+
+
+def _leaders(search: Search, trial: Trial, cells: float) -> np.ndarray:
+    """For each atom, the heaviest one within this distance that follows no other."""
+    near = search.cells_apart(trial.atoms.points, trial.atoms.points) <= cells
+    leaders = np.full(len(near), -1)
+    for k in np.argsort(-trial.weights):
+        if leaders[k] < 0:
+            leaders[near[k] & (leaders < 0)] = k
+    return leaders
+
+
+def _merge_clusters(search: Search, trial: Trial) -> Trial:
+    """Replace each cluster by its centre of mass, where the fit and the moments allow."""
+    setup, leaders = search.system.setup, _leaders(search, trial, _CLUSTER)
+    limit = trial.objective * (1 + 1e-9) + search.rounding(trial)
+    atoms, weights = trial.atoms, trial.weights
+    for leader in np.flatnonzero(np.bincount(leaders) > 1):
+        members = np.flatnonzero(leaders == leader)
+        mass = weights[members].sum()
+        centre = weights[members] @ atoms.points[members] / mass
+        grown, moved = atoms.join(search.sample(centre[None])), np.append(weights, mass)
+        moved[members] = 0.0
+        merged = search.trial(grown, moved)
+        nodes = setup.box.nodes(merged.atoms.points)
+        if merged.objective <= limit and setup.moments.hold(nodes, merged.weights):
+            atoms, weights = grown, moved
+    return search.trial(atoms, weights)

@@ -1,0 +1,100 @@
+"""Relaxation kernels. Each has one parameter, a time τ, and brings its own defaults to a fit."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest._kernels.fit.exponentials import exponentials
+from fastest._types import Floats
+
+
+class Relaxation(ABC):
+    """A model whose scale is fitted, on a log axis."""
+
+    @abstractmethod
+    def __call__(self, t: ArrayLike, tau: ArrayLike, /) -> NDArray[Any]: ...
+
+    def visible(self, t: Floats) -> tuple[float, float]:
+        """The default bounds. Beyond them, mass is invisible or mimics the baseline."""
+        low, high = _positive_range(t)
+        return low, 2 * high
+
+    def free_terms(self, t: Floats) -> NDArray[Any]:
+        """The terms of the default baseline, of shape (k, n)."""
+        return np.empty((0, len(t)))
+
+    def __repr__(self) -> str:
+        return type(self).__name__.lower()
+
+    def __reduce__(self) -> str:
+        return repr(self)
+
+
+class Decay(Relaxation):
+    """exp(−t/τ), called as `decay(t, tau)`: transverse relaxation, fluorescence, light scattering.
+
+    By default a fit has a free scale, no baseline, and τ on a log axis from the smallest positive t
+    to twice the largest.
+    """
+
+    def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
+        return _exponentials(t, tau)
+
+
+class Recovery(Relaxation):
+    """1 − 2 exp(−t/τ), called as `recovery(t, tau)`: inversion recovery.
+
+    The defaults are those of `decay`, and a free constant, which absorbs an incomplete inversion.
+    """
+
+    def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
+        values = _exponentials(t, tau)
+        values *= -2
+        values += 1
+        return values
+
+    def free_terms(self, t: Floats) -> Floats:
+        return np.ones((1, len(t)))
+
+
+class Debye(Relaxation):
+    """1 / (1 + 2πi f τ), called as `debye(f, tau)` with f in Hz: impedance spectra.
+
+    By default a fit has a free scale, τ on a log axis from 1/(2π f_max) to 2/(2π f_min), and the
+    free terms R + 2πi f L, whose series resistance and inductance are its `baseline`.
+    """
+
+    def __call__(self, f: ArrayLike, tau: ArrayLike) -> NDArray[np.complex128]:
+        phase = 2 * np.pi * np.asarray(f, float) * np.asarray(tau, float)
+        values = np.empty_like(phase, np.complex128)
+        values.real = real = 1 / (1 + phase * phase)
+        values.imag = -phase * real
+        return values
+
+    def visible(self, t: Floats) -> tuple[float, float]:
+        low, high = _positive_range(t)
+        return 1 / (2 * np.pi * high), 1 / (np.pi * low)
+
+    def free_terms(self, t: Floats) -> NDArray[np.complex128]:
+        return np.array([np.ones(len(t)), 2j * np.pi * t])
+
+
+def _exponentials(t: ArrayLike, tau: ArrayLike) -> Floats:
+    times, lifetimes = np.asarray(t, float), np.asarray(tau, float)
+    if times.shape[1:] != (1,) or lifetimes.ndim != 1:
+        return np.exp(-times / lifetimes)
+    columns = np.empty((len(lifetimes), len(times)))
+    exponentials(times.flatten(), lifetimes.copy(), columns)
+    return columns.T
+
+
+def _positive_range(t: Floats) -> tuple[float, float]:
+    positive = t[t > 0]
+    if not positive.size:
+        raise ValueError("t has no positive value, from which to take default bounds")
+    return float(positive.min()), float(positive.max())
+
+
+decay, recovery, debye = Decay(), Recovery(), Debye()
