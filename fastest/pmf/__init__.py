@@ -6,6 +6,7 @@ from fastest.pmf._fit_many import fit_many
 from fastest.pmf._fitting.batch import Fits
 from fastest.pmf._fitting.result import Fit
 from fastest.pmf._measure import Measure
+from fastest.pmf._prohorov import prohorov
 from fastest.pmf._solve import Solution, solve
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "fit",
     "fit_many",
     "models",
+    "prohorov",
     "solve",
 ]
