@@ -1,0 +1,212 @@
+"""The population models and the Prohorov metric."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench.harness import Job, Rival, Table, race
+from fastest import pmf
+from fastest._types import Floats
+
+START = (1.0, 0.5)
+TIMES = np.linspace(0, 10, 100)
+SAMPLE = 8  # nodes that are checked, and that a SciPy loop solves
+
+POSITIONS = np.linspace(0, 1900, 39)
+SCRATCH = 0.05 + 0.6 / (1 + np.exp((300 - np.abs(POSITIONS - 950)) / 60))
+HOURS = np.array([12.0, 24, 36, 48])
+
+
+def lotka_volterra(t: float, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    return a * y[0] - y[0] * y[1], y[0] * y[1] - b * y[1]
+
+
+def ode() -> Table:
+    return Table(
+        "ODE models",
+        "Lotka–Volterra at 100 times, for random pairs of parameters, on one thread and after "
+        "compilation. Every solver has the loosest tolerance, in steps of √10, at which its "
+        f"largest error on {SAMPLE} nodes is within 1e-7. SciPy's time is scaled up from those "
+        "nodes. XLA may use every core.",
+        [row for count in (2000, SAMPLE) for row in _ode_rows(count)],
+    )
+
+
+def fisher_kpp() -> Table:
+    return Table(
+        "Fisher–KPP",
+        "A scratch assay at 39 positions and 4 times, with D from 10 to 3000 and ρ from 0.005 to "
+        "0.15, on one thread. The rivals solve the method of lines on the same 266 cells, at the "
+        "loosest tolerance that keeps them within 1e-4·K of its exact solution. Their time is "
+        f"scaled up from {SAMPLE} nodes.",
+        [row for count in (1024, SAMPLE) for row in _fisher_kpp_rows(count)],
+    )
+
+
+def prohorov() -> Table:
+    return Table(
+        "The Prohorov metric",
+        "Two samples from one normal law. The rival bisects over the distances, with pairs from a "
+        "k-d tree and SciPy's largest bipartite matching, which needs equal weights.",
+        [row for shape in ((5000, 1), (500, 2), (3000, 2)) for row in _prohorov_rows(*shape)],
+    )
+
+
+def _ode_rows(count: int) -> list[list[str]]:
+    nodes = np.random.default_rng(0).uniform(0.5, 2, (2, count))
+    truth = _solve_ivp_loop(nodes, "DOP853", 1e-13)()
+
+    def error(values: Floats) -> float:
+        return float(np.abs(values[:, :SAMPLE] - truth).max())
+
+    def tuned(solver: Callable[..., Job], *args: Any) -> Callable[[], Job]:
+        return partial(_loosest, partial(solver, nodes, *args), error, 1e-7)
+
+    share, large = SAMPLE / count, count > SAMPLE
+    loop_target, vmap_target = (200, 4) if large else (None, None)
+    rivals = [
+        *(
+            Rival(f"`solve_ivp` loop, {name}", tuned(_solve_ivp_loop, name), loop_target, share)
+            for name in ("RK45", "DOP853", "LSODA")
+        ),
+        Rival("`odeint` loop", tuned(_odeint_loop), share=share),
+        *(
+            Rival(f"diffrax `vmap`, {name}", tuned(_diffrax, name), vmap_target)
+            for name in ("Tsit5", "Dopri8")
+        ),
+    ]
+    return race(f"{count:,} nodes", tuned(_our_ode)(), rivals, error=error, tolerance=1e-7)
+
+
+def _loosest(solver: Callable[[float], Job], error: Callable[[Any], float], most: float) -> Job:
+    jobs = (solver(10 ** (-k / 2) * 10 * most) for k in range(12))
+    return next(job for job in jobs if error(job()) <= most)
+
+
+def _our_ode(nodes: Floats, rtol: float) -> Job:
+    model = pmf.models.ode(lotka_volterra, START, rtol=rtol, atol=rtol / 100, workers=1)
+    return partial(model, TIMES[:, None], *nodes)
+
+
+def _each_node(solve: Callable[..., Floats], nodes: Floats) -> Job:
+    return lambda: np.transpose([solve(*node) for node in nodes.T[:SAMPLE].tolist()])
+
+
+def _solve_ivp_loop(nodes: Floats, method: str, rtol: float) -> Job:
+    from scipy.integrate import solve_ivp
+
+    solve = partial(solve_ivp, lotka_volterra, (0, 10), START, method, TIMES)
+    return _each_node(lambda *node: solve(args=node, rtol=rtol, atol=rtol / 100).y[0], nodes)
+
+
+def _odeint_loop(nodes: Floats, rtol: float) -> Job:
+    from scipy.integrate import odeint
+
+    solve = partial(odeint, lotka_volterra, START, TIMES, rtol=rtol, atol=rtol / 100, tfirst=True)
+    return _each_node(lambda *node: solve(args=node)[:, 0], nodes)
+
+
+def _diffrax(nodes: Floats, method: str, rtol: float) -> Job:
+    import diffrax
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    term = diffrax.ODETerm(lambda t, y, node: lotka_volterra(t, y, *node))
+    options = {
+        "saveat": diffrax.SaveAt(ts=TIMES, fn=lambda t, y, node: y[0]),
+        "stepsize_controller": diffrax.PIDController(rtol, rtol / 100),
+        "adjoint": diffrax.ForwardMode(),
+        "throw": False,
+    }
+
+    def solve(*node: Any) -> Any:
+        solver = getattr(diffrax, method)()
+        return diffrax.diffeqsolve(term, solver, 0, 10, None, START, node, **options).ys
+
+    batch = jax.jit(jax.vmap(solve, out_axes=1))
+    return lambda: np.asarray(batch(*nodes))
+
+
+def _fisher_kpp_rows(count: int) -> list[list[str]]:
+    low, high = np.log([[10, 0.005], [3000, 0.15]])
+    nodes = np.exp(np.random.default_rng(0).uniform(low, high, (count, 2))).T
+    points = np.reshape(np.meshgrid(POSITIONS, HOURS), (2, -1, 1))
+    ours = partial(pmf.models.fisher_kpp(POSITIONS, SCRATCH, 1, workers=1), points, *nodes)
+    truth = _method_of_lines(nodes, "odeint", 1e-10)()
+
+    def error(values: Floats) -> float:
+        return float(np.abs(values[:, :SAMPLE] - truth).max())
+
+    rivals = [
+        Rival(
+            f"`{name}` loop, banded LSODA",
+            partial(_loosest, partial(_method_of_lines, nodes, name), error, 1e-4),
+            share=SAMPLE / count,
+        )
+        for name in ("solve_ivp", "odeint")
+    ]
+    return race(f"{count:,} nodes", ours, rivals, error=error, tolerance=1e-4)
+
+
+def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
+    from scipy.integrate import odeint, solve_ivp
+
+    mesh, step = np.linspace(0, 1900, 38 * 7 + 1, retstep=True)
+    start, tolerances = np.interp(mesh, POSITIONS, SCRATCH), {"rtol": rtol, "atol": rtol / 10}
+
+    def slopes(t: float, u: Floats, stencil: Floats, rate: float) -> Floats:
+        spread = np.correlate(u, stencil, "same")
+        spread[0] += stencil[0] * u[1]
+        spread[-1] += stencil[0] * u[-2]
+        return spread - rate * u * u
+
+    def solve(diffusivity: float, rate: float) -> Floats:
+        stencil = diffusivity / step**2 * np.array([1, -2, 1]) + [0, rate, 0]
+        options = {"args": (stencil, rate), **tolerances}
+        if driver == "odeint":
+            path = odeint(slopes, start, [0, *HOURS], ml=1, mu=1, tfirst=True, **options)[1:]
+        else:
+            path = solve_ivp(
+                slopes, (0, 48), start, "LSODA", HOURS, lband=1, uband=1, **options
+            ).y.T
+        return path[:, ::7].ravel()
+
+    return _each_node(solve, nodes)
+
+
+def _prohorov_rows(count: int, d: int) -> list[list[str]]:
+    x, y = np.random.default_rng(0).normal(0, 0.3, (2, count, d))
+    ours = partial(pmf.prohorov, pmf.Measure(x), pmf.Measure(y))
+    rival = Rival("SciPy matching", partial(_bisect_matchings, x, y))
+    answer = ours()
+    problem = f"{count:,} atoms, d = {d}"
+    return race(problem, ours, [rival], error=lambda value: abs(value - answer), tolerance=1e-12)
+
+
+def _bisect_matchings(x: Floats, y: Floats) -> Job:
+    from bisect import bisect_left
+
+    from scipy import sparse
+    from scipy.spatial import KDTree
+
+    def unmatched(pairs: Any, reach: float) -> float:
+        near = pairs[pairs["v"] <= reach]
+        graph = sparse.csr_array((np.ones(len(near)), (near["i"], near["j"])), (len(x), len(y)))
+        return np.mean(sparse.csgraph.maximum_bipartite_matching(graph) < 0)
+
+    def job() -> float:
+        first, second = KDTree(x), KDTree(y)
+        for limit in 2.0 ** np.arange(-8, 1):
+            pairs = first.sparse_distance_matrix(second, limit, output_type="ndarray")
+            if unmatched(pairs, limit) <= limit:
+                break
+        steps = np.append(np.sort(pairs["v"]), limit)
+        k = bisect_left(steps, True, key=lambda reach: unmatched(pairs, reach) <= reach)
+        return min(steps[k], unmatched(pairs, steps[k - 1]))
+
+    return job
+
+
+TABLES = {"ode": ode, "fisher-kpp": fisher_kpp, "prohorov": prohorov}

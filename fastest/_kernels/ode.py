@@ -1,0 +1,242 @@
+"""Dormand and Prince's Runge–Kutta method of order 8, for LANES nodes side by side.
+
+Each lane has its own time and step, and takes the next node when its own is done. The right-hand
+side comes as the address of a C function (see `rhs.py`), so this kernel is compiled only once.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from fastest._kernels.instructions import fma
+from fastest._kernels.jit import inlined, kernel, piece
+from fastest._kernels.lanes import LANES, load, maximum, spread, sqrt, store
+from fastest._types import Bools, Floats, Ints
+
+# Rows of the tableau: the stages, of which one is taken at the step's result; the error estimates
+# of orders 5 and 3; the terms of the interpolant.
+_STAGES, _RESULT, _ERROR, _INTERPOLANT, _TERMS = 16, 12, 16, 18, 7
+
+# A node is given up, as stiff, when its pace after _TRIAL steps or more foretells over _BUDGET.
+_TRIAL, _BUDGET = 1_000, 30_000
+
+_FIRST_STEP = 1e-3  # of the whole span
+
+# The method's own estimate covers only the end of a step. Counting this share of the
+# interpolant's last term as error makes the values inside a step as good, in hardly more steps.
+_INTERIOR = 1e-3
+
+# A smaller error is largely rounding. Steps that followed it would make results rough in θ.
+_NOISE = 1e-4
+
+
+class _Lanes(NamedTuple):
+    """What each lane is working on. The last axis of every array has length LANES."""
+
+    node: Ints  # −1 when idle
+    written: Ints  # output times passed
+    steps: Ints
+    t: Floats
+    h: Floats
+    error: Floats  # of the last step, in tolerances
+    growth: Floats  # the next step over the last
+    stage_t: Floats
+    theta: Floats
+    y: Floats
+    atol: Floats
+    stage_y: Floats
+    result: Floats
+    slopes: Floats
+    terms: Floats  # of each observed quantity's interpolant
+
+
+@cache
+def tableau() -> Floats:
+    """Each row weights the 16 slopes. A last column holds the stages' times."""
+    from scipy.integrate import DOP853
+
+    table = np.zeros((_INTERPOLANT + _TERMS, _STAGES + 1))
+    table[:_RESULT, :_RESULT] = DOP853.A
+    table[_RESULT, :_RESULT] = DOP853.B
+    table[_RESULT + 1 : _STAGES, :-1] = DOP853.A_EXTRA
+    table[:_STAGES, -1] = [*DOP853.C, 1, *DOP853.C_EXTRA]
+    table[_ERROR:_INTERPOLANT, : _RESULT + 1] = DOP853.E5, DOP853.E3
+    mean, (first, last) = table[_RESULT, :-1], np.eye(_STAGES)[[0, _RESULT]]
+    table[_INTERPOLANT:, :-1] = mean, first - mean, 2 * mean - first - last, *DOP853.D
+    return table
+
+
+@kernel
+def integrate(
+    rhs: int,
+    table: Floats,
+    rtol: float,
+    t0: float,
+    longest: float,
+    times: Floats,
+    observe: Floats,
+    theta: Floats,
+    y0: Floats,
+    atol: Floats,
+    out: Floats,
+    solved: Bools,
+) -> None:
+    """out[k, :, j] = observe @ y(times[j]; theta[k]), wherever solved[k] is set.
+
+    `theta`, `y0` and `atol` have a row for each node. The times are sorted, from t0 or later.
+    No step is longer than `longest`.
+    """
+    count, end = len(y0), times[-1]
+    lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
+    node, t, h = lanes.node, lanes.t, lanes.h
+    width = min(count, LANES)
+    started = finished = 0
+    while finished < count:
+        for lane in range(width):
+            if node[lane] < 0 and started < count:
+                _start(lanes, lane, started, theta, y0, atol)
+                t[lane], h[lane] = t0, _FIRST_STEP * (end - t0)
+                started += 1
+        _try_step(lanes, rhs, width, table)
+        _judge_step(lanes, table, rtol)
+        _fit_interpolants(lanes, table, observe)
+        for lane in range(width):
+            if node[lane] < 0:
+                continue
+            if lanes.error[lane] <= 1:
+                _accept_step(lanes, lane, times, out)
+            lanes.steps[lane] += 1
+            h[lane] = min(t[lane] + min(h[lane] * lanes.growth[lane], longest), end) - t[lane]
+            steps = lanes.steps[lane]
+            if h[lane] == 0 or (steps >= _TRIAL and steps * (end - t0) > _BUDGET * (t[lane] - t0)):
+                solved[node[lane]] = lanes.written[lane] == len(times)
+                node[lane], h[lane] = -1, 0.0
+                finished += 1
+
+
+@piece
+def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
+    counts = np.full((3, LANES), -1)
+    numbers = np.zeros((1, 5 + parameters, LANES))[0]
+    vectors = np.zeros((4, states, LANES))
+    return _Lanes(
+        node=counts[0],
+        written=counts[1],
+        steps=counts[2],
+        t=numbers[0],
+        h=numbers[1],
+        error=numbers[2],
+        growth=numbers[3],
+        stage_t=numbers[4],
+        theta=numbers[5:],
+        y=vectors[0],
+        atol=vectors[1],
+        stage_y=vectors[2],
+        result=vectors[3],
+        slopes=np.zeros((_STAGES, states, LANES)),
+        terms=np.zeros((observed, _TERMS + 1, LANES)),
+    )
+
+
+@inlined
+def _start(lanes: _Lanes, lane: int, node: int, theta: Floats, y0: Floats, atol: Floats) -> None:
+    lanes.node[lane], lanes.written[lane], lanes.steps[lane] = node, 0, 0
+    for i in range(theta.shape[1]):
+        lanes.theta[i, lane] = theta[node, i]
+    for i in range(y0.shape[1]):
+        lanes.y[i, lane], lanes.atol[i, lane] = y0[node, i], atol[node, i]
+
+
+@inlined
+def _try_step(lanes: _Lanes, rhs: int, width: int, table: Floats) -> None:
+    """Fill `slopes` and `result`."""
+    for stage in range(_STAGES):
+        h = load(lanes.h, ())
+        store(lanes.stage_t, (), load(lanes.t, ()) + table[stage, _STAGES] * h)
+        for i in range(len(lanes.y)):
+            value = load(lanes.y, i) + h * _weighted(table, stage, lanes.slopes, i)
+            store(lanes.stage_y, i, value)
+            if stage == _RESULT:
+                store(lanes.result, i, value)
+        _call(rhs, width, lanes.stage_t, lanes.stage_y, lanes.theta, lanes.slopes[stage])
+
+
+@inlined
+def _judge_step(lanes: _Lanes, table: Floats, rtol: float) -> None:
+    """Fill `error` and `growth`. A step that met NaN is refused, and shrinks the most."""
+    fifth = third = interior = spread(1e-300)
+    for i in range(len(lanes.y)):
+        before, after = load(lanes.y, i), load(lanes.result, i)
+        size = maximum(maximum(after, 0.0 - after), maximum(before, 0.0 - before))
+        unit = load(lanes.h, ()) / (load(lanes.atol, i) + rtol * size)
+        a = unit * _weighted(table, _ERROR, lanes.slopes, i)
+        b = unit * _weighted(table, _ERROR + 1, lanes.slopes, i)
+        c = unit * _weighted(table, _INTERPOLANT + _TERMS - 1, lanes.slopes, i)
+        fifth, third, interior = fifth + a * a, third + b * b, interior + c * c
+    error = fifth / sqrt(fifth + 0.01 * third) + _INTERIOR * sqrt(interior)
+    store(lanes.error, (), error)
+    root = sqrt(sqrt(sqrt(maximum(error, _NOISE))))
+    store(lanes.growth, (), maximum(spread(0.2), 0.9 / root))
+
+
+@inlined
+def _fit_interpolants(lanes: _Lanes, table: Floats, observe: Floats) -> None:
+    """Fill `terms`."""
+    for row in range(len(observe)):
+        for term in range(_TERMS + 1):
+            store(lanes.terms, (row, term), spread(0.0))
+        for i in range(len(lanes.y)):
+            if observe[row, i] != 0:
+                part = load(lanes.y, i)
+                for term in range(_TERMS + 1):
+                    if term:
+                        slope = _weighted(table, _INTERPOLANT + term - 1, lanes.slopes, i)
+                        part = load(lanes.h, ()) * slope
+                    index = (row, term)
+                    store(lanes.terms, index, load(lanes.terms, index) + observe[row, i] * part)
+
+
+@inlined
+def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
+    """One state's slopes, weighted by a row of the tableau."""
+    total = spread(0.0)
+    for stage in range(min(row, _STAGES)):
+        if table[row, stage] != 0:
+            total = total + table[row, stage] * load(slopes, (stage, state))
+    return total
+
+
+@inlined
+def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats) -> None:
+    """Write the outputs that lie within the step, and move to its end."""
+    t, h, terms = lanes.t[lane], lanes.h[lane], lanes.terms
+    reached = times[-1] if h >= times[-1] - t else t + h
+    node, j = np.uint64(lanes.node[lane]), np.uint64(lanes.written[lane])
+    while j < len(times) and times[j] <= reached:
+        x = (times[j] - t) / h if h else 0.0
+        for row in range(len(terms)):
+            value = terms[row, _TERMS, lane]
+            for term in range(_TERMS - 1, -1, -1):
+                value = fma(value, 1 - x if term % 2 else x, terms[row, term, lane])
+            out[node, row, j] = value
+        j += np.uint64(1)
+    lanes.written[lane], lanes.t[lane] = j, reached
+    for i in range(len(lanes.y)):
+        lanes.y[i, lane] = lanes.result[i, lane]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: Any) -> Any:
+    """Call the right-hand side at `address` on the first `width` lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arrays = zip(signature.args[2:], args[2:], strict=True)
+        values = [args[1], *(context.make_array(k)(context, builder, a).data for k, a in arrays)]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.void(types.intp, types.intp, t, y, theta, out), generate

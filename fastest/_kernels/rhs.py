@@ -1,0 +1,135 @@
+# mypy: allow-untyped-decorators
+"""A user's right-hand side, compiled to a C function over lanes for `ode.integrate`."""
+
+import warnings
+from collections.abc import Callable
+from ctypes import POINTER, c_double
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from fastest._kernels.lanes import LANES
+from fastest._kernels.tuple_returns import TupleReturningCompiler
+from fastest._kernels.user_function import UserFunction, checked
+
+_POINTER = types.CPointer(types.float64)
+_SIGNATURE = types.void(types.intp, _POINTER, _POINTER, _POINTER, _POINTER)
+
+
+def compiled_rhs(rhs: Callable[..., Any], states: int, parameters: int) -> Any:
+    """An object whose `address` is that of `f(width, t, y, theta, out)`, or None if Numba fails.
+
+    Where `rhs` raises, or returns the wrong number of slopes, the first slope is NaN. It is
+    compiled again whenever a value that it reads has changed.
+    """
+    function = getattr(rhs, "py_func", rhs)  # Numba's own copy may hold stale globals.
+    if not isinstance(function, FunctionType):
+        return None
+    return _compile(UserFunction(function), states, parameters)
+
+
+@lru_cache(maxsize=64)
+def _compile(source: UserFunction, states: int, parameters: int) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            rhs = source.jitted(pipeline_class=TupleReturningCompiler)
+            compiled = _over_lanes(rhs, states, parameters)
+        except Exception:  # Numba's refusals have no common base class.
+            return None
+        return None if _differs(compiled, source.function, states, parameters) else compiled
+
+
+def _differs(compiled: Any, function: FunctionType, states: int, parameters: int) -> bool:
+    """Whether Numba changed the meaning: its integers overflow, and its n ** -1 is 0."""
+    rng = np.random.default_rng(0)
+    t, y, theta, out = (rng.uniform(0.5, 1, (n, LANES)) for n in (1, states, parameters, states))
+    compiled.ctypes(1, *(a.ctypes.data_as(POINTER(c_double)) for a in (t, y, theta, out)))
+    try:
+        expected = function(t[0, 0], y[:, 0].copy(), *theta[:, 0])
+        return not np.allclose(out[:, 0], expected, rtol=1e-9, atol=0, equal_nan=True)
+    except Exception:  # The point is outside its domain, and shows nothing.
+        return False
+
+
+def _over_lanes(rhs: Callable[..., Any], states: int, parameters: int) -> Any:
+    # Apart from the loop, which would not vectorise with a `try` in it.
+    @checked
+    def in_lane(lane: int, t: Any, y: Any, theta: Any, out: Any) -> None:
+        state = numba.carray(_on_stack(states), states)
+        for i in range(states):
+            state[i] = y[i * LANES + lane]
+        arguments = (t[lane], state, *_gather(theta, lane, parameters))
+        try:
+            _scatter(rhs(*arguments), out, lane, states)
+        except Exception:
+            out[lane] = np.nan
+
+    def over_lanes(width: int, t: Any, y: Any, theta: Any, out: Any) -> None:
+        for lane in range(width):
+            in_lane(lane, t, y, theta, out)
+
+    return numba.cfunc(_SIGNATURE, error_model="numpy")(over_lanes)
+
+
+@intrinsic(prefer_literal=True)
+def _on_stack(_: Any, size: Any) -> Any:
+    """Room for `size` floats, which LLVM can keep in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(
+            builder, context.get_data_type(types.float64), size.literal_value
+        )
+
+    return _POINTER(size), generate
+
+
+@intrinsic(prefer_literal=True)
+def _gather(_: Any, rows: Any, lane: Any, count: Any) -> Any:
+    """One lane of `count` rows, as a tuple."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.gep(args[0], [args[1]], inbounds=True)
+        places = [
+            cgutils.gep_inbounds(builder, first, i * LANES) for i in range(count.literal_value)
+        ]
+        values = [builder.load(place) for place in places]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(types.float64, count.literal_value)(rows, types.intp, count), generate
+
+
+@intrinsic
+def _as_floats(_: Any, values: Any) -> Any:
+    """A tuple such as (0, y[1]), with all its entries cast to float."""
+    floats = types.UniTuple(types.float64, len(values))
+    return floats(floats), lambda _, builder, __, args: args[0]
+
+
+def _scatter(slopes: Any, out: Any, lane: int, states: int) -> None:
+    """Store a number, tuple, list or array in one lane."""
+
+
+@overload(_scatter, jit_options={"forceinline": True, "no_cpython_wrapper": True})
+def _scatter_for(slopes: Any, out: Any, lane: int, states: int) -> Callable[..., None]:
+    def number(slopes: Any, out: Any, lane: int, states: int) -> None:
+        _scatter((slopes,), out, lane, states)
+
+    def mixed_tuple(slopes: Any, out: Any, lane: int, states: int) -> None:
+        _scatter(_as_floats(slopes), out, lane, states)
+
+    def sequence(slopes: Any, out: Any, lane: int, states: int) -> None:
+        if len(slopes) != states:
+            out[lane] = np.nan
+            return
+        for i in range(states):
+            out[i * LANES + lane] = float(slopes[i])
+
+    if isinstance(slopes, types.Number):
+        return number
+    return mixed_tuple if isinstance(slopes, types.Tuple) else sequence

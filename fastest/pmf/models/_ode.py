@@ -1,0 +1,169 @@
+"""A user's ordinary differential equation as a model: equations (1.1) and (1.2) of the paper."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest import _checks
+from fastest._kernels.ode import integrate, tableau
+from fastest._kernels.rhs import compiled_rhs
+from fastest._kernels.user_function import may_read_first_argument
+from fastest._run import in_threads, thread_count
+from fastest._types import Floats
+from fastest.pmf.models._arguments import flat_call
+from fastest.pmf.models._scipy_ode import solve_one
+
+_CHUNK = 256
+_LEAST_RTOL = 1e-14
+_FORCED_STEPS = 64
+
+
+def ode(
+    rhs: Callable[..., Any],
+    y0: ArrayLike | Callable[..., Any],
+    observe: ArrayLike = 0,
+    t0: float = 0.0,
+    rtol: float = 1e-8,
+    atol: ArrayLike = 1e-10,
+    *,
+    workers: int | None = None,
+) -> "_Ode":
+    """The model C y(t; θ), where dy/dt = rhs(t, y, *θ) and y(t0) = y0.
+
+    Numba compiles `rhs`, and all nodes are integrated side by side with error control. SciPy
+    solves the nodes that are stiff, and all of them if `rhs` cannot be compiled.
+
+    Parameters
+    ----------
+    rhs : callable
+        `rhs(t, y, *params)` for one node, with `y` of shape (s,). It returns s slopes as a tuple,
+        list or array. As in plain Python, each call of the model sees the current values of the
+        globals that `rhs` reads.
+    y0 : array_like, shape (s,), or callable
+        The initial state, or `y0(*params)`.
+    observe : int, sequence of int, or array_like of shape (l, s)
+        One component, l components, or the matrix C.
+    t0 : float
+        The initial time. No t may be earlier.
+    rtol, atol : float
+        A step's error in y_i is kept below atol + rtol·|y_i|. `atol` may have shape (s,). If all
+        of |y0| is below 1, `atol` shrinks with it, so that small units lose no accuracy.
+    workers : int, optional
+        Threads; by default, all the cores.
+
+    Returns
+    -------
+    callable
+        `model(t, *params)`, of shape (n, M) for one component and (l, n, M) otherwise. It raises
+        ValueError, naming the parameters, if a solution does not reach the last time.
+    """
+    if not callable(rhs):
+        raise TypeError(f"rhs must be a function rhs(t, y, *params), not {rhs!r}")
+    if not _LEAST_RTOL <= _checks.number("rtol", rtol) < 1:
+        raise ValueError(f"rtol must be at least {_LEAST_RTOL:g} and below 1, not {rtol}")
+    floors = _checks.finite("atol", atol).copy()
+    _checks.require("atol", floors, floors > 0, "positive")
+    thread_count(workers)
+    start = y0 if callable(y0) else _state(y0).copy()
+    picked = _checks.numeric("observe", observe).copy()
+    model = _Ode(rhs, start, picked, _checks.number("t0", t0), float(rtol), floors, workers)
+    if not callable(start):
+        model._observation(len(start))
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class _Ode:
+    rhs: Callable[..., Any]
+    y0: Floats | Callable[..., Any]
+    observe: NDArray[Any]
+    t0: float
+    rtol: float
+    atol: Floats
+    workers: int | None
+
+    def __call__(self, t: ArrayLike, *params: ArrayLike) -> Any:
+        call = flat_call({"t": t}, {f"params[{i}]": p for i, p in enumerate(params)})
+        (times,), theta = call.points, np.ascontiguousarray(call.nodes.T)
+        if not (times.size and len(theta)):
+            raise ValueError("t and the parameters must not be empty")
+        _checks.require("t", times, times >= self.t0, f"at least t0 = {self.t0:g}")
+        y0 = self._initial_states(theta)
+        matrix, leading = self._observation(y0.shape[1])
+        if (times[1:] >= times[:-1]).all():
+            values = self._solve(times, theta, y0, matrix)
+        else:
+            distinct, places = np.unique(times, return_inverse=True)
+            values = self._solve(distinct, theta, y0, matrix).take(places, axis=2)
+        return values.transpose(1, 2, 0).reshape(leading + call.shape)[()]
+
+    def __repr__(self) -> str:
+        y0 = _name(self.y0) if callable(self.y0) else self.y0.tolist()
+        return f"ode({_name(self.rhs)}, y0={y0}, observe={self.observe.tolist()}, t0={self.t0:g})"
+
+    def _solve(self, times: Floats, theta: Floats, y0: Floats, matrix: Floats) -> Floats:
+        """Shape (M, l, n), for sorted times."""
+        out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
+        size = np.abs(y0).max(axis=1, keepdims=True)
+        atol = self.atol * np.where((size > 1e-100) & (size < 1), size, np.ones_like(y0))
+        # From a state at rest, growing steps would jump over a dose or any other short input.
+        span = float(times[-1]) - self.t0
+        longest = span / _FORCED_STEPS if may_read_first_argument(self.rhs) else span
+        if compiled := compiled_rhs(self.rhs, y0.shape[1], theta.shape[1]):
+            method = (compiled.address, tableau(), self.rtol, self.t0, longest, times, matrix)
+
+            def work(start: int, stop: int) -> None:
+                own = slice(start, stop)
+                integrate(*method, theta[own], y0[own], atol[own], out[own], solved[own])
+
+            in_threads(work, len(theta), _CHUNK, self.workers)
+        for k in np.flatnonzero(~solved):
+            path = solve_one(self.rhs, theta[k], y0[k], atol[k], self.rtol, self.t0, longest, times)
+            out[k] = matrix @ path.T
+        return out
+
+    def _initial_states(self, theta: Floats) -> Floats:
+        """One row for each node."""
+        if not callable(self.y0):
+            return np.repeat(self.y0[None], len(theta), axis=0)
+        ends = [_state(self.y0(*theta[k])) for k in (0, -1)]
+        with suppress(Exception), np.errstate(all="raise"):  # It may take only numbers.
+            parts = self.y0(*theta.T.copy())
+            parts = [parts] if len(ends[0]) == 1 and not isinstance(parts, tuple | list) else parts
+            states = np.empty((len(theta), len(ends[0])))
+            for column, part in zip(states.T, parts, strict=True):
+                column[:] = part
+            if np.isfinite(states).all() and np.allclose(states[[0, -1]], ends, rtol=1e-14, atol=0):
+                return states
+        return np.array([_state(self.y0(*node)) for node in theta])
+
+    def _observation(self, states: int) -> tuple[Floats, tuple[int, ...]]:
+        """The matrix C and the leading shape of the result, once the number of states is known."""
+        observe = self.observe
+        if self.atol.shape not in ((), (states,)):
+            raise ValueError(f"atol must be a number or have shape ({states},)")
+        if observe.ndim < 2 and observe.dtype.kind in "iu":
+            known = (observe >= -states) & (observe < states)
+            _checks.require("observe", observe, known, f"a component from 0 to {states - 1}")
+            return 1.0 * (observe.reshape(-1, 1) % states == np.arange(states)), observe.shape
+        if observe.ndim != 2 or observe.shape[1] != states or not observe.size:
+            raise ValueError(
+                f"observe must be a component's number, a list of them, or a matrix of shape "
+                f"(l, {states}), not {observe.tolist()}"
+            )
+        return np.ascontiguousarray(_checks.finite("observe", observe)), observe.shape[:1]
+
+
+def _state(y0: ArrayLike) -> Floats:
+    state = np.atleast_1d(_checks.finite("y0", y0))
+    if state.ndim > 1 or not state.size:
+        raise ValueError(f"y0 must be a number or have shape (s,), not {state.shape}")
+    return state
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", None) or repr(function)

@@ -1,0 +1,33 @@
+"""The population models, one node at a time through SciPy."""
+
+import numpy as np
+from scipy.integrate import odeint, solve_ivp
+
+
+def ode(rhs, y0, t, *params, method="DOP853", t0=0.0):
+    """Shape (s, n), for sorted t."""
+    options = {"method": method, "rtol": 1e-12, "atol": 1e-14}
+    return solve_ivp(rhs, (t0, t[-1]), y0, t_eval=t, args=params, **options).y
+
+
+def fisher_kpp(x, u0, capacity, position, time, diffusivity, rate, cells=2000):
+    """The method of lines on an even mesh."""
+    mesh, step = np.linspace(x[0], x[-1], cells + 1, retstep=True)
+
+    def slopes(u, _):
+        mirrored = np.concatenate([u[1:2], u, u[-2:-1]])
+        return diffusivity * np.diff(mirrored, 2) / step**2 + rate * u * (1 - u / capacity)
+
+    times, rows = np.unique(np.append(0, time), return_inverse=True)
+    start = np.interp(mesh, x, u0)
+    path = odeint(slopes, start, times, ml=1, mu=1, rtol=1e-8, atol=1e-20, mxstep=100_000)
+    return np.array([np.interp(p, mesh, path[i]) for p, i in zip(position, rows[1:], strict=True)])
+
+
+def sinko_streifer(x, u0, time, b, max_size, mortality):
+    """The method of lines on the even grid x, with central differences of the flux."""
+
+    def slopes(_, u):
+        return -np.gradient(b * (max_size - x) * u, x[1] - x[0]) - mortality * u
+
+    return solve_ivp(slopes, (0, time), u0, t_eval=[time], rtol=1e-7, atol=1e-9).y[:, 0]

@@ -1,0 +1,258 @@
+import math
+import pickle
+import subprocess
+import sys
+from functools import partial
+from types import ModuleType
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastest._kernels.rhs import compiled_rhs
+from fastest.pmf import models
+from fastest.pmf.models import _ode
+from tests.naive import models as naive
+
+T = np.linspace(0, 10, 41)
+RATES = np.array([0.1, 0.7, 2.0])
+DECAYS = np.exp(-np.outer(T, RATES))
+SPEED = 1.0
+TABLE = np.array([1.0])
+SETTINGS = ModuleType("settings")
+SETTINGS.speed = 1.0
+
+
+def decay(t, y, rate):
+    return -rate * y[0]
+
+
+def spring(t, y, omega):
+    return y[1], -(omega**2) * y[0]
+
+
+def predator_and_prey(t, y, a, b):
+    prey, predators = y
+    return a * prey - prey * predators, prey * predators - b * predators
+
+
+def through_scipy(rhs):
+    """Numba compiles no `partial`."""
+    return partial(rhs)
+
+
+@pytest.fixture
+def no_scipy(monkeypatch):
+    monkeypatch.setattr(_ode, "solve_one", lambda *_: pytest.fail("fell back on SciPy"))
+
+
+either_solver = pytest.mark.parametrize("wrap", [lambda rhs: rhs, through_scipy])
+
+
+@pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
+def test_the_error_follows_the_tolerance_between_steps_too(rtol, no_scipy):
+    t = np.linspace(0, 10, 2001)
+    values = models.ode(spring, [1, 0], rtol=rtol, atol=rtol / 100)(t[:, None], RATES)
+    assert_allclose(values, np.cos(np.outer(t, RATES)), atol=2 * rtol, rtol=0)
+
+
+@either_solver
+def test_a_nonlinear_system_matches_scipy(wrap):
+    values = models.ode(wrap(predator_and_prey), [1, 0.5], [0, 1])(T[:, None], RATES, 1.3)
+    for k, a in enumerate(RATES):
+        assert_allclose(
+            values[..., k], naive.ode(predator_and_prey, [1, 0.5], T, a, 1.3), rtol=1e-7
+        )
+
+
+def as_named_list(t, y, k):
+    slopes = [-k * y[0], 0]
+    return slopes  # noqa: RET504
+
+
+def as_changed_array(t, y, k):
+    slopes = np.array([0.0, 0.0])
+    slopes[0] = -k * y[0]
+    return slopes
+
+
+def as_two_kinds_of_array(t, y, k):
+    if t < 0:
+        return np.zeros(2)
+    return np.array([-k * y[0], 0.0])
+
+
+def as_changed_state(t, y, k):
+    y *= -k
+    return y
+
+
+@pytest.mark.parametrize(
+    "rhs",
+    [
+        lambda t, y, k: (-k * y[0], 0),
+        lambda t, y, k: np.array([decay(t, y, k), 0]),
+        lambda t, y, *params: np.diag(np.array([-params[0], 0.0])).sum(axis=0) * y,
+        numba.njit(lambda t, y, k: -k * y),
+        as_named_list,
+        as_changed_array,
+        as_two_kinds_of_array,
+        as_changed_state,
+        through_scipy(as_changed_state),
+    ],
+)
+def test_slopes_may_be_written_in_many_ways(rhs):
+    assert_allclose(models.ode(rhs, [1, 0])(T[:, None], RATES), DECAYS, atol=1e-8)
+    assert (compiled_rhs(rhs, 2, 1) is None) == isinstance(rhs, partial)
+
+
+def test_a_returned_array_display_is_not_allocated():
+    compiled = compiled_rhs(lambda t, y, k: np.array([y[1], -k * y[0]]), 2, 1)
+    assert "NRT_MemInfo_alloc" not in compiled.inspect_llvm()
+
+
+def test_what_numba_refuses_or_misreads_is_still_right():
+    options, two = {"speed": 1.0}, 2
+    for rhs in (lambda t, y, k: -options["speed"] * k * y, lambda t, y, k: -2 * two**-1 * k * y[0]):
+        assert_allclose(models.ode(rhs, 1)(T[:, None], RATES), DECAYS, atol=1e-8)
+
+
+def test_stiff_and_easy_nodes_may_share_a_call():
+    def rhs(t, y, k):
+        return -k * (y[0] - math.cos(t)) - math.sin(t)
+
+    rates = np.array([1, 1e9, 30, 1e5])
+    expected = np.cos(T)[:, None] + np.exp(-np.outer(T, rates))
+    assert_allclose(models.ode(rhs, 2)(T[:, None], rates), expected, atol=1e-8)
+
+
+def test_robertsons_stiff_kinetics():
+    def rhs(t, y, k):
+        slow, back, fast = k * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
+        return back - slow, slow - back - fast, fast
+
+    t = np.geomspace(1e-3, 1e4, 8)
+    expected = naive.ode(rhs, [1, 0, 0], t, 0.04, method="LSODA")
+    assert_allclose(models.ode(rhs, [1, 0, 0], [0, 1, 2])(t, 0.04), expected, rtol=1e-6, atol=1e-11)
+
+
+def test_radau_takes_over_where_lsoda_fails(monkeypatch):
+    monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 2)
+    assert_allclose(models.ode(through_scipy(decay), 1)(T, 0.7), DECAYS[:, 1], atol=1e-8)
+
+
+@either_solver
+def test_a_short_dose_is_not_stepped_over(wrap):
+    def rhs(t, y, k):
+        return (10.0 if 6.3 < t < 6.4 else 0.0) - k * y[0]
+
+    expected = 10 * -np.expm1(-0.1 * RATES) / RATES * np.exp(-3.6 * RATES)
+    assert_allclose(models.ode(wrap(rhs), 0)(10.0, RATES), expected, rtol=1e-6)
+
+
+@either_solver
+@pytest.mark.parametrize("unit", [1e-15, 1e15])
+def test_units_do_not_matter(wrap, unit):
+    values = models.ode(wrap(decay), unit)(T[:, None] * unit, RATES / unit)
+    assert_allclose(values / unit, DECAYS, atol=1e-8)
+
+
+@either_solver
+def test_time_starts_at_t0(wrap):
+    model = models.ode(wrap(decay), 1, t0=-3)
+    assert_allclose(model(T[::-1, None] - 3, RATES), DECAYS[::-1], atol=1e-8)
+    assert_array_equal(model([-3, -3], 1.0), [1, 1])
+
+
+def test_observe_picks_components_or_is_a_matrix():
+    def observed(observe):
+        return models.ode(spring, [1, 0], observe)(T[:, None], RATES)
+
+    both = observed([0, 1])
+    assert both.shape == (2, 41, 3)
+    assert_array_equal(observed(-1), both[1], strict=True)
+    assert_allclose(observed([[2, -1]]), [2 * both[0] - both[1]], atol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize(
+    "y0",
+    [
+        lambda omega: (0, omega),
+        lambda omega: np.array([0, omega]),
+        lambda omega: [0, math.fabs(omega)],
+        lambda omega: omega * np.array([0, 1]),
+        lambda omega: (0, np.max(omega)),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 3])
+def test_initial_values_may_depend_on_the_parameters(y0, count):
+    values = models.ode(spring, y0)(T[:, None], RATES[:count])
+    assert_allclose(values, np.sin(np.outer(T, RATES[:count])), atol=1e-7)
+
+
+def test_results_do_not_depend_on_workers():
+    rates = np.linspace(0.1, 3, 1000)
+    one, three = (models.ode(spring, [1, 0], workers=n)(T[:, None], rates) for n in (1, 3))
+    assert_array_equal(one, three)
+
+
+def test_changed_outside_values_are_never_stale(monkeypatch, no_scipy):
+    def helper():
+        return SPEED
+
+    def rhs(t, y, k):
+        return -k * helper() * TABLE[0] * SETTINGS.speed * local * y[0]
+
+    def rate():
+        return -np.log(models.ode(rhs, 1)(1.0, 0.01)) / 0.01
+
+    local = 1.0
+    monkeypatch.setitem(globals(), "TABLE", np.array([1.0]))
+    assert rate() == pytest.approx(1)
+    monkeypatch.setitem(globals(), "SPEED", 2.0)
+    assert rate() == pytest.approx(2)
+    TABLE[0] = 3
+    assert rate() == pytest.approx(6)
+    monkeypatch.setattr(SETTINGS, "speed", 5.0)
+    assert rate() == pytest.approx(30)
+    local = 7.0
+    assert rate() == pytest.approx(210)
+
+
+def test_a_lambda_survives_cloudpickle():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    model = models.ode(lambda t, y, k: -SPEED * k * np.abs(y[0]), lambda k: 2 * k)
+    expected = model(1.0, 0.5)
+    message = cloudpickle.dumps(model)
+    assert compiled_rhs(pickle.loads(message).rhs, 1, 1) is compiled_rhs(model.rhs, 1, 1)
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(1.0, 0.5))"
+    done = subprocess.run([sys.executable, "-c", code], input=message, capture_output=True)
+    assert float(done.stdout) == expected
+
+
+def test_an_error_in_rhs_reaches_the_caller(capfd):
+    with pytest.raises(IndexError) as caught:
+        models.ode(spring, 1)(T, 0.5)
+    assert "(0.5,)" in caught.value.__notes__[0]
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: models.ode(lambda t, y, k: k * y[0] ** 2, 1)(1, [0.5, 2]), r"parameters \(2.0,\)"),
+        (lambda: models.ode(decay, [1, 1])(T, 1), "rhs must return 2 slopes"),
+        (lambda: models.ode(lambda t, y, k: 1j * y[0], 1)(T, 1), "must be real"),
+        (lambda: models.ode(decay, 1)(T - 1, 1), "at least t0"),
+        (lambda: models.ode(decay, 1, observe=1), "observe must be a component"),
+        (lambda: models.ode(decay, 1, observe=[[1, 2]]), r"matrix of shape \(l, 1\)"),
+        (lambda: models.ode(decay, np.nan), "y0 must be finite"),
+        (lambda: models.ode(decay, 1, rtol=0), "rtol must be at least"),
+        (lambda: models.ode(decay, 1, atol=[1, 1]), "atol must be a number"),
+        (lambda: models.ode("decay", 1), "rhs must be a function"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
