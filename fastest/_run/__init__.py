@@ -1,5 +1,11 @@
-"""Running independent items in chunks. Knows no statistics."""
+"""Running independent items in chunks: threads, executors, checkpoints, progress.
 
-from fastest._run.threads import in_threads, thread_count
+Knows no statistics.
+"""
 
-__all__ = ["in_threads", "thread_count"]
+from fastest._run.checkpoint import recorded
+from fastest._run.parcels import Arrays
+from fastest._run.runner import run
+from fastest._run.threads import in_threads, one_blas_thread, thread_count
+
+__all__ = ["Arrays", "in_threads", "one_blas_thread", "recorded", "run", "thread_count"]

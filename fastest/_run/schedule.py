@@ -1,0 +1,104 @@
+"""Feeding parcels to an executor: how large they are, and how many are under way."""
+
+import time
+import uuid
+from collections.abc import Generator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastest._run.parcels import Arrays, Done, Parcel, Task, forget, work_remotely
+
+# Ctrl-C waits for this process's parcels; a cluster's must outweigh its scheduler's cost.
+_LOCAL_SECONDS, _REMOTE_SECONDS = 0.04, 0.7
+_PARCEL_BYTES = 2**22
+_WIDEST_WINDOW = 20_000
+
+
+class Schedule:
+    """Computes ranges of a job's items, and yields their results in order."""
+
+    def __init__(
+        self,
+        task: Task,
+        chunk: int,
+        items: NDArray[Any] | None,
+        workers: int,
+        executor: Executor | None,
+    ) -> None:
+        self._task, self._chunk, self._items = task, chunk, items
+        self._workers, self._executor = workers, executor
+        self._name = uuid.uuid4().hex
+        self._chunks = 1
+        self._window = 2 * workers
+
+    def compute(self, start: int, stop: int) -> Generator[Done, None, None]:
+        if self._executor is not None:
+            yield from self._feed(self._executor, start, stop)
+        elif self._workers > 1 and stop - start > self._chunk:
+            # A pool for each call, because a shared one would not survive a fork.
+            with ThreadPoolExecutor(self._workers) as pool:
+                yield from self._feed(pool, start, stop)
+        else:
+            while start < stop:
+                parcel = self._next_parcel(start, stop)
+                arrays, seconds = parcel.work(self._task)
+                self._resize(parcel, arrays, seconds)
+                yield Done(start, parcel.stop, arrays)
+                start = parcel.stop
+
+    def _feed(self, executor: Executor, start: int, stop: int) -> Generator[Done, None, None]:
+        pending: dict[Future[Any], tuple[Parcel, float]] = {}
+        early: dict[int, Done] = {}
+        cursor = start
+        try:
+            while start < stop:
+                # Results behind a slow parcel wait in `early`, which must stay bounded too.
+                while cursor < stop and len(pending) + len(early) // 4 < self._window:
+                    parcel = self._next_parcel(cursor, stop)
+                    pending[self._submit(executor, parcel)] = parcel, time.perf_counter()
+                    cursor = parcel.stop
+                # With a timeout, Ctrl-C gets through on Windows too.
+                for future in wait(pending, 0.25, FIRST_COMPLETED).done:
+                    parcel, sent = pending.pop(future)
+                    if (result := future.result()) is None:
+                        pending[self._submit(executor, parcel, self._task)] = parcel, sent
+                        continue
+                    self._resize(parcel, *result)
+                    self._rewindow(result[1], time.perf_counter() - sent)
+                    early[parcel.start] = Done(parcel.start, parcel.stop, result[0])
+                while start in early:
+                    done = early.pop(start)
+                    yield done
+                    start = done.stop
+        finally:
+            for future in pending:
+                future.cancel()
+            forget(self._name)
+
+    def _submit(self, executor: Executor, parcel: Parcel, task: Task | None = None) -> Future[Any]:
+        if self._executor is None:
+            return executor.submit(parcel.work, self._task)
+        return executor.submit(work_remotely, parcel, self._name, task)
+
+    def _next_parcel(self, start: int, stop: int) -> Parcel:
+        # Parcels shrink towards the end, so that the workers finish together.
+        first, left = start // self._chunk, (stop - start) // self._chunk
+        chunks = max(1, min(self._chunks, left // self._window))
+        stop = min((first + chunks) * self._chunk, stop)
+        items = None if self._items is None else self._items[start:stop]
+        return Parcel(start, stop, self._chunk, items)
+
+    def _resize(self, parcel: Parcel, arrays: Arrays, seconds: float) -> None:
+        aim = _LOCAL_SECONDS if self._executor is None else _REMOTE_SECONDS
+        size = sum(array.nbytes for array in arrays.values())
+        size += 0 if parcel.items is None else parcel.items.nbytes
+        growth = min(aim / (seconds + 1e-9), _PARCEL_BYTES / (size + 1), 8)
+        self._chunks = max(1, int(growth * (parcel.stop - parcel.start) / self._chunk))
+
+    def _rewindow(self, working: float, away: float) -> None:
+        """An executor does not say how many workers it has; parcels that hardly queue show more."""
+        if self._executor is not None:
+            change = 1 if away < 2 * working else -1 if away > 4 * working else 0
+            self._window = min(max(self._window + change, 2 * self._workers), _WIDEST_WINDOW)
