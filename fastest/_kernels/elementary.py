@@ -1,6 +1,6 @@
 """Elementary functions without branches or calls, so that loops over them vectorise.
 
-Each is within 2 ulp. The polynomials interpolate at the Chebyshev points of the stated range.
+Each is within 2 ulp. The polynomials are near-minimax fits on the stated ranges.
 """
 
 import math
@@ -10,9 +10,9 @@ import numpy as np
 from fastest._kernels.instructions import as_bits, as_float, fma
 from fastest._kernels.jit import inlined
 
-__all__ = ["TINY", "exp", "expm1", "expm1_tiny", "fma", "log", "log_of_normal", "sin_cos"]
+__all__ = ["exp", "expm1", "fma", "log"]
 
-TINY = 0.0625
+TINY, SMALL = 0.0625, 1.25
 SMALLEST_NORMAL = 2.0**-1022
 
 # (2 artanh(s)/s − 2)/s² in s², for |s| ≤ 3 − 2√2
@@ -48,6 +48,24 @@ _EXP_TINY = (
     0.16666666666668464,
     0.5,
 )
+# The same, for |x| ≤ SMALL
+_EXP_SMALL = (
+    4.871847882057782e-14,
+    7.813602089257308e-13,
+    1.1468574112851951e-11,
+    1.6055129825964415e-10,
+    2.087678294394403e-09,
+    2.5052155177720947e-08,
+    2.755731905793795e-07,
+    2.7557318924616154e-06,
+    2.4801587302132408e-05,
+    0.00019841269842252673,
+    0.00138888888888881,
+    0.00833333333333191,
+    0.04166666666666667,
+    0.1666666666666667,
+    0.5,
+)
 # (sin(x)/x − 1)/x² in x², for |x| ≤ π/4
 _SIN = (
     1.5918129294866608e-10,
@@ -56,6 +74,15 @@ _SIN = (
     -0.00019841269836758574,
     0.008333333333330948,
     -0.16666666666666666,
+)
+# (cos(x) − 1)/x² in x², for |x| ≤ π/4
+_COS = (
+    2.0633568402749724e-09,
+    -2.755529598145522e-07,
+    2.4801579013887758e-05,
+    -0.0013888888871719384,
+    0.04166666666650311,
+    -0.49999999999999484,
 )
 
 _LOG2 = math.log(2)
@@ -68,23 +95,34 @@ _ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1.0, 0.5**0.5, 2.0**52]).view(np.uint64
 
 @inlined
 def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
-    value = coefficients[0]
-    for coefficient in coefficients[1:]:
-        value = fma(value, x, coefficient)
+    """Horner's rule in x², which halves the chain of dependent steps. Highest power first."""
+    odd = len(coefficients) % 2
+    value = coefficients[0] if odd else fma(coefficients[0], x, coefficients[1])
+    for i in range(2 - odd, len(coefficients), 2):
+        value = fma(value, x * x, fma(coefficients[i], x, coefficients[i + 1]))
     return value
+
+
+@inlined
+def split_log(x: float) -> tuple[float, float]:
+    """The whole k and the small s with log x = k log 2 + 2 artanh s, for a normal x > 0."""
+    bits = as_bits(x) + (_ONE - _ROOT_HALF)
+    k = as_float(bits >> _MANTISSA_WIDTH | _TWO_TO_52) - (2.0**52 + 1023)
+    mantissa = as_float((bits & _MANTISSA) + _ROOT_HALF)  # in [1/√2, √2)
+    return k, (mantissa - 1.0) / (mantissa + 1.0)
+
+
+@inlined
+def finish_log(k: float, s: float) -> float:
+    square = s * s
+    return fma(k, _LOG2, fma(s * square, _polynomial(square, _ARTANH), s + s))
 
 
 @inlined
 def log_of_normal(x: float) -> float:
     """log(x) for a positive x that is neither subnormal nor infinite."""
-    bits = as_bits(x) + (_ONE - _ROOT_HALF)
-    exponent = as_float(bits >> _MANTISSA_WIDTH | _TWO_TO_52) - (2.0**52 + 1023)
-    mantissa = as_float((bits & _MANTISSA) + _ROOT_HALF)  # in [1/√2, √2)
-    excess = mantissa - 1.0
-    s = excess / (mantissa + 1.0)
-    square = s * s
-    tail = fma(square, _polynomial(square, _ARTANH), -excess)
-    return fma(exponent, _LOG2, fma(s, tail, excess))
+    k, s = split_log(x)
+    return finish_log(k, s)
 
 
 @inlined
@@ -100,6 +138,12 @@ def log(x: float) -> float:
 def expm1_tiny(x: float) -> float:
     """eˣ − 1 for |x| ≤ TINY."""
     return fma(x * x, _polynomial(x, _EXP_TINY), x)
+
+
+@inlined
+def expm1_small(x: float) -> float:
+    """eˣ − 1 for |x| ≤ SMALL."""
+    return fma(x * x, _polynomial(x, _EXP_SMALL), x)
 
 
 @inlined
@@ -134,7 +178,7 @@ def expm1(x: float) -> float:
 
 @inlined
 def sin_cos(x: float) -> tuple[float, float]:
-    """Sine and cosine for |x| ≤ π/4, where the square root loses nothing."""
+    """Sine and cosine for |x| ≤ π/4."""
     square = x * x
     sine = fma(x * square, _polynomial(square, _SIN), x)
-    return sine, math.sqrt(fma(-sine, sine, 1.0))
+    return sine, fma(square, _polynomial(square, _COS), 1.0)

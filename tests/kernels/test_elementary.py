@@ -46,8 +46,9 @@ def assert_within_two_ulp(found, expected):
         (elementary.exp, np.exp, EXPONENTS),
         (elementary.expm1, np.expm1, EXPONENTS),
         (elementary.expm1_tiny, np.expm1, within(elementary.TINY)),
+        (elementary.expm1_small, np.expm1, within(elementary.SMALL)),
     ],
-    ids=["log_of_normal", "log", "exp", "expm1", "expm1_tiny"],
+    ids=["log_of_normal", "log", "exp", "expm1", "expm1_tiny", "expm1_small"],
 )
 def test_equals_numpy_over_its_whole_range(ours, numpys, x):
     with np.errstate(all="ignore"):
