@@ -88,7 +88,7 @@ def solve(
         Limits on linear functions of p.
     solver : {"auto", "osqp", "active-set"}
         How the support is found. Each ends with exact solves and meets the same tolerance. "auto"
-        takes OSQP for more than 256 columns with a penalty or constraints.
+        takes OSQP for more than 200 columns with a penalty or constraints.
     workers : int, optional
         Threads for a batch; by default all cores. The result does not depend on it.
 

@@ -50,6 +50,24 @@ def nnls(A, v, scale=1.0, penalty=None):
     return scale * x / x.sum()
 
 
+def monotone(A, v, scale=1.0, penalty=None):
+    """The best w that never rises: a mixture of blocks that start at the first node."""
+    count = A.shape[1]
+    blocks = np.triu(np.ones((count, count))) / np.arange(1, count + 1)
+    return blocks @ nnls(A @ blocks, v, scale, None if penalty is None else penalty @ blocks)
+
+
+def with_mean(A, v, x, mean, scale=1.0, penalty=None):
+    """The best w under which x has this mean: a mixture of two-point laws with that mean."""
+    laws = []
+    for i in np.flatnonzero(x < mean):
+        for j in np.flatnonzero(x > mean):
+            laws.append(np.zeros(x.size))
+            laws[-1][[i, j]] = np.array([x[j] - mean, mean - x[i]]) / (x[j] - x[i])
+    laws = np.transpose(laws)
+    return laws @ nnls(A @ laws, v, scale, None if penalty is None else penalty @ laws)
+
+
 def objective(A, v, w, penalty=None):
     value = np.sum((A @ w - v) ** 2)
     return value if penalty is None else value + np.sum((penalty @ w) ** 2)

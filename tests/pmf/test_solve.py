@@ -11,11 +11,11 @@ solvers = pytest.mark.parametrize("solver", ["active-set", "osqp"])
 scales = pytest.mark.parametrize("scale", [1.0, "fit"])
 
 
-def assert_optimal(A, v, scale=1.0, penalty=None, **options):
+def assert_optimal(A, v, scale=1.0, penalty=None, reference=naive.nnls, **options):
     """Solve, and hold the result to the whole contract."""
     solution = pmf.solve(A, v, scale=scale, penalty=penalty, **options)
     A, p = naive.dense(A), solution.weights
-    best = naive.objective(A, v, naive.nnls(A, v, scale, penalty), penalty)
+    best = naive.objective(A, v, reference(A, v, scale, penalty), penalty)
     reached = naive.objective(A, v, solution.scale * p, penalty)
     rounding = 1e-27 * np.sum((abs(A) @ abs(solution.scale * p) + abs(v)) ** 2)
     assert solution.converged
@@ -68,6 +68,7 @@ def test_tumour_data(public_file, solver):
     data = np.load(public_file("data/tumour_two_groups.npz"))
     solution = pmf.solve(data["A"], data["v"], solver=solver)
     assert solution.objective == pytest.approx(0.03912862622, abs=1e-11)
+    assert solution.solver == solver
 
 
 @solvers

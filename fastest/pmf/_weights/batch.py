@@ -9,13 +9,13 @@ from fastest._kernels.weights.active_set import NOT_FINITE, SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
 from fastest._run import in_threads
 from fastest._types import Bools, Floats
+from fastest.pmf._weights.blas import one_blas_thread
 from fastest.pmf._weights.constraints import Constraints
+from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
 from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.problem import Answer, Problem
-from fastest.pmf._weights.working_set import solve_narrow
+from fastest.pmf._weights.problem import Problem
 
 _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the kernel whole.
-_FEW_COLUMNS = 256  # With no more than these, even a wide support is cheap for the active set.
 _MANY_CURVES = 64  # From here on, compressing the matrix pays.
 
 
@@ -39,7 +39,9 @@ class Batch:
     def solve(self, solver: str, start: Floats | None, workers: int | None) -> tuple[Answers, str]:
         """The answers, and the solver that "auto" came to mean."""
         curves, count = len(self.targets), self.A.shape[1]
-        solver = "active-set"
+        if solver == "auto":
+            wide = count > FEW_COLUMNS and (self.penalty or self.constraints)
+            solver = "osqp" if wide and start is None else "active-set"
         out = Answers(
             np.zeros((curves, count)), np.empty(curves), np.empty(curves), np.zeros(curves, bool)
         )
@@ -53,21 +55,19 @@ class Batch:
 
         def work(first: int, _: int) -> None:
             k = left[first]
-            answer = self._solve_one(self.targets[k], solver, out.weights[k])
+            problem = Problem(self.A, self.targets[k], self.simplex, self.penalty, self.constraints)
+            answer = solve_one(problem, out.weights[k], solver == "osqp")
             out.weights[k], out.objectives[k], out.gaps[k], out.converged[k] = answer[:4]
 
-        in_threads(work, left.size, 1, workers)
+        with one_blas_thread():
+            in_threads(work, left.size, 1, workers)
         return out, solver
-
-    def _solve_one(self, target: Floats, solver: str, start: Floats) -> Answer:
-        problem = Problem(self.A, target, self.simplex, self.penalty, self.constraints)
-        return solve_narrow(problem, start)
 
     def _fits_kernel(self) -> bool:
         size = self.A.size
         if self.penalty:
             size += self.penalty.size
-            if self.A.shape[1] > _FEW_COLUMNS:
+            if self.A.shape[1] > FEW_COLUMNS:
                 return False
         # Many curves repay a larger copy.
         limit = _SMALL * min(len(self.targets), 32)
@@ -78,7 +78,8 @@ class Batch:
         short_columns, short_targets = columns, targets
         if len(targets) >= _MANY_CURVES:
             self.A.check()
-            rows, reduced = self.A.compression.reduced(self.targets, self.simplex)
+            with one_blas_thread():
+                rows, reduced = self.A.compression.reduced(self.targets, self.simplex)
             short_columns, short_targets = self._with_penalty(_padded(rows.T), _padded(reduced))
 
         def work(first: int, last: int) -> None:

@@ -65,6 +65,12 @@ class Matrix:
             _checks.require(self.name, entries, np.isfinite(entries), "finite")
         check_size(self.name, peak)
 
+    def is_local(self) -> bool:
+        """Whether it is sparse, with each column's entries close together, as in a narrow blur."""
+        if not self.sparse or 16 * self.values.nnz > self.size:
+            return False
+        return bool(spans(self.values).sum() <= 4 * self.values.nnz)
+
     @cached_property
     def columns(self) -> Floats:
         """The whole transpose, as the kernels want it."""
@@ -82,6 +88,15 @@ class Matrix:
         for start in range(0, self.shape[0], 128):  # In bands, so that transposing stays in cache.
             out[:, start : start + 128] = self.values[start : start + 128, index].T
         return out
+
+    def gather_touched(self, index: Ints) -> tuple[Floats, Ints]:
+        """`gather`, less the rows in which all these columns are 0; and the rows that remain."""
+        part = self.values[:, index]
+        if self.sparse:
+            touched = np.unique(part.indices)
+            return part[touched].T.toarray(order="C"), touched
+        touched = np.flatnonzero(part.any(axis=1))
+        return np.array(part[touched].T, np.float64, order="C"), touched
 
     def misfit(self, weights: Floats, shift: Floats) -> Floats:
         """(A − shift 1ᵀ) @ weights."""
@@ -156,6 +171,12 @@ def check_size(name: str, peak: float) -> None:
             f"the largest entry of {name}, {peak:g}, must lie between {1 / LARGEST:g} and "
             f"{LARGEST:g} in size; change the units"
         )
+
+
+def spans(matrix: Any) -> Ints:
+    """The reach of each non-empty row of a sorted CSR matrix, or column of a CSC one."""
+    used = np.flatnonzero(np.diff(matrix.indptr))
+    return 1 + matrix.indices[matrix.indptr[used + 1] - 1] - matrix.indices[matrix.indptr[used]]
 
 
 def spread(total: int, count: int) -> Ints:

@@ -1,10 +1,11 @@
 """One curve's problem, and the certificate of an answer to it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import ROUNDING, judge
 from fastest._types import Floats, Ints
 from fastest.pmf._weights.constraints import Constraints
@@ -48,24 +49,47 @@ class Problem:
         values = self.A.values[:, index] if self.A.sparse else self.A.gather(index).T
         return Problem(Matrix("A", values), self.target, self.simplex, penalty, constraints)
 
+    def compressed(self) -> tuple[Any, Floats, float]:
+        """A matrix and a goal with the same best weights, and the misfit that they leave out."""
+        if self.A.sparse and 4 * self.A.values.nnz < self.A.size:
+            return self.A.values, self.target, 0.0
+        compression = self.A.compression
+        matrix, goal = compression.reduced(self.target, self.simplex)
+        rest = self.target - self.simplex * compression.origin - compression.basis @ goal
+        return matrix, goal, float(rest @ rest)
+
+    def fits_exactly(self, objective: float) -> bool:
+        """Whether the misfit is within the rounding of the data, so that nothing can be better."""
+        return objective <= EPS**2 * float(self.target @ self.target)
+
+    def best_multiple(self, weights: Floats) -> Floats:
+        if self.simplex:
+            return weights
+        fit = self.A.misfit(weights, self.shift)
+        size = fit @ fit + (np.sum((self.penalty.values @ weights) ** 2) if self.penalty else 0)
+        return weights * (max(float(fit @ self.target), 0) / (size or 1))
+
     def certify(
         self, weights: Floats, multipliers: Floats | None = None, residual: Floats | None = None
     ) -> Answer:
         """Judge the weights, in one pass over the original matrix.
 
-        Any `multipliers` give a valid gap. A solver's own `residual` gives slopes to search by.
+        Any `multipliers` give a valid gap. A solver's own `residual`, of the data and then of the
+        penalty, gives slopes to search by instead.
         """
         weights = weights / weights.sum() if self.simplex else weights
-        shift = self.shift
+        shift, n = self.shift, self.target.size
         if residual is None:
             residual = self.A.misfit(weights, shift) + (shift - self.target)
-        slopes, squares = self.A.price(shift, residual)
+            if self.penalty:
+                residual = np.concatenate([residual, self.penalty.values @ weights])
+        slopes, squares = self.A.price(shift, residual[:n])
         objective, errors, slack = float(residual @ residual), np.zeros(self.count), 0.0
         if self.penalty:
-            roughness, magnitudes = self.penalty.values @ weights, self.penalty.magnitudes
-            objective += roughness @ roughness
-            slopes += self.penalty.values.T @ roughness
-            errors += magnitudes.T @ (magnitudes @ weights) / 8  # Each sum has few terms.
+            slopes += self.penalty.values.T @ residual[n:]
+            # Each weight is known to a few roundings of the largest, and each sum is short.
+            magnitudes = self.penalty.magnitudes
+            errors += magnitudes.T @ (magnitudes @ np.sign(weights)) * (float(weights.max()) / 4)
         if (cone := self.constraints) and multipliers is not None:
             multipliers = np.where(cone.equal, multipliers, np.maximum(multipliers, 0))
             slopes -= cone.rows.values.T @ multipliers - cone.limits @ multipliers
@@ -75,5 +99,6 @@ class Problem:
             slack = 2 * float(abs(multipliers) @ abs(cone.margins(weights)))
         errors *= ROUNDING
         gap, proven = judge(slopes, squares, errors, weights, objective, slack, self.simplex)
+        proven = proven or self.fits_exactly(objective)
         feasible = cone is None or cone.hold(weights)
-        return Answer(weights, float(objective), gap, proven and feasible, slopes, squares)
+        return Answer(weights, objective, gap, proven and feasible, slopes, squares)

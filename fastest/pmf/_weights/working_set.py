@@ -7,7 +7,7 @@ import numpy as np
 
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
-from fastest._types import Floats, Ints
+from fastest._types import Bools, Floats, Ints
 from fastest.pmf._weights.constraints import Constraints, slack_columns
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import spread
@@ -42,7 +42,7 @@ def solve_narrow(
     index = np.union1d(spread(problem.count, _FIRST), np.flatnonzero(weights))
     best = np.inf
     for _ in range(ROUNDS):
-        if guess:
+        if guess and index.size <= 2 * _FIRST:
             weights = np.zeros(problem.count)
             weights[index] = guess(problem.restricted(index))
         found = _zoomed(problem, _solved_on(problem, index, weights), widest)
@@ -83,7 +83,8 @@ def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Int
     """The best local maxima of the rate of descent, among the columns not yet tried."""
     level = answer.weights @ answer.slopes if problem.simplex else 0.0
     lengths, misfit = np.sqrt(answer.squares), np.sqrt(answer.objective)
-    if misfit <= EPS * (answer.weights @ lengths) and answer.converged:
+    exact = problem.fits_exactly(answer.objective) or misfit <= EPS * (answer.weights @ lengths)
+    if exact and answer.converged:
         return tried[:0]
     scores = (level - answer.slopes) / np.where(lengths > 0, lengths, np.finfo(float).tiny ** 0.5)
     scores[tried] = 0
@@ -122,28 +123,39 @@ def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
     cone, n = problem.constraints, problem.target.size
     if cone:
         index = np.union1d(index, np.flatnonzero(cone.feasible))
-    columns, target = problem.A.gather(index), problem.target
-    if not np.isfinite(np.vdot(columns, columns)):
-        problem.A.check()
-    if problem.penalty:
-        rough = problem.penalty.values[:, index]
-        rough = rough[np.unique(rough.indices)].toarray() if problem.penalty.sparse else rough
-        columns = np.ascontiguousarray(np.hstack([columns, rough.T]))
-        target = np.r_[target, np.zeros(len(rough))]
-    part, multipliers = start[index], None
+    columns, rows = _stacked(problem, index)
+    data = np.r_[problem.target, np.zeros(problem.penalty.shape[0] if problem.penalty else 0)]
+    part, multipliers, residual = start[index], None, -data
     if cone:
-        part, residual, multipliers = _constrained(
-            columns, target, problem.simplex, cone.restricted(index), part
+        part, residual[rows], multipliers = _constrained(
+            columns, data[rows], rows < n, problem.simplex, cone.restricted(index), part
         )
     else:
-        residual = nearest_weights(columns, target, problem.simplex, part)
+        residual[rows] = nearest_weights(columns, data[rows], problem.simplex, part)
     weights = np.zeros(problem.count)
     weights[index] = part
-    return _Found(index, weights, residual[:n], float(residual @ residual), multipliers)
+    return _Found(index, weights, residual, float(residual @ residual), multipliers)
+
+
+def _stacked(problem: Problem, index: Ints) -> tuple[Floats, Ints]:
+    """These columns of A above the penalty, and the rows kept. In the others they are all 0."""
+    A, n = problem.A, problem.target.size
+    columns, rows = A.gather_touched(index) if A.sparse else (A.gather(index), np.arange(n))
+    if not np.isfinite(np.vdot(columns, columns)):
+        A.check()
+    if problem.penalty:
+        rough, touched = problem.penalty.gather_touched(index)
+        return np.ascontiguousarray(np.hstack([columns, rough])), np.r_[rows, n + touched]
+    return columns, rows
 
 
 def _constrained(
-    columns: Floats, target: Floats, simplex: bool, cone: Constraints, start: Floats
+    columns: Floats,
+    target: Floats,
+    observed: Bools,
+    simplex: bool,
+    cone: Constraints,
+    start: Floats,
 ) -> tuple[Floats, Floats, Floats]:
     """The weights, residual and multipliers, by the method of multipliers.
 
@@ -155,7 +167,9 @@ def _constrained(
     stack = np.zeros((count, n + 1 + len(cone.equal)))
     stack[:, :n] = columns - target if simplex else columns
     lengths = np.linalg.norm(stack, axis=1)
-    length = float(cone.feasible @ lengths) or lengths.max() or 1.0
+    # A penalty is stiff only against rough changes, so it says little about the weight needed.
+    length = float(cone.feasible @ np.linalg.norm(stack[:, :n][:, observed], axis=1))
+    length = max(length, 1e-4 * float(cone.feasible @ lengths)) or lengths.max() or 1.0
     goal = np.zeros(stack.shape[1])
     if simplex:
         stack[:, n] = goal[n] = length
@@ -172,9 +186,13 @@ def _constrained(
         multipliers = -residual[n + 1 :] * heaviness
         part = weights[:count]
         worst = np.max(abs(violations) / (cone.sizes(part) + 1e-3 * part.sum() + 1e-300))
-        if worst < 1e-14:
+        stalled = worst > 0.03 * before
+        if worst < (1e-12 if stalled else 1e-14):
             break
-        if worst > 0.03 * before and heaviness[0] < 1e9 * length:
+        if not simplex and part @ lengths < 1e-14 * np.linalg.norm(target):
+            part[:] = 0  # The best scale is 0, which the method would only approach.
+            break
+        if stalled and heaviness[0] < 1e9 * length:
             heaviness *= 30
         before = worst
     total = part.sum() if simplex else 1.0

@@ -1,0 +1,189 @@
+"""`pmf.solve` against the solvers that its users would otherwise call."""
+
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bench.harness import Job, Rival, Table, best_times, clock, race, ready, verdict
+from fastest import pmf
+from fastest._run import thread_count
+from tests.naive.weights import differences, nnls, objective, problem
+
+METHOD = (
+    "One thread, data with 0.1% noise. The error is the objective's relative distance from the "
+    "optimum, once the weights are made non-negative and sum to 1."
+)
+
+
+def dense() -> Table:
+    rows = []
+    for kind, n, count, target in (
+        ("laplace", 200, 100, 2),
+        ("logistic", 200, 100, 2),
+        ("laplace", 200, 1_000, 10),
+        ("logistic", 200, 1_000, 10),
+        ("blur", 500, 1_000, 3),
+    ):
+        A, v = problem(kind, n, count)
+        rivals = [Rival("nnls", ready(nnls, A, v), target)]
+        if (kind, count) == ("laplace", 1_000):
+            rivals.append(Rival("OSQP on AᵀA", partial(_osqp_on_gram, A, v), inexact=True))
+        rows += _race(f"{n} × {count:,}, {kind}", A, v, None, rivals)
+    return Table("Weights", METHOD, rows)
+
+
+def large() -> Table:
+    A, v = problem("laplace", 500, 100_000)
+    rivals = [
+        Rival("nnls", ready(nnls, A, v), 50),
+        Rival("one pass over A", partial(_one_pass, A, v), inexact=True),
+    ]
+    return Table("Weights on 100,000 nodes", METHOD, _race("500 × 100,000", A, v, None, rivals))
+
+
+def penalised() -> Table:
+    rows = []
+    for name, count, order, weight in (
+        ("second differences", 1_000, 2, 30),
+        ("ridge", 10_000, 0, 1),
+        ("first differences", 10_000, 1, 100),
+    ):
+        (A, v), L = problem("laplace", 200, count), weight * differences(count, order)
+        rivals = [Rival("nnls, stacked", ready(nnls, A, v, 1.0, L), 20)]
+        if count > 1_000:
+            rivals = [
+                Rival(f"{rival}, lifted", partial(prepare, A, v, L), 2, inexact=True)
+                for rival, prepare in (("PIQP", _piqp), ("Clarabel", _clarabel))
+            ]
+        compressed = partial(_piqp, *_compressed(A, v), L)
+        rivals.append(Rival("PIQP, compressed", compressed, inexact=True))
+        rows += _race(f"200 × {count:,}, {name}", A, v, L, rivals)
+    method = f"{METHOD} Rivals are handed their sparse problem; `solve` is timed from A."
+    return Table("Weights with a penalty", method, rows)
+
+
+def batch() -> Table:
+    rng, (A, _) = np.random.default_rng(0), problem("laplace", 200, 100)
+    # Each curve has two peaks of its own, so that no answer helps with the next.
+    centres, widths = rng.uniform(0.1, 0.9, (10_000, 2, 1)), rng.uniform(0.02, 0.1, (10_000, 2, 1))
+    densities = np.exp(-0.5 * ((np.linspace(0, 1, 100) - centres) / widths) ** 2).sum(axis=1)
+    data = densities / densities.sum(axis=1, keepdims=True) @ A.T
+    data += 1e-3 * rng.standard_normal(data.shape)
+    some = data[:500]
+    optima = np.array([objective(A, v, nnls(A, v)) for v in some])
+
+    def error(weights: Any) -> float:
+        return max(abs(np.sum((weights[: len(some)] @ A.T - some) ** 2, axis=1) / optima - 1))
+
+    def ours(workers: int) -> Any:
+        return pmf.solve(A, data, workers=workers).weights
+
+    loop = Rival("a loop of nnls", lambda: lambda: np.array([nnls(A, v) for v in some]), 8, 0.05)
+    rows = race("10,000 curves, 200 × 100", partial(ours, 1), [loop], error=error, tolerance=1e-8)
+    cores = thread_count(None)
+    many, one = best_times(partial(ours, cores), partial(ours, 1))
+    ratio = verdict(one / many, None)
+    rows.append([f"the same on {cores} threads", clock(many), "one thread", clock(one), *ratio, ""])
+    return Table("Weights for a batch", METHOD, rows)
+
+
+def growth() -> Table:
+    rows = []
+    for n, count in ((500, 10_000), (500, 100_000), (2_500, 1_000), (25_000, 1_000)):
+        A, v = problem("laplace", n, count)
+        (seconds,) = best_times(partial(pmf.solve, A, v), budget=0.3)
+        tracemalloc.start()
+        pmf.solve(A, v)
+        extra = tracemalloc.get_traced_memory()[1] / A.nbytes
+        tracemalloc.stop()
+        rows.append([f"{n:,} × {count:,}", clock(seconds), clock(seconds / A.size), f"{extra:.0%}"])
+    header = ("Laplace kernel", "Time", "For each entry", "Extra memory, beside A's")
+    return Table("Weights: growth with size", "One thread, data with 0.1% noise.", rows, header)
+
+
+def _race(name: str, A: Any, v: Any, L: Any, rivals: list[Rival]) -> list[list[str]]:
+    solution = pmf.solve(A, v, penalty=L)
+    assert solution.converged
+
+    def error(weights: Any) -> float:
+        weights = np.maximum(weights, 0)
+        return abs(objective(A, v, weights / weights.sum(), L) / solution.objective - 1)
+
+    return race(
+        name, lambda: pmf.solve(A, v, penalty=L).weights, rivals, error=error, tolerance=1e-8
+    )
+
+
+def _one_pass(A: Any, v: Any) -> Job:
+    """The floor for any method that proves its answer. It is told the answer."""
+    weights = pmf.solve(A, v).weights
+    return lambda: (v @ A, weights)[1]
+
+
+def _osqp_on_gram(A: Any, v: Any) -> Job:
+    import osqp
+
+    count = A.shape[1]
+    rows = sparse.csc_matrix(sparse.vstack([sparse.eye_array(count), np.ones((1, count))]))
+    low, high = np.r_[np.zeros(count), 1], np.r_[np.full(count, np.inf), 1]
+
+    def job() -> Any:
+        solver = osqp.OSQP(algebra="builtin")
+        solver.setup(sparse.csc_matrix(np.triu(A.T @ A)), -v @ A, rows, low, high, verbose=False)
+        return solver.solve(raise_error=False).x
+
+    return job
+
+
+def _compressed(A: Any, v: Any) -> tuple[Any, Any]:
+    left, values, _ = np.linalg.svd(A, full_matrices=False)
+    basis = left[:, values > 1e-10 * values[0]]
+    return basis.T @ A, v @ basis
+
+
+def _lifted(A: Any, v: Any, L: Any) -> tuple[Any, Any, Any]:
+    """min ½xᵀPx with Ex = b, where x is (M·p, misfit/1e-3): scaled so that all is near 1."""
+    n, count = A.shape
+    P = sparse.block_diag([L.T @ L * (1e3 / count) ** 2, sparse.eye_array(n)])
+    E = sparse.block_array([[A / count, -1e-3 * sparse.eye_array(n)], [np.ones((1, count)), None]])
+    return sparse.csc_matrix(sparse.triu(P)), sparse.csc_matrix(E), np.r_[v, count]
+
+
+def _piqp(A: Any, v: Any, L: Any) -> Job:
+    import piqp
+
+    (P, E, b), count = _lifted(A, v, L), A.shape[1]
+    low = np.r_[np.zeros(count), np.full(len(v), -np.inf)]
+
+    def job() -> Any:
+        solver = piqp.SparseSolver()
+        solver.setup(P, np.zeros(low.size), E, b, x_l=low)
+        solver.solve()
+        return solver.result.x[:count]
+
+    return job
+
+
+def _clarabel(A: Any, v: Any, L: Any) -> Job:
+    import clarabel
+
+    (P, E, b), count = _lifted(A, v, L), A.shape[1]
+    rows = sparse.csc_matrix(sparse.vstack([E, -sparse.eye_array(count, E.shape[1])]))
+    cones = [clarabel.ZeroConeT(b.size), clarabel.NonnegativeConeT(count)]
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads = False, 1
+    data = P, np.zeros(E.shape[1]), rows, np.r_[b, np.zeros(count)], cones, settings
+    return lambda: np.array(clarabel.DefaultSolver(*data).solve().x[:count])
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    "weights": dense,
+    "weights-large": large,
+    "weights-penalised": penalised,
+    "weights-batch": batch,
+    "weights-growth": growth,
+}

@@ -1,0 +1,109 @@
+"""A loose OSQP solve of the compressed, sparse form, which shows where the mass lies."""
+
+import os
+import signal
+import threading
+from typing import Any
+
+import numpy as np
+import osqp
+from scipy import sparse
+
+from fastest._types import Floats
+from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf._weights.problem import Problem
+
+_SETTINGS = {
+    "eps_abs": 1e-4,
+    "eps_rel": 1e-4,
+    "max_iter": 100,
+    "adaptive_rho_interval": 25,  # By count and not by the clock, so that results repeat.
+    "polishing": False,  # It prints, and the exact solves that follow do better.
+    "verbose": False,
+}
+_KNOTS = 96
+_MOST_ROWS = 256  # Set-up cannot be interrupted, so OSQP's problem is kept small.
+
+
+def _new_turn() -> None:
+    global _turn
+    _turn = threading.Lock()
+
+
+_turn = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_turn)
+
+
+def guess_columns(problem: Problem) -> Floats:
+    """Rough weights, with an unknown for each column."""
+    return _guess(problem, sparse.eye_array(problem.count, format="csc"))
+
+
+def guess_shape(problem: Problem) -> Floats:
+    """Rough weights that are linear between a few knots, so that M adds little to the cost."""
+    knots = spread(problem.count, _KNOTS)
+    position = np.interp(np.arange(problem.count), knots, np.arange(knots.size))
+    left = np.minimum(position.astype(int), knots.size - 2)
+    shares = np.c_[left + 1 - position, position - left].ravel()
+    columns = np.c_[left, left + 1].ravel()
+    shares /= np.bincount(columns, shares)[columns]
+    return _guess(problem, sparse.csr_array((shares, columns, 2 * np.arange(problem.count + 1))))
+
+
+def _guess(problem: Problem, shapes: Any) -> Floats:
+    """The best mixture of `shapes`, whose columns sum to 1; zeros if OSQP finds none."""
+    matrix, goal, _ = problem.compressed()
+    matrix, size = matrix @ shapes, shapes.shape[1]
+    if sparse.issparse(matrix) or len(matrix) > size:
+        matrix, goal = Matrix("A", matrix).compression.reduced(goal, problem.simplex)
+    # The unknowns are about 1, and so is the largest column.
+    length = np.linalg.norm(matrix, axis=0).max() or 1.0
+    total = 1.0 if problem.simplex else float(np.linalg.norm(goal) / length) or 1.0
+    kept = abs(matrix).max(axis=1, initial=0) > 1e-4 * length
+    matrix, goal = matrix[kept] / length, goal[kept] * (size / length / total)
+    rank = len(matrix)
+    # The misfit is lifted into `rank` more unknowns, so that no Gram matrix of A is formed.
+    curvature = np.diag(np.r_[np.zeros(size), np.ones(rank)])
+    if problem.penalty:
+        rough = problem.penalty.values @ shapes / length
+        curvature[:size, :size] = sparse.coo_array(rough.T @ rough).toarray()
+    rows, low, high = _limits(problem, shapes)
+    rows = np.block([[matrix, -np.eye(rank)], [rows, np.zeros((len(rows), rank))]])
+    curvature = np.triu(curvature / (curvature.max() or 1))
+    found = _run(curvature, rows, np.r_[goal, low], np.r_[goal, high])
+    return shapes @ np.maximum(found[:size], 0) * (total / size)
+
+
+def _limits(problem: Problem, shapes: Any) -> tuple[Floats, Floats, Floats]:
+    """Rows with lower and upper limits: the signs, the sum and the constraints."""
+    size = shapes.shape[1]
+    rows = [np.eye(size), np.ones((1, size))]
+    low = np.r_[np.zeros(size), size if problem.simplex else 0]
+    high = np.r_[np.full(size, np.inf), size if problem.simplex else np.inf]
+    if cone := problem.constraints:
+        coarse = sparse.csr_array(cone.rows.values @ shapes)
+        # Of each run of rows, the one that these shapes can break most.
+        runs = np.array_split(np.arange(cone.equal.size), min(cone.equal.size, _MOST_ROWS))
+        sizes = abs(coarse).sum(axis=1)
+        some = np.array([run[sizes[run].argmax()] for run in runs])
+        rows.append(coarse[some].toarray() - cone.limits[some, None])
+        low = np.r_[low, np.zeros(some.size)]
+        high = np.r_[high, np.where(cone.equal[some], 0, np.inf)]
+    return np.vstack(rows), low, high
+
+
+def _run(curvature: Floats, rows: Floats, low: Floats, high: Floats) -> Floats:
+    """OSQP's last iterate. Its status proves nothing, so only two kinds of it are heeded."""
+    solver = osqp.OSQP(algebra="builtin")  # A new one, since a used one remembers its step size.
+    linear = np.zeros(len(curvature))
+    solver.setup(
+        sparse.csc_matrix(curvature), linear, sparse.csc_matrix(rows), low, high, **_SETTINGS
+    )
+    # OSQP swaps the process's Ctrl-C handler for its own; overlapping solves would lose ours.
+    with _turn:
+        result = solver.solve(raise_error=False)
+    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
+        signal.raise_signal(signal.SIGINT)
+    usable = "solved" in result.info.status or "maximum" in result.info.status
+    return result.x if usable and np.isfinite(result.x).all() else linear

@@ -1,0 +1,201 @@
+"""Penalties and constraints."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import LinearConstraint
+
+from fastest import pmf
+from fastest.pmf._solve import solve_from
+from fastest.pmf._weights import engines
+from fastest.pmf._weights.matrix import Matrix
+from tests.naive import weights as naive
+from tests.pmf.test_solve import assert_optimal, scales, solvers
+
+
+@pytest.fixture
+def unaided(monkeypatch):
+    """Denies the banded method the dense one's help, as a problem with a huge support would."""
+    monkeypatch.setattr(engines, "_CHEAP", -1)
+    monkeypatch.setattr(engines, "_AFFORDABLE", -1)
+
+
+def penalties(side):
+    count, rng = side * side, np.random.default_rng(0)
+    bend, eye = naive.differences(side, 2), sparse.eye_array(side)
+    return {
+        "ridge": naive.differences(count, 0),
+        "slope": naive.differences(count, 1),
+        "bend": naive.differences(count, 2),
+        "bend, dense": naive.differences(count, 2).toarray(),
+        "surface": sparse.vstack([sparse.kron(bend, eye), sparse.kron(eye, bend)]),
+        "scattered": naive.differences(count, 2)[:, rng.permutation(count)],
+        "full": rng.normal(size=(count, count)) / side,
+    }
+
+
+@solvers
+@scales
+@pytest.mark.parametrize("side", [7, 15])
+@pytest.mark.parametrize("name", penalties(3))
+def test_penalties(name, side, scale, solver, unaided):
+    A, v = naive.problem("laplace", 50, side * side)
+    for weight in (1e-3, 10):
+        assert_optimal(A, v, scale, weight * penalties(side)[name], solver=solver)
+
+
+@scales
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize("weight", [0, 1e-9, 1e-6, 1e5])
+def test_very_weak_and_very_stiff_penalties(weight, noise, scale):
+    A, v = naive.problem("laplace", 50, 250, noise)
+    assert_optimal(A, v, scale, weight * naive.differences(250, 2))
+
+
+@pytest.mark.parametrize("unit", [1e-21, 1e40])
+def test_units_and_offsets_do_not_matter_with_a_penalty(unit):
+    (A, v), L = naive.problem("laplace", 50, 300), naive.differences(300, 2)
+    plain = pmf.solve(A, v, penalty=L).weights
+    scaled = pmf.solve(unit * A, unit * v, penalty=unit * L).weights
+    np.testing.assert_allclose(scaled, plain, atol=1e-9)
+    np.testing.assert_allclose(pmf.solve(A + 1e6, v + 1e6, penalty=L).weights, plain, atol=1e-6)
+
+
+@scales
+@pytest.mark.parametrize("order", [0, 1])
+def test_ten_thousand_penalised_weights(order, scale):
+    (A, v), L = naive.problem("laplace", 50, 10_000), 100**order * naive.differences(10_000, order)
+    solution = pmf.solve(A, v, scale=scale, penalty=L)
+    w = solution.scale * solution.weights
+    gradient = 2 * (A.T @ (A @ w - v) + L.T @ (L @ w))
+    assert (solution.solver, solution.converged) == ("osqp", True)
+    assert gradient @ w - solution.scale * gradient.min() <= 1e-8 * solution.objective
+    assert 1000 < np.count_nonzero(w) < 9500
+
+
+@scales
+def test_a_large_sparse_blur_stays_sparse(scale):
+    count, rng = 30_000, np.random.default_rng(0)
+    A = sparse.diags_array([0.2, 0.6, 0.2], offsets=[-1, 0, 1], shape=(count, count))
+    v = A @ rng.dirichlet(np.ones(count)) + rng.normal(size=count) / count
+    solution = pmf.solve(A, v, scale=scale)
+    w = solution.scale * solution.weights
+    gradient = 2 * A.T @ (A @ w - v)
+    assert gradient @ w - solution.scale * gradient.min() <= 1e-8 * solution.objective
+
+
+@scales
+def test_a_sparse_matrix_with_a_penalty(scale, unaided):
+    rng = np.random.default_rng(0)
+    A = sparse.random_array((40, 400), density=0.1, rng=rng)
+    assert_optimal(A, rng.random(40) / 9, scale, 0.1 * naive.differences(400, 1))
+
+
+@solvers
+@scales
+@pytest.mark.parametrize("weight", [None, 0.1])
+@pytest.mark.parametrize("form", ["equal", "at most", "repeated", "two-sided", "offset"])
+def test_a_known_mean(form, weight, scale, solver):
+    (A, v), x = naive.problem("laplace", 40, 30), np.linspace(0, 1, 30)
+    constraints = {
+        "equal": LinearConstraint(x, 0.4, 0.4),
+        "at most": LinearConstraint(1e-21 * x, ub=0.4e-21),
+        "repeated": LinearConstraint([x, 2 * x, np.ones(30)], [0.4, 0.8, 1], [0.4, 0.8, 1]),
+        "two-sided": [LinearConstraint(x, lb=0.4), LinearConstraint(x, ub=0.4)],
+        "offset": LinearConstraint(x + 1e3, 1e3, 1e3 + 0.4),
+    }[form]
+    solution = assert_optimal(
+        A,
+        v,
+        scale,
+        weight and weight * naive.differences(30, 2),
+        lambda A, v, *rest: naive.with_mean(A, v, x, 0.4, *rest),
+        constraints=constraints,
+        solver=solver,
+    )
+    assert solution.weights @ x == pytest.approx(0.4, abs=1e-11)
+
+
+@solvers
+@scales
+@pytest.mark.parametrize("weight", [None, 1.0])
+@pytest.mark.parametrize("count", [20, 60, 250])
+def test_a_falling_shape(count, weight, scale, solver, unaided):
+    A, v = naive.problem("laplace", 40, count)
+    falling = LinearConstraint(naive.differences(count, 1), ub=0)
+    penalty = weight and naive.differences(count, 2)
+    solution = assert_optimal(
+        A, v, scale, penalty, naive.monotone, constraints=falling, solver=solver
+    )
+    assert np.diff(solution.weights).max() < 1e-12
+
+
+@scales
+@pytest.mark.parametrize("weight", [None, 1.0])
+def test_a_forbidden_range_among_many_columns(weight, scale):
+    (A, v), allowed = naive.problem("laplace", 40, 400), np.arange(400) < 250
+
+    def reference(A, v, scale, penalty):
+        penalty = None if penalty is None else penalty[:, :250]
+        return np.r_[naive.nnls(A[:, :250], v, scale, penalty), np.zeros(150)]
+
+    penalty, nothing = weight and naive.differences(400, 1), LinearConstraint(~allowed, 0, 0)
+    solution = assert_optimal(A, v, scale, penalty, reference, constraints=nothing)
+    assert solution.solver == "osqp"
+    assert solution.weights[~allowed].sum() < 1e-13
+
+
+@pytest.mark.parametrize("count", [10, 100, 300])
+def test_capped_weights_have_a_closed_form(count):
+    capped = LinearConstraint(sparse.eye_array(count), 0, 2 / count)
+    solution = pmf.solve(np.eye(count), np.arange(count), constraints=capped)
+    expected = np.where(np.arange(count) < count / 2, 0, 2 / count)
+    np.testing.assert_allclose(solution.weights, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [30, 300])
+@pytest.mark.parametrize("weight", [None, 1.0])
+def test_data_of_the_wrong_sign_get_a_scale_of_zero(weight, count):
+    (A, v), x = naive.problem("laplace", 40, count), np.linspace(0, 1, count)
+    penalty, mean = weight and naive.differences(count, 1), LinearConstraint(x, 0.2, 0.2)
+    solution = pmf.solve(A, -v, scale="fit", penalty=penalty, constraints=mean)
+    assert (solution.scale, solution.objective) == (0, pytest.approx(v @ v))
+    assert solution.weights @ x == pytest.approx(0.2)
+
+
+@solvers
+@scales
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        LinearConstraint(np.arange(50), lb=50),
+        LinearConstraint(np.arange(50), lb=3, ub=2),
+        LinearConstraint([np.arange(50), np.arange(50) ** 2], [10, 0], [10, 99.99]),
+        LinearConstraint(np.eye(50), ub=0.0199),
+    ],
+)
+def test_impossible_constraints(constraints, scale, solver):
+    A, v = naive.problem("laplace", 20, 50)
+    with pytest.raises(ValueError, match="constraints are impossible"):
+        pmf.solve(A, v, scale=scale, constraints=constraints, solver=solver)
+
+
+@pytest.mark.parametrize(("count", "curves"), [(40, 70), (250, 4)])
+def test_penalised_batches_do_not_depend_on_workers(count, curves):
+    (A, v), L = naive.problem("laplace", 50, count), naive.differences(count, 2)
+    data = v + 1e-3 * np.random.default_rng(0).standard_normal((curves, 50))
+    one, three = (pmf.solve(A, data, penalty=L, workers=workers) for workers in (1, 3))
+    np.testing.assert_array_equal(one.weights, three.weights)
+    assert one.objective[-1] == pytest.approx(assert_optimal(A, data[-1], 1.0, L).objective)
+
+
+@scales
+@pytest.mark.parametrize("count", [40, 250])
+def test_warm_starts_along_a_path_of_penalties(count, scale):
+    (A, v), L = naive.problem("laplace", 50, count), naive.differences(count, 2)
+    matrix, start = Matrix("A", A), np.eye(count)[0]
+    for weight in (10, 1, 0.1, 0):
+        solution = solve_from(matrix, v, start, scale, weight * L)
+        best = naive.objective(A, v, naive.nnls(A, v, scale, weight * L), weight * L)
+        assert solution.objective == pytest.approx(best, rel=1e-9)
+        start = solution.scale * solution.weights
