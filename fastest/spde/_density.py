@@ -2,44 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, ORIGIN, POWER, TERMS
 from fastest._types import Bools, Floats
-from fastest.spde import _piecewise
-from fastest.spde._piecewise import EPSILON, Attempt
+from fastest.spde import _piecewise, _probes
+from fastest.spde._piecewise import EPSILON, Attempt, is_among
+from fastest.spde._probes import Window
 
 # Errors in the logarithm: the aim; the noise that is put up with; past which a fit means nothing.
 _AIM, _NOISE, _NONSENSE = 1e-10, 1e-7, 1e-3
 # The doubt of a panel that is unknown: a posterior with 1e-10 of its mass there is refused.
 _UNKNOWN = 1e3
-# A density below exp(_FLOOR) is about to underflow.
-_FLOOR = -690.0
+# A log density below the floor counts as −∞, and below the next number it is about to. The first
+# pair is for one that was computed as log(pdf), and so underflows.
+_UNDERFLOW, _OUT_OF_RANGE = (-690.0, -670.0), (-1e100, -1e50)
+_LEAST_POWER = -1 + 1e-6
 _BUDGET = 2**17
 _INNER = np.array([False, *[True] * (DEGREE + 1), False])
-
-
-@dataclass(frozen=True)
-class Window:
-    """What a batch of likelihoods can see: its MLEs, the widest sd, the finest scale at θ = 0."""
-
-    least: float
-    greatest: float
-    sd: float
-    finest: float
-
-    @classmethod
-    def of(cls, mle: Floats, information: Floats) -> "Window":
-        if not (mle.size and information.size):
-            return cls(1.0, 1.0, 1.0, 1.0)
-        least, sharpest = float(mle.min()), float(information.max())
-        finest = 1 / max(math.sqrt(sharpest), -least * sharpest)
-        return cls(least, float(mle.max()), float(information.min()) ** -0.5, finest)
-
-    def span(self, sds: float) -> tuple[float, float]:
-        return max(self.least - sds * self.sd, 0.0), max(self.greatest, 0.0) + sds * self.sd
 
 
 def tabulate(
@@ -56,93 +37,84 @@ def tabulate(
     """
     low, high = support
     typical = float(hints.max(initial=low)) or 1.0
-    top = min(high, 2.0 ** math.ceil(math.log2(max(1e12, 1e3 * typical, 4 * window.span(100)[1]))))
+    top = min(high, max(1e12, 1e3 * typical, 4 * window.span(100)[1]))
     poles = np.array([low, top] if top == high else [low])
-    probes = np.concatenate([hints, _approaches(poles), _scan(window) if opaque else []])
-    probes = probes[(low < probes) & (probes < top)]
+    places = np.hstack([hints, _probes.approaches(poles), _probes.scan(window) if opaque else []])
+    places = np.sort(places[(low < places) & (places < top)], kind="stable")
+    # Not at round numbers, where θ tends to be: a posterior within one panel is the quickest.
+    rungs = 1.375 * 2.0 ** np.arange(math.ceil(math.log2(2 * typical)), math.log2(top / 2))
     with np.errstate(all="ignore"):
-        fitter = _Fitter(log_density, window, poles, probes)
-        first = math.ceil(math.log2(4 * typical))
-        edges = 2.0 ** np.arange(first, math.log2(top))
-        rows = fitter.run(np.concatenate([poles, edges, [top]]), hints)
+        fitter = _Fitter(log_density, window, places)
+        rows = fitter.run(np.append(rungs, top), poles, hints)
         if (breaks := fitter.breaks(rows)).size:
-            fitter.poles = poles = np.union1d(poles, breaks)
-            rows = fitter.run(np.concatenate([poles, edges, [top]]), hints)
+            rows = fitter.run(np.append(rungs, top), np.union1d(poles, breaks), hints)
     if top < high:
         rows[-1, DOUBT] = _UNKNOWN
     return _without_zeros(rows)
 
 
-def _approaches(poles: Floats) -> Floats:
-    """Points ever closer to each pole."""
-    steps = 2.0 ** -np.arange(1.0, 44.0)
-    nearby = (poles[:, None] * (1 + np.concatenate([-steps, steps]))).ravel()
-    return np.concatenate([2.0 ** -np.arange(0.0, 200.0, 2.0), nearby])
-
-
-def _scan(window: Window) -> Floats:
-    """Where to look for a peak: at round numbers, and closely wherever the likelihood is."""
-    round_numbers = np.arange(100, 1000) * 10.0 ** np.arange(-8.0, 2.0)[:, None]
-    low, high = window.span(8)
-    step = 10.0 ** math.floor(math.log10(max(high - low, 1e-9 * high) / 4000))
-    return np.concatenate([round_numbers.ravel(), step * np.arange(low // step, high // step + 1)])
-
-
 class _Fitter:
-    """Fits that must also agree with the density at every probe."""
+    """Fits that must also agree with the density at every probe.
+
+    A pole is a place where the density may jump, or go like a power of the distance.
+    """
 
     def __init__(
-        self, log_density: Callable[[Floats], Floats], window: Window, poles: Floats, probes: Floats
+        self, log_density: Callable[[Floats], Floats], window: Window, places: Floats
     ) -> None:
-        self.log_density, self.window, self.poles = log_density, window, poles
-        self.all_probes = np.sort(probes)
-        self.all_heights: Floats | None = None
-        self.floor = _FLOOR
+        self.log_density, self.window = log_density, window
+        self.poles, self.unsampled = np.empty(0), places
+        # The places above their heights: all of them, and those still to be explained.
+        self.all_probes = self.probes = np.empty((2, 0))
+        self.floor, self.fading = _UNDERFLOW
+        self.log_mass = -math.inf
 
-    def run(self, edges: Floats, hints: Floats) -> Floats:
-        between = (self.poles[1:] + self.poles[:-1]) / 2  # A panel has one pole at most.
-        edges = np.unique(edges)
-        crowded = np.diff(np.searchsorted(edges, self.poles)) == 1
-        edges = np.union1d(edges, between[crowded]) if crowded.any() else edges
-        self.open = np.arange(self.all_probes.size)
-        return _piecewise.refine(self.attempt, edges, budget=_BUDGET, poles=self.poles, hints=hints)
+    def run(self, edges: Floats, poles: Floats, hints: Floats) -> Floats:
+        self.poles, self.probes = poles, self.all_probes
+        edges = np.union1d(edges, poles)
+        crowded = np.diff(np.searchsorted(edges, poles)) == 1
+        if crowded.any():  # A panel has one pole at most.
+            edges = np.union1d(edges, (poles[:-1] + 0.45 * np.diff(poles))[crowded])
+        return _piecewise.refine(self.attempt, edges, budget=_BUDGET, poles=poles, hints=hints)
 
     def sample(self, x: Floats) -> Floats:
         """The log density, and on the first call also at the probes, since each call is costly."""
-        if self.all_heights is None:
-            values = self.log_density(np.concatenate([x.ravel(), self.all_probes]))
-            if (values[values > -np.inf] < -746).any():  # It was not computed as log(pdf).
-                self.floor = -np.inf
-            values = np.where(values < self.floor, -np.inf, values)
-            self.all_heights = values[x.size :]
-            return values[: x.size].reshape(x.shape)
-        values = self.log_density(x.ravel()).reshape(x.shape)
-        return np.where(values < self.floor, -np.inf, values)
+        values = self.log_density(np.append(x, self.unsampled))
+        if self.unsampled.size and (values[values > -np.inf] < -746).any():
+            self.floor, self.fading = _OUT_OF_RANGE
+        values = np.where(values < self.floor, -np.inf, values)
+        if self.unsampled.size:
+            self.all_probes = self.probes = np.array([self.unsampled, values[x.size :]])
+            self.unsampled = np.empty(0)
+        return values[: x.size].reshape(x.shape)
 
     def attempt(self, low: Floats, high: Floats) -> Attempt:
         x = _piecewise.sample_points(low, high)
         values = self.sample(x)
-        finite = np.isfinite(values)
-        allowed = _AIM + 1e-14 * np.where(finite, np.abs(values), np.inf).min(axis=1)
-        allowed[allowed == np.inf] = _AIM
+        finite, zero = np.isfinite(values), values == -np.inf
+        allowed = _AIM + 1e-14 * np.abs(values).min(axis=1, where=finite, initial=1e100)
         rows, misfit = self.fit(low, high, x, values, allowed)
-        blank = ~finite.any(axis=1) & ((values == -np.inf).all(axis=1) | (values != -np.inf).all(1))
-        _piecewise.flatten(rows, blank, np.where(values[blank, 0] < 0, -np.inf, np.nan))
-        misfit[blank] = 0.0
+        if not finite.all():
+            blank = zero.all(axis=1) | ~(finite | zero).any(axis=1)
+            _piecewise.flatten(rows, blank, np.where(zero[blank, 0], -np.inf, np.nan))
+            misfit[blank], allowed[blank] = 0.0, _AIM
         misfit = np.maximum(misfit, self.surprises(rows, misfit <= allowed, allowed))
         accepted = misfit <= allowed
         if accepted.all():
             return Attempt(rows, misfit, accepted, 0.0)
 
+        unexplained = _probes.within(self.probes[0], low[~accepted], high[~accepted])
+        self.probes = self.probes.take(unexplained, axis=1)
+        highest = values.max(axis=1, where=finite, initial=-np.inf)
+        lowest = values.min(axis=1, where=finite, initial=np.inf)
         rows[:, DOUBT] = np.where(accepted, 0.0, np.where(misfit < _NONSENSE, misfit, _UNKNOWN))
-        highest = np.where(finite, values, -np.inf).max(axis=1)
         unknown = rows[:, DOUBT] == _UNKNOWN
         _piecewise.flatten(rows, unknown, highest[unknown])
         # Where a density fades into underflow, or grows into overflow, there is no edge to find.
-        lowest = np.where(finite, values, np.inf).min(axis=1)
-        fading = (finite.sum(axis=1) >= 5) & ((highest < self.floor + 20) | (lowest > -_FLOOR - 20))
-        accepted |= (fading & ~finite.all(axis=1)) | self.exhausted(low, high, x, values, misfit)
-        return Attempt(rows, misfit, accepted, self.noise(low, high, values))
+        extreme = (highest < self.fading) | (lowest > -_UNDERFLOW[1])
+        accepted |= extreme & (finite.sum(axis=1) >= 5) & ~finite.all(axis=1)
+        accepted |= self.exhausted(low, high, x, values, misfit)
+        return Attempt(rows, misfit, accepted, self.noise(low, high, values, lowest, highest))
 
     def fit(
         self, low: Floats, high: Floats, x: Floats, values: Floats, allowed: Floats
@@ -150,45 +122,48 @@ class _Fitter:
         """Polynomials; next to a pole, with a power of the distance to it, if that is needed."""
         middle, rest = _piecewise.align(low, high, x, values)
         misfit = np.abs(_piecewise.misfits(rest))
-        from_low = _piecewise.is_among(low, self.poles)
-        singular = from_low | _piecewise.is_among(high, self.poles)
-        k = np.flatnonzero(singular & (misfit[:, :2].max(axis=1) > allowed))
-        if not k.size:
-            rows = _piecewise.interpolate(low, high, middle, rest)
-        else:
-            pole = np.where(from_low, low, high)[k]
+        from_low = is_among(low, self.poles)
+        smooth = misfit[:, :2].max(axis=1) <= allowed
+        k = np.flatnonzero((from_low | is_among(high, self.poles)) & ~smooth)
+        pole, power = np.where(from_low, low, high)[k], np.zeros(k.size)
+        if k.size:
             logs = np.log(np.abs(x[k] - pole[:, None]) / (high - low)[k, None])
-            tails = _piecewise.misfits(np.where(_INNER, [logs, values[k] - middle[k, None]], 0.0))
-            power = (tails[0, :, :2] * tails[1, :, :2]).sum(1) / (tails[0, :, :2] ** 2).sum(1)
-            smooth = values[k] - power[:, None] * logs
-            middle[k], rest[k] = _piecewise.align(low[k], high[k], x[k], smooth)
-            # Next to the pole itself the samples are noise; the probes look there instead.
-            rest[k, np.where(from_low[k], 0, -1)] = 0.0
+            # The power is what no polynomial explains.
+            both = np.where(_INNER, [logs, values[k] - middle[k, None]], 0.0)
+            own, seen = _piecewise.misfits(both)[..., :2]
+            power = np.round((own * seen).sum(axis=1) / (own * own).sum(axis=1), 13)
+            remainder = values[k] - power[:, None] * logs
+            middle[k], rest[k] = _piecewise.align(low[k], high[k], x[k], remainder)
+            end = np.where(from_low[k], 0, -1)
+            rest[k, end] = 0.0  # Next to the pole itself a sample is noise; the probes look there.
             misfit[k] = np.abs(_piecewise.misfits(rest[k]))
-            misfit[k, np.where(from_low[k], 2, 3)] = np.where(power > -1 + 1e-6, 0.0, np.inf)
-            rows = _piecewise.interpolate(low, high, middle, rest)
-            rows[k, ORIGIN], rows[k, POWER] = pole, power
-        worst = misfit.max(axis=1)
-        return rows, np.where(np.isnan(worst), np.inf, worst)
+            misfit[k, 2 - end] = np.where(power > _LEAST_POWER, 0.0, np.inf)
+        rows = _piecewise.interpolate(low, high, middle, rest)
+        rows[k, ORIGIN], rows[k, POWER] = pole, power
+        return rows, np.fmin(misfit.max(axis=1), np.inf)
 
     def surprises(self, rows: Floats, fitted: Bools, allowed: Floats) -> Floats:
         """For each fitted panel, the most that a probe within it departs from the fit."""
-        assert self.all_heights is not None
-        x = self.all_probes[self.open]
-        k = np.searchsorted(rows[:, LOW], x) - 1
-        inside = (k >= 0) & (x < rows[k, HIGH])
-        self.open, x, k = self.open[inside], x[inside], k[inside]
-        heights, fits = self.all_heights[self.open], _piecewise.evaluate(rows, x)
-        error = np.abs(heights - fits) - 1e-13 * np.abs(fits)
-        # Near a pole, the power's own error and the rounding of θ are both magnified.
-        nearness = np.abs(rows[k, POWER]) * x / np.abs(x - rows[k, ORIGIN])
-        error = (error - 8 * EPSILON * nearness) / np.where(nearness > 0, 300.0, 10.0)
-        agree = (heights == fits) | ((heights == -np.inf) & (fits < self.floor + 1))
-        # An isolated NaN is a 0/0, or a product of an overflow and an underflow.
-        agree |= ~(heights < np.inf) & ~(fits > _FLOOR)
-        error = np.where(agree | ~fitted[k], 0.0, np.where(np.isnan(error), np.inf, error))
         worst = np.zeros(len(rows))
-        wrong = error > allowed[k]
+        own = _probes.within(self.probes[0], rows[fitted, LOW], rows[fitted, HIGH])
+        x, heights = self.probes.take(own, axis=1)
+        fits = _piecewise.evaluate(rows, x)
+        suspect = np.flatnonzero(~(np.abs(heights - fits) < 10 * _AIM) & (heights != fits))
+        if not suspect.size:
+            return worst
+        x, heights, fits = x[suspect], heights[suspect], fits[suspect]
+        k = np.searchsorted(rows[:, LOW], x, side="right") - 1
+        power = rows[k, POWER]
+        # Near a pole, the power's own error and the rounding of θ are both magnified.
+        rounding = 1e-13 * np.abs(fits) + 8 * EPSILON * np.abs(power * x / (x - rows[k, ORIGIN]))
+        error = np.fmin((np.abs(heights - fits) - rounding) / np.where(power, 300, 10), np.inf)
+        # What is not a number where the density is nil is an underflow, or its product with ∞.
+        excused = (x == rows[k, LOW]) | (~np.isfinite(heights) & ~(fits > self.fading))
+        if self.floor == _UNDERFLOW[0]:
+            # Formulas such as 1 − exp(−θ) are all rounding near 0, where they have no mass.
+            share = (x / np.minimum(self.window.finest, rows[k, HIGH])) ** (1 + power)
+            excused |= (power > 0.25) & (share * np.exp(np.maximum(heights - fits, 0)) < 1e-11)
+        wrong = (error > allowed[k]) & ~excused
         np.maximum.at(worst, k[wrong], error[wrong])
         return worst
 
@@ -197,25 +172,30 @@ class _Fitter:
     ) -> Bools:
         """Whether a panel at a pole is so small that splitting it again would tell nothing."""
         power = (values[:, -1] - values[:, 1]) / np.log(x[:, -1] / x[:, 1])
-        slow = (power > -1 + 1e-6) & (power < 0.5)
-        at_zero = (low == 0) & (
-            high < np.where(slow, 1e-80, max(1e-12 * self.window.finest, 1e-80))
-        )
-        at_pole = _piecewise.is_among(low, self.poles) | _piecewise.is_among(high, self.poles)
+        massive = (power > _LEAST_POWER) & (power < 0.5)
+        at_zero = (low == 0) & ((high < 1e-80) | (~massive & (high < 1e-12 * self.window.finest)))
+        at_pole = is_among(low, self.poles) | is_among(high, self.poles)
         return at_zero | (at_pole & (high - low < 1e-9 * low) & (misfit < _NONSENSE))
 
-    def noise(self, low: Floats, high: Floats, values: Floats) -> Floats:
-        """The misfit to put up with: that of rounding θ; when short of budget, any that is unseen."""
-        changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, values.shape[1] // 2]
-        rounding = np.fmin(100 * EPSILON * high * changes / (high - low), _NONSENSE)
-        start, stop = self.window.span(40)
-        unseen = (high < max(start, 1e-6 * self.window.finest)) | (low > stop)
-        unseen &= low.size > _BUDGET // 32
-        return np.where(unseen, np.inf, np.where(changes < np.inf, np.fmax(rounding, _NOISE), 0))
+    def noise(
+        self, low: Floats, high: Floats, values: Floats, lowest: Floats, highest: Floats
+    ) -> Floats:
+        """The misfit that is put down to rounding. It becomes doubt, which posteriors judge."""
+        changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, DEGREE // 2]
+        in_theta = np.fmin(100 * EPSILON * high * changes / (high - low), _NONSENSE)
+        masses = lowest + self.window.log_weight(low, high)
+        self.log_mass = masses.max(where=np.isfinite(values).all(axis=1), initial=self.log_mass)
+        in_formula = 1e-14 * np.exp(np.minimum(self.log_mass - highest - np.log(high), 100))
+        noise = np.fmax(np.fmax(in_theta, in_formula), _NOISE)
+        if low.size > _BUDGET // 32:  # Spend what is left where the likelihoods are.
+            start, stop = self.window.span(40)
+            noise[(high < max(start, 1e-6 * self.window.finest)) | (low > stop)] = np.inf
+        return noise
 
     def breaks(self, rows: Floats) -> Floats:
-        """The exact places of the jumps and poles that bisection has cornered."""
-        rows = rows[(rows[:, DOUBT] > 0) & _piecewise.is_narrow(rows[:, LOW], rows[:, HIGH])]
+        """The exact places of the new poles that bisection has cornered."""
+        rows = rows[rows[:, DOUBT] > 0]
+        rows = rows[_piecewise.is_narrow(rows[:, LOW], rows[:, HIGH])]
         if not rows.size:
             return np.empty(0)
         x = np.linspace(rows[:, LOW], rows[:, HIGH], _piecewise.FEWEST_FLOATS + 1, axis=1)
@@ -224,11 +204,12 @@ class _Fitter:
         # The edge of a density that is all but zero already may be an underflow in a formula.
         sizes[rows[:, TERMS] < -300] = 0.0
         clusters = np.flatnonzero(rows[1:, LOW] > rows[:-1, HIGH] * (1 + 1e-10)) + 1
-        found = []
+        found, infinite = [], set(x[values == np.inf].tolist())
         for near, size in zip(np.split(x, clusters), np.split(sizes, clusters), strict=True):
             k, j = np.unravel_index(size.argmax(), size.shape)
             if size[k, j] > 0:  # Of the two floats at a jump, the user wrote the shorter.
-                found.append(min(near[k, j : j + 2].tolist(), key=lambda side: len(repr(side))))
+                sides = near[k, j : j + 2].tolist()
+                found.append(min(sides, key=lambda side: (side not in infinite, len(repr(side)))))
         places = np.array(found)
         return places[np.abs(places[:, None] - self.poles).min(axis=1) > 1e-10 * places]
 

@@ -66,7 +66,7 @@ def interpolate(low: Floats, high: Floats, middle: Floats, rest: Floats) -> Floa
     """The rows of a table, without the terms that are only rounding."""
     terms = rest[..., 1:-1] @ _TO_CHEBYSHEV
     size = np.abs(terms)
-    rounding = EPSILON * (np.abs(middle) + 4 * size.max(axis=-1))
+    rounding = EPSILON * (np.abs(middle) + 16 * size.max(axis=-1))
     terms *= np.maximum.accumulate(size[..., ::-1], axis=-1)[..., ::-1] > rounding[..., None]
     rows = np.zeros((*middle.shape, COLUMNS))
     rows[..., LOW], rows[..., HIGH], rows[..., TERMS:] = low, high, terms @ _TO_POWERS
@@ -105,40 +105,52 @@ def refine(
     """
     low, high = edges[:-1], edges[1:]
     parents, before = np.zeros(low.size, int), np.full(1, np.inf)
-    kept, starts, rungs = [], [], 3
+    kept, starts = [], []
     while True:
         with np.errstate(all="ignore"):
             rows, misfit, accepted, noise = attempt(low, high)
         # A kink or a jump spoils one panel of a family; noise spoils them all, at every scale.
         stalled = (np.bincount(parents, ~accepted)[parents] >= 3) & (16 * misfit >= before[parents])
-        done = accepted | (stalled & (misfit < noise)) | is_narrow(low, high)
+        done = accepted | (stalled & (misfit <= noise)) | is_narrow(low, high)
         budget -= low.size
         done |= 4 * np.count_nonzero(~done) > budget
         kept.append(rows[done])
         starts.append(low[done])
         if done.all():
             return np.concatenate(kept)[np.argsort(np.concatenate(starts))]
-        before = misfit[~done]
+        # Where the last ladder hardly helped, the next must be long.
+        slow, slower = (misfit[~done] > before[parents[~done]] / gain for gain in (1e3, 8))
+        before, rungs = misfit[~done], np.where(slower, 45, np.where(slow, 10, 3))
         low, high, parents = _split(low[~done], high[~done], poles, hints, rungs)
-        rungs = min(3 * rungs, 27)
 
 
 def _split(
-    low: Floats, high: Floats, poles: Floats, hints: Floats, rungs: int
+    low: Floats, high: Floats, poles: Floats, hints: Floats, rungs: Ints
 ) -> tuple[Floats, Floats, Ints]:
     """The panels' children, and each one's parent."""
     cuts, plain = [low, high, hints], np.ones(low.size, bool)
     for end, other in ((low, high), (high, low)) if poles.size else ():
         for k in np.flatnonzero(is_among(end, poles)):
-            steps = (other[k] - end[k]) * 0.5 ** np.arange(1, rungs + 1)
+            steps = (other[k] - end[k]) * 0.5 ** np.arange(1, rungs[k] + 1)
             room = np.abs(steps) >= FEWEST_FLOATS / 2 * np.spacing(abs(end[k]))
             cuts.append(end[k] + steps[room])
             plain[k] = not room.any()
     cuts.append((low[plain, None] + (high - low)[plain, None] * [0.25, 0.5, 0.75]).ravel())
+    cuts.append(_roundest(low[plain], high[plain]))
     edges = np.unique(np.concatenate(cuts))
     parents = np.searchsorted(low, edges[:-1], side="right") - 1
     inside = (parents >= 0) & (edges[1:] <= high[parents])
     return edges[:-1][inside], edges[1:][inside], parents[inside]
+
+
+def _roundest(low: Floats, high: Floats) -> Floats:
+    """A number with few decimal digits within each panel: that is where users put corners."""
+    found, digits = np.full(low.size, np.nan), np.floor(-np.log10(high - low))
+    for more in (1, 0):
+        scale = 10.0 ** np.clip(digits + more, 0, 12)
+        x = np.round((low + high) / 2 * scale) / scale
+        found = np.where((low < x) & (x < high), x, found)
+    return found[(np.abs(found) < 1e6 * (high - low)) & (np.abs(digits) < 12)]
 
 
 def is_among(x: Floats, ordered: Floats) -> Bools:

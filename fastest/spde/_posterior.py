@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from fastest import _checks
 from fastest._kernels.posterior.distribution import CDF, LOGPDF, MOMENT, PPF
 from fastest._types import Floats, Rng
-from fastest.spde import _batch, _loss
+from fastest.spde import _batch, _bayes
 from fastest.spde._batch import Batch, Quantity, Tolerance, in_sds, relative
 from fastest.spde._bvm import bvm_distance
+from fastest.spde._loss import Loss
 from fastest.spde._prior import Prior, reduce_prior
 
 _MOST_ORDER = 100
@@ -155,11 +156,11 @@ class Posterior:
         ValueError
             If the risk is infinite.
         """
-        return _result(self._decide(loss, scaled, _loss.ESTIMATE))
+        return _result(self._decide(loss, scaled, _bayes.ESTIMATE))
 
     def risk(self, loss: Callable[..., Any], *, scaled: bool = False) -> Any:
         """The least value of E loss(θ − β), which `bayes` attains. The arguments are the same."""
-        return _result(self._decide(loss, scaled, _loss.LEAST_RISK))
+        return _result(self._decide(loss, scaled, _bayes.LEAST_RISK))
 
     def bvm_distance(self, r: float = 0) -> Any:
         """∫ |λ|^r |p̃(λ) − φ(λ)| dλ, equation (4.5), for r from 0 to 100.
@@ -198,9 +199,13 @@ class Posterior:
         )
 
     def _decide(self, loss: Callable[..., Any], scaled: bool, column: int) -> Floats:
-        decide = _loss.Decider(loss, scaled=scaled)
-        tolerance = in_sds if column == _loss.ESTIMATE else relative
-        return self._compute(lambda b: decide(b)[:, column, None], [tolerance], shared_from=100)[0]
+        tabulated = Loss(loss, on_atoms=self._prior.discrete)
+
+        def quantity(batch: Batch) -> Floats:
+            return _bayes.decide(batch, tabulated, scaled=bool(scaled))[:, column, None]
+
+        tolerance = in_sds if column == _bayes.ESTIMATE else relative
+        return self._compute(quantity, [tolerance], shared_from=100)[0]
 
     def _at(self, what: int, name: str, points: Floats) -> Floats:
         """A function at points that broadcast with the batch, settling each posterior once."""

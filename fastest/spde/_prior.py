@@ -12,8 +12,10 @@ from fastest._kernels.posterior import panels
 from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, POWER, TERMS
 from fastest._kernels.posterior.quadrature import NODES
 from fastest._types import Floats
-from fastest.spde._density import Window, tabulate
+from fastest.spde._density import tabulate
 from fastest.spde._elementwise import Elementwise
+from fastest.spde._piecewise import evaluate
+from fastest.spde._probes import Window
 
 _FLAT_END = 1e100
 _MOST_ATOMS = 10**6
@@ -41,6 +43,15 @@ class Prior:
         joined = (table[1:, LOW] == table[:-1, HIGH]).all()
         return bool(level and joined and not table[:, POWER].any())
 
+    @property
+    def reaches_like_a_normal(self) -> bool:
+        """Whether its support has no top, and its logarithm falls no faster than a parabola."""
+        if self.end < math.inf or self.discrete:
+            return False
+        x = self.table[-1, HIGH] * np.array([1 / 8, 1 / 4, 1 / 2])
+        near, far = -np.diff(evaluate(self.table, x))
+        return bool(x[0] > self.table[0, LOW] and not far > max(4.2 * near, 100.0))
+
 
 def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
     """The prior as these likelihoods need it. The result keeps no reference to `prior`."""
@@ -63,7 +74,7 @@ def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
     table = tabulate(
         _logarithm(density), window, support=(0.0, math.inf), hints=np.empty(0), opaque=True
     )
-    return _finish(name, table, math.inf if table[-1:, HIGH].sum() >= 1e12 else None)
+    return _finish(name, table, math.inf if table[-1:, panels.DOUBT].any() else None)
 
 
 def _logarithm(density: Callable[..., Any]) -> Callable[[Floats], Floats]:
@@ -121,7 +132,7 @@ def _from_distribution(law: Any, window: Window) -> Prior:
             raise ValueError(f"prior has no mass on θ > 0: its support ends at {high:g}")
         parts = getattr(law, "components", [law])
         medians = np.array([part.median() for part in parts], float)
-        if not hasattr(law, "logpdf") or (hasattr(law, "logpmf") and law.pmf(medians[0]) > 0):
+        if any("discrete" in kind.__name__.lower() for kind in type(family).__mro__):
             return _from_lattice(name, law, float(low), float(high), medians[0], window)
         ends = [part.support() for part in parts] if len(parts) > 1 else []
     hints = np.concatenate([medians, np.ravel(ends)])
@@ -170,13 +181,14 @@ def _finish(name: str, table: Floats, end: float | None) -> Prior:
     width[width == 0] = 1.0
     sizes = np.abs(table[:, TERMS:])
     table[:, panels.TWIST] = sizes @ (_ORDERS * (_ORDERS - 1) * (_ORDERS - 2)) * (2 / width) ** 3
-    ceiling = table[:, TERMS] + sizes[:, 1:].sum(axis=1) + np.log(width / (1 + power))
+    table[:, panels.SWING] = swing = 2 * sizes[:, 1:].sum(axis=1)
+    ceiling = table[:, TERMS] + swing / 2 + np.log(width / (1 + power))
     table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
     table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
     table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]
     singular = np.flatnonzero(power)
     table[singular, panels.RULE] = 1 + np.arange(singular.size)
-    rules = np.array([_LEGENDRE, *map(_gauss_jacobi, power[singular])])
+    rules = np.array([_LEGENDRE, *map(_gauss_jacobi, power[singular]), _HERMITE])
     return Prior(name, table, rules, float(table[-1, HIGH]) if end is None else end)
 
 
@@ -190,4 +202,9 @@ def _gauss_jacobi(power: float) -> Floats:
     return np.array([nodes, vectors[0] ** 2 / (1 + power) / nodes**power])
 
 
-_LEGENDRE = _gauss_jacobi(0.0)
+def _gauss_hermite() -> Floats:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)
+    return np.array([nodes, weights * np.exp(nodes**2 / 2)])
+
+
+_LEGENDRE, _HERMITE = _gauss_jacobi(0.0), _gauss_hermite()

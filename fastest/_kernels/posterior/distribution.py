@@ -6,15 +6,18 @@ it could not resolve a posterior.
 
 import math
 
-from fastest._kernels.jit import inlined, kernel, piece
+from fastest._kernels.posterior.jit import inlined, kernel, piece
 from fastest._kernels.posterior.panels import HIGH, LOW, locate, value_at
 from fastest._kernels.posterior.quadrature import (
     ABOVE,
     BELOW,
+    DEEP,
     FROM,
     MASS,
     SEGMENT,
+    SHALLOW,
     TO,
+    WHOLE,
     Summary,
     Workspace,
     density,
@@ -34,8 +37,6 @@ from fastest._kernels.posterior.segments import (
 )
 from fastest._types import Floats
 
-# Depths, in logs below the summit: enough for a mean and a variance; all that a float can hold.
-SHALLOW, DEEP = 30.0, 770.0
 LOGPDF, CDF, PPF, MOMENT, MODE = range(5)
 
 
@@ -44,7 +45,7 @@ def mean_and_var(
     table: Floats, rules: Floats, work: Workspace, mle: Floats, information: Floats, out: Floats
 ) -> float:
     for i in range(mle.size):
-        summary = settle(table, rules, mle[i], information[i], SHALLOW, work)
+        summary = settle(table, rules, mle[i], information[i], WHOLE, work)
         if not summary.parts:
             return summary.mean
         out[i, 0], out[i, 1] = summary.mean, summary.var
@@ -66,7 +67,7 @@ def at_points(
     for i in range(mle.size):
         summary = Summary(0, 0.0, 0.0, 0.0, 0.0)
         # Tails need a deeper mesh, which is slower: they wait for a second round.
-        for depth in (SHALLOW + 6.0, DEEP):
+        for depth in (SHALLOW, DEEP):
             settled = False
             for j in range(points.shape[1]):
                 x = points[i, j]

@@ -6,12 +6,13 @@ Arguments and results are as in `distribution`.
 import math
 
 from fastest._kernels.elementary import exp, fma
-from fastest._kernels.jit import kernel, piece, summing
-from fastest._kernels.posterior.panels import HIGH, LOW, locate, polynomial, stretch
+from fastest._kernels.posterior.jit import kernel, piece, summing
+from fastest._kernels.posterior.panels import HIGH, LOW, SIZE, STEP, locate, polynomial, stretch
 from fastest._kernels.posterior.quadrature import (
     FROM,
     MASS,
     SEGMENT,
+    SHALLOW,
     TO,
     Summary,
     Workspace,
@@ -39,12 +40,11 @@ def risks(
     out: Floats,
     points: Floats,
     loss: Floats,
-    steps: Floats,
     scaled: bool,
 ) -> float:
     """For each β, E loss(c (θ − β)), its derivative in β, and its part from the limits of floats.
 
-    c is √I if `scaled`, or else 1. `steps[k]` is the loss's jump at the start of its panel k.
+    c is √I if `scaled`, or else 1.
     """
     for i in range(mle.size):
         summary = settle(table, rules, mle[i], information[i], RISK_DEPTH, work)
@@ -52,50 +52,56 @@ def risks(
             return summary.mean
         unit = math.sqrt(information[i]) if scaled else 1.0
         for j in range(points.shape[1]):
-            risk, derivative, rim = _risk(rules, work, summary, loss, steps, unit, points[i, j])
-            out[i, j, RISK] = risk / summary.mass
-            out[i, j, DERIVATIVE] = derivative / summary.mass
-            out[i, j, RIM] = rim / summary.mass
+            for column in (RISK, DERIVATIVE, RIM):
+                out[i, j, column] = 0.0
+            # The bulk first, which shows how much of the tails can be skipped.
+            for bulk in (True, False):
+                _add_risk(rules, work, summary, loss, unit, points[i, j], bulk, out[i, j])
     return math.nan
 
 
 @piece
-def _risk(
+def _add_risk(
     rules: Floats,
     work: Workspace,
     summary: Summary,
     loss: Floats,
-    steps: Floats,
     unit: float,
     beta: float,
-) -> tuple[float, float, float]:
+    bulk: bool,
+    out: Floats,
+) -> None:
+    """Walk along the parts and the loss's panels together, and integrate where they overlap."""
     segments, _, parts, offsets, weights = work
-    risk = derivative = rim = 0.0
-    k, previous = 0, -1
+    k, previous, trifle = 0, -1, 1e-17 * abs(out[RISK])
     for p in range(summary.parts):
         s, a, end = int(parts[p, SEGMENT]), parts[p, FROM], parts[p, TO]
-        shift = (segments[s, BASE] - beta) + segments[s, ANCHOR]
+        shift, share = (
+            (segments[s, BASE] - beta) + segments[s, ANCHOR],
+            parts[p, MASS] / summary.mass,
+        )
         if s != previous:
             k, previous = locate(loss, unit * (shift + a)), s
+        wanted = bulk == (share > 1e-3)
         while True:
             edge = loss[k, HIGH] / unit - shift if k + 1 < loss.shape[0] else math.inf
             b = stride(segments, s, a, max(a, min(edge, end)))
-            if a < b or segments[s, STRETCH] == 0:
+            if wanted and share * loss[k, SIZE] > trifle and (a < b or not segments[s, STRETCH]):
                 place(segments, s, rules, a, b, offsets, weights)
                 scale = stretch(loss, k)
                 t = fma(fma(unit, shift, -loss[k, LOW]), scale, -1.0)
                 value, slope = _weigh_loss(loss, k, t, scale * unit, offsets, weights)
-                risk, derivative = risk + value, derivative - slope * scale * unit
-                if parts[p, MASS] < 1e-260 or polynomial(loss, k, 0.0)[0] > 1e-10 * HUGE:
-                    rim += abs(value)
+                out[RISK] += value / summary.mass
+                out[DERIVATIVE] -= slope * scale * unit / summary.mass
+                if share < 1e-260 or loss[k, SIZE] > 1e-10 * HUGE:
+                    out[RIM] += abs(value) / summary.mass
             if b >= end:
                 break
             if b >= edge:
                 k += 1
-                if steps[k] != 0:
-                    derivative -= steps[k] * density(segments, s, b)
+                if wanted and loss[k, STEP] != 0:
+                    out[DERIVATIVE] -= loss[k, STEP] * density(segments, s, b) / summary.mass
             a = b
-    return risk, derivative, rim
 
 
 @summing
@@ -122,7 +128,7 @@ def overlaps(
 ) -> float:
     """∫ |λ|^order (|p̃ − φ| − φ) dλ, whose integrand vanishes wherever the posterior does."""
     for i in range(mle.size):
-        depth = min(36.0 + 8.0 * order, RISK_DEPTH)
+        depth = min(SHALLOW + 8.0 * order, RISK_DEPTH)
         summary = settle(table, rules, mle[i], information[i], depth, work)
         if not summary.parts:
             return summary.mean

@@ -8,15 +8,17 @@ ORIGIN is 0. A panel of no width is an atom. DOUBT is the error of a fit that di
 import math
 
 from fastest._kernels.elementary import fma
-from fastest._kernels.jit import inlined, kernel
+from fastest._kernels.posterior.jit import inlined, kernel
 from fastest._types import Floats
 
 DEGREE = 16
 LOW, HIGH, ORIGIN, POWER, DOUBT = range(5)
-# For priors: the row of the panel's Gauss–Jacobi rule; a bound on the polynomial's third
-# derivative in θ; a bound on the log of its mass, and the greatest such up to and from here.
-RULE, TWIST, CEILING, CEILING_BELOW, CEILING_ABOVE = range(5, 10)
-TERMS = 10
+# For priors: the row of the panel's Gauss–Jacobi rule; bounds on the polynomial's range, on its
+# third derivative in θ and on the log of the mass; the greatest such up to and from this panel.
+RULE, SWING, TWIST, CEILING, CEILING_BELOW, CEILING_ABOVE = range(5, 11)
+# For losses: the jump at the panel's start, and a bound on the absolute value.
+STEP, SIZE = range(5, 7)
+TERMS = 11
 COLUMNS = TERMS + DEGREE + 1
 
 

@@ -1,7 +1,8 @@
 """Gauss rules over a posterior's segments.
 
-`rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1]. The other rows are Gauss–Jacobi
-rules, with the weight function divided out, so that every rule is applied to the whole density.
+`rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1], the last row those of
+Gauss–Hermite, and the rows between those of Gauss–Jacobi rules. The weight functions are divided
+out, so that every rule is applied to the whole density.
 """
 
 import math
@@ -9,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.elementary import exp
-from fastest._kernels.jit import inlined, piece, summing
+from fastest._kernels.elementary import exp, fma
+from fastest._kernels.posterior.jit import inlined, piece, summing
 from fastest._kernels.posterior.panels import DOUBT
 from fastest._kernels.posterior.segments import (
     ANCHOR,
     BASE,
+    BELL,
+    CUBIC,
     EXPONENT,
     JACOBI,
     LEFT,
@@ -27,12 +30,13 @@ from fastest._kernels.posterior.segments import (
     SEGMENT_COLUMNS,
     STRETCH,
     WIDTH,
+    cubic_rise,
     is_negligible,
     power_rise,
+    quadratic_rise,
     rise,
-    smooth_rise,
-    survey,
 )
+from fastest._kernels.posterior.survey import survey
 from fastest._types import Floats
 
 NODES = 16
@@ -40,6 +44,9 @@ NODES = 16
 # either side of it.
 SEGMENT, FROM, TO, MASS, BELOW, ABOVE = range(6)
 TOLERATED_DOUBT = 1e-7
+# Depths, in logs below the summit. The first serves a mean and a variance: at it, a BELL segment is
+# one part, which cannot be cut. The second serves probabilities, and the third their tails.
+WHOLE, SHALLOW, DEEP = 30.0, 36.0, 770.0
 
 
 class Workspace(NamedTuple):
@@ -71,18 +78,36 @@ def workspace(panels: int) -> Workspace:
     )
 
 
-@piece
+@inlined
 def place(
     segments: Floats, s: int, rules: Floats, a: float, b: float, offsets: Floats, weights: Floats
 ) -> None:
     """A rule for the density over the offsets a ≤ d ≤ b of a segment."""
     rule = int(segments[s, JACOBI]) if a == 0 or b == 0 else 0
     start, length = (b, a - b) if rule and b == 0 else (a, b - a)
+    apply_rule(segments, s, rules, rule, start, length, offsets, weights)
+
+
+@piece
+def apply_rule(
+    segments: Floats,
+    s: int,
+    rules: Floats,
+    rule: int,
+    start: float,
+    length: float,
+    offsets: Floats,
+    weights: Floats,
+) -> None:
     size, level = abs(length) if segments[s, STRETCH] else 1.0, segments[s, LEVEL]
     for j in range(offsets.size):
-        offsets[j] = start + length * rules[rule, 0, j]
-    for j in range(offsets.size):
-        weights[j] = level + smooth_rise(segments, s, offsets[j])
+        offsets[j] = fma(length, rules[rule, 0, j], start)
+    if segments[s, CUBIC]:
+        for j in range(offsets.size):
+            weights[j] = level + cubic_rise(segments, s, offsets[j])
+    else:
+        for j in range(offsets.size):
+            weights[j] = level + quadratic_rise(segments, s, offsets[j])
     if segments[s, EXPONENT] != 0:
         for j in range(offsets.size):
             weights[j] += power_rise(segments, s, offsets[j])
@@ -135,11 +160,16 @@ def settle(
             continue
         if not count + segments[s, PARTS] <= parts.shape[0]:
             return Summary(0, 0.0, base + anchor, 0.0, 0.0)
+        bell = segments[s, BELL] if depth == WHOLE else 0.0
+        remaining = 1 if bell else remaining
         step = (right - b) / remaining
         while remaining:
             remaining -= 1
             a, b = b, b + step if remaining else right
-            place(segments, s, rules, a, b, offsets, weights)
+            if bell:
+                apply_rule(segments, s, rules, rules.shape[0] - 1, 0.0, bell, offsets, weights)
+            else:
+                place(segments, s, rules, a, b, offsets, weights)
             zeroth, first_sum, second_sum = sums(offsets, weights, shift)
             parts[count, SEGMENT], parts[count, FROM], parts[count, TO] = s, a, b
             parts[count, MASS], parts[count, BELOW] = zeroth, mass

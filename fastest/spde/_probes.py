@@ -1,0 +1,66 @@
+"""Where to sample a prior, beyond the nodes of its panels, so that no narrow feature is missed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastest._types import Floats, Ints
+
+_ROUND_NUMBERS = (np.arange(100, 1000) * 10.0 ** np.arange(-8.0, 2.0)[:, None]).ravel()
+_TOWARDS_ZERO = 2.0 ** -np.arange(0.0, 200.0, 2.0)
+_TOWARDS_ONE = 1 + np.outer([-1, 1], 2.0 ** -np.arange(1.0, 44.0)).ravel()
+
+
+@dataclass(frozen=True)
+class Window:
+    """What a batch of likelihoods can see: its MLEs, the widest sd, the finest scale at θ = 0."""
+
+    least: float
+    greatest: float
+    sd: float
+    finest: float
+
+    @classmethod
+    def of(cls, mle: Floats, information: Floats) -> "Window":
+        if not (mle.size and information.size):
+            return cls(1.0, 1.0, 1.0, 1.0)
+        least, sharpest = float(mle.min()), float(information.max())
+        finest = 1 / max(math.sqrt(sharpest), -least * sharpest)
+        return cls(least, float(mle.max()), float(information.min()) ** -0.5, finest)
+
+    def span(self, sds: float) -> tuple[float, float]:
+        return max(self.least - sds * self.sd, 0.0), max(self.greatest, 0.0) + sds * self.sd
+
+    def log_weight(self, low: Floats, high: Floats) -> Floats:
+        """Roughly, the log of the most that a likelihood integrates to over each panel."""
+        gap = np.maximum(np.maximum(low - max(self.greatest, 0.0), self.least - high), 0.0)
+        return np.log(np.minimum(high - low, self.sd)) - (gap / self.sd) ** 2 / 2
+
+
+def approaches(poles: Floats) -> Floats:
+    """Points ever closer to zero and to each pole."""
+    return np.concatenate([_TOWARDS_ZERO, np.outer(poles, _TOWARDS_ONE).ravel()])
+
+
+def scan(window: Window) -> Floats:
+    """Where to look for a peak: at round numbers, and closely wherever the likelihood is.
+
+    The steps are powers of ten, since users put peaks at such numbers. They shrink with θ to 1e-5.
+    """
+    low, high = window.span(7)
+    step = 10.0 ** math.ceil(math.log10(max(high - low, 1e-9 * high) / 30_000))
+    grids = [_ROUND_NUMBERS]
+    while high > low:
+        start = max(low, 3000 * step if step > 2e-5 else 0.0)
+        grids.append(step * np.arange(start // step, high // step + 1))
+        high, step = min(start, high), step / 10
+    return np.concatenate(grids)
+
+
+def within(x: Floats, low: Floats, high: Floats) -> Ints:
+    """The positions of the ordered x that lie in any of the panels."""
+    first, last = np.searchsorted(x, [low, high])
+    counts = last - first
+    offsets = np.repeat(first - (np.cumsum(counts) - counts), counts)
+    return offsets + np.arange(offsets.size)

@@ -1,0 +1,148 @@
+"""Bayes estimates and risks."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from fastest.pmf import Measure
+from fastest.spde._posterior import Posterior
+from tests.naive.posterior import PRIORS, Exact, mp
+
+MLE, INFORMATION = np.array([-0.5, 0.3, 1.0, 1.9]), np.array([[0.01], [17.0], [7e5], [1e12]])
+
+
+def papers_loss(x):
+    return np.exp(np.abs(x) ** 1.5) - 1
+
+
+def assert_near(post, found, wanted):
+    tolerance = np.maximum(1e-8 * np.sqrt(post.var()), 6 * np.spacing(wanted))
+    assert (np.abs(found - wanted) <= tolerance).all()
+
+
+def test_the_papers_loss():
+    post = Posterior(0.3, 17)
+    assert post.bayes(papers_loss) == pytest.approx(0.346610, abs=5e-7)
+    assert post.bayes(papers_loss, scaled=True) == pytest.approx(0.406784, abs=5e-7)
+
+
+@pytest.mark.parametrize(("mle", "information"), [(0.3, 17), (0.002, 722666)])
+def test_the_papers_loss_in_60_digits(mle, information):
+    post = Posterior(mle, information, stats.gamma(0.5))
+    beta, sd = post.bayes(papers_loss), math.sqrt(post.var())
+    exact = Exact(mle, information, PRIORS["singular gamma"], extra_corners=[beta])
+    risk = exact.expect(lambda x: mp.expm1(abs(x - beta) ** 1.5))
+    slope = exact.expect(
+        lambda x: mp.exp(abs(x - beta) ** 1.5) * (x - beta) / (abs(x - beta) or 1) ** 0.5
+    )
+    assert post.risk(papers_loss) == pytest.approx(float(risk), rel=1e-8, abs=0)
+    assert abs(slope) < 1e-8 * sd**0.5
+
+
+@pytest.mark.parametrize("name", ["flat", "singular gamma", "beta", "laplace", "step", "lognormal"])
+def test_losses_with_known_minimisers(name):
+    post = Posterior(MLE, INFORMATION, PRIORS[name].prior)
+    assert_near(post, post.bayes(np.square), post.mean())
+    assert_near(post, post.bayes(np.abs, scaled=True), post.ppf(0.5))
+    assert_near(post, post.bayes(lambda x: x * (0.9 - (x < 0))), post.ppf(0.9))
+    visible = np.sqrt(post.var()) > 1e-11  # Else no float is close enough to the mean.
+    np.testing.assert_allclose(post.risk(np.square)[visible], post.var()[visible], rtol=1e-8)
+
+
+@pytest.mark.parametrize("a", [-12.0, 0.5, 12.0])
+def test_linex_loss_can_leave_the_bulk(a):
+    post = Posterior(1.0, 1e4)
+    assert_near(post, post.bayes(lambda x: np.expm1(a * x) - a * x, scaled=True), 1 + a / 200)
+    assert post.risk(lambda x: np.expm1(a * x) - a * x, scaled=True) == pytest.approx(
+        a**2 / 2, rel=1e-8
+    )
+
+
+def test_estimate_stays_at_or_above_zero():
+    post = Posterior(1.0, 1e4)
+    assert post.bayes(lambda x: (x + 5) ** 2) == pytest.approx(6, abs=1e-9)
+    assert post.bayes(lambda x: (x - 5) ** 2) == 0
+
+
+@pytest.mark.parametrize("width", [1e-4, np.pi / 20])
+def test_all_or_nothing_loss(width):
+    post = Posterior(0.7, 17, stats.gamma(3))
+    wanted = optimize.brentq(
+        lambda b: post.logpdf(b + width) - post.logpdf(b - width), 0.2, 2, xtol=1e-14
+    )
+    assert_near(post, post.bayes(lambda x: np.abs(x) > width), wanted)
+    risk = 1 - post.cdf(wanted + width) + post.cdf(wanted - width)
+    assert post.risk(lambda x: np.abs(x) > width) == pytest.approx(risk, rel=1e-9)
+
+
+def test_finds_the_least_of_several_minima():
+    parts = [stats.Normal(mu=0.5, sigma=1e-4), stats.Normal(mu=2.0, sigma=0.1)]
+    post = Posterior(1.25, 1e-6, stats.Mixture(parts, weights=[0.03, 0.97]))
+    assert post.bayes(lambda x: np.abs(x) > 2e-4) == pytest.approx(0.5, abs=1e-8)
+    assert post.bayes(lambda x: np.minimum(x**2, 0.25)) == pytest.approx(2.0, abs=1e-6)
+
+
+def test_huber_loss_that_takes_only_numbers():
+    post = Posterior(0.2, 17)
+    beta = post.bayes(lambda x: x * x / 2 if abs(x) < 0.13 else 0.13 * (abs(x) - 0.065))
+    exact = Exact(0.2, 17, PRIORS["flat"], extra_corners=[beta - 0.13, beta + 0.13])
+    assert abs(exact.expect(lambda x: max(-0.13, min(x - beta, 0.13)))) < 1e-9
+
+
+def test_discrete_prior():
+    nodes, weights = np.array([0.5, 1.0, 1.15, 2.0]), np.array([0.35, 0.2, 0.2, 0.25])
+    post = Posterior(1.1, 1e-3, Measure(nodes, weights))
+    p = special.softmax(np.log(weights) - 1e-3 * (nodes - 1.1) ** 2 / 2)
+    assert post.bayes(np.square) == pytest.approx(p @ nodes, abs=1e-10)
+    assert post.bayes(np.abs) == pytest.approx(1.0, abs=1e-10)
+    assert post.risk(np.abs) == pytest.approx(p @ np.abs(nodes - 1), abs=1e-10)
+    assert post.bayes(lambda x: np.abs(x) > 0.01) == pytest.approx(0.5, abs=0.01)
+    assert post.bayes(lambda x: x != 0) == 0.5
+    assert post.risk(lambda x: x != 0) == pytest.approx(1 - p[0], abs=1e-12)
+    assert post.risk(lambda x: np.abs(x) > 0.08) == pytest.approx(1 - p[1] - p[2], abs=1e-12)
+
+
+def test_risk_near_the_edge_of_existence():
+    post = Posterior(100.0, 1.0)
+    assert post.risk(lambda x: np.exp(0.45 * x**2)) == pytest.approx(0.1**-0.5, rel=1e-8)
+    assert Posterior(1, 1, stats.uniform(0, 2)).bayes(lambda x: np.exp(x**4)) == pytest.approx(
+        1, abs=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "information", "scaled"),
+    [
+        (lambda x: np.exp(x**2), 1.0, False),
+        (lambda x: np.exp(x**2 / 2), 1e6, True),
+        (lambda x: np.exp(x**4), 17.0, False),
+        (lambda x: np.exp(np.abs(x) ** 3), 17.0, False),
+        (lambda x: np.exp(np.abs(x) ** 3), 722666.0, False),
+        (lambda x: math.exp(x**2), 1.5, False),
+        (lambda x: np.where(np.abs(x) < 1, x**2, np.inf), 17.0, False),
+    ],
+)
+def test_infinite_risk(loss, information, scaled):
+    for method in (Posterior.bayes, Posterior.risk):
+        with pytest.raises(ValueError, match="risk is infinite"):
+            method(Posterior(1.0, information), loss, scaled=scaled)
+
+
+def test_a_prior_with_light_enough_tails_tames_a_fierce_loss():
+    post = Posterior(5.0, 1e4, stats.gennorm(4, loc=5))
+    assert post.bayes(lambda x: np.exp(np.abs(x) ** 3)) == pytest.approx(5, abs=1e-9)
+
+
+def test_bad_losses():
+    with pytest.raises(TypeError, match="loss must be a function"):
+        Posterior(1, 17).bayes("square")
+    with pytest.raises(ValueError, match="loss is NaN"):
+        Posterior(1, 17).bayes(lambda x: x**1.5)
+    with pytest.raises(ValueError, match="no minimum"):
+        Posterior(1, 17).bayes(lambda x: x)
+    with pytest.raises(ValueError, match="each number separately"):
+        Posterior(1, 17).bayes(lambda x: x**2 / np.max(x**2))
+    with pytest.raises(ValueError, match="lost to rounding"):
+        Posterior(1, 1e15).bayes(lambda x: np.log(np.cosh(x)))

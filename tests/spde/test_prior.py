@@ -1,0 +1,161 @@
+"""Every kind of prior gives the right posterior, or a clear refusal."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from fastest.pmf import Measure
+from fastest.spde._posterior import Posterior
+
+MLE, INFORMATION = np.array([-0.5, 0.3, 1.0, 1.9]), np.array([[0.1], [17.0], [150.0]])
+HEIGHTS, BINS = np.array([1.0, 0.0, 3.0, 2.0]), np.array([0.1, 1 / 3, 0.7, np.sqrt(2), 2.2])
+BOXES = [stats.Uniform(a=BINS[k], b=BINS[k + 1]) for k in (0, 2, 3)]
+AREAS = (HEIGHTS * np.diff(BINS))[[0, 2, 3]]
+
+
+def assert_same(post, wanted):
+    sd = np.sqrt(wanted.var())
+    assert (np.abs(post.mean() - wanted.mean()) <= 1e-8 * sd).all()
+    assert (np.abs(post.ppf(0.1) - wanted.ppf(0.1)) <= 1e-8 * sd).all()
+    np.testing.assert_allclose(post.var(), wanted.var(), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("prior", "same"),
+    [
+        (lambda x: 1, None),
+        (lambda x: 1e-200 + 0 * x, None),
+        (lambda x: x * math.exp(-2 * x), stats.gamma(2, scale=0.5)),
+        (lambda x: x**9 * np.exp(-x), stats.gamma(10)),
+        (lambda x: x**-13 * np.exp(-1 / x), stats.invgamma(12)),
+        (lambda x: np.exp(x) / (1 + np.exp(x)) ** 2, stats.logistic()),
+        (lambda x: (x > 0.2) & (x < np.pi / 2), stats.uniform(0.2, np.pi / 2 - 0.2)),
+        (lambda x: max(0, 1 - abs(x - 1)), stats.triang(0.5, scale=2)),
+        (lambda x: float(1.2345 < x < 1.2355), stats.uniform(1.2345, 0.001)),
+        (stats.norm(1.23456, 1e-4).pdf, stats.norm(1.23456, 1e-4)),
+        (stats.norm(250, 1e-4).pdf, stats.norm(250, 1e-4)),
+        (stats.lognorm(0.01, scale=2).pdf, stats.lognorm(0.01, scale=2)),
+        (stats.beta(0.5, 0.7, loc=0.1, scale=1.3).pdf, stats.beta(0.5, 0.7, loc=0.1, scale=1.3)),
+        (np.vectorize(lambda x: math.exp(-x)), stats.expon()),
+        (
+            stats.gaussian_kde([1.0, 2.0], 0.5**0.5),
+            stats.Mixture([stats.Normal(mu=m, sigma=0.5) for m in (1, 2)]),
+        ),
+        (stats.norm, stats.Normal()),
+        (stats.rdist(1.6), stats.beta(0.8, 0.8, loc=-1, scale=2)),
+        (lambda x: np.exp(x - 2 * np.expm1(x)), stats.gompertz(2)),
+        (stats.truncate(stats.Normal(mu=1, sigma=2), lb=0.5), stats.truncnorm(-0.25, np.inf, 1, 2)),
+        (stats.exp(0.5 * stats.Normal()), stats.lognorm(0.5)),
+        (stats.make_distribution(stats.gamma)(a=0.5), stats.gamma(0.5)),
+        (
+            stats.rv_histogram((HEIGHTS, BINS), density=True),
+            stats.Mixture(BOXES, weights=AREAS / AREAS.sum()),
+        ),
+    ],
+)
+def test_two_spellings_of_a_prior_agree(prior, same):
+    assert_same(Posterior(MLE, INFORMATION, prior), Posterior(MLE, INFORMATION, same))
+
+
+def test_normal_prior_is_conjugate():
+    rng = np.random.default_rng(0)
+    mle, information = rng.uniform(-2, 5, 500), 10 ** rng.uniform(-6, 15, 500)
+    for mean, sd in [(2.0, 0.5), (-3.0, 0.1), (1.0, 1e-6)]:
+        total = information + sd**-2
+        wanted = Posterior((information * mle + mean * sd**-2) / total, total)
+        post = Posterior(mle, information, stats.norm(mean, sd))
+        tolerance = np.maximum(1e-8 * np.sqrt(wanted.var()), 6 * np.spacing(wanted.mean()))
+        assert (np.abs(post.mean() - wanted.mean()) <= tolerance).all()
+        np.testing.assert_allclose(post.var(), wanted.var(), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "density",
+    [
+        lambda x: 2 + np.sin(5 * x),
+        lambda x: 1 - np.exp(-x),
+        lambda x: np.exp(x),
+        lambda x: np.interp(x, np.linspace(0, 4, 41), 2 + np.cos(np.arange(41))),
+    ],
+)
+def test_awkward_formulas(density):
+    nodes, weights = np.polynomial.legendre.leggauss(10)
+    x = (np.arange(0, 5, 0.1)[:, None] + (1 + nodes) * 0.05).ravel()
+    mass = np.tile(weights, 50) * density(x) * np.exp(-17 * (x - 0.6) ** 2 / 2)
+    assert Posterior(0.6, 17, density).mean() == pytest.approx(mass @ x / mass.sum(), abs=2e-9)
+
+
+def test_trouble_where_the_likelihood_is_nil_does_no_harm():
+    assert Posterior(1, 1e6, lambda x: 1 / x).mean() == pytest.approx(1 - 1e-6, abs=1e-11)
+    assert Posterior(0.5, 1e6, lambda x: np.sqrt(1 - x)).mean() == pytest.approx(
+        0.5 - 1e-6, abs=1e-11
+    )
+
+
+@pytest.mark.parametrize(
+    ("prior", "mle", "information", "message"),
+    [
+        (lambda x: 1 / x, 0.3, 17, "not integrable"),
+        (lambda x: x**-2, 0.3, 17, "not integrable"),
+        (lambda x: np.sqrt(1 - x), 0.9, 17, "NaN"),
+        (stats.norm(2, 0.01).pdf, 1, 1e6, "underflows"),
+        (lambda x: np.exp(x**2), 1, 1, "cannot be resolved"),
+        (lambda x: 2 + np.sin(1e9 * x), 1, 17, "too rough"),
+        (lambda x: np.exp(-(((x - np.e) / 1e-10) ** 2)), 1, 17, "narrow peak"),
+        (lambda x: 0 * x, 1, 17, "no mass"),
+        (stats.norm().logpdf, 1, 17, "not its logarithm"),
+        (lambda x: 1.5 - x, 1, 17, "return 0 outside"),
+        (lambda x: np.exp(-x) / np.sum(np.exp(-x)), 1, 17, "each number separately"),
+        (lambda x: [1, 2], 1, 17, "one number for each"),
+        (stats.uniform(-2, 1), 1, 17, "no mass"),
+        (stats.gamma(-1), 1, 17, "invalid parameters"),
+        (stats.Normal(sigma=-1), 1, 17, "invalid parameters"),
+        (stats.norm([1, 2]), 1, 17, "one distribution"),
+        (Measure([-1.0, 0.0], [0.5, 0.5]), 1, 17, "no mass"),
+        (Measure([[1.0, 2.0]], [1.0]), 1, 17, "marginal"),
+        (SimpleNamespace(nodes=[1, 2], weights=[1, -1]), 1, 17, "non-negative"),
+    ],
+)
+def test_refusals(prior, mle, information, message):
+    with pytest.raises(ValueError, match=message):
+        Posterior(mle, information, prior).mean()
+
+
+@pytest.mark.parametrize("prior", ["flat", 1.0, [1, 2], stats.gamma, stats.Normal])
+def test_not_a_prior(prior):
+    with pytest.raises(TypeError, match="prior must be"):
+        Posterior(1, 1, prior)
+
+
+@pytest.mark.parametrize(
+    ("prior", "nodes", "weights"),
+    [
+        (Measure([2.0, -1.0, 0.5, 1.0], [0.2, 0.1, 0.3, 0.4]), [0.5, 1, 2], [0.3, 0.4, 0.2]),
+        (SimpleNamespace(nodes=[1, 3, 1, 2], weights=[1, 0, 2, 5]), [1, 2], [3, 5]),
+        (stats.rv_discrete(values=([1, 3], [0.25, 0.75]))(loc=0.5), [1.5, 3.5], [1, 3]),
+        (stats.binom(3, 0.5), [1, 2, 3], [3, 3, 1]),
+        (stats.poisson(2), np.arange(1, 60), stats.poisson(2).pmf(np.arange(1, 60))),
+    ],
+)
+def test_discrete_priors(prior, nodes, weights):
+    post, nodes = Posterior(MLE, INFORMATION, prior), np.array(nodes, float)
+    likelihood = -INFORMATION[..., None] * (nodes - MLE[:, None]) ** 2 / 2
+    p = special.softmax(likelihood + np.log(weights), axis=-1)
+    mean = p @ nodes
+    np.testing.assert_allclose(post.mean(), mean, rtol=1e-12)
+    np.testing.assert_allclose(post.var(), (p * (nodes - mean[..., None]) ** 2).sum(-1), rtol=1e-9)
+    np.testing.assert_allclose(post.moment(3), p @ nodes**3, rtol=1e-12)
+    np.testing.assert_allclose(post.cdf(nodes[0]), p[..., 0], rtol=1e-10)
+    np.testing.assert_array_equal(post.cdf(np.nextafter(nodes[0], 0)), 0)
+    for q in (0.1, 0.45, 0.9):
+        np.testing.assert_array_equal(post.ppf(q), nodes[(p.cumsum(-1) < q).sum(-1)])
+    assert np.isin(post.sample(10, rng=0), nodes).all()
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf", "bvm_distance"])
+def test_a_discrete_posterior_has_no_density(method):
+    with pytest.raises(ValueError, match=f"{method} needs a density"):
+        getattr(Posterior(1, 1, Measure([1.0, 2.0], [0.5, 0.5])), method)(1.0)
