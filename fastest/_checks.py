@@ -72,7 +72,9 @@ def numeric(name: str, values: ArrayLike) -> NDArray[Any]:
             values = np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
         array = np.asarray(values)
         if array.dtype == object and values is not None:
-            array = array.astype(np.float64)
+            # Only pandas itself can turn its NA into NaN.
+            convert = getattr(values, "to_numpy", None)
+            array = convert(np.float64, na_value=np.nan) if convert else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":

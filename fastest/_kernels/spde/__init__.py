@@ -1,0 +1,1 @@
+"""Kernels that draw the modes of the SPDE and sum over them."""

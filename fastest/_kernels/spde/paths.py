@@ -1,0 +1,77 @@
+"""Paths in logs: drawn from the stream, or taken from observed values."""
+
+import math
+
+import numpy as np
+
+from fastest._kernels.elementary import fma, log_of_normal
+from fastest._kernels.jit import kernel, piece
+from fastest._kernels.spde.normals import GROUPS, LANES, MODES, buffers, draw, lanes_for
+from fastest._kernels.spde.stream import GROUP, Key
+from fastest._types import Floats, Ints
+
+_FEW_STEPS = 8 * GROUP  # Up to here the lanes run across modes.
+
+
+@kernel
+def draw_paths(
+    key: Key, replicate: int, first_mode: int, drift: Floats, spread: Floats, out: Floats
+) -> None:
+    """Continue each row from out[k, 0] by steps of drift[k] + spread[k]·normal: equation (2.4).
+
+    Row k is mode `first_mode` + k.
+    """
+    modes, steps = out.shape[0], out.shape[1] - 1
+    if steps > _FEW_STEPS:
+        for k in range(modes):
+            _draw_path(key, first_mode + k, replicate, drift[k], spread[k], out[k])
+        return
+    for row in range(0, modes, LANES):
+        lanes = lanes_for(modes - row)
+        bits, normals = buffers(lanes)
+        for step in range(steps):
+            if step % GROUP == 0:
+                draw(key, (first_mode + row, step // GROUP, replicate), MODES, bits, normals)
+            for k in range(row, min(row + lanes, modes)):
+                normal = normals[step % GROUP * lanes + k - row]
+                out[k, step + 1] = out[k, step] + fma(spread[k], normal, drift[k])
+
+
+@piece
+def _draw_path(
+    key: Key, mode: int, replicate: int, drift: float, spread: float, path: Floats
+) -> None:
+    steps, origin, walk = path.size - 1, path[0], 0.0
+    for first in range(0, steps, GROUP * LANES):
+        block = path[first + 1 : first + 1 + GROUP * LANES]
+        lanes = lanes_for(-(-block.size // GROUP))
+        bits, normals = buffers(lanes)
+        draw(key, (mode, first // GROUP, replicate), GROUPS, bits, normals)
+        for lane in range(lanes):
+            within = 0.0  # Summing within the group first lets groups overlap in the CPU.
+            for i in range(GROUP):
+                within += normals[np.uint64(i * lanes + lane)]
+                if lane * GROUP + i < block.size:
+                    block[lane * GROUP + i] = walk + within
+            walk += within
+        for i in range(block.size):
+            block[i] = fma(spread, block[i], fma(drift, np.int32(i) + (first + 1.0), origin))
+
+
+@kernel
+def take_logs(u: Floats, smallest: float, out: Floats, counts: Ints) -> None:
+    """Set out to log|u|, or −inf where |u| < smallest; NaN stays.
+
+    counts[k] is how many of row k's other values are positive, negative and infinite.
+    """
+    for k in range(u.shape[0]):
+        positive, negative, infinite = 0, 0, 0
+        for i in range(u.shape[1]):
+            value = u[k, i]
+            size = abs(value)
+            rest = -math.inf if size < smallest else size
+            out[k, i] = log_of_normal(size) if size >= smallest else rest
+            positive += value >= smallest
+            negative += value <= -smallest
+            infinite += size == math.inf
+        counts[k, 0], counts[k, 1], counts[k, 2] = positive, negative, infinite

@@ -1,0 +1,146 @@
+"""The maximum likelihood estimate from stored paths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks, _run
+from fastest._types import Floats, Ints
+from fastest.spde._inference import (
+    METHODS,
+    Inference,
+    Modes,
+    mode_counts,
+    plain,
+    require_information,
+    shown,
+)
+from fastest.spde._likelihood import Likelihood, profile_interval
+from fastest.spde._model import Model, checked_model
+from fastest.spde._paths import Paths
+from fastest.spde._spread import check_spread
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate(Inference):
+    """θ̂ from one set of paths. Each number is an array if `modes` was a list.
+
+    Attributes
+    ----------
+    mle : float
+        θ̂, which may be negative.
+    information : float
+        The Fisher information about θ, less what an unknown σ takes away.
+    stderr : float
+    sigma : float
+        The model's σ, or its estimate.
+    bias : float
+        E θ̂ − θ as predicted for the Itô sum; 0 for the exact method.
+    modes : int
+        The number of leading modes used.
+    method : str
+    """
+
+    mle: Any
+    information: Any
+    sigma: Any
+    bias: Any
+    modes: Any
+    method: str
+    _profile: Floats | None
+
+    def __repr__(self) -> str:
+        bias = f", bias={shown(self.bias)}" if self.method == "ito" else ""
+        return (
+            f"Estimate(mle={shown(self.mle)}, stderr={shown(self.stderr)}{bias}, "
+            f"sigma={shown(self.sigma)}, modes={shown(self.modes)}, method={self.method!r})"
+        )
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The confidence interval (low, high): θ̂ ± z·stderr, or by profile if σ was estimated."""
+        if self._profile is None:
+            return super().interval(level)
+        below, above = profile_interval(self._profile, _checks.level(level))
+        return plain(self.mle + below), plain(self.mle + above)
+
+
+def estimate(
+    model: Model,
+    paths: Paths,
+    *,
+    method: str = "exact",
+    modes: Modes = None,
+    check: bool = True,
+    workers: int | None = None,
+) -> Estimate:
+    """Estimate θ, and σ too if the model has `sigma=None`.
+
+    θ̂ = −Σ μ_k q_k⁻² (∫du_k/u_k + ν_k T_k) / Σ μ_k² q_k⁻² T_k, where T_k is the time over which
+    mode k was observed: equation (3.2).
+
+    Parameters
+    ----------
+    model : Model
+    paths : Paths
+    method : {"exact", "ito"}
+        "exact" takes the integrals from Itô's formula, so that θ̂ is N(θ, 1/I) on any grid. "ito"
+        sums Δu/u, which is biased unless θμΔ is small; the result predicts that bias.
+    modes : int or list of int, optional
+        Use only this many leading modes. With a list, each result has an entry for each count.
+    check : bool
+        Refuse data whose increments plainly contradict the model.
+    workers : int, optional
+        Threads, by default all cores. The result does not depend on it.
+    """
+    method = _checks.choice("method", method, METHODS)
+    counts = _usable_counts(checked_model(model), paths, modes)
+    likelihood = Likelihood(model._leading(int(counts.max())), paths, _run.thread_count(workers))
+    last = counts - 1
+    require_information(
+        likelihood.a[last],
+        counts,
+        "there is no usable increment. One needs two samples of a mode with mu ≠ 0 that are "
+        "neither NaN nor zero",
+    )
+    if model.sigma is None:
+        variance, information, sums = likelihood.joint()
+        profile = _checked_profile(sums[last])
+    else:
+        variance = np.full(likelihood.a.size, model.sigma**2)
+        information, profile = likelihood.a / variance, None
+    if check:
+        check_spread(likelihood)
+    mle, bias = likelihood.mle(variance), np.zeros(variance.size)
+    if method == "ito":
+        mle, bias = likelihood.ito(mle)
+        if not np.isfinite(mle[last]).all():
+            raise ValueError("a step's Δu/u overflows the Itô sum; use method='exact'")
+    mle, information, sigma, bias = (
+        plain(values[last]) for values in (mle, information, np.sqrt(variance), bias)
+    )
+    return Estimate(mle, information, sigma, bias, plain(counts), method, profile)
+
+
+def _usable_counts(model: Model, paths: Paths, modes: Modes) -> Ints:
+    if not isinstance(paths, Paths):
+        raise TypeError(
+            f"paths must be made by Paths(t, u) or simulate, not {type(paths).__name__}"
+        )
+    ours, theirs = model.mu.size, paths.sign.size
+    # A field gives a mode for each grid point, but those beyond the model may be empty.
+    if modes is None and (theirs < ours or paths.sign[ours:].any()):
+        raise ValueError(
+            f"the model has {ours} modes and the paths have {theirs}; make them match, or pass "
+            f"modes={min(ours, theirs)} to use the first ones"
+        )
+    return mode_counts(modes, min(ours, theirs))
+
+
+def _checked_profile(sums: Floats) -> Floats:
+    increments, variance = sums[..., 0].min(), sums[..., -1].min()
+    if increments < 2:
+        raise ValueError("sigma=None needs at least two usable increments, and there is one")
+    if not variance > 0:
+        raise ValueError("the increments hold no noise, so sigma cannot be estimated; give it")
+    return sums

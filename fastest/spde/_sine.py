@@ -1,0 +1,108 @@
+"""The heat model's basis √(2/π) sin kx on [0, π]: functions and fields to modes, and back."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest import _checks
+from fastest._types import Floats
+
+_NORM = math.sqrt(2 / math.pi)
+_GAUSS_POINTS, _FEWEST_PANELS = 12, 1024
+_NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
+_FEWEST_FLIPS = 3
+_BASIS_BLOCK = 2**22
+
+
+def project(function: Callable[[Any], ArrayLike], count: int) -> Floats:
+    """The first coefficients of a function, by Gauss–Legendre rules on equal panels.
+
+    Each Gauss point repeats from panel to panel, so its sum over the panels is one FFT.
+    """
+    panels = max(_FEWEST_PANELS, 1 << count.bit_length())
+    width, k = math.pi / panels, np.arange(1, count + 1)
+    coefficients, size = np.zeros(count), 0.0
+    for point, weight in zip(*np.polynomial.legendre.leggauss(_GAUSS_POINTS), strict=True):
+        offset = width * (point + 1) / 2
+        values = _evaluate(function, np.arange(panels) * width + offset) * (weight * width / 2)
+        coefficients -= (np.fft.rfft(values, 2 * panels)[k] * np.exp(-1j * k * offset)).imag
+        size += np.abs(values).sum()
+    coefficients[np.abs(coefficients) < 16 * np.finfo(float).eps * size] = 0.0
+    return _NORM * coefficients
+
+
+def synthesise(modes: Floats, x: Floats) -> Floats:
+    """The field (n, x.size) of modes (N, n)."""
+    field = np.zeros((modes.shape[1], x.size))
+    block = max(1, _BASIS_BLOCK // max(x.size, 1))
+    for first in range(0, len(modes), block):
+        part = modes[first : first + block]
+        field += part.T @ (_NORM * np.sin(np.outer(np.arange(len(part)) + first + 1.0, x)))
+    return field
+
+
+def analyse(x: Floats, field: NDArray[Any]) -> Floats:
+    """The modes (N, n) of a field (n, x.size), each zero from the time it meets the floor."""
+    from scipy.fft import dst
+
+    inner, kind, spacing = _sine_grid(x)
+    values = field[:, inner].astype(np.float64)
+    modes = dst(values, type=kind, axis=1) * (_NORM * spacing / 2)
+    if kind == 2:
+        modes[:, -1] /= 2  # On cell centres the last sine is ±1, with twice the usual norm.
+    precision = np.finfo(field.dtype if field.dtype.kind == "f" else np.float64)
+    rounding = np.abs(values).max(axis=1) * float(precision.eps) + float(precision.tiny)
+    modes[np.isnan(rounding)] = np.nan
+    # At ε^(2/3) of the field's size, a mode still has a third of its digits.
+    floor = np.maximum(rounding / float(precision.eps) ** (1 / 3), _NOISE_MARGIN * _noise(modes))
+    modes[np.logical_or.accumulate(np.abs(modes) < floor[:, None], axis=0)] = 0.0
+    return modes.T
+
+
+def _noise(modes: Floats) -> Floats:
+    """The size of the field's own errors at each time, as from a file with few digits.
+
+    No true mode changes sign, so those that do, if there are several, are made of errors.
+    """
+    seen = np.flatnonzero(~np.isnan(modes[:, 0]))
+    signs = np.sign(modes[seen])
+    steps, flipped = np.nonzero(signs[1:] * signs[:-1] < 0)
+    rows = seen[np.concatenate([steps, steps + 1])]
+    counts = np.bincount(rows, minlength=len(modes))
+    logs = np.bincount(rows, np.log(np.abs(modes[rows, np.tile(flipped, 2)])), len(modes))
+    return np.where(counts >= _FEWEST_FLIPS, np.exp(logs / np.maximum(counts, 1)), 0.0)
+
+
+def _sine_grid(x: Floats) -> tuple[slice, int, float]:
+    """The points of x inside (0, π), the type of their sine transform, and their spacing."""
+    spacing = (x[-1] - x[0]) / max(x.size - 1, 1)
+    slack = spacing / 100
+    inner = slice(int(abs(x[0]) < slack), x.size - int(abs(x[-1] - math.pi) < slack))
+    count = x[inner].size
+    for kind, first, cells in ((1, 1.0, count + 1), (2, 0.5, count)):
+        if count and np.allclose(x[inner], (np.arange(count) + first) * math.pi / cells, 0, slack):
+            return inner, kind, math.pi / cells
+    raise ValueError(
+        "x must be an even grid over [0, π], with or without its ends, or the centres of equal "
+        f"cells; this one has {x.size} points from {x[0]:g} to {x[-1]:g}. Rescale another "
+        "interval to [0, π], and interpolate an uneven grid"
+    )
+
+
+def _evaluate(function: Callable[[Any], ArrayLike], x: Floats) -> Floats:
+    try:
+        values = function(x)
+    except (TypeError, ValueError):  # Written for one number, with `math` or an `if`
+        values = np.array([function(point) for point in x.tolist()])
+    values = _checks.floats("u0(x)", values)
+    if values.shape not in ((), x.shape):
+        raise ValueError(f"u0(x) must have the shape of x, {x.shape}, not {values.shape}")
+    values = np.broadcast_to(values, x.shape)
+    if not (finite := np.isfinite(values)).all():
+        raise ValueError(
+            f"u0(x) must be finite on (0, π), but is not at x = {x[finite.argmin()]:g}"
+        )
+    return values

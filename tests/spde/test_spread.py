@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fastest import spde
+
+MODEL = spde.heat(10)
+BOTH = pytest.mark.parametrize("model", [MODEL, replace(MODEL, sigma=None)], ids=["known", "fit"])
+
+
+def driven_by(noise, sigma=1):
+    """Paths of MODEL on [0, 1] with these standardised increments."""
+    dt = 1 / noise.shape[1]
+    steps = -(MODEL.mu[:, None] + sigma**2 / 2) * dt + sigma * np.sqrt(dt) * noise
+    logs = np.column_stack([np.zeros(10), steps.cumsum(axis=1)])
+    return spde.Paths(np.arange(logs.shape[1]) * dt, np.exp(logs))
+
+
+@pytest.mark.parametrize(
+    ("factor", "steps"), [(2.2, 5000), (3, 100), (10, 3), (1 / 2.2, 5000), (0.1, 5), (20, 1)]
+)
+def test_a_wrong_sigma_is_refused_with_the_ways_on(factor, steps):
+    paths = driven_by(np.random.default_rng(0).normal(size=(10, steps)), factor)
+    with pytest.raises(ValueError, match=r"contradict the model.*modes=.*sigma=None.*check=False"):
+        spde.estimate(MODEL, paths)
+    assert spde.estimate(MODEL, paths, check=False).information == pytest.approx(25_333)
+    assert spde.estimate(replace(MODEL, sigma=None), paths).sigma == pytest.approx(factor, rel=0.5)
+
+
+@BOTH
+@pytest.mark.parametrize("steps", [20, 100, 5000])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda u, rng: u + 1e-14 * rng.uniform(0.1, 1, u.shape),
+        lambda u, rng: np.abs(u + rng.normal(0, 1e-14, u.shape)),
+        lambda u, rng: np.maximum(u, 1e-14),
+    ],
+    ids=["offset", "noise", "clipped"],
+)
+def test_modes_that_sink_into_a_floor_are_named(model, steps, spoil):
+    rng = np.random.default_rng(1)
+    clean = driven_by(rng.normal(size=(10, steps)))
+    paths = spde.Paths(clean.t, spoil(clean.u, rng))
+    # Mode 6 reaches the floor at t = 0.9, which a coarse grid cannot show.
+    names, good = ("6, 7, 8, 9, 10", 5) if steps >= 100 else ("(7, )?8, 9, 10", "[67]")
+    with pytest.raises(ValueError, match=f"modes {names} contradict.*modes={good};"):
+        spde.estimate(model, paths)
+    found = spde.estimate(model, paths, modes=5)
+    assert abs(found.mle - 1) < 4 * found.stderr
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, size: rng.normal(size=size),
+        lambda rng, size: rng.normal(0, 1.5, size),
+        lambda rng, size: rng.normal(0, 0.55, size),
+        lambda rng, size: rng.standard_t(3, size),
+        lambda rng, size: rng.standard_t(3, size) / np.sqrt(3),
+        lambda rng, size: rng.standard_t(2.5, size),
+        lambda rng, size: rng.laplace(size=size) / np.sqrt(2),
+        lambda rng, size: rng.normal(size=size) * np.where(rng.random(size) < 0.01, 30, 1),
+    ],
+)
+def test_clean_and_heavy_tailed_data_pass(model, draw):
+    rng = np.random.default_rng(2)
+    for steps in (1, 2, 5, 20, 100, 3000):
+        for _ in range(25):
+            paths = driven_by(draw(rng, (10, steps)))
+            assert spde.estimate(model, paths).mle == spde.estimate(model, paths, check=False).mle
