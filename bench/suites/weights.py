@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import optimize, sparse
 
-from bench.harness import Job, Rival, Table, best_times, clock, race, ready, verdict
+from bench.harness import Job, Rival, Table, best_times, clock, race, verdict
 from fastest import pmf
 from fastest._run import thread_count
-from tests.naive.weights import differences, nnls, objective, problem
+from tests.naive.weights import differences, nnls, objective, problem, reformulated, stacked
 
 METHOD = (
     "One thread, data with 0.1% noise. The error is the objective's relative distance from the "
@@ -29,7 +29,7 @@ def dense() -> Table:
         ("blur", 500, 1_000, 3),
     ):
         A, v = problem(kind, n, count)
-        rivals = [Rival("nnls", ready(nnls, A, v), target)]
+        rivals = [Rival("nnls", partial(_nnls, A, v), target)]
         if (kind, count) == ("laplace", 1_000):
             rivals.append(Rival("OSQP on AᵀA", partial(_osqp_on_gram, A, v), inexact=True))
         rows += _race(f"{n} × {count:,}, {kind}", A, v, None, rivals)
@@ -39,7 +39,7 @@ def dense() -> Table:
 def large() -> Table:
     A, v = problem("laplace", 500, 100_000)
     rivals = [
-        Rival("nnls", ready(nnls, A, v), 50),
+        Rival("nnls", partial(_nnls, A, v), 50),
         Rival("one pass over A", partial(_one_pass, A, v), inexact=True),
     ]
     return Table("Weights on 100,000 nodes", METHOD, _race("500 × 100,000", A, v, None, rivals))
@@ -53,7 +53,7 @@ def penalised() -> Table:
         ("first differences", 10_000, 1, 100),
     ):
         (A, v), L = problem("laplace", 200, count), weight * differences(count, order)
-        rivals = [Rival("nnls, stacked", ready(nnls, A, v, 1.0, L), 20)]
+        rivals = [Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), 20)]
         if count > 1_000:
             rivals = [
                 Rival(f"{rival}, lifted", partial(prepare, A, v, L), 2, inexact=True)
@@ -118,6 +118,12 @@ def _race(name: str, A: Any, v: Any, L: Any, rivals: list[Rival]) -> list[list[s
     )
 
 
+def _nnls(A: Any, v: Any) -> Job:
+    """Its exact reformulation is built outside the timing."""
+    B, goal = reformulated(A, v)
+    return lambda: optimize.nnls(B, goal, maxiter=100 * B.shape[1])[0]
+
+
 def _one_pass(A: Any, v: Any) -> Job:
     """The floor for any method that proves its answer. It is told the answer."""
     weights = pmf.solve(A, v).weights
@@ -176,6 +182,7 @@ def _clarabel(A: Any, v: Any, L: Any) -> Job:
     cones = [clarabel.ZeroConeT(b.size), clarabel.NonnegativeConeT(count)]
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
+    settings.direct_solve_method = "qdldl"  # The default is far slower on these dense rows.
     data = P, np.zeros(E.shape[1]), rows, np.r_[b, np.zeros(count)], cones, settings
     return lambda: np.array(clarabel.DefaultSolver(*data).solve().x[:count])
 

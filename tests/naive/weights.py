@@ -39,14 +39,18 @@ def stacked(A, v, penalty=None):
     return np.vstack([dense(A), dense(penalty)]), np.r_[v, np.zeros(penalty.shape[0])]
 
 
+def reformulated(A, v, scale=1.0):
+    """The non-negative least-squares problem whose answer is a multiple of the best p."""
+    B = scale * A - v[:, None]
+    return np.vstack([B / (abs(B).max() or 1), np.ones(A.shape[1])]), np.r_[np.zeros(len(v)), 1]
+
+
 def nnls(A, v, scale=1.0, penalty=None):
-    """The best w = scale·p, by the exact reformulation as non-negative least squares."""
+    """The best w = scale·p."""
     A, v = stacked(A, v, penalty)
     if scale == "fit":
         return optimize.nnls(A, v, maxiter=100 * A.shape[1])[0]
-    B = scale * A - v[:, None]
-    B = np.vstack([B / (abs(B).max() or 1), np.ones(A.shape[1])])
-    x = optimize.nnls(B, np.r_[np.zeros(len(v)), 1], maxiter=100 * A.shape[1])[0]
+    x = optimize.nnls(*reformulated(A, v, scale), maxiter=100 * A.shape[1])[0]
     return scale * x / x.sum()
 
 

@@ -25,6 +25,7 @@ from fastest._types import Floats, Ints
 
 SOLVED, UNFINISHED, NOT_FINITE = 0, 1, 2
 
+_BUDGET = 4e8  # Entries that one call may visit.
 _COARSE = 12  # A cold start looks at this many columns first, or up to twice as many.
 _PATIENCE = 4  # Rounds that may pass without a gain above rounding error.
 
@@ -42,20 +43,6 @@ class Search(NamedTuple):
     waiting: Ints  # One number: how many columns of a warm start are still in the queue.
 
 
-@piece
-def nearest(columns: Floats, target: Floats, simplex: bool, weights: Floats) -> int:
-    """Minimise ‖Σ weights[j] columns[j] − target‖ over weights ≥ 0, summing to 1 if `simplex`.
-
-    `columns` (M, n) is C-contiguous, and fastest when neighbours are alike. The positive entries
-    of `weights` are a warm start; zeros start cold. Returns SOLVED, NOT_FINITE, or UNFINISHED with
-    feasible weights after some 0.2 s of work.
-    """
-    search = new_search(columns.shape[0], columns.shape[1])
-    if not begin(search, columns, target, simplex, weights):
-        return NOT_FINITE
-    return advance(search, columns, weights, np.empty(target.size))
-
-
 @kernel
 def nearest_each(
     columns: Floats,
@@ -65,7 +52,12 @@ def nearest_each(
     residuals: Floats,
     statuses: Ints,
 ) -> None:
-    """`nearest` for each row of `targets`, with its residual from `advance`."""
+    """Minimise ‖Σ w[j] columns[j] − target‖ over w ≥ 0, summing to 1 if `simplex`, for each target.
+
+    `columns` (M, n) is fastest when neighbours are alike. The positive entries of `weights` are a
+    warm start; zeros start cold. Each status is SOLVED, NOT_FINITE, or UNFINISHED with feasible
+    weights.
+    """
     search = new_search(columns.shape[0], columns.shape[1])
     for k in range(statuses.size):
         statuses[k] = NOT_FINITE
@@ -122,29 +114,14 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
     Their `residual`, fit − target, is orthogonal to the columns in use to its own precision, which
     one recomputed from the weights is not.
     """
-    status = _search(search, columns, 4e8)
-    total = 0.0
-    for j in range(weights.size):
-        total += search.weights[j]
-    if search.tail[0] == 0:
-        total = 1.0
-    for j in range(weights.size):
-        weights[j] = search.weights[j] / total
-    for i in range(residual.size):
-        residual[i] = -search.basis.residual[i] / total
-    return status
-
-
-@piece
-def _search(search: Search, columns: Floats, budget: float) -> int:
-    """Refine on ever finer subsets of the columns; `budget` counts entries visited."""
     basis, count = search.basis, columns.shape[0]
     stride = 1
     while basis.size[0] + search.waiting[0] == 0 and count >= 2 * stride * _COARSE:
         stride *= 2
+    status, budget = UNFINISHED, _BUDGET
     best, idle, wide = math.inf, 0, True
-    while budget > 0:
-        warming = search.waiting[0] > 0
+    while budget > 0 and status == UNFINISHED:
+        warming, queued = search.waiting[0] > 0, search.waiting[0]
         if not warming:
             if wide:
                 # Rounding error in the members' span would drown the slopes of a close fit.
@@ -154,36 +131,47 @@ def _search(search: Search, columns: Floats, budget: float) -> int:
             idle = 0 if misfit < best * (1 - 4 * EPS) else idle + 1
             best = min(best, misfit)
             if misfit <= 0.25 * EPS * _bulk(search) or (idle > 2 * _PATIENCE and wide):
-                _settle(search)
-                return SOLVED
-        floor = 4 * EPS * best
-        if warming:
-            queued = search.waiting[0]
-        elif wide:
-            queued = _queue_peaks(search, columns, stride, floor)
-        else:
-            queued = _queue_neighbours(search, stride)
+                status = SOLVED
+            elif wide:
+                queued = _queue_peaks(search, columns, stride, 4 * EPS * best)
+            else:
+                queued = _queue_neighbours(search, stride)
         entered = 0
         while queued > 0 and budget > 0:
             queued -= 1
             j = search.queue[queued]
-            if warming or _score(search, columns, j) > floor:
+            if warming or _score(search, columns, j) > 4 * EPS * best:
                 entered += _enter(search, columns, j, warming)
                 budget -= 4 * (basis.size[0] + 8) * basis.residual.size
+                if not warming:
+                    budget -= _settle(search)
         if warming:
             search.waiting[0] = queued
-            if queued == 0:
-                _settle(search)
         elif entered and idle < _PATIENCE:
             wide = wide and basis.size[0] > 0 and stride * 2 * _COARSE > count and stride > 1
         elif stride > 1:
             stride, wide, idle = stride // 2, False, 0
         elif wide and not entered and budget > 0:
-            _settle(search)
-            return SOLVED
+            status = SOLVED
         else:
             wide = True
-    return UNFINISHED
+        if status == SOLVED or (warming and queued == 0):
+            budget -= _settle(search)
+    _read_out(search, weights, residual)
+    return status
+
+
+@piece
+def _read_out(search: Search, weights: Floats, residual: Floats) -> None:
+    total = 0.0
+    for j in range(weights.size):
+        total += search.weights[j]
+    if search.tail[0] == 0:
+        total = 1.0
+    for j in range(weights.size):
+        weights[j] = search.weights[j] / total
+    for i in range(residual.size):
+        residual[i] = -search.basis.residual[i] / total
 
 
 @piece
@@ -254,29 +242,32 @@ def _enter(search: Search, columns: Floats, j: int, warming: bool) -> bool:
     if not append(basis, j, search.lengths[j], not warming):
         search.weights[j] = 0.0
         return False
-    if not warming:
-        _settle(search)
     return True
 
 
 @piece
-def _settle(search: Search) -> None:
-    """Walk towards the members' least-squares weights, dropping each member that reaches 0."""
+def _settle(search: Search) -> int:
+    """Walk towards the members' least-squares weights, dropping each member that reaches 0.
+
+    Returns how many entries that visited.
+    """
     basis, weights = search.basis, search.weights
-    goal, members = basis.spare, basis.members
+    goal, members, work = basis.spare, basis.members, 0
     while True:
         least_squares(basis, goal)
-        step, blocking = 1.0, -1
-        for k in range(basis.size[0]):
+        size = basis.size[0]
+        step, blocking = 1.0, size
+        for k in range(size):
             if not goal[k] > 0:
                 weight = weights[members[k]]
                 reach = weight / (weight - goal[k]) if weight > 0 else 0.0
-                if blocking < 0 or reach < step:
+                if blocking == size or reach < step:
                     step, blocking = reach, k
-        for k in range(basis.size[0]):
+        for k in range(size):
             moved = weights[members[k]] + step * (goal[k] - weights[members[k]])
-            weights[members[k]] = goal[k] if blocking < 0 else max(moved, 0.0)
-        if blocking < 0:
-            return
+            weights[members[k]] = goal[k] if blocking == size else max(moved, 0.0)
+        work += size * size // 2 + 4 * (size - blocking) * basis.residual.size
+        if blocking == size:
+            return work
         weights[members[blocking]] = 0.0
         remove(basis, blocking)

@@ -76,7 +76,7 @@ class Batch:
     def _solve_in_kernel(self, out: Answers, workers: int | None) -> None:
         columns, targets = self._with_penalty(self.A.columns, self.targets)
         short_columns, short_targets = columns, targets
-        if len(targets) >= _MANY_CURVES:
+        if len(targets) >= _MANY_CURVES or (self.penalty and self.A.size * len(columns) > 2e7):
             self.A.check()
             with one_blas_thread():
                 rows, reduced = self.A.compression.reduced(self.targets, self.simplex)

@@ -42,13 +42,31 @@ def guess_columns(problem: Problem) -> Floats:
 
 def guess_shape(problem: Problem) -> Floats:
     """Rough weights that are linear between a few knots, so that M adds little to the cost."""
-    knots = spread(problem.count, _KNOTS)
-    position = np.interp(np.arange(problem.count), knots, np.arange(knots.size))
+    side = _grid_side(problem)
+    if side == 1:
+        return _guess(problem, _hats(problem.count, _KNOTS))
+    return _guess(problem, sparse.kron(_hats(problem.count // side, 14), _hats(side, 14), "csr"))
+
+
+def _hats(count: int, most: int) -> Any:
+    """Columns that rise from one knot to the next and fall to the third. Each sums to 1."""
+    knots = spread(count, most)
+    position = np.interp(np.arange(count), knots, np.arange(knots.size))
     left = np.minimum(position.astype(int), knots.size - 2)
-    shares = np.c_[left + 1 - position, position - left].ravel()
-    columns = np.c_[left, left + 1].ravel()
+    shares = np.column_stack([left + 1 - position, position - left]).ravel()
+    columns = np.column_stack([left, left + 1]).ravel()
     shares /= np.bincount(columns, shares)[columns]
-    return _guess(problem, sparse.csr_array((shares, columns, 2 * np.arange(problem.count + 1))))
+    return sparse.csr_array((shares, columns, 2 * np.arange(count + 1)))
+
+
+def _grid_side(problem: Problem) -> int:
+    """The length of a line, if the penalty couples the nodes as a grid of two parameters; else 1."""
+    if not problem.penalty or not problem.penalty.sparse:
+        return 1
+    middle = problem.penalty.values[:, [problem.count // 2]].indices
+    offsets = np.unique(abs(problem.penalty.values[middle].tocoo().col - problem.count // 2))
+    sides = [side for side in offsets if 4 < side <= problem.count / 4 and problem.count % side == 0]
+    return int(sides[0]) if sides else 1
 
 
 def _guess(problem: Problem, shapes: Any) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -102,11 +103,11 @@ class Matrix:
         """(A − shift 1ᵀ) @ weights."""
         if self.sparse:
             return self.values @ weights - shift * weights.sum()
-        support = np.flatnonzero(weights)
-        out, step = np.zeros(self.shape[0]), max(16, _BLOCK // self.shape[0])
-        for start in range(0, support.size, step):
-            index = support[start : start + step]
-            out += weights[index] @ (self.gather(index) - shift)
+        support, out = np.flatnonzero(weights), np.zeros(self.shape[0])
+        if 8 * support.size < weights.size:
+            return weights[support] @ (self.gather(support) - shift)
+        for rows, columns, tile in self._tiles(shift):
+            out[rows] += tile @ weights[columns]
         return out
 
     def price(self, shift: Floats, vector: Floats) -> tuple[Floats, Floats]:
@@ -150,11 +151,21 @@ class Matrix:
     def _projected(self, basis: Floats, origin: Floats) -> Floats:
         if self.sparse:
             return np.ascontiguousarray(basis.T @ self.values - (origin @ basis)[:, None])
-        rows, step = np.empty((basis.shape[1], self.shape[1])), max(64, _BLOCK // self.shape[0])
-        for start in range(0, self.shape[1], step):
-            part = slice(start, start + step)
-            rows[:, part] = basis.T @ (self.values[:, part] - origin[:, None])
-        return rows
+        out = np.zeros((basis.shape[1], self.shape[1]))
+        for rows, columns, tile in self._tiles(origin):
+            out[:, columns] += basis[rows].T @ tile
+        return out
+
+    def _tiles(self, shift: Floats) -> Iterator[tuple[slice, slice, Floats]]:
+        """A − shift 1ᵀ in pieces that stay in cache. Each overwrites the last."""
+        height = min(self.shape[0], 256)
+        width = 2**15 // height
+        room = np.empty((height, width), order="F" if self._by_columns else "C")
+        for top, left in product(range(0, self.shape[0], height), range(0, self.shape[1], width)):
+            rows, columns = slice(top, top + height), slice(left, left + width)
+            part = self.values[rows, columns]
+            tile = room[: part.shape[0], : part.shape[1]]
+            yield rows, columns, np.subtract(part, shift[rows, None], out=tile)
 
     @cached_property
     def _squares(self) -> Floats:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import splu
 
 from fastest._kernels.weights.banded import rotate_in, solve_forward
-from fastest._types import Floats
+from fastest._types import Floats, Ints
 from fastest.pmf._weights.matrix import spans
 
 _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's method.
@@ -19,40 +20,56 @@ class Newton:
 
     The `fitting` rows belong to the objective and have softness 1; an equality among the
     `limiting` rows has softness 0. Sparse rows are factorised, and dense ones enter through their
-    Schur complement.
+    Schur complement, less those too faint to change the answer by a thousandth.
     """
 
     def __init__(self, fitting: list[Any], limiting: list[Any]) -> None:
-        blocks, count = fitting + limiting, fitting[0].shape[1]
-        self.fitting = sum(block.shape[0] for block in fitting)
-        self.is_thin = np.concatenate([np.full(b.shape[0], sparse.issparse(b)) for b in blocks])
-        thin = [block for block in blocks if sparse.issparse(block)]
-        rows = sparse.vstack(thin, "csr") if len(thin) > 1 else thin[0].tocsr()
+        self.count = fitting[0].shape[1]
+        thin, full = self._split(fitting)
+        thin_limits, full_limits = self._split(limiting)
+        self.is_thin = np.concatenate([np.full(b.shape[0], sparse.issparse(b)) for b in limiting])
+        rows = sparse.vstack(thin + thin_limits, "csr")
         rows.sort_indices()
-        full = np.vstack([np.empty((0, count)), *(b for b in blocks if not sparse.issparse(b))])
-        self.full = np.ascontiguousarray(full.T)
-        self.base = _base(rows, any(map(sparse.issparse, limiting)))
+        self.thin_fitting = sum(block.shape[0] for block in thin)
+        self.base = _base(rows, bool(thin_limits))
+        turned = full.T @ np.linalg.eigh(full @ full.T)[1]
+        # Small eigenvalues are mere rounding error, so the rows are measured afresh.
+        self.squares = np.einsum("ij,ij->j", turned, turned)
+        self.full = np.hstack([full_limits.T, turned[:, np.argsort(-self.squares)]])
+
+    def _split(self, blocks: list[Any]) -> tuple[list[Any], Floats]:
+        dense = [block for block in blocks if not sparse.issparse(block)]
+        return list(filter(sparse.issparse, blocks)), np.vstack([np.empty((0, self.count)), *dense])
 
     def factor(self, diagonal: Floats, softness: Floats) -> None:
         """`softness` is that of the limiting rows."""
-        softness = np.concatenate([np.ones(self.fitting), softness])
-        self.base.factor(diagonal, softness[self.is_thin])
-        self.left, self.right = self.base.halves(self.full)
-        schur = self.left.T @ self.right[: diagonal.size]
+        self.base.factor(diagonal, np.append(np.ones(self.thin_fitting), softness[self.is_thin]))
+        softness = np.append(softness[~self.is_thin], np.ones(self._rank()))
+        self.left, self.right = self.base.halves(self.full[:, : softness.size])
+        schur = self.left.T @ self.right[: self.count]
         # The little extra keeps repeated equalities, and rounding error, from making it singular.
-        np.fill_diagonal(schur, schur.diagonal() * (1 + 1e-14) + softness[~self.is_thin])
+        np.fill_diagonal(schur, schur.diagonal() * (1 + 1e-14) + softness)
         self.schur = lapack.dgetrf(schur)[:2]
+
+    def _rank(self) -> int:
+        """How many dense fitting rows count, beside the least curvature of all the rest."""
+        faintest = 0.0
+        if self.squares.size > 32:
+            x, nothing = np.cos(np.arange(self.count) ** 2.0) + 1, np.empty(0)
+            for _ in range(3):  # Inverse iteration.
+                x = self.base.finish(self.base.half(x / np.linalg.norm(x), nothing), 0)[0]
+            faintest = 1e-3 / float(np.linalg.norm(x))
+        return int(np.count_nonzero(self.squares > faintest))
 
     def solve(self, h: Floats, k: Floats) -> tuple[Floats, Floats]:
         """x and y. Both k and y cover the limiting rows only; k is 0 in the others."""
-        thin = self.is_thin[self.fitting :]
-        y, half = np.empty_like(k), self.base.half(h, k[thin])
-        side = half[: h.size] @ self.left
-        first = side.size - int(np.count_nonzero(~thin))
-        side[first:] -= k[~thin]
+        k_thin, k_full = k[self.is_thin], k[~self.is_thin]
+        y, half = np.empty_like(k), self.base.half(h, k_thin)
+        side = half[: self.count] @ self.left
+        side[: k_full.size] -= k_full
         y_full = lapack.dgetrs(*self.schur, side)[0]
-        x, y[thin] = self.base.finish(half - self.right @ y_full, k.size + first - side.size)
-        y[~thin] = y_full[first:]
+        x, y[self.is_thin] = self.base.finish(half - self.right @ y_full, k_thin.size)
+        y[~self.is_thin] = y_full[: k_full.size]
         return x, y
 
 
@@ -112,19 +129,19 @@ class _Scattered:
             gram, rows = rows[short].T @ rows[short], rows[~short]
         self.frame = sparse.block_array([[gram, rows.T], [rows, None]], format="csc")
         self.jitter = 1e-15 * self.frame.diagonal()[: self.count]
+        self.order = np.arange(self.frame.shape[0])
+        if gram is not None:
+            self.order[: self.count] = _sparing_order(gram)
+            self.frame = self.frame[self.order][:, self.order]
 
     def factor(self, diagonal: Floats, softness: Floats) -> None:
-        from scipy.sparse.linalg import splu
-
-        # Rows that are nearly rigid need pivoting. The others do better with a symmetric order.
-        order, pivoting = ("COLAMD", 1.0) if self.limiting else ("MMD_AT_PLUS_A", 0.0)
         softness = softness[: self.frame.shape[0] - self.count]
         for give in (1.0, 1e8, 1e16):  # Rigid rows that repeat each other may need softening.
-            system = self.frame + sparse.diags_array(
-                np.r_[diagonal + self.jitter, -softness * give]
-            )
+            ridge = np.r_[diagonal + self.jitter, -softness * give]
+            system = self.frame + sparse.diags_array(ridge[self.order])
             with suppress(RuntimeError):
-                self.lu = splu(system, order, pivoting, options={"SymmetricMode": not pivoting})
+                # Rows that are nearly rigid need pivoting, and so an order that allows for it.
+                self.lu = splu(system) if self.limiting else _unpivoted(system, "NATURAL")
                 return
 
     def halves(self, sides: Floats) -> tuple[Floats, Floats]:
@@ -132,10 +149,23 @@ class _Scattered:
 
     def half(self, h: Floats, k: Floats) -> Floats:
         between = np.zeros((self.frame.shape[0] - len(h) - len(k), *h.shape[1:]))
-        return self.lu.solve(np.concatenate([h, between, k]))
+        side = np.concatenate([h, between, k])
+        side[self.order] = self.lu.solve(side[self.order])
+        return side
 
     def finish(self, half: Floats, limiting: int) -> tuple[Floats, Floats]:
         return half[: self.count], half[half.size - limiting :]
+
+
+def _unpivoted(system: Any, order: str) -> Any:
+    return splu(sparse.csc_array(system), order, 0.0, options={"SymmetricMode": True})
+
+
+def _sparing_order(gram: Any) -> Ints:
+    """An order of elimination with little fill. Long rows, which slow the search, come after."""
+    pattern = sparse.csc_array(gram != 0, dtype=np.float64)
+    dominant = pattern + sparse.diags_array(pattern.sum(axis=0) + 1)
+    return np.argsort(_unpivoted(dominant, "MMD_AT_PLUS_A").perm_c)
 
 
 def _base(rows: Any, limiting: bool) -> _Banded | _Scattered:

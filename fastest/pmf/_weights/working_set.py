@@ -66,6 +66,11 @@ def solve_narrow(
     return answer
 
 
+def _crowded(problem: Problem, support: Ints) -> bool:
+    """Whether the support is so wide that taking all columns beats refactorising it repeatedly."""
+    return 12 * support.size > problem.count and not (problem.A.sparse or problem.penalty)
+
+
 def _beyond_doubt(problem: Problem, answer: Answer) -> bool:
     """Whether the weights are optimal with no allowance for rounding."""
     allowed = 0.1 * TOLERANCE * answer.objective
@@ -92,13 +97,17 @@ def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Int
     peaks = np.flatnonzero(
         (scores > 8 * EPS * misfit) & (scores > padded[:-2]) & (scores >= padded[2:])
     )
-    return peaks[np.argsort(-scores[peaks], kind="stable")[:count]]
+    peaks = peaks[np.argsort(-scores[peaks], kind="stable")]
+    # When the columns are in no order the best are all alike, and a sample of the rest adds more.
+    return np.union1d(peaks[:count], peaks[spread(peaks.size, _FIRST)])
 
 
 def _zoomed(problem: Problem, found: _Found, widest: float) -> _Found:
     """Let the atoms slide to nearby columns, in ever finer steps. This spares passes over A."""
     stride, repeats = -(-problem.count // (_FIRST * _ZOOM)), 0
     while problem.count > _FIRST and 0 < (support := np.flatnonzero(found.weights)).size <= widest:
+        if _crowded(problem, support):
+            return _solved_on(problem, np.arange(problem.count), found.weights)
         before = found.objective
         index = _around(support, stride, _ZOOM, problem.count)
         if index.size > 4 * _FIRST + problem.count // 16:
