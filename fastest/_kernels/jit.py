@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -31,10 +31,12 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """An entry point for Python, cached on disk: serial, strict IEEE arithmetic, no GIL."""
-    dispatcher: Any = _compile(function)
-    with suppress(RuntimeError):  # No writable folder: compile in each process.
-        dispatcher._cache = _PackageCache(function)
-    return cast(Function, dispatcher)
+    return _cached(_compile(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that cannot allocate, and so need not count references to its many small views."""
+    return _cached(_compile(function, _nrt=False))
 
 
 def piece(function: Function) -> Function:
@@ -50,6 +52,13 @@ def inlined(function: Function) -> Function:
 def summing(function: Function) -> Function:
     """A piece whose sums may be reordered, so that they vectorise. NaN still propagates."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def _cached(dispatcher: Any) -> Any:
+    if hasattr(dispatcher, "py_func"):  # Not with the JIT switched off
+        with suppress(RuntimeError):  # No writable folder: compile in each process.
+            dispatcher._cache = _PackageCache(dispatcher.py_func)
+    return dispatcher
 
 
 def _compile(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastest import _run
 from fastest._kernels.spde.increments import SHORTEST_TAIL, find_ends, sum_growth, sum_squares
+from fastest._kernels.spde.modes import recursive_misfits, running_slopes
 from fastest._kernels.spde.profile import profile_limits
 from fastest._types import Floats, Ints
 from fastest.spde._model import Model
@@ -29,36 +30,34 @@ class Likelihood:
         self._ends = np.empty((count, 2), np.int64)
         self.span, change = np.empty(count), np.empty(count)
         find_ends(self.t, self.log_abs, self._ends, self.span, change)
-        self._weights = model.mu / model.q**2
         self.y = change + model.nu * self.span
-        self.a = (self._weights * model.mu * self.span).cumsum()
-        self.b = (model.mu * self.span).cumsum()
+        self.a = ((model.mu / model.q) ** 2 * self.span).cumsum()
+        self._q_span = model.q**2 * self.span
 
     def mle(self, variance: float | Floats) -> Floats:
         """θ̂ = −(P + σ²B/2)/A: equation (3.2), with each integral exact by Itô's formula."""
-        return -self._over_a((self._weights * self.y).cumsum() + variance * self.b / 2)
+        return -(self._slopes(self.y) + variance / 2 * self._slopes(self._q_span))
 
     def ito(self, theta: Floats) -> tuple[Floats, Floats]:
         """Equation (3.2) with sums for the integrals, and its bias at theta[k] for mode k."""
-        rates = self.model._rates(theta)
-        seen, expected = np.empty(rates.size), np.empty(rates.size)
-        self._over_modes(sum_growth, rates, seen, expected)
-        with np.errstate(over="ignore", invalid="ignore"):
-            mle = -self._over_a((self._weights * (seen + self.model.nu * self.span)).cumsum())
-            return mle, -self._over_a((self._weights * (expected + rates * self.span)).cumsum())
+        rates, sums = self.model._rates(theta), np.empty((theta.size, 2))
+        self._over_modes(sum_growth, rates, sums)
+        seen, expected = sums.T
+        mle = -self._slopes(seen + self.model.nu * self.span)
+        return mle, -self._slopes(expected + rates * self.span)
 
     def joint(self) -> tuple[Floats, Floats, Floats]:
         """With σ unknown: σ̂², the information about θ, and the sums for `profile_interval`."""
         counts, squares = self.tails
-        q_span = self.model.q**2 * self.span
-        n, q = counts.cumsum().astype(float), q_span.cumsum()
+        n, q = counts.cumsum().astype(float), self._q_span.cumsum()
         r = (squares[:, -1] / self.model.q**2 + self.misfits(self.y)).cumsum()
-        g = self.misfits(q_span).cumsum()
+        g = self.misfits(self._q_span).cumsum()
         with np.errstate(divide="ignore", invalid="ignore"):
             variance = np.where(n > 0, 2 * r / (n + np.sqrt(n * n + g * r)), 0.0)
             # The Schur complement of σ² in the Fisher matrix, in a form that does not cancel
             information = self.a / variance * (2 * n + variance * g) / (2 * n + variance * q)
-        return variance, information, np.column_stack([n, self.a, self.b, q, r, variance])
+        b = (self.model.mu * self.span).cumsum()
+        return variance, information, np.column_stack([n, self.a, b, q, r, variance])
 
     @cached_property
     def tails(self) -> tuple[Ints, Floats]:
@@ -69,28 +68,27 @@ class Likelihood:
         return counts, squares
 
     def misfits(self, totals: Floats) -> Floats:
-        """What each mode adds to the weighted sum of squares of `totals` about a multiple of μΔ.
-
-        These are recursive residuals: unlike the expanded sum, they do not cancel.
-        """
-        slopes = self._over_a((self._weights * totals).cumsum())
-        residuals = totals - _before(slopes) * self.model.mu * self.span
-        share = np.where(self.a > 0, self._over_a(_before(self.a)), 1.0)
-        return share * residuals**2 / (self.model.q**2 * np.where(self.span > 0, self.span, 1.0))
+        """What each mode adds to the weighted sum of squares of `totals` about a multiple of μΔ."""
+        model, misfits = self.model, np.empty(totals.size)
+        slopes = self._slopes(totals)
+        recursive_misfits(model.mu, model.q, self.a, self.span, totals, slopes, misfits)
+        return misfits
 
     def increments(self, mode: int) -> tuple[Floats, Floats]:
         """A mode's steps in time and in log|u|."""
         seen = np.isfinite(self.log_abs[mode])
         return np.diff(self.t[seen]), np.diff(self.log_abs[mode, seen])
 
-    def _over_a(self, values: Floats) -> Floats:
-        """Zero as long as no mode has been informative."""
-        return values / np.where(self.a > 0, self.a, np.inf)
+    def _slopes(self, totals: Floats) -> Floats:
+        """Σ μ·total/q² over A."""
+        slopes = np.empty(totals.size)
+        running_slopes(self.model.mu, self.model.q, self.a, totals, slopes)
+        return slopes
 
     def _over_modes(self, kernel: Callable[..., None], *arrays: Floats | Ints) -> None:
         def work(start: int, stop: int) -> None:
             rows = (array[start:stop] for array in (self.log_abs, self._ends, *arrays))
-            kernel(self.t, *rows)
+            kernel(self.t, np.empty((2, self.t.size)), *rows)
 
         chunk = max(1, 4 * SAMPLES_PER_CHUNK // self.t.size)
         _run.in_threads(work, self.a.size, chunk, self._workers)
@@ -109,7 +107,3 @@ def profile_interval(sums: Floats, level: float) -> tuple[Floats, Floats]:
     limits = np.empty((n.size, 2))
     profile_limits(rows, n * np.log1p(stdtrit(n - 1, (1 - level) / 2) ** 2 / (n - 1)), limits)
     return limits[:, 0].reshape(sums.shape[:-1]), limits[:, 1].reshape(sums.shape[:-1])
-
-
-def _before(running: Floats) -> Floats:
-    return np.concatenate([[0.0], running[:-1]])

@@ -64,6 +64,9 @@ class Model:
             array.flags.writeable = False
         vars(self).update(arrays, sigma=None if sigma is None else level)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.mu, self.q, self.sigma, self.nu, self.u0)
+
     def __repr__(self) -> str:
         with np.printoptions(threshold=4, edgeitems=2, formatter={"float": "{:g}".format}):
             return (

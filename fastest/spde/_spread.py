@@ -6,17 +6,22 @@ Student's t on 3 degrees of freedom. Modes decay into noise, so the tails of eac
 too; and all modes are tested together, in case each alone is too short.
 """
 
-import math
 from functools import cached_property
 
 import numpy as np
 
 from fastest._kernels.spde.increments import SHORTEST_TAIL
+from fastest._kernels.spde.modes import (
+    HEAVY_FREEDOM,
+    SPREAD_FACTOR,
+    maybe_too_wide,
+    screen_spreads,
+    too_narrow,
+)
 from fastest._types import Bools, Floats, Ints
 from fastest.spde._likelihood import Likelihood
 
-_FACTOR, _CHANCE = 2.0, 1e-9
-_HEAVY_FREEDOM = 3
+_CHANCE = 1e-9
 _MEDIAN_SIZE = 0.6745  # Of a standard normal
 _REFERENCE_INCREMENTS = 200
 
@@ -34,33 +39,32 @@ def check_spread(likelihood: Likelihood) -> None:
 class _Spreads:
     def __init__(self, likelihood: Likelihood, sigma: float) -> None:
         self._likelihood, self._sigma = likelihood, sigma
-        self._counts, squares = likelihood.tails
+        self._counts, self._tails = likelihood.tails
         self._scales = sigma * likelihood.model.q
-        self._tails = squares / self._scales[:, None] ** 2
-        totals = likelihood.y + self._scales**2 * likelihood.span / 2
-        self._squares = self._tails[:, -1] + likelihood.misfits(totals) / sigma**2
+        variances = self._scales**2
+        misfits = likelihood.misfits(likelihood.y + variances * likelihood.span / 2)
+        self._squares = self._tails[:, -1] / variances + misfits / sigma**2
         self._chance = _CHANCE / self._counts.size
 
     def of_modes(self) -> Floats:
         return np.sqrt(self._squares / np.maximum(self._counts, 1))
 
     def faults(self) -> Bools:
-        lengths = np.minimum(
-            self._counts[:, None], SHORTEST_TAIL << np.arange(self._tails.shape[1])
-        )
-        faults = _too_narrow(self._tails, lengths - 1, self._chance).sum(axis=1) > 0
-        for mode in _indices(_maybe_too_wide(self._squares, self._counts, self._chance)):
+        flags = np.empty((self._counts.size, 2), bool)
+        screen_spreads(self._counts, self._tails, self._squares, self._scales, self._chance, flags)
+        faults, suspects = flags.T
+        for mode in _indices(suspects):
             faults[mode] |= self._has_wide_tail(mode)
         return faults if faults.any() else self._faults_together()
 
     def _faults_together(self) -> Bools:
-        squares, freedom = self._squares.sum(keepdims=True), self._counts.sum(keepdims=True) - 1
-        if _too_narrow(squares, freedom, _CHANCE):
-            return (self.of_modes() < 1 / _FACTOR) & (self._counts > 0)
-        if _maybe_too_wide(squares, freedom, _CHANCE):
+        squares, freedom = self._squares.sum(), self._counts.sum() - 1
+        if too_narrow(squares, freedom, _CHANCE):
+            return (self.of_modes() < 1 / SPREAD_FACTOR) & (self._counts > 0)
+        if maybe_too_wide(squares, freedom, _CHANCE):
             sizes = np.concatenate([self._sizes(mode) for mode in _indices(self._counts > 0)])
             if _too_wide(sizes, _CHANCE):
-                return self.of_modes() > _FACTOR
+                return self.of_modes() > SPREAD_FACTOR
         return np.zeros(self._counts.size, bool)
 
     def _has_wide_tail(self, mode: int) -> bool:
@@ -80,37 +84,14 @@ class _Spreads:
         return self._likelihood.model._log_rates(theta, self._sigma)
 
 
-def _too_narrow(squares: Floats, freedom: Ints, chance: float) -> Bools:
-    narrow = squares * _FACTOR**2 < freedom
-    if narrow.any():
-        # Heavy tails of variance 1 have a core this narrow.
-        core = (_HEAVY_FREEDOM - 2) / _HEAVY_FREEDOM
-        narrow[narrow] = _beyond_chance(squares[narrow] / core, freedom[narrow], chance)
-    return narrow
-
-
-def _maybe_too_wide(squares: Floats, freedom: Ints, chance: float) -> Bools:
-    """Too wide for normal increments. A few outliers can do that, so `_too_wide` decides."""
-    wide = (squares > _FACTOR**2 * freedom) & (freedom > 0)
-    if wide.any():
-        wide[wide] = _beyond_chance(squares[wide], freedom[wide], chance)
-    return wide
-
-
-def _beyond_chance(squares: Floats, freedom: Ints, chance: float) -> Bools:
-    """Whether a χ² variable lies this far out with less than this chance, by Chernoff's bound."""
-    ratio = np.clip(squares / freedom, 1e-300, 1e300)
-    return freedom * (np.log(ratio) + 1 - ratio) / 2 < math.log(chance)
-
-
 def _too_wide(sizes: Floats, chance: float) -> bool:
     from scipy.special import bdtrc, stdtr
 
     below = (sizes.size - 1) // 2
     median = np.partition(sizes, below)[below]
-    beyond = 2 * stdtr(_HEAVY_FREEDOM, -median)
+    beyond = 2 * stdtr(HEAVY_FREEDOM, -median)
     unlikely = bdtrc(sizes.size - below - 1, sizes.size, beyond) < chance
-    return bool(median > _FACTOR * _MEDIAN_SIZE and unlikely)
+    return bool(median > SPREAD_FACTOR * _MEDIAN_SIZE and unlikely)
 
 
 def _reference_sigma(likelihood: Likelihood) -> float:
@@ -134,10 +115,10 @@ def _complaint(faults: Ints, spreads: Floats, sigma: float | None) -> str:
     fewer = f"modes={faults[0]}" if faults[0] else "modes="
     return (
         f"the increments of mode{'s' * (faults.size > 1)} {names} contradict the model: over the "
-        f"path or its end, their spread is off by more than a factor of {_FACTOR:g} (overall, "
-        f"{sizes} times what {basis}). If high modes are only rounding or measurement noise, keep "
-        f"the first ones with {fewer}; if sigma is wrong, estimate it with sigma=None in the "
-        "model; or pass check=False to go on regardless"
+        f"path or its end, their spread is off by more than a factor of {SPREAD_FACTOR:g} "
+        f"(overall, {sizes} times what {basis}). If high modes are only rounding or measurement "
+        f"noise, keep the first ones with {fewer}; if sigma is wrong, estimate it with sigma=None "
+        "in the model; or pass check=False to go on regardless"
     )
 
 

@@ -2,16 +2,14 @@
 
 import math
 
-import numpy as np
-
 from fastest._kernels.elementary import SMALL, expm1, expm1_small
-from fastest._kernels.jit import inlined, kernel, piece, summing
+from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._types import Floats, Ints
 
 SHORTEST_TAIL = 8
 
 
-@kernel
+@lean_kernel
 def find_ends(t: Floats, log_abs: Floats, ends: Ints, span: Floats, change: Floats) -> None:
     """Each mode's first and last sample, and the time and the change in log between them."""
     for k in range(log_abs.shape[0]):
@@ -25,56 +23,62 @@ def find_ends(t: Floats, log_abs: Floats, ends: Ints, span: Floats, change: Floa
         change[k] = log_abs[k, last] - log_abs[k, first] if first < last else 0.0
 
 
-@kernel
-def sum_squares(t: Floats, log_abs: Floats, ends: Ints, counts: Ints, squares: Floats) -> None:
+@lean_kernel
+def sum_squares(
+    t: Floats, scratch: Floats, log_abs: Floats, ends: Ints, counts: Ints, squares: Floats
+) -> None:
     """Count each mode's increments y, and sum (y − slope·Δ)²/Δ over ever longer tails.
 
     squares[k, j] covers the last SHORTEST_TAIL·2ʲ increments, about the tail's own slope.
+    `scratch` has shape (2, t.size).
     """
     for k in range(log_abs.shape[0]):
         first, stop = ends[k, 0], ends[k, 1] + 1
         times, logs = t[first:stop], log_abs[k, first:stop]
+        count = times.size
         if not _tail_squares(times, logs, squares[k]):
-            times, logs = _without_gaps(times, logs)
-            _tail_squares(times, logs, squares[k])
-        counts[k] = times.size - 1
+            count = _drop_gaps(times, logs, scratch)
+            _tail_squares(scratch[0, :count], scratch[1, :count], squares[k])
+        counts[k] = count - 1
 
 
-@kernel
+@lean_kernel
 def sum_growth(
-    t: Floats, log_abs: Floats, ends: Ints, rates: Floats, seen: Floats, expected: Floats
+    t: Floats, scratch: Floats, log_abs: Floats, ends: Ints, rates: Floats, out: Floats
 ) -> None:
-    """Each mode's Itô sum Σ Δu/u, and its mean Σ expm1(−rate·Δ)."""
+    """Set out[k] to mode k's Itô sum Σ Δu/u, and its mean Σ expm1(−rate·Δ)."""
     even = _is_even(t)
     for k in range(log_abs.shape[0]):
         first, stop = ends[k, 0], ends[k, 1] + 1
         times, logs = t[first:stop], log_abs[k, first:stop]
         steps = times.size - 1
-        seen[k] = _sum_expm1(logs, 1.0)
-        if not math.isfinite(seen[k]):
-            times, logs = _without_gaps(times, logs)
-            seen[k] = _sum_expm1(logs, 1.0)
-        if even and 0 < steps == times.size - 1:
-            expected[k] = steps * math.expm1(-rates[k] * (times[-1] - times[0]) / steps)
+        out[k, 0] = _sum_expm1(logs, 1.0)
+        if not math.isfinite(out[k, 0]):
+            count = _drop_gaps(times, logs, scratch)
+            out[k, 0] = _sum_expm1(scratch[1, :count], 1.0)
+            out[k, 1] = _sum_expm1(scratch[0, :count], -rates[k])
+        elif even and steps:
+            out[k, 1] = steps * expm1(-rates[k] * (times[-1] - times[0]) / steps)
         else:
-            expected[k] = _sum_expm1(times, -rates[k])
+            out[k, 1] = _sum_expm1(times, -rates[k])
 
 
 @piece
-def _without_gaps(times: Floats, logs: Floats) -> tuple[Floats, Floats]:
-    kept_times, kept_logs, count = np.empty(times.size), np.empty(times.size), 0
+def _drop_gaps(times: Floats, logs: Floats, out: Floats) -> int:
+    count = 0
     for i in range(times.size):
-        kept_times[count], kept_logs[count] = times[i], logs[i]
+        out[0, count], out[1, count] = times[i], logs[i]
         count += abs(logs[i]) < math.inf
-    return kept_times[:count], kept_logs[:count]
+    return count
 
 
-@piece
+@inlined
 def _tail_squares(times: Floats, logs: Floats, out: Floats) -> bool:
     """False if a gap spoilt the sums."""
     last = times.size - 1
     if last < 1:
-        out.fill(0.0)
+        for level in range(out.size):
+            out[level] = 0.0
         return True
     slope = (logs[last] - logs[0]) / (times[last] - times[0])
     total, covered = 0.0, last
@@ -98,18 +102,24 @@ def _squares(times: Floats, logs: Floats, slope: float) -> float:
 
 
 @summing
+def _sum_any_expm1(values: Floats, factor: float) -> float:
+    total = 0.0
+    for i in range(values.size - 1):
+        total += expm1(factor * _difference(values, i))
+    return total
+
+
+@summing
 def _sum_expm1(values: Floats, factor: float) -> float:
-    """Σ expm1(factor·increment)."""
+    """Σ expm1(factor·increment), by the quicker polynomial if that holds throughout."""
+    if values.size < 2 or abs(factor * _difference(values, 0)) > SMALL:
+        return _sum_any_expm1(values, factor)
     total, large = 0.0, 0
     for i in range(values.size - 1):
         exponent = factor * _difference(values, i)
         total += expm1_small(exponent)
         large += abs(exponent) > SMALL
-    if large:
-        total = 0.0
-        for i in range(values.size - 1):
-            total += expm1(factor * _difference(values, i))
-    return total
+    return total if not large else _sum_any_expm1(values, factor)
 
 
 @inlined
