@@ -74,6 +74,17 @@ def interpolate(low: Floats, high: Floats, middle: Floats, rest: Floats) -> Floa
     return rows
 
 
+def interpolate_across(rows: Floats, values: Floats, trifle: Floats) -> Floats:
+    """Turn rows[i, j], fitted at the j-th sample point of a second variable, into its j-th term.
+
+    The last terms are left out if they add less than trifle[i] to values[i, :, j].
+    """
+    sizes = np.abs(values[..., 1:-1] @ _TO_CHEBYSHEV).max(axis=1)
+    count = 1 + np.flatnonzero((sizes > trifle[:, None]).any(axis=0)).max(initial=0)
+    # In two steps: the product of the matrices has large entries, which would magnify rounding.
+    return _TO_POWERS[:count, :count].T @ (_TO_CHEBYSHEV[:, :count].T @ rows[:, 1:-1])
+
+
 def flatten(rows: Floats, where: Bools, values: Floats | float) -> None:
     """Make some panels constant."""
     rows[where, TERMS] = values

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from fastest import _checks
 from fastest._kernels.posterior.distribution import CDF, LOGPDF, MOMENT, PPF
 from fastest._types import Floats, Rng
-from fastest.spde import _batch, _bayes
-from fastest.spde._batch import Batch, Quantity, Tolerance, in_sds, relative
+from fastest.spde import _bayes, _tiles
+from fastest.spde._batch import Batch
 from fastest.spde._bvm import bvm_distance
 from fastest.spde._loss import Loss
 from fastest.spde._prior import Prior, reduce_prior
+from fastest.spde._tiles import Quantity, Tolerance, in_sds, relative
 
 _MOST_ORDER = 100
 _LARGEST_MLE, _INFORMATION_RANGE = 1e30, (1e-60, 1e60)
@@ -124,7 +125,7 @@ class Posterior:
         """The least x with P(θ ≤ x) ≥ q, for a `q` in [0, 1] that broadcasts with the batch."""
         q = _checks.floats("q", q)
         _checks.require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
-        values = self._quantiles([q.item()])[0] if q.ndim == 0 else self._at(PPF, "q", q)
+        values = self._quantiles([q.item()])[0, ...] if q.ndim == 0 else self._at(PPF, "q", q)
         np.copyto(values, self._prior.end, where=q == 1)
         return _result(values)
 
@@ -179,24 +180,22 @@ class Posterior:
         return np.shape(self.mle)
 
     @cached_property
-    def _mean_and_var(self) -> list[Floats]:
-        return self._compute(Batch.mean_and_var, [in_sds, relative], shared_from=10_000)
+    def _mean_and_var(self) -> Floats:
+        return self._compute(Batch.mean_and_var, [in_sds, relative], from_size=5_000)
 
     def _compute(
-        self, quantity: Quantity, tolerances: list[Tolerance], *, shared_from: int = 2_000
-    ) -> list[Floats]:
-        mle = np.asarray(self.mle)
-        return _batch.compute(
-            self._prior, mle, self._information, quantity, tolerances, shared_from=shared_from
+        self, quantity: Quantity, tolerances: Sequence[Tolerance], *, from_size: float = 2_000
+    ) -> Floats:
+        """`from_size` is the size of batch from which interpolating the quantity pays."""
+        mle, information = np.asarray(self.mle), np.asarray(self.information)
+        return _tiles.compute(
+            self._prior, mle, information, quantity, tolerances, from_size=from_size
         )
 
-    def _quantiles(self, levels: list[float]) -> list[Floats]:
-        # A discrete prior's quantiles must be its very nodes, which interpolation would round.
-        shared_from = 2**62 if self._prior.discrete else 2_000
-        tolerances: list[Tolerance] = [in_sds] * len(levels)
-        return self._compute(
-            lambda batch: batch.at(PPF, levels), tolerances, shared_from=shared_from
-        )
+    def _quantiles(self, levels: list[float]) -> Floats:
+        # A discrete prior's quantiles must be its very nodes: only a constant will do.
+        tolerance = (lambda x, var: 0 * x) if self._prior.discrete else in_sds
+        return self._compute(lambda batch: batch.at(PPF, levels), [tolerance] * len(levels))
 
     def _decide(self, loss: Callable[..., Any], scaled: bool, column: int) -> Floats:
         tabulated = Loss(loss, on_atoms=self._prior.discrete)
@@ -205,7 +204,7 @@ class Posterior:
             return _bayes.decide(batch, tabulated, scaled=bool(scaled))[:, column, None]
 
         tolerance = in_sds if column == _bayes.ESTIMATE else relative
-        return self._compute(quantity, [tolerance], shared_from=100)[0]
+        return self._compute(quantity, [tolerance], from_size=100)[0]
 
     def _at(self, what: int, name: str, points: Floats) -> Floats:
         """A function at points that broadcast with the batch, settling each posterior once."""
@@ -220,7 +219,7 @@ class Posterior:
         own = (1,) * (len(shape) - len(self._shape)) + self._shape
         axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
         points = np.broadcast_to(points, shape).transpose(axes)
-        batch = _batch.flat_batch(self._prior, np.asarray(self.mle), np.asarray(self.information))
+        batch = Batch(self._prior, np.reshape(self.mle, -1), np.reshape(self.information, -1))
         values = batch.at(what, points.reshape(len(batch), points.size // max(len(batch), 1)))
         return values.reshape(points.shape).transpose(np.argsort(axes))
 

@@ -1,4 +1,4 @@
-"""Batches: shapes, interpolation across shared information, threads and memory."""
+"""Batches: shapes, interpolation, threads and memory."""
 
 import tracemalloc
 
@@ -13,6 +13,18 @@ from tests.naive.posterior import PRIORS
 
 LOCATIONS = [Posterior.mean, Posterior.interval, lambda post: post.bayes(np.abs)]
 SIZES = [Posterior.var, lambda post: post.moment(3), lambda post: post.risk(np.abs)]
+
+
+def assert_agree(post, few, locations, sizes):
+    """The first posteriors of a large batch, and the same in one too small to be interpolated."""
+    rows = np.arange(len(few.mle))
+    for method in locations:
+        wanted = np.asarray(method(few))
+        tolerance = np.maximum(5e-9 * np.sqrt(few.var()), 3 * np.spacing(wanted))
+        found = np.take(method(post), rows, axis=-few.mle.ndim)
+        assert (np.abs(found - wanted) <= tolerance).all()
+    for method in sizes:
+        np.testing.assert_allclose(method(post)[rows], method(few), rtol=5e-9)
 
 
 @pytest.mark.parametrize("method", [*LOCATIONS, *SIZES, Posterior.bvm_distance])
@@ -50,15 +62,20 @@ def test_shapes():
 def test_interpolation_across_shared_information(prior):
     rng = np.random.default_rng(1)
     information = np.array([0.5, 17.0, 3e3, 1e15])
-    mle = 1.1 + 2 * rng.normal(size=(12_000, 4)) / np.sqrt(information)
+    mle = 1.1 + 2 * rng.normal(size=(2_000, 4)) / np.sqrt(information)
     mle[0] = -3, 40, 0.9, 1.1
     post, few = Posterior(mle, information, prior), Posterior(mle[:20], information, prior)
-    for method in LOCATIONS:
-        wanted = np.asarray(method(few))
-        tolerance = np.maximum(5e-9 * np.sqrt(few.var()), 3 * np.spacing(wanted))
-        assert (np.abs(np.asarray(method(post))[..., :20, :] - wanted) <= tolerance).all()
-    for method in SIZES:
-        np.testing.assert_allclose(method(post)[:20], method(few), rtol=5e-9)
+    assert_agree(post, few, LOCATIONS, SIZES)
+
+
+@pytest.mark.parametrize("name", ["flat", "lognormal", "uniform", "laplace"])
+@pytest.mark.parametrize("decades", [(1, 1.5), (-2, 15)])
+def test_interpolation_across_information(name, decades):
+    rng, prior = np.random.default_rng(2), PRIORS[name].prior
+    information = 10 ** rng.uniform(*decades, 50_000)
+    mle = 1 + rng.normal(size=information.size) / np.sqrt(information)
+    post, few = Posterior(mle, information, prior), Posterior(mle[:1500], information[:1500], prior)
+    assert_agree(post, few, [Posterior.mean, Posterior.interval], [Posterior.var])
 
 
 def test_interpolation_follows_an_estimate_that_jumps():

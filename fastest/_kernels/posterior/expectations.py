@@ -7,7 +7,7 @@ import math
 
 from fastest._kernels.elementary import exp, fma
 from fastest._kernels.posterior.jit import kernel, piece, summing
-from fastest._kernels.posterior.panels import HIGH, LOW, SIZE, STEP, locate, polynomial, stretch
+from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS, locate, stretch
 from fastest._kernels.posterior.quadrature import (
     FROM,
     MASS,
@@ -110,7 +110,10 @@ def _weigh_loss(
 ) -> tuple[float, float]:
     value_sum = slope_sum = 0.0
     for j in range(offsets.size):
-        value, slope = polynomial(loss, k, max(-1.0, min(fma(offsets[j], scale, t), 1.0)))
+        x = max(-1.0, min(fma(offsets[j], scale, t), 1.0))
+        value, slope = loss[k, TERMS + DEGREE], 0.0
+        for term in range(TERMS + DEGREE - 1, TERMS - 1, -1):
+            value, slope = fma(value, x, loss[k, term]), fma(slope, x, value)
         value_sum += weights[j] * value
         slope_sum += weights[j] * slope
     return value_sum, slope_sum

@@ -41,18 +41,18 @@ def stretch(table: Floats, k: int) -> float:
 
 
 @inlined
-def polynomial(table: Floats, k: int, t: float) -> tuple[float, float]:
-    """The value and the derivative in t."""
-    value, slope = table[k, TERMS + DEGREE], 0.0
-    for j in range(DEGREE):
-        slope = fma(slope, t, value)
-        value = fma(value, t, table[k, TERMS + DEGREE - 1 - j])
-    return value, slope
+def polynomial(table: Floats, k: int, t: float) -> float:
+    """Horner's rule in t⁴, on cubics that do not wait for each other."""
+    square, value = t * t, table[k, TERMS + DEGREE]
+    for j in range(TERMS + DEGREE - 4, TERMS - 1, -4):
+        low, high = fma(table[k, j + 1], t, table[k, j]), fma(table[k, j + 3], t, table[k, j + 2])
+        value = fma(value, square * square, fma(high, square, low))
+    return value
 
 
 @inlined
 def value_at(table: Floats, k: int, x: float) -> float:
-    value = polynomial(table, k, fma(x - table[k, LOW], stretch(table, k), -1.0))[0]
+    value = polynomial(table, k, fma(x - table[k, LOW], stretch(table, k), -1.0))
     if table[k, POWER] != 0:
         value += table[k, POWER] * math.log(abs(x - table[k, ORIGIN]) * stretch(table, k) / 2)
     return value

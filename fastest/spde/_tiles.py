@@ -1,0 +1,205 @@
+"""Large batches, by interpolation: any result is a function of two numbers, mostly a smooth one.
+
+The plane of MLE and information is cut into tiles. A tile that holds many more posteriors than it
+takes to fit it gets a polynomial, if one passes its checks; other posteriors are done directly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastest._kernels.posterior import tiles
+from fastest._kernels.posterior.panels import COLUMNS, TERMS
+from fastest._run import in_threads
+from fastest._types import Floats, Ints
+from fastest.spde import _piecewise
+from fastest.spde._batch import Batch
+from fastest.spde._prior import Prior
+
+# A quantity has a row for each posterior; a tolerance is given one column, and the variances.
+Quantity = Callable[[Batch], Floats]
+Tolerance = Callable[[Floats, Floats], Floats]
+
+_CHUNK = 2**15
+_UNIT = _piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
+
+
+def in_sds(values: Floats, var: Floats) -> Floats:
+    """The tolerance of a value of θ."""
+    return 2e-10 * np.sqrt(var) + 0.5 * np.spacing(np.abs(values))
+
+
+def relative(values: Floats, var: Floats) -> Floats:
+    return 2e-10 * np.abs(values)
+
+
+def compute(
+    prior: Prior,
+    mle: Floats,
+    information: Floats,
+    quantity: Quantity,
+    tolerances: Sequence[Tolerance],
+    *,
+    from_size: float,
+) -> Floats:
+    """Each column of the quantity, in the shape that `mle` and `information` share."""
+
+    def take(rows: slice | Ints) -> Batch:
+        return Batch(prior, _take(mle, rows), _take(information, rows))
+
+    out = np.empty((len(tolerances), mle.size))
+    if mle.size < from_size:
+        out[:] = quantity(take(slice(None))).T
+        return out.reshape(len(out), *mle.shape)
+
+    size = min(max(mle.size // 16, 1024), 2**15)
+    sample = take(np.random.default_rng(0).integers(mle.size, size=size))
+    bounds = np.array([_extremes(mle), _extremes(information)]).T
+    nodes, table = _Tree(prior, quantity, tolerances, mle.size / size).grow(sample, bounds)
+    missed = {}
+
+    def look_up(start: int, stop: int) -> None:
+        batch, values = take(slice(start, stop)), np.empty((len(out), stop - start))
+        if tiles.look_up(nodes, table, batch.mle, batch.information, values):
+            missed[start] = start + np.flatnonzero(np.isnan(values[0]))
+        out[:, start:stop] = values
+
+    in_threads(look_up, mle.size, _CHUNK)
+    if missed:
+        rows = np.concatenate([missed.pop(start) for start in sorted(missed)])
+        for part in np.split(rows, range(_CHUNK, rows.size, _CHUNK)):
+            out[:, part] = quantity(take(part)).T
+    return out.reshape(len(out), *mle.shape)
+
+
+def _extremes(array: Floats) -> tuple[float, float]:
+    distinct = array[tuple(slice(None) if stride else 0 for stride in array.strides)]
+    return distinct.min(), distinct.max()
+
+
+def _take(array: Floats, rows: slice | Ints) -> Floats:
+    """A copy of some entries of the flattened array, which may be a broadcast one."""
+    viewable = array.flags.c_contiguous or not any(array.strides)
+    return np.array(array.reshape(-1)[rows]) if viewable else array.flat[rows]
+
+
+@dataclass
+class _Tile:
+    """Sampled posteriors, shape (2, n), and the bounds of their cell, shape (2, 2)."""
+
+    points: Floats
+    bounds: Floats
+    node: Floats = field(default_factory=lambda: np.zeros(tiles.NODE_COLUMNS))
+
+    def __post_init__(self) -> None:
+        # The box is the sample's, with a margin for the posteriors that were not sampled.
+        self.box = self.bounds
+        if self.points.size:
+            low, high = self.points.min(axis=1), self.points.max(axis=1)
+            margin = (high - low) * max(0.5, 8 / self.points.shape[1])
+            self.box = np.clip([low - margin, high + margin], *self.bounds)
+        self.log_ratio = math.log(self.box[1, 1] / self.box[0, 1])
+        self.node[tiles.LEAST :], self.node[tiles.LOG_RATIO] = self.box.ravel(), self.log_ratio
+
+    def grid(self) -> Floats:
+        """The MLEs and informations at which to fit, shape (2, informations, MLEs)."""
+        mle = _piecewise.sample_points(self.box[:1, 0], self.box[1:, 0])
+        information = self.box[0, 1] * np.exp(
+            self.log_ratio * (_UNIT if self.log_ratio else _UNIT[:1])
+        )
+        return np.array(np.broadcast_arrays(mle, information[:, None]))
+
+    def has_few_informations(self) -> bool:
+        """Whether a fit for each of them is cheaper than one across them."""
+        return self.log_ratio > 0 and np.unique(self.points[1, :256]).size <= _UNIT.size
+
+    def halves(self, axis: int) -> list["_Tile"]:
+        low, high = self.box[:, axis]
+        cut = max(math.sqrt(low * high) if axis else (low + high) / 2, np.nextafter(low, high))
+        self.node[[tiles.AXIS, tiles.CUT]] = axis, cut
+        above, bounds = self.points[axis] >= cut, np.array([self.box, self.box])
+        bounds[0, 1, axis] = bounds[1, 0, axis] = cut
+        return [
+            _Tile(self.points.compress(side, axis=1), bounds[k])
+            for k, side in enumerate([~above, above])
+        ]
+
+
+class _Tree:
+    def __init__(
+        self, prior: Prior, quantity: Quantity, tolerances: Sequence[Tolerance], weight: float
+    ) -> None:
+        self.prior, self.quantity, self.weight = prior, quantity, weight
+        # The mean rises with the MLE, so no abrupt change can hide between its samples.
+        self.tolerances = [in_sds, relative, *tolerances]
+        self.nodes: list[Floats] = []
+        self.rows = [np.zeros((1, COLUMNS))]
+
+    def grow(self, sample: Batch, bounds: Floats) -> tuple[Floats, Floats]:
+        """The nodes and the panels that `tiles.look_up` reads."""
+        pending, failures = [_Tile(np.array([sample.mle, sample.information]), bounds)], 0
+        self.nodes.append(pending[0].node)
+        while failures < 4 and (level := self._worth_fitting(pending)):
+            grids = [tile.grid() for tile in level]
+            try:
+                axes = list(map(self._fit, level, grids, self._evaluate(grids)))
+            except ValueError:  # The trouble may lie between the posteriors, or be met again.
+                axes, failures = [0] * len(level), failures + 1
+            pending = [
+                half
+                for tile, axis in zip(level, axes, strict=True)
+                if axis is not None and tile.box[0, axis] < tile.box[1, axis]
+                for half in self._split(tile, axis)
+            ]
+        return np.array(self.nodes), np.concatenate(self.rows)
+
+    def _worth_fitting(self, pending: list[_Tile]) -> list[_Tile]:
+        level = []
+        while pending:
+            tile = pending.pop()
+            population = tile.points.shape[1] * self.weight
+            if tile.points.shape[1] < 4 or population < 4 * _UNIT.size:
+                continue
+            if tile.has_few_informations():
+                pending += self._split(tile, 1)
+            elif not tile.log_ratio or population >= 3 * _UNIT.size**2:
+                level.append(tile)
+        return level
+
+    def _split(self, tile: _Tile, axis: int) -> list[_Tile]:
+        halves = tile.halves(axis)
+        tile.node[tiles.CHILD] = len(self.nodes)
+        self.nodes += [half.node for half in halves]
+        return halves
+
+    def _evaluate(self, grids: list[Floats]) -> list[Floats]:
+        batch = Batch(self.prior, *np.hstack([grid.reshape(2, -1) for grid in grids]))
+        moments = batch.mean_and_var()
+        own = moments if self.quantity is Batch.mean_and_var else self.quantity(batch)
+        ends = np.cumsum([grid[0].size for grid in grids])
+        parts = np.split(np.hstack([moments, own]).T, ends[:-1], axis=1)
+        return [part.reshape(-1, *grid.shape[1:]) for part, grid in zip(parts, grids, strict=True)]
+
+    def _fit(self, tile: _Tile, grid: Floats, values: Floats) -> int | None:
+        """Store the tile's polynomials, or else return the axis along which they fail the most."""
+        rules = zip(self.tolerances, values, strict=True)
+        allowed = np.array([max(rule(column, values[1]).min(), 1e-300) for rule, column in rules])
+        centre = values[:, len(grid[0]) // 2, _UNIT.size // 2]
+        low, high = tile.box[:1, 0], tile.box[1:, 0]
+        with np.errstate(all="ignore"):
+            middle, rest = _piecewise.align(low, high, grid[0], values - centre[:, None, None])
+            rest = rest if low < high else np.zeros(values.shape)
+            across = (values - centre[:, None, None]).swapaxes(1, 2) if tile.log_ratio else 0 * rest
+            misfits = [np.abs(_piecewise.misfits(part)).max(axis=(1, 2)) for part in (rest, across)]
+            excess = np.fmin((misfits / allowed).max(axis=1), np.inf)
+        if excess.max() > 1:
+            return int(excess.argmax())
+        rows = _piecewise.interpolate(low, high, middle[2:], rest[2:])
+        if tile.log_ratio:
+            rows = _piecewise.interpolate_across(rows, across[2:], allowed[2:] / 2)
+        rows[:, 0, TERMS] += centre[2:]
+        tile.node[[tiles.FIRST, tiles.TERMS]] = sum(map(len, self.rows)), rows.shape[1]
+        self.rows.append(rows.reshape(-1, COLUMNS))
+        return None
