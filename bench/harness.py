@@ -24,8 +24,8 @@ class Table:
 
     def markdown(self) -> str:
         rows = [self.header, ["---"] * len(self.header), *self.rows]
-        lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        return f"## {self.title}\n\n{self.method}\n\n{lines}\n"
+        lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        return f"## {self.title}\n\n{self.method}\n" + (f"\n{lines}" if self.rows else "")
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,13 @@ class ExactTask:
     tiles = 1
 
     @property
+    def draws(self) -> int:
+        """For each item."""
+        return self.weights.size
+
+    @property
     def chunk(self) -> int:
-        return _replicates_per_chunk(self.weights.size, self.stops.size, per_lane=GROUP)
+        return _replicates_per_chunk(self.draws, self.stops.size, per_lane=GROUP)
 
     def __call__(self, start: int, stop: int) -> Arrays:
         first = start - start % GROUP
@@ -69,25 +74,35 @@ class ItoTask:
     steps: int
 
     @property
+    def draws(self) -> int:
+        """For each item, on average."""
+        return self._modes * self.steps // self.tiles
+
+    @property
     def chunk(self) -> int:
-        draws, values = self._modes * self.steps, self.stops.size
         if self._short:
-            return _replicates_per_chunk(draws, values, per_lane=1)
-        return max(1, min(_DRAWS_PER_CHUNK // draws, _VALUES_PER_CHUNK // values))
+            return _replicates_per_chunk(self.draws, self.stops.size, per_lane=1)
+        if self.tiles > 1:
+            return 1
+        return max(1, min(_DRAWS_PER_CHUNK // self.draws, _VALUES_PER_CHUNK // self.stops.size))
 
     @property
     def tiles(self) -> int:
         return -(-self._modes // self._modes_per_tile) * self._tiles_along
 
     def __call__(self, start: int, stop: int) -> Arrays:
-        replicate, tile = divmod(start, self.tiles)  # With several tiles, a chunk is one item.
-        band, stretch = divmod(tile, self._tiles_along)
-        mode, step = band * self._modes_per_tile, stretch * _STEPS_PER_TILE
-        modes = mode, min(mode + self._modes_per_tile, self._modes)
-        steps = step, min(step + _STEPS_PER_TILE, self.steps)
+        replicate, tile = divmod(start, self.tiles)
+        modes, steps = self.bounds(tile)
         sums = np.zeros((stop - start, self.stops.size))
         ito_sums(self.key, replicate, modes, steps, self._short, self.terms, self.stops, sums)
         return {"sums": sums}
+
+    def bounds(self, tile: int) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The modes and the steps of this tile of a replicate, as half-open ranges."""
+        band, stretch = divmod(tile, self._tiles_along)
+        mode, step = band * self._modes_per_tile, stretch * _STEPS_PER_TILE
+        modes = mode, min(mode + self._modes_per_tile, self._modes)
+        return modes, (step, min(step + _STEPS_PER_TILE, self.steps))
 
     @property
     def _modes(self) -> int:

@@ -17,6 +17,7 @@ from fastest.spde._experiment import (
     ito_experiment,
     total_weight,
 )
+from fastest.spde._gpu import GpuTask, require_gpu
 from fastest.spde._inference import (
     METHODS,
     Inference,
@@ -104,6 +105,7 @@ def study(
     executor: Executor | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | None = None,
+    device: str = "cpu",
 ) -> Study:
     """Simulate and estimate many times over, storing no path.
 
@@ -128,9 +130,12 @@ def study(
         A folder for finished work. The same call resumes from it, with or without `rng`.
     progress : bool, optional
         By default a bar appears after a second, on a terminal or in a notebook.
+    device : {"cpu", "cuda"}
+        An NVIDIA GPU makes the same draws, and agrees with the CPU to rounding.
     """
     sigma, theta = known_sigma(model, "study"), _checks.number("theta", theta)
     method, grid = _checks.choice("method", method, METHODS), Grid.checked(T, dt)
+    device = _checks.choice("device", device, ("cpu", "cuda"))
     counts = mode_counts(modes, model.mu.size)
     _checks.fits_in_memory(
         f"the results of {_checks.count('replicates', replicates):,} replicates",
@@ -144,16 +149,21 @@ def study(
     seed = seed_from(_run.recorded(checkpoint, "seed") if rng is None else rng)
 
     stops, columns = np.unique(counts, return_inverse=True)
-    task: ExactTask | ItoTask
+    task: ExactTask | ItoTask | GpuTask
     if method == "exact":
         task, law = exact_experiment(model, theta, sigma, grid.T, stream_key(seed), stops)
     else:
         task, law = ito_experiment(model, theta, sigma, grid, stream_key(seed), stops)
+    if device == "cuda":
+        task = GpuTask(task)
+        if executor is None:
+            require_gpu()
+            workers = 1
 
     def identity() -> dict[str, Any]:
         steps = {"steps (T/dt)": grid.steps} if method == "ito" else {}
         settings = {"method": method, "theta": theta, "T": grid.T, **steps, "modes": stops}
-        return {"job": "study", **settings, **vars(model), "seed": seed}
+        return {"job": "study", **settings, **vars(model), "seed": seed, "device": device}
 
     mle = np.zeros((replicates, *counts.shape))
     for start, stop, arrays in _run.run(

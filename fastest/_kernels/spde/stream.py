@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastest._kernels.elementary import fma, sin_cos
+from fastest._kernels.elementary import fma, log_of_normal, sin_cos
 from fastest._kernels.instructions import as_bits, as_float
 from fastest._kernels.jit import inlined
 
@@ -45,6 +45,16 @@ def philox(counter: Block, key: Key) -> tuple[Word, Word]:
         a, c = b >> Word(32) ^ mask_a, d >> Word(32) ^ mask_c
         key_ab, key_cd = key_ab + _KEY_STEPS[0], key_cd + _KEY_STEPS[1]
     return b ^ mask_a << Word(32), d ^ mask_c << Word(32)
+
+
+@inlined
+def group_normals(key: Key, mode: int, group: int, replicate: int) -> tuple[float, ...]:
+    """A group's six normals. `normals.draw` takes the same steps for many groups at once."""
+    bits = group_bits(key, Word(mode), Word(group), Word(replicate))
+    z0, z3 = normal_pair(-log_of_normal(uniform(bits[0])), bits[3])
+    z1, z4 = normal_pair(-log_of_normal(uniform(bits[1])), bits[4])
+    z2, z5 = normal_pair(-log_of_normal(uniform(bits[2])), bits[5])
+    return z0, z1, z2, z3, z4, z5
 
 
 @inlined

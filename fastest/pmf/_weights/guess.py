@@ -65,7 +65,9 @@ def _grid_side(problem: Problem) -> int:
         return 1
     middle = problem.penalty.values[:, [problem.count // 2]].indices
     offsets = np.unique(abs(problem.penalty.values[middle].tocoo().col - problem.count // 2))
-    sides = [side for side in offsets if 4 < side <= problem.count / 4 and problem.count % side == 0]
+    sides = [
+        side for side in offsets if 4 < side <= problem.count / 4 and problem.count % side == 0
+    ]
     return int(sides[0]) if sides else 1
 
 
