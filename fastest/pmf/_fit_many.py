@@ -1,18 +1,22 @@
 """Many curves on the same regressors."""
 
 import copy
+import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastest._run import in_threads, thread_count
+from fastest import _run
+from fastest._types import Floats
 from fastest.pmf._fitting.batch import Fits, Task, collect
 from fastest.pmf._fitting.estimate import is_iterated, require_matching_kind
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.setup import Options, Setup, checked_data, prepare
+from fastest.pmf._weights.matrix import spread
 
 
 def fit_many(
@@ -32,6 +36,9 @@ def fit_many(
     vectorized: bool = True,
     solver: str = "auto",
     workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
 ) -> Fits:
     """`fit` each of many curves, building what they share once.
 
@@ -46,6 +53,12 @@ def fit_many(
     workers : int, optional
         Threads, which call the model at the same time; by default all cores. The result does not
         depend on it.
+    executor : concurrent.futures.Executor, optional
+        Where to run instead, such as a process pool or a Dask client's `get_executor()`.
+    checkpoint : path, optional
+        A folder for finished work. The same call resumes from it.
+    progress : bool, optional
+        By default a bar is shown for long work on a terminal or in a notebook.
 
     Returns
     -------
@@ -56,7 +69,7 @@ def fit_many(
     RuntimeWarning
         Once, if any curve failed or has no adequate fit.
     """
-    data, workers = checked_data("curves", curves, 1), thread_count(workers)
+    data, workers = checked_data("curves", curves, 1), _run.thread_count(workers)
     seen = np.asarray(~np.isnan(data).all(axis=0))
     if not seen.any():
         raise ValueError("curves must have a value that is not NaN")
@@ -64,17 +77,21 @@ def fit_many(
     options = Options(
         bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
     )
-    setup = prepare(model, t, seen, options)
+    setup = prepare(model, t, seen, options, len(data))
     require_matching_kind(setup, data)
-    setup.share()
     task = Task(setup, copy.deepcopy(options) if setup.default_bounds else None)
-    chunks = {}
-
-    def work(start: int, stop: int) -> None:
-        chunks[start] = task(data[start:stop])
-
-    in_threads(work, len(data), _chunk(setup, data), workers)
-    fits = collect(task, data, [chunks[start] for start in sorted(chunks)])
+    parts = _run.run(
+        task,
+        len(data),
+        chunk=_chunk(setup, data),
+        identity=lambda: _identity(setup, data),
+        items=data,
+        workers=workers,
+        executor=executor,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    fits = collect(task, data, [part.arrays for part in parts])
     if not fits.adequate.all():
         warnings.warn(_trouble(fits), RuntimeWarning, stacklevel=2)
     return fits
@@ -90,6 +107,34 @@ def _chunk(setup: Setup, data: Values) -> int:
     if is_iterated(setup, data) or setup.moments:
         work *= 10
     return min(max(40_000 // work, 1), 128)
+
+
+def _identity(setup: Setup, data: Values) -> dict[str, Any]:
+    """What defines the job. Functions are known by their values at a few nodes, to seven digits."""
+    forward, noise = setup.forward, setup.noise
+    probes = setup.nodes[spread(len(setup.nodes), 5)]
+    values = np.array(forward.values(forward.t, probes), complex, order="C").view(float)
+    return {
+        "job": "fit_many",
+        "curves": data,
+        "t": forward.t,
+        "model": _rounded(values),
+        "bounds": setup.box.bounds,
+        "bounds from the data": setup.default_bounds,
+        "log": setup.box.log,
+        "nodes": None if setup.fixed is None else _rounded(setup.fixed),
+        "scale": setup.scale or "fit",
+        "baseline": [str(setup.baseline.offset), setup.baseline.terms, setup.baseline.lines],
+        "sigma": setup.given_sigma,
+        "noise": noise.kind if noise.covariance is None else noise.covariance,
+        "moments": [_rounded(setup.moments.rows(probes)), setup.moments.low, setup.moments.high],
+        "solver": setup.solver,
+    }
+
+
+def _rounded(values: Floats) -> Values:
+    mantissas, exponents = np.frexp(np.nan_to_num(values.ravel()))
+    return np.array([mantissas, exponents], np.float32)
 
 
 def _trouble(fits: Fits) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
 from fastest import pmf
@@ -147,3 +148,20 @@ def test_photon_counts(table):
     fit = pmf.fit(convolved, channels, counts[channels - 1], (0.1, 30), log=True, **options)
     assert fit.measure.mean() == pytest.approx(3.1, abs=0.05)
     assert fit.converged
+
+
+def test_scratch_assay(table):
+    position, density, time = table(
+        "CellDensity_20.csv", delimiter=",", skiprows=1, usecols=(1, 9, 12)
+    )
+    start, later = time == 0, time > 0
+    model = pmf.models.fisher_kpp(position[start], density[start], 1.7e-3)
+    t, v, bounds = (position[later], time[later]), density[later], [(10, 1e4), (1e-3, 0.3)]
+    with pytest.warns(RuntimeWarning, match="no mixture fits"):
+        fit = pmf.fit(model, t, v, bounds, log=True)
+    single = least_squares(lambda p: 1e3 * (model(t, *np.exp(p)) - v), np.log([500, 0.05]))
+    assert 1.02 * fit.rss < 2e-6 * single.cost < 2.60e-6
+    assert fit.rss == pytest.approx(2.45e-6, rel=0.02)
+    assert not fit.adequate
+    assert fit.converged
+    assert fit.names == ("D", "rho")

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.fit.newton import newton_step, steepest
+from fastest._kernels.fit.newton import Quadratic, hold_at_edges, new_quadratic, newton_step
 from fastest._kernels.fit.patches import (
-    POSITION,
     WEIGHT,
     Patches,
-    clipped,
     column,
     copy_atom,
     derivative,
@@ -85,38 +83,37 @@ def polish(problem: Problem, mixture: Mixture, goal: float) -> tuple[Mixture, bo
         if goal > 0 and not 0 < mixture.objective - goal < 0.5 * excess:
             break
         excess = mixture.objective - goal
-        hessian, pull, metric = _linearise(problem, mixture)
-        step, unit = np.empty(pull.size), steepest(pull, metric)
+        model, moved = _linearise(problem, mixture), mixture.atoms.copy()
+        unit = hold_at_edges(model, problem.patches, mixture.atoms)
         noise = rounding(problem, mixture)
         while True:
             if not unit > 0 or damping > 1e3:
                 return mixture, True
-            if newton_step(hessian, pull, metric, damping * unit, step) <= _REACH:
-                trial = weigh(problem, _moved(problem.patches, mixture.atoms, step))
+            if newton_step(model, problem.patches, mixture.atoms, damping * unit, moved) <= _REACH:
+                trial = weigh(problem, moved)
                 if trial.objective <= mixture.objective + noise:
                     break
-            damping = max(4 * damping, 1e-3)
-        mixture, damping = trial, damping / 8
-        if dot(pull, step) <= 1e-12 * mixture.objective + noise:
+            damping = max(4 * damping, 1e-5)
+        mixture, damping = trial, damping / 3
+        if dot(model.pull, model.step) <= 1e-12 * mixture.objective + noise:
             return mixture, True
     return mixture, False
 
 
 @piece
-def _linearise(problem: Problem, mixture: Mixture) -> tuple[Floats, Floats, Floats]:
-    """Half the objective's Hessian and minus half its gradient, as the weights follow the atoms.
+def _linearise(problem: Problem, mixture: Mixture) -> Quadratic:
+    """Half the objective near these positions, as the weights follow them.
 
-    The Hessian lacks a term that vanishes with the gradient. The metric of a coordinate is its
-    atom's weight, or 0 where it presses against an edge.
+    The Hessian lacks a term that vanishes with the gradient.
     """
     patches, atoms, span = problem.patches, mixture.atoms, mixture.span
     d, residual = patches.counts.size, mixture.residual
     size = len(atoms) * d
-    hessian, pull, metric = np.empty((size + 1, size)), np.empty(size), np.empty(size)
+    model = new_quadratic(size)
     tangents, products = np.empty((size, span.shape[1])), np.empty(size + len(span))
     for k in range(len(atoms)):
-        atom = atoms[k]
-        focus(patches, atom)
+        weight = atoms[k, WEIGHT]
+        focus(patches, atoms[k])
         for s in range(patches.stencil.size):
             patches.samples[s] = dot(residual, problem.table[patches.stencil[s]])
         for axis in range(d):
@@ -127,18 +124,8 @@ def _linearise(problem: Problem, mixture: Mixture) -> tuple[Floats, Floats, Floa
             subtract(span, len(span), products, tangent)
             project(tangents, j + 1, tangent, products)
             for i in range(j + 1):
-                hessian[i, j] = atoms[i // d, WEIGHT] * atom[WEIGHT] * products[i]
+                model.hessian[i, j] = atoms[i // d, WEIGHT] * weight * products[i]
             for other in range(axis + 1):
-                hessian[k * d + other, j] -= atom[WEIGHT] * derivative(patches, other, axis)
-            pull[j] = atom[WEIGHT] * dot(residual, tangent)
-            inward = clipped(patches, atom, axis, math.copysign(1.0, pull[j]))
-            metric[j] = atom[WEIGHT] * (inward != atom[POSITION + axis])
-    return hessian, pull, metric
-
-
-@piece
-def _moved(patches: Patches, atoms: Floats, step: Floats) -> Floats:
-    moved, d = atoms.copy(), patches.counts.size
-    for j in range(step.size):
-        moved[j // d, POSITION + j % d] = clipped(patches, atoms[j // d], j % d, step[j])
-    return moved
+                model.hessian[k * d + other, j] -= weight * derivative(patches, other, axis)
+            model.pull[j], model.metric[j] = weight * dot(residual, tangent), weight
+    return model

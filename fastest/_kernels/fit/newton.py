@@ -1,23 +1,83 @@
-"""A damped Newton step, for a few unknowns."""
+"""A damped Newton step in the positions of atoms, which stay within their patches."""
 
 import math
+from typing import NamedTuple
 
+import numpy as np
+
+from fastest._kernels.fit.patches import POSITION, Patches, clipped
 from fastest._kernels.jit import piece, summing
 from fastest._types import Floats
 
 
-@summing
-def newton_step(
-    hessian: Floats, pull: Floats, metric: Floats, damping: float, step: Floats
-) -> float:
-    """Solve (hessian + damping · diag(metric)) step = pull, and return the longest entry.
+class Quadratic(NamedTuple):
+    """The function stepᵀ hessian step / 2 − pull · step. Unknown k·d + axis belongs to atom k."""
 
-    That is inf if the matrix is not positive definite. Only the upper triangle is read; Cholesky's
-    factor goes below it, in a matrix of one row more. An unknown with a metric of 0 stays at 0.
+    hessian: Floats  # Its upper triangle. There is one more row, to make room for a factor below.
+    pull: Floats
+    metric: Floats  # What damping adds to the diagonal; 0 for an unknown that is held.
+    step: Floats
+    spare: Floats  # Three rows.
+
+
+@piece
+def new_quadratic(size: int) -> Quadratic:
+    hessian, spare = np.empty((size + 1, size)), np.empty((3, size))
+    return Quadratic(hessian, np.empty(size), np.empty(size), np.empty(size), spare)
+
+
+@piece
+def hold_at_edges(model: Quadratic, patches: Patches, atoms: Floats) -> float:
+    """Hold what presses against an edge. Returns the damping that alone would give a step of 1."""
+    d, steepest = patches.counts.size, 0.0
+    for j in range(model.pull.size):
+        atom, axis = atoms[j // d], j % d
+        inward = clipped(patches, atom, axis, math.copysign(1.0, model.pull[j]))
+        if inward == atom[POSITION + axis]:
+            model.metric[j] = 0.0
+        else:
+            steepest = max(steepest, math.fabs(model.pull[j]) / model.metric[j])
+    return steepest
+
+
+@piece
+def newton_step(
+    model: Quadratic, patches: Patches, atoms: Floats, damping: float, moved: Floats
+) -> float:
+    """Fill `model.step` and `moved`, and return the longest entry: inf if there is no minimum.
+
+    The first coordinate to reach an edge is held there, and the others are found again. Merely
+    clipping it would spoil the balance among the large, opposite effects of the others.
     """
-    size, longest = pull.size, 0.0
+    d, step = patches.counts.size, model.step
+    pull, metric, held = model.spare[0], model.spare[1], model.spare[2]
+    for j in range(step.size):
+        pull[j], metric[j], held[j] = model.pull[j], model.metric[j], 0.0
+    while _solve(model.hessian, pull, metric, damping, step):
+        first, least, longest = -1, 1 - 1e-6, 0.0
+        for j in range(step.size):
+            atom, axis = atoms[j // d], j % d
+            moved[j // d, POSITION + axis] = end = clipped(patches, atom, axis, step[j] + held[j])
+            if metric[j] > 0 and math.fabs(step[j]) > 1e-6:
+                share = (end - atom[POSITION + axis]) / step[j]
+                if share < least:
+                    first, least = j, share
+            step[j] += held[j]
+            longest = max(longest, math.fabs(step[j]))
+        if first < 0:
+            return longest
+        metric[first], held[first] = 0.0, least * step[first]
+        for j in range(step.size):
+            pull[j] -= model.hessian[min(j, first), max(j, first)] * held[first]
+        held[first] += math.copysign(1e-9, step[first])  # So that it ends exactly on the edge.
+    return math.inf
+
+
+@summing
+def _solve(hessian: Floats, pull: Floats, metric: Floats, damping: float, step: Floats) -> bool:
+    """By Cholesky's factor, whose diagonal holds reciprocals. False if there is no such factor."""
     factor = hessian[1:]
-    for j in range(size):
+    for j in range(pull.size):
         for k in range(j + 1):
             entry = hessian[k, j] + (damping * metric[j] if j == k else 0.0)
             for i in range(k):
@@ -25,26 +85,15 @@ def newton_step(
             if k < j:
                 factor[j, k] = entry * factor[k, k]
             elif metric[j] > 0 and not entry > 0:
-                return math.inf
-            else:  # The diagonal holds reciprocals.
+                return False
+            else:
                 factor[j, j] = 1 / math.sqrt(entry) if metric[j] > 0 else 0.0
         entry = pull[j]
         for i in range(j):
             entry -= factor[j, i] * step[i]
         step[j] = entry * factor[j, j]
-    for j in range(size - 1, -1, -1):
+    for j in range(pull.size - 1, -1, -1):
         step[j] = entry = step[j] * factor[j, j]
-        longest = max(longest, math.fabs(entry))
         for i in range(j):
             step[i] -= entry * factor[j, i]
-    return longest
-
-
-@piece
-def steepest(pull: Floats, metric: Floats) -> float:
-    """The damping that by itself would make the longest entry of a step 1."""
-    greatest = 0.0
-    for j in range(pull.size):
-        if metric[j] > 0:
-            greatest = max(greatest, math.fabs(pull[j]) / metric[j])
-    return greatest
+    return True

@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from fastest._kernels.fit.newton import newton_step, steepest
+from fastest._kernels.fit.newton import Quadratic, hold_at_edges, new_quadratic, newton_step
 from fastest._kernels.fit.patches import (
     PATCH,
-    POSITION,
     WEIGHT,
     Patches,
-    clipped,
     copy_atom,
     derivative,
     distance,
@@ -19,7 +17,6 @@ from fastest._kernels.fit.patches import (
     put_on_lattice,
 )
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.weights.products import dot
 from fastest._types import Floats, Ints
 
 _SAME = 0.05  # Climbs that end this many cells apart have found one peak.
@@ -33,14 +30,14 @@ def find_peaks(
 
     Each is written as an atom whose weight is its height.
     """
-    patches = new_patches(corners, counts, order)
-    atom, found = np.empty(out.shape[1]), 0
+    patches, model = new_patches(corners, counts, order), new_quadratic(counts.size)
+    pair, found = np.empty((2, out.shape[1])), 0
     place = np.zeros(counts.size + 1, np.int64)  # The patch, then the indices within it.
     for j in range(heights.size):
         if _promising(heights, j, place, counts, level):
-            put_on_lattice(patches, j, atom)
-            _climb(patches, heights, atom)
-            found += _record(atom, out[:found], out)
+            put_on_lattice(patches, j, pair[0])
+            _climb(patches, heights, model, pair)
+            found += _record(pair[0], out[:found], out)
         axis = counts.size
         while axis > 0 and place[axis] == counts[axis - 1] - 1:
             place[axis] = 0
@@ -72,34 +69,31 @@ def _promising(heights: Floats, j: int, place: Ints, counts: Ints, level: float)
 
 
 @piece
-def _climb(patches: Patches, heights: Floats, atom: Floats) -> None:
-    """Move the atom up to a maximum, by Newton's method."""
-    d = patches.counts.size
-    hessian, pull, metric, step = np.empty((d + 1, d)), np.empty(d), np.empty(d), np.empty(d)
-    trial, damping = np.empty(atom.size), 0.0
+def _climb(patches: Patches, heights: Floats, model: Quadratic, pair: Floats) -> None:
+    """Move the first of two atoms up to a maximum, by Newton's method. The second is scratch."""
+    d, damping = patches.counts.size, 0.0
+    atom, trial = pair[0], pair[1]
     trial[PATCH], atom[WEIGHT] = atom[PATCH], _height(patches, heights, atom)
     for _ in range(30):
         for axis in range(d):
-            pull[axis] = derivative(patches, axis, d)
-            inward = clipped(patches, atom, axis, math.copysign(1.0, pull[axis]))
-            metric[axis] = inward != atom[POSITION + axis]
+            model.pull[axis], model.metric[axis] = derivative(patches, axis, d), 1.0
             for other in range(axis + 1):
-                hessian[other, axis] = -derivative(patches, other, axis)
-        unit = steepest(pull, metric)
+                model.hessian[other, axis] = -derivative(patches, other, axis)
+        unit = hold_at_edges(model, patches, pair)
         while True:
-            longest = newton_step(hessian, pull, metric, damping * unit, step)
+            longest = newton_step(model, patches, pair, damping * unit, pair[1:])
             if longest < 1e-6 or not unit > 0 or damping > 1e4:
                 return
             if longest <= 2:
-                for axis in range(d):
-                    trial[POSITION + axis] = clipped(patches, atom, axis, step[axis])
                 trial[WEIGHT] = _height(patches, heights, trial)
                 if trial[WEIGHT] > atom[WEIGHT]:
                     break
-                if longest < 1e-3 or not dot(pull, step) > 0:
+                if longest < 1e-3:
                     return
             damping = max(4 * damping, 0.25)
         copy_atom(trial, atom)
+        if longest < 1e-3 and damping < 0.1:
+            return
         damping *= 0.1
 
 

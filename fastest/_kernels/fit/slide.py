@@ -52,11 +52,11 @@ def slide(
         begin(search, table, target, simplex, weights)
         advance(search, table, weights, residual)
         start = _on_lattice(problem.patches, weights, out)
-    mixture, finished = weigh(problem, start), False
+    mixture, finished, last = weigh(problem, start), False, math.inf
     for turn in range(_ROUNDS):
         count = len(mixture.atoms)
         for k in range(count - 1, -1, -1):
-            fewer = _simpler(problem, mixture, k)
+            fewer = _simpler(problem, mixture, k, _NEAR / counts.size if turn else _NEAR)
             if len(fewer) < len(mixture.atoms):
                 goal = max(mixture.objective * (1 + 1e-12) + rounding(problem, mixture), exact)
                 trial = polish(problem, weigh(problem, fewer), goal)[0]
@@ -68,6 +68,9 @@ def slide(
         if len(more) > len(mixture.atoms):
             mixture = weigh(problem, more)
         finished = before <= exact or (resting and before - mixture.objective <= 1e-14 * before)
+        # Once a fit is good to eight digits, slow progress is not worth its cost.
+        finished |= 0.8 * last < mixture.objective < EPS * size * size
+        last = mixture.objective
     for k in range(len(mixture.atoms)):
         copy_atom(mixture.atoms[k], out[k])
     for i in range(residual.size):
@@ -100,7 +103,7 @@ def _with_peaks(problem: Problem, mixture: Mixture, room: int) -> Floats:
         total += old[k, WEIGHT]
         copy_atom(old[k], atoms[k])
     level = dot(residual, problem.target) - mixture.objective if problem.simplex else 0.0
-    level = (level + 1e-9 * mixture.objective + 4 * EPS * problem.size**2) / total
+    level = (level + 1e-9 * mixture.objective + 8 * rounding(problem, mixture)) / total
     peaks = atoms[count : min(room, 2 * count + 8)]
     order = patches.factors.shape[2]
     for k in range(find_peaks(heights, patches.corners, patches.counts, order, level, peaks)):
@@ -112,10 +115,10 @@ def _with_peaks(problem: Problem, mixture: Mixture, room: int) -> Floats:
 
 
 @piece
-def _simpler(problem: Problem, mixture: Mixture, k: int) -> Floats:
+def _simpler(problem: Problem, mixture: Mixture, k: int, near: float) -> Floats:
     """The atoms with the k-th merged into the nearest heavier one, if that is worth a try.
 
-    It is if they are neighbours, or if the fit is all but exact and no atom is lighter.
+    It is if they are `near`, or if the fit is all but exact and no atom is lighter.
     """
     atoms, twin, nearest, lightest = mixture.atoms, k, math.inf, True
     if k >= len(atoms):
@@ -126,7 +129,7 @@ def _simpler(problem: Problem, mixture: Mixture, k: int) -> Floats:
         if j != k and atoms[j, WEIGHT] >= atoms[k, WEIGHT] and apart < nearest:
             twin, nearest = j, apart
     spare = lightest and mixture.objective <= max(problem.exact, EPS * problem.size**2)
-    if twin == k or not (nearest < _NEAR or spare):
+    if twin == k or not (nearest < near or spare):
         return atoms
     fewer = np.empty((len(atoms) - 1, atoms.shape[1]))
     for j in range(len(fewer)):

@@ -15,7 +15,7 @@ _MOVES = 24  # Of the patches, in a round.
 
 def solve_adaptive(system: System, targets: Floats) -> list[Atoms]:
     """One call of the model serves all the targets for which the scan is accurate enough."""
-    proposals = [system.interpolant.best(target, system.simplex) for target in targets]
+    proposals = system.proposals(targets)
     points = np.concatenate([proposal.points for proposal in proposals])
     sample, start, answers = Search(system, targets[0]).sample(points), 0, []
     for target, proposal in zip(targets, proposals, strict=True):
@@ -89,6 +89,8 @@ def _descend(search: Search, trial: Trial, newcomers: Floats) -> tuple[Trial, Sa
                 break
             continue
         trial, newcomers = moved, newcomers[:0]
+        if gain < 0.25 * trial.objective < 0.25 * EPS * search.size**2 and cells <= fine:
+            break  # Good to eight digits, and slow to improve.
         steps = np.abs((proposal.points - centres[proposal.patches]) / patches.spacing).max()
         if steps > 0.99 * (count // 2) and gain > 1e-11 * trial.objective + slack:
             cells = min(4 * cells, 1.0)

@@ -9,6 +9,7 @@ from fastest.pmf._fitting.adaptive import solve_adaptive
 from fastest.pmf._fitting.diagnostics import misfit
 from fastest.pmf._fitting.fixed import solve_fixed
 from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.search import Search
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.system import Atoms, System
 
@@ -121,8 +122,8 @@ def _left_over(system: System, target: Floats, found: Atoms) -> float:
 def _rough_objective(system: System, target: Floats) -> float:
     """The least objective on the scan or the fixed nodes."""
     if system.setup.scan:
-        residual = system.interpolant.best(target, system.simplex).residual
-        return float(residual @ residual)
+        search = Search(system, target)
+        return search.reweighed(search.scan, np.zeros(len(system.columns))).objective
     return _left_over(system, target, solve_fixed(system, target[None])[0])
 
 
@@ -187,6 +188,7 @@ def _statistics(found: _Round) -> Estimates:
     objective = np.vecdot(white, white)
     # Each atom has a weight, and a position if that was free; a fixed scale takes one back.
     used = sizes * (1 + len(setup.box.log) * bool(setup.scan)) - system.simplex
+    used = used + setup.noise.idle(found.data[0], found.mean[0])
     parts = len(white), -1, 1 + setup.is_complex
     pairs = (
         setup.neighbours if whitener.observed is None else setup.neighbours_among(whitener.observed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Floats
+from fastest.pmf._weights.constraints import checked_constraints
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Moments:
         from scipy.optimize import LinearConstraint
 
         return LinearConstraint(self.rows(nodes), self.low, self.high)
+
+    def require_feasible(self, nodes: Floats) -> None:
+        limits = self.constraints(nodes)
+        try:
+            checked_constraints(limits, len(nodes))
+        except ValueError as error:
+            raise ValueError(f"moments cannot be met within the bounds: {error}") from None
 
     def hold(self, nodes: Floats, weights: Floats) -> bool:
         if not self:

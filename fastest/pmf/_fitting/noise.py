@@ -70,6 +70,12 @@ class Noise:
                 share += math.copysign(0.5**halvings, slope(share))
         return old + share * (new - old), float(np.abs(ratios - 1).max())
 
+    def idle(self, data: Values, mean: Values) -> float:
+        """How many points' worth of variance the floor overstates, which σ̂ must not count."""
+        if self.kind != "poisson":
+            return 0.0
+        return float(np.sum(1 - np.clip(mean[~np.isnan(data)] / _floor(data), 0.0, 1.0)))
+
     def _spread(self, mean: Values, floor: float, pointwise: Floats | None) -> Floats:
         if self.kind == "poisson":
             spread = np.sqrt(np.maximum(mean, floor))

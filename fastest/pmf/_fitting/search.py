@@ -54,6 +54,11 @@ class Search:
     def size(self) -> float:
         return float(self.target @ self.target) ** 0.5
 
+    @property
+    def scan(self) -> Sample:
+        system = self.system
+        return Sample(lattice(system.interpolant.counts), system.setup.raw, system.columns)
+
     def is_exact(self, trial: Trial) -> bool:
         """Whether what is left is as small as the errors of computing a model."""
         return trial.objective <= (2e-13 * self.size) ** 2

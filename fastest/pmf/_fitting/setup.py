@@ -1,5 +1,6 @@
 """The checked arguments of a fit, and all that curves on the same regressors share."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -60,6 +61,7 @@ class Setup:
     solver: str
     default_bounds: bool
     given_sigma: Any
+    many: bool  # Whether enough curves share it to pay for compressing the scan.
 
     def cut(self, values: Values) -> Values:
         """Arrays whose last axes have the data's shape, flat and at the needed entries."""
@@ -107,27 +109,19 @@ class Setup:
             return self._usual_system
         return self._new_system(observed, spread)
 
-    def share(self) -> None:
-        """Build what all curves use, before several threads each begin to."""
-        _ = self._usual_system.reduction, self.neighbours
-
     @cached_property
     def _usual_system(self) -> System:
-        return self._new_system(None, self.noise.spread())
+        system = self._new_system(None, self.noise.spread())
+        if self.many and self.scan:
+            system.compress()
+        return system
 
     def _new_system(self, observed: Bools | None, spread: Floats | None) -> System:
         baseline = self.baseline
         if self.is_complex:
             baseline = replace(baseline, terms=baseline.terms.astype(complex))
         # A copy, or this object and its cached system would keep each other alive.
-        return System(
-            self._without_system(), baseline.whitener(self.forward.needed, observed, spread)
-        )
-
-    def _without_system(self) -> "Setup":
-        twin = object.__new__(Setup)
-        twin.__dict__.update(self.__getstate__())
-        return twin
+        return System(copy.copy(self), baseline.whitener(self.forward.needed, observed, spread))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_usual_system"}
@@ -137,10 +131,9 @@ def checked_data(name: str, values: Any, batch_axes: int) -> Values:
     """A private copy, real or complex."""
     array = _checks.numeric(name, values)
     if array.ndim - batch_axes not in (1, 2) or not array.size:
-        lead = "curves, " * batch_axes
+        shapes = "(curves, n) or (curves, l, n)" if batch_axes else "(n,) or (l, n)"
         raise ValueError(
-            f"{name} must have the shape ({lead}n,) or ({lead}l, n) and not be empty; "
-            f"it has {array.shape}"
+            f"{name} must have the shape {shapes} and not be empty; it has {array.shape}"
         )
     return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
 
@@ -155,7 +148,9 @@ def require_usable(curve: Values) -> None:
     check_size("v", peak)
 
 
-def prepare(model: Callable[..., Any], t: Any, seen: Bools, options: Options) -> Setup:
+def prepare(
+    model: Callable[..., Any], t: Any, seen: Bools, options: Options, curves: int = 1
+) -> Setup:
     """Check the arguments and sample the model. `seen` has a curve's shape, and marks its data."""
     if not callable(model):
         raise TypeError(f"model must be a function model(t, *params), not {model!r}")
@@ -178,11 +173,14 @@ def prepare(model: Callable[..., Any], t: Any, seen: Bools, options: Options) ->
     sigma = noise.level if noise.pointwise is None else noise.pointwise.reshape(shape).copy()
     noise = noise.restricted(forward.needed)
     default = options.bounds is None and options.nodes is None
+    many = curves >= 32 and not noise.follows_mean
     setup = Setup(
-        forward, box, fixed, scan, scale, baseline, noise, moments, solver, default, sigma
+        forward, box, fixed, scan, scale, baseline, noise, moments, solver, default, sigma, many
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")
+    if moments:
+        moments.require_feasible(setup.nodes)
     return setup
 
 

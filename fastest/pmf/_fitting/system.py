@@ -9,7 +9,7 @@ import numpy as np
 from fastest._kernels.weights.certificate import judge
 from fastest._types import Floats, Ints
 from fastest.pmf._fitting.forward import Reduction, Values
-from fastest.pmf._fitting.scan import Interpolant
+from fastest.pmf._fitting.scan import Interpolant, Proposal
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
 from fastest.pmf._weights.matrix import Matrix
@@ -36,6 +36,7 @@ class System:
 
     setup: "Setup"
     whitener: Whitener
+    _compressed: tuple[Interpolant, Floats] | None = None
 
     @property
     def simplex(self) -> bool:
@@ -78,6 +79,23 @@ class System:
         assert scan is not None
         corner, spacing = np.zeros((1, len(scan.counts))), 1 / (scan.counts - 1)
         return Interpolant(self.columns, corner, spacing, scan.counts, scan.order, scan.error)
+
+    def proposals(self, targets: Floats) -> list[Proposal]:
+        """Each target's best measure on the scan's interpolant."""
+        if self._compressed is None:
+            return [self.interpolant.best(target, self.simplex) for target in targets]
+        interpolant, basis = self._compressed
+        short = targets @ basis.T
+        found = [interpolant.best(target, self.simplex) for target in short]
+        residuals = targets - (short - [proposal.residual for proposal in found]) @ basis
+        return [Proposal(*one[:3], rest) for one, rest in zip(found, residuals, strict=True)]
+
+    def compress(self) -> None:
+        """Let `proposals` work at the scan's numerical rank, which pays for many targets."""
+        _, values, basis = np.linalg.svd(self.columns, full_matrices=False)
+        basis = basis[: max(np.count_nonzero(values > 1e-15 * values[0]), 1)]
+        if 1.5 * len(basis) < basis.shape[1]:
+            self._compressed = self.interpolant._replace(columns=self.columns @ basis.T), basis
 
     def solve(
         self, matrix: Matrix, nodes: Floats, targets: Floats, start: Floats | None = None

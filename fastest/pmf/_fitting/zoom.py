@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastest.pmf._fitting.box import lattice
+from fastest._types import Ints
 from fastest.pmf._fitting.search import Sample, Search, Trial, Verdict
 from fastest.pmf._weights.matrix import Matrix
 
@@ -13,8 +13,7 @@ _CLUSTER = 0.25  # Atoms within this many cells are merged, if that costs nothin
 
 def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     """Solve on the scan and on ever finer lattices around the atoms. No round is a step back."""
-    system = search.system
-    scan = Sample(lattice(system.interpolant.counts), system.setup.raw, system.columns)
+    system, scan = search.system, search.scan
     trial, cells = _solve_on(search, trial, scan), 0.5
     nearby = trial.atoms
     for _ in range(_ROUNDS):
@@ -34,8 +33,10 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     else:
         verdict = search.survey(trial, nearby)
     tidy = _merge_clusters(search, trial)
-    gap = max(verdict.gap + tidy.objective - trial.objective, 0.0)
-    return tidy, verdict._replace(gap=gap)
+    if system.setup.moments:  # The multipliers are known from the clusters only.
+        return tidy, verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
+    tidy = search.reweighed(tidy.atoms, tidy.weights)
+    return tidy, search.survey(tidy, nearby)
 
 
 def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
@@ -46,7 +47,7 @@ def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
     return search.trial(pool, best.weights * best.scale)
 
 
-def _leaders(search: Search, trial: Trial, cells: float) -> np.ndarray:
+def _leaders(search: Search, trial: Trial, cells: float) -> Ints:
     """For each atom, the heaviest one within this distance that follows no other."""
     near = search.cells_apart(trial.atoms.points, trial.atoms.points) <= cells
     leaders = np.full(len(near), -1)

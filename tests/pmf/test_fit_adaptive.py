@@ -1,0 +1,164 @@
+"""Adaptive nodes, against known measures and against fine grids."""
+
+import numpy as np
+import pytest
+from scipy.optimize import LinearConstraint
+
+from fastest import pmf
+from tests.naive.fit import grid, least_rss
+
+T = np.linspace(0, 5, 80)
+X = np.linspace(0, 1, 90)
+PLANE = grid([(0, 1), (0, 1)], 8)
+
+
+def exponential(t, rate):
+    return np.exp(-rate * t)
+
+
+def blob(x, a, b, width, height=0.3):
+    return np.exp(-(((x[0] - a) / width) ** 2) - ((x[1] - b) / height) ** 2)
+
+
+CASES = {
+    "exponential": (exponential, T, [(0.1, 100)], True),
+    "linear axis from zero": (exponential, T, [(0, 50)], False),
+    "narrow": (lambda x, m: np.exp(-(((x - m) / 0.02) ** 2)), X, [(0, 1)], False),
+    "waves": (lambda t, w: np.cos(w * t), T, [(0, 30)], False),
+    "kink": (lambda x, m: np.maximum(x - m, 0), X, [(0, 1)], False),
+    "jump": (lambda x, m: 1.0 * (x > m), X, [(0, 1)], False),
+    "damped": (lambda t, k, w: np.exp(-k * t) * np.cos(w * t), T, [(0.1, 2), (1, 8)], False),
+    "two rates": (lambda x, a, b: np.exp(-a * x[0] - b * x[1]), PLANE, [(0.3, 30)] * 2, True),
+    "ridge": (lambda t, a, b: np.exp(-(a + b) * t), T, [(0.1, 3)] * 2, False),
+    "three": (blob, PLANE, [(0.2, 0.8), (0.2, 0.8), (0.3, 0.5)], False),
+}
+
+
+def mixture(model, t, bounds, log, rng, count):
+    low, high = np.array(bounds, float).T
+    shares = rng.uniform(0.1, 0.9, (count, len(bounds)))
+    nodes = low * (high / low) ** shares if log else low + shares * (high - low)
+    return model(t[..., None], *nodes.T) @ rng.dirichlet(np.full(count, 3))
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("scale", "count", "noise"), [(1.0, 3, 1e-2), ("fit", 50, 1e-3)])
+def test_no_grid_fits_better_and_the_gap_holds_between_nodes(case, scale, count, noise):
+    model, t, bounds, log = CASES[case]
+    rng = np.random.default_rng(count)
+    v = mixture(model, t, bounds, log, rng, count)
+    v += noise * rng.standard_normal(v.shape)
+    fit = pmf.fit(model, t, v, bounds, log=log, scale=scale)
+    A = model(t[..., None], *grid(bounds, {1: 1500, 2: 45, 3: 12}[len(bounds)], log))
+    assert fit.converged
+    assert fit.rss <= least_rss(A, v, scale) * (1 + 1e-8)
+    gap = 2 * (fit.scale * (fit.residuals @ A).max() - fit.residuals @ fit.predict())
+    assert gap <= fit.gap + 1e-8 * fit.rss + 1e-13 * (v @ v)
+    assert fit.rss == pytest.approx(np.sum(fit.residuals**2), rel=1e-9)
+    nodes = fit.measure.nodes.reshape(len(fit.measure.weights), -1)
+    points = (
+        np.log(nodes) / np.ptp(np.log(bounds), axis=1) if log else nodes / np.ptp(bounds, axis=1)
+    )
+    apart = np.abs(points[:, None] - points).max(axis=2) + np.eye(len(points))
+    assert apart.min() > 5e-4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_exact_sums_of_exponentials_are_recovered(seed):
+    rng = np.random.default_rng(seed)
+    count = 1 + seed % 4
+    rates = 0.3 * np.cumprod(rng.uniform(1.6, 3, count))
+    weights = rng.dirichlet(np.full(count, 3))
+    v = exponential(T[:, None], rates) @ weights
+    fit = pmf.fit(exponential, T, v, (0.1, 100), log=seed % 3 > 0, scale=["fit", 1][seed % 5 > 2])
+    assert fit.measure.nodes == pytest.approx(rates, rel=1e-7)
+    assert fit.measure.weights == pytest.approx(weights, abs=1e-7)
+    assert fit.converged
+    assert fit.adequate
+
+
+@pytest.mark.parametrize("d", [2, 3, 4])
+def test_exact_atoms_are_recovered_in_several_dimensions(d):
+    nodes = np.array([[0.27, 0.71, 0.22, 0.31], [0.74, 0.33, 0.28, 0.24]])[:, :d]
+    bounds = [(0.1, 0.9), (0.1, 0.9), (0.2, 0.35), (0.2, 0.35)][:d]
+
+    def model(x, a, b, width=0.25, height=0.3):
+        return blob(x, a, b, width, height)
+
+    x = grid([(0, 1), (0, 1)], 10)
+    fit = pmf.fit(model, x, model(x[..., None], *nodes.T) @ [0.4, 0.6], bounds)
+    assert fit.rss < 1e-14
+    assert fit.converged
+    # Wider bells are mixtures of narrower ones, so only the centres' means are determined.
+    assert fit.measure.mean()[:2] == pytest.approx([0.4, 0.6] @ nodes[:, :2], abs=1e-5)
+    if d == 2:
+        assert fit.measure.nodes == pytest.approx(nodes, abs=1e-8)
+
+
+@pytest.mark.parametrize("rate", [0.5, 8.0])
+def test_an_atom_on_a_bound_lies_exactly_there(rate):
+    v = 0.3 * np.exp(-rate * T) + 0.7 * np.exp(-2 * T)
+    fit = pmf.fit(exponential, T, v, (0.5, 8), log=True)
+    assert np.sort(fit.measure.nodes) == pytest.approx(sorted([rate, 2]), rel=1e-9)
+    assert fit.mass_on_bounds == pytest.approx(0.3)
+
+
+def test_the_model_is_called_within_bounds_and_every_node_is_counted():
+    seen = []
+
+    def model(t, k, w):
+        seen.append([k, w])
+        return np.exp(-k * t) * np.cos(w * t)
+
+    v = np.exp(-0.05 * T) * np.cos(3 * T) + 0.02 * np.random.default_rng(0).standard_normal(80)
+    with pytest.warns(RuntimeWarning, match="no mixture"):
+        fit = pmf.fit(model, T, v, [(0.3, 2), (1, 5)], vectorized=False)
+    assert fit.evaluations == len(seen) < 2500
+    assert (np.min(seen, axis=0) == [0.3, 1]).all()
+    assert (np.max(seen, axis=0) == [2, 5]).all()
+
+
+def test_a_smooth_model_of_one_parameter_needs_few_evaluations():
+    v = mixture(exponential, T, [(0.1, 100)], True, np.random.default_rng(0), 30)
+    v += 1e-3 * np.random.default_rng(1).standard_normal(80)
+    assert pmf.fit(exponential, T, v, (0.1, 100), log=True).evaluations < 160
+
+
+def test_a_model_with_numerical_noise_is_still_fitted():
+    def noisy(t, rate):
+        return np.exp(-rate * t) * (1 + 1e-8 * np.sin(1e7 * rate + t))
+
+    v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(0).standard_normal(80)
+    fit, clean = (pmf.fit(model, T, v, (0.1, 20), log=True) for model in (noisy, exponential))
+    assert fit.rss == pytest.approx(clean.rss, rel=1e-5)
+    assert len(fit.measure.nodes) == len(clean.measure.nodes)
+
+
+@pytest.mark.parametrize("scale", [1.0, "fit"])
+@pytest.mark.parametrize("count", [None, 200])
+@pytest.mark.parametrize(
+    "moments",
+    [
+        [(lambda k: k, 2.0, 2.0)],
+        [(np.log, None, 0.55), (lambda k: k * k, 9.0, np.inf)],
+        [(lambda k: k < 2, 0.0, 0.2)],
+    ],
+)
+def test_known_moments_hold_at_the_least_cost(moments, count, scale):
+    v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
+    v += 0.03 * np.random.default_rng(0).standard_normal(80)
+    options = {"log": True, "grid": count, "scale": scale, "sigma": 0.1}
+    fit = pmf.fit(exponential, T, v, (0.1, 20), moments=moments, **options)
+    low = [-np.inf if low is None else low for _, low, _ in moments]
+    high = [high for _, _, high in moments]
+    values = np.array([fit.measure.expect(g) for g, _, _ in moments])
+    assert (values >= np.array(low) - 1e-8).all()
+    assert (values <= np.array(high) + 1e-8).all()
+    nodes = np.geomspace(0.1, 20, count or 1000)
+    limits = LinearConstraint(np.array([g(nodes) for g, _, _ in moments], float), low, high)
+    best = pmf.solve(exponential(T[:, None], nodes), v, scale=scale, constraints=limits).objective
+    assert best * (1 - (1e-8 if count else 1e-3)) <= fit.rss <= best * (1 + 1e-8)
+    assert fit.converged
+    if not count:
+        assert np.diff(np.log(fit.measure.nodes)).min(initial=1) > 1e-3
