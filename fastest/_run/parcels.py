@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastest._run.threads import one_blas_thread
+from fastest._run.blas import one_blas_thread
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Task: TypeAlias = Callable[..., Arrays]

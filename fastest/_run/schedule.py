@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from fastest._run.blas import one_blas_thread
 from fastest._run.parcels import Arrays, Done, Parcel, Task, forget, work_remotely
 
 # Ctrl-C waits for this process's parcels; a cluster's must outweigh its scheduler's cost.
@@ -38,7 +39,7 @@ class Schedule:
             yield from self._feed(self._executor, start, stop)
         elif self._workers > 1 and stop - start > self._chunk:
             # A pool for each call, because a shared one would not survive a fork.
-            with ThreadPoolExecutor(self._workers) as pool:
+            with one_blas_thread(), ThreadPoolExecutor(self._workers) as pool:
                 yield from self._feed(pool, start, stop)
         else:
             while start < stop:
