@@ -166,7 +166,8 @@ def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
         stencil = diffusivity / step**2 * np.array([1, -2, 1]) + [0, rate, 0]
         options = {"args": (stencil, rate), **tolerances}
         if driver == "odeint":
-            path = odeint(slopes, start, [0, *HOURS], ml=1, mu=1, tfirst=True, **options)[1:]
+            options |= {"ml": 1, "mu": 1, "mxstep": 100_000, "tfirst": True}
+            path = odeint(slopes, start, [0, *HOURS], **options)[1:]
         else:
             path = solve_ivp(
                 slopes, (0, 48), start, "LSODA", HOURS, lband=1, uband=1, **options
