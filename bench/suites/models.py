@@ -37,7 +37,7 @@ def ode() -> Table:
 def fisher_kpp() -> Table:
     return Table(
         "Fisher–KPP",
-        "A scratch assay at 39 positions and 4 times, with D from 10 to 3000 and ρ from 0.005 to "
+        "A scratch assay at 39 positions and 4 times, with D from 200 to 3000 and ρ from 0.005 to "
         "0.15, on one thread. The rivals solve the method of lines on the same 266 cells, at the "
         "loosest tolerance that keeps them within 1e-4·K of its exact solution. Their time is "
         f"scaled up from {SAMPLE} nodes.",
@@ -48,9 +48,10 @@ def fisher_kpp() -> Table:
 def prohorov() -> Table:
     return Table(
         "The Prohorov metric",
-        "Two samples from one normal law. The rival bisects over the distances, with pairs from a "
-        "k-d tree and SciPy's largest bipartite matching, which needs equal weights.",
-        [row for shape in ((5000, 1), (500, 2), (3000, 2)) for row in _prohorov_rows(*shape)],
+        "Two samples from one normal law. The rivals bisect over ε: on a line with a greedy sweep, "
+        "and in the plane with pairs from a k-d tree"
+        " and SciPy's `maximum_flow`, which needs whole capacities: the weights are equal.",
+        [row for shape in ((100_000, 1), (300, 2), (3000, 2)) for row in _prohorov_rows(*shape)],
     )
 
 
@@ -130,7 +131,7 @@ def _diffrax(nodes: Floats, method: str, rtol: float) -> Job:
 
 
 def _fisher_kpp_rows(count: int) -> list[list[str]]:
-    low, high = np.log([[10, 0.005], [3000, 0.15]])
+    low, high = np.log([[200, 0.005], [3000, 0.15]])
     nodes = np.exp(np.random.default_rng(0).uniform(low, high, (count, 2))).T
     points = np.reshape(np.meshgrid(POSITIONS, HOURS), (2, -1, 1))
     ours = partial(pmf.models.fisher_kpp(POSITIONS, SCRATCH, 1, workers=1), points, *nodes)
@@ -180,13 +181,36 @@ def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
 def _prohorov_rows(count: int, d: int) -> list[list[str]]:
     x, y = np.random.default_rng(0).normal(0, 0.3, (2, count, d))
     ours = partial(pmf.prohorov, pmf.Measure(x), pmf.Measure(y))
-    rival = Rival("SciPy matching", partial(_bisect_matchings, x, y))
+    name, prepare = ("Python sweeps", _bisect_sweeps) if d == 1 else ("SciPy flows", _bisect_flows)
+    rival = Rival(name, partial(prepare, x, y))
     answer = ours()
     problem = f"{count:,} atoms, d = {d}"
     return race(problem, ours, [rival], error=lambda value: abs(value - answer), tolerance=1e-12)
 
 
-def _bisect_matchings(x: Floats, y: Floats) -> Job:
+def _bisect_sweeps(x: Floats, y: Floats) -> Job:
+    def unmatched(first: list[float], second: list[float], reach: float) -> float:
+        j = matched = 0
+        for point in first:
+            while second[j] < point - reach:
+                j += 1
+            if second[j] <= point + reach:
+                j, matched = j + 1, matched + 1
+        return 1 - matched / len(first)
+
+    def job() -> float:
+        first, second = np.sort(x[:, 0]).tolist(), [*np.sort(y[:, 0]).tolist(), np.inf]
+        low, high = 0.0, 1.0
+        while high - low > 1e-12:
+            reach = (low + high) / 2
+            left = unmatched(first, second, reach)
+            low, high = max(low, min(left, reach)), min(high, max(left, reach))
+        return high
+
+    return job
+
+
+def _bisect_flows(x: Floats, y: Floats) -> Job:
     from bisect import bisect_left
 
     from scipy import sparse
@@ -194,8 +218,11 @@ def _bisect_matchings(x: Floats, y: Floats) -> Job:
 
     def unmatched(pairs: Any, reach: float) -> float:
         near = pairs[pairs["v"] <= reach]
-        graph = sparse.csr_array((np.ones(len(near)), (near["i"], near["j"])), (len(x), len(y)))
-        return np.mean(sparse.csgraph.maximum_bipartite_matching(graph) < 0)
+        n, atoms = len(x), np.arange(len(x))
+        tails = np.concatenate([near["i"], np.full(n, 2 * n), n + atoms])
+        heads = np.concatenate([n + near["j"], atoms, np.full(n, 2 * n + 1)])
+        graph = sparse.csr_array((np.ones(len(tails), np.int32), (tails, heads)), (2 * n + 2,) * 2)
+        return 1 - sparse.csgraph.maximum_flow(graph, 2 * n, 2 * n + 1).flow_value / n
 
     def job() -> float:
         first, second = KDTree(x), KDTree(y)

@@ -8,21 +8,20 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from fastest._kernels.instructions import fma
 from fastest._kernels.jit import inlined, kernel, piece
 from fastest._kernels.lanes import LANES, load, maximum, spread, sqrt, store
+from fastest._kernels.rhs import call_rhs
 from fastest._types import Bools, Floats, Ints
 
 # Rows of the tableau: the stages, of which one is taken at the step's result; the error estimates
 # of orders 5 and 3; the terms of the interpolant.
 _STAGES, _RESULT, _ERROR, _INTERPOLANT, _TERMS = 16, 12, 16, 18, 7
 
-# A node is given up, as stiff, when its pace after _TRIAL steps or more foretells over _BUDGET.
-_TRIAL, _BUDGET = 1_000, 30_000
+# Every _REVIEW steps, a node is given up if its pace foretells more steps than its budget.
+# A stiff node's budget costs about as much as a solve in SciPy.
+_REVIEW, _STIFF_BUDGET, _BUDGET = 500, 10_000, 300_000
 
 _FIRST_STEP = 1e-3  # of the whole span
 
@@ -111,8 +110,7 @@ def integrate(
                 _accept_step(lanes, lane, times, out)
             lanes.steps[lane] += 1
             h[lane] = min(t[lane] + min(h[lane] * lanes.growth[lane], longest), end) - t[lane]
-            steps = lanes.steps[lane]
-            if h[lane] == 0 or (steps >= _TRIAL and steps * (end - t0) > _BUDGET * (t[lane] - t0)):
+            if h[lane] == 0 or _over_budget(lanes, lane, table, (t[lane] - t0) / (end - t0)):
                 solved[node[lane]] = lanes.written[lane] == len(times)
                 node[lane], h[lane] = -1, 0.0
                 finished += 1
@@ -162,7 +160,7 @@ def _try_step(lanes: _Lanes, rhs: int, width: int, table: Floats) -> None:
             store(lanes.stage_y, i, value)
             if stage == _RESULT:
                 store(lanes.result, i, value)
-        _call(rhs, width, lanes.stage_t, lanes.stage_y, lanes.theta, lanes.slopes[stage])
+        call_rhs(rhs, width, lanes.stage_t, lanes.stage_y, lanes.theta, lanes.slopes[stage])
 
 
 @inlined
@@ -204,7 +202,7 @@ def _fit_interpolants(lanes: _Lanes, table: Floats, observe: Floats) -> None:
 def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
     """One state's slopes, weighted by a row of the tableau."""
     total = spread(0.0)
-    for stage in range(min(row, _STAGES)):
+    for stage in range(min(row, len(slopes))):
         if table[row, stage] != 0:
             total = total + table[row, stage] * load(slopes, (stage, state))
     return total
@@ -229,14 +227,19 @@ def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats) -> None:
         lanes.y[i, lane] = lanes.result[i, lane]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: Any) -> Any:
-    """Call the right-hand side at `address` on the first `width` lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        arrays = zip(signature.args[2:], args[2:], strict=True)
-        values = [args[1], *(context.make_array(k)(context, builder, a).data for k, a in arrays)]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
-
-    return types.void(types.intp, types.intp, t, y, theta, out), generate
+@inlined
+def _over_budget(lanes: _Lanes, lane: int, table: Floats, progress: float) -> bool:
+    steps, slopes = lanes.steps[lane], lanes.slopes
+    if steps % _REVIEW:
+        return False
+    # Two stages share the step's end, so they show h·|∂f/∂y|. Accuracy alone keeps that below 1.
+    rise = run = 0.0
+    for i in range(len(lanes.y)):
+        apart = 0.0
+        for stage in range(_RESULT):
+            apart += (table[_RESULT, stage] - table[_RESULT - 1, stage]) * slopes[stage, i, lane]
+        change = slopes[_RESULT, i, lane] - slopes[_RESULT - 1, i, lane]
+        swing = abs(lanes.y[i, lane]) + 4 * abs(lanes.h[lane] * slopes[_RESULT, i, lane])
+        size = lanes.atol[i, lane] + swing  # Unlike |y|, it stays large as y crosses zero.
+        rise, run = rise + (change / size) ** 2, run + (apart / size) ** 2
+    return steps > progress * (_BUDGET if rise < run else _STIFF_BUDGET)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastest import pmf
 from fastest._kernels.rhs import compiled_rhs
 from fastest.pmf import models
 from fastest.pmf.models import _ode
@@ -93,7 +94,7 @@ def as_changed_state(t, y, k):
     [
         lambda t, y, k: (-k * y[0], 0),
         lambda t, y, k: np.array([decay(t, y, k), 0]),
-        lambda t, y, *params: np.diag(np.array([-params[0], 0.0])).sum(axis=0) * y,
+        lambda t, y, *params: (-params[0] * y[0], 0.0),
         numba.njit(lambda t, y, k: -k * y),
         as_named_list,
         as_changed_array,
@@ -125,6 +126,10 @@ def test_stiff_and_easy_nodes_may_share_a_call():
     rates = np.array([1, 1e9, 30, 1e5])
     expected = np.cos(T)[:, None] + np.exp(-np.outer(T, rates))
     assert_allclose(models.ode(rhs, 2)(T[:, None], rates), expected, atol=1e-8)
+
+
+def test_many_oscillations_are_not_taken_for_stiffness(no_scipy):
+    assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
 def test_robertsons_stiff_kinetics():
@@ -189,6 +194,15 @@ def test_observe_picks_components_or_is_a_matrix():
 def test_initial_values_may_depend_on_the_parameters(y0, count):
     values = models.ode(spring, y0)(T[:, None], RATES[:count])
     assert_allclose(values, np.sin(np.outer(T, RATES[:count])), atol=1e-7)
+
+
+def test_a_fit_recovers_two_kinds_of_individual():
+    model, nodes = models.ode(predator_and_prey, [1, 0.5], [0, 1]), [[0.8, 1.2], [1.5, 0.9]]
+    v = model(T[:, None], *np.transpose(nodes)) @ [0.3, 0.7]
+    fit = pmf.fit(model, T, v, bounds=[(0.5, 2)] * 2)
+    assert pmf.prohorov(fit.measure, pmf.Measure(nodes, [0.3, 0.7])) < 1e-7
+    with pytest.raises(ValueError, match=r"takes \(t, a, b\)"):
+        pmf.fit(model, T, v, bounds=(0.5, 2))
 
 
 def test_results_do_not_depend_on_workers():

@@ -3,7 +3,9 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import least_squares
 
+from fastest import pmf
 from fastest.pmf import models
 from tests.naive import models as naive
 
@@ -132,6 +134,30 @@ def test_fisher_kpp_matches_a_fine_method_of_lines(diffusivity, rate, capacity):
     expected = naive.fisher_kpp(X, u0, capacity, *PLACE_AND_TIME, diffusivity, rate)
     values = models.fisher_kpp(X, u0, capacity)(PLACE_AND_TIME, diffusivity, rate)
     assert_allclose(values, expected, atol=2e-3 * capacity)
+
+
+def test_fisher_kpp_resolves_a_front_narrower_than_its_cells():
+    u0, points = np.where(X < 0.3, 1.0, 0.0), np.broadcast_arrays(np.linspace(0, 1, 201), 1.5)
+    expected = naive.fisher_kpp(X, u0, 1, *points, 1e-4, 10, cells=6000)
+    assert_allclose(models.fisher_kpp(X, u0, 1)(points, 1e-4, 10), expected, atol=0.01)
+
+
+def test_fisher_kpp_is_continuous_where_its_mesh_and_steps_change():
+    rates = np.geomspace(0.2, 12, 1000)
+    values = models.fisher_kpp(X, BUMP, 1, cells=40)((X[:, None], 1.0), 0.003, rates)
+    assert np.abs(np.diff(values, 3)).max() < 1e-5
+
+
+def test_a_distribution_fits_the_scratch_assay_better_than_one_pair(public_file):
+    path = public_file("data/CellDensity_20.csv")
+    table = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 12, 9), encoding="utf-8")
+    first, later = table[table[:, 1] == 0].T, table[table[:, 1] > 0].T
+    model = models.fisher_kpp(first[0], first[2], 1.7e-3)
+    single = least_squares(lambda p: 1e3 * (model(later[:2], *np.exp(p)) - later[2]), [7, -3])
+    with pytest.warns(RuntimeWarning, match="no mixture fits"):
+        fit = pmf.fit(model, later[:2], later[2], bounds=[(10, 5000), (1e-3, 0.2)], log=True)
+    assert fit.rss == pytest.approx(2.45e-6, rel=0.005)
+    assert fit.rss < 0.97 * 2e-6 * single.cost
 
 
 def test_fisher_kpp_is_stable_for_every_node():

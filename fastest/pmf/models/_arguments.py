@@ -70,7 +70,7 @@ def _stacked(arrays: dict[str, ArrayLike]) -> tuple[Floats, tuple[int, ...]]:
     rows = np.empty((len(values), *shape))
     for i, array in enumerate(values):
         rows[i] = array
-    if not np.isfinite(rows).all():
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:
         for name, array in zip(arrays, values, strict=True):
             _checks.finite(name, array)
     return rows.reshape(len(values), math.prod(shape)), shape

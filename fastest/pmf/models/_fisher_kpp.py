@@ -13,6 +13,9 @@ from fastest._run import in_threads, thread_count
 from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call, grid_repr, place_and_time, profile
 
+_CELLS_PER_FRONT = 4  # within √(D/ρ); a coarser mesh makes a front run too fast
+_HALVINGS = 3
+
 
 def fisher_kpp(
     x: ArrayLike, u0: ArrayLike, capacity: float, *, cells: int = 256, workers: int | None = None
@@ -28,8 +31,8 @@ def fisher_kpp(
     capacity : float
         K.
     cells : int
-        The intervals of `x` are divided until none is longer than 1/cells of the whole. A moving
-        front has a width of a few √(D/ρ), and needs cells shorter than that root.
+        The intervals of `x` are divided until none is longer than 1/cells of the whole. For a node
+        with a sharp front they are then halved, up to three times, to a quarter of √(D/ρ).
     workers : int, optional
         Threads; by default, all the cores.
 
@@ -40,28 +43,57 @@ def fisher_kpp(
     """
     grid, density = profile(x, u0)
     capacity, cells = _checks.positive("capacity", capacity), _checks.count("cells", cells)
-    _checks.fits_in_memory("the mesh", 48.0 * LANES * cells * thread_count(workers), "lower cells")
+    workspace = 48.0 * LANES * (cells + len(grid)) * 2**_HALVINGS * thread_count(workers)
+    _checks.fits_in_memory("the mesh", workspace, "lower cells")
     parts = np.ceil(np.diff(grid) / np.ptp(grid) * cells * (1 - 1e-9))
     corners = np.append(0, parts.cumsum())
-    mesh = np.interp(np.arange(corners[-1] + 1), corners, grid)
+    mesh = np.interp(np.arange(0, corners[-1] + 2**-_HALVINGS, 2**-_HALVINGS), corners, grid)
     return _FisherKpp(grid, mesh, np.interp(mesh, grid, density / capacity), capacity, workers)
 
 
 @dataclass(frozen=True, eq=False)
 class _FisherKpp:
     x: Floats
-    mesh: Floats
-    start: Floats  # on the mesh, in units of the capacity
+    mesh: Floats  # the finest
+    start: Floats  # on that mesh, in units of the capacity
     capacity: float
     workers: int | None
 
     def __call__(self, t: ArrayLike, D: ArrayLike, rho: ArrayLike) -> Any:
         call = flat_call(place_and_time(t, "position"), {"D": D, "rho": rho})
-        (position, time), (diffusivity, rate), mesh = call.points, call.nodes, self.mesh
+        (position, time), (diffusivity, rate) = call.points, call.nodes
         for name, values in (("time", time), ("D", diffusivity), ("rho", rate)):
             _checks.require(name, values, values >= 0, "non-negative")
-        inside = np.abs(position - position.clip(mesh[0], mesh[-1])) <= 1e-6 * (mesh[-1] - mesh[0])
-        _checks.require("position", position, inside, f"within x, {mesh[0]:g} to {mesh[-1]:g}")
+        low, high = self.x[0], self.x[-1]
+        inside = np.abs(position - position.clip(low, high)) <= 1e-6 * (high - low)
+        _checks.require("position", position, inside, f"within x, from {low:g} to {high:g}")
+        out = np.zeros((len(rate), len(time)))
+        level, order = self._halvings(diffusivity, rate), rate.argsort()
+        for halvings in range(_HALVINGS + 1):
+            weight = 1 - np.abs(level - halvings)
+            nodes = order[weight[order] > 0]  # Similar rates take similar numbers of steps.
+            if len(nodes):
+                values = self._solve(halvings, position, time, diffusivity[nodes], rate[nodes])
+                out[nodes] += self.capacity * weight[nodes, None] * values
+        return out.T.reshape(call.shape)[()]
+
+    def __repr__(self) -> str:
+        return f"fisher_kpp({grid_repr(self.x)}, capacity={self.capacity:g})"
+
+    def _halvings(self, diffusivity: Floats, rate: Floats) -> Floats:
+        """How often each node's cells must be halved. A fraction blends two meshes, smoothly."""
+        cell = np.diff(self.mesh[:: 2**_HALVINGS]).max()
+        with np.errstate(over="ignore"):
+            sharpness = _CELLS_PER_FRONT * cell * np.sqrt(rate / (diffusivity + 1e-300))
+        fraction, whole = np.modf(np.log2(sharpness.clip(1, 2**_HALVINGS)))
+        return whole + np.sin(np.pi * np.minimum(fraction, 0.5)) ** 2
+
+    def _solve(
+        self, halvings: int, position: Floats, time: Floats, diffusivity: Floats, rate: Floats
+    ) -> Floats:
+        """u/K on one mesh, of shape (M, n)."""
+        stride = 2 ** (_HALVINGS - halvings)
+        mesh, u0 = self.mesh[::stride].copy(), self.start[::stride].copy()
         cell = mesh[1:-1].searchsorted(position)
         share = ((position - mesh[cell]) / (mesh[cell + 1] - mesh[cell])).clip(0, 1)
         outputs = (time, cell, share, time.argsort())
@@ -69,11 +101,7 @@ class _FisherKpp:
 
         def work(start: int, stop: int) -> None:
             own = slice(start, stop)
-            evolve(mesh, self.start, diffusivity[own], rate[own], *outputs, out[own])
+            evolve(mesh, u0, diffusivity[own], rate[own], *outputs, out[own])
 
         in_threads(work, len(rate), LANES, self.workers)
-        out *= self.capacity
-        return out.T.reshape(call.shape)[()]
-
-    def __repr__(self) -> str:
-        return f"fisher_kpp({grid_repr(self.x)}, capacity={self.capacity:g})"
+        return out

@@ -1,8 +1,9 @@
 """A user's ordinary differential equation as a model: equations (1.1) and (1.2) of the paper."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastest._kernels.user_function import may_read_first_argument
 from fastest._run import in_threads, thread_count
 from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call
-from fastest.pmf.models._scipy_ode import solve_one
+from fastest.pmf.models._scipy_ode import Problem, solve_one
 
 _CHUNK = 256
 _LEAST_RTOL = 1e-14
@@ -85,21 +86,28 @@ class _Ode:
     rtol: float
     atol: Floats
     workers: int | None
+    _observations: dict[int, tuple[Floats, tuple[int, ...]]] = field(default_factory=dict)
 
     def __call__(self, t: ArrayLike, *params: ArrayLike) -> Any:
         call = flat_call({"t": t}, {f"params[{i}]": p for i, p in enumerate(params)})
         (times,), theta = call.points, np.ascontiguousarray(call.nodes.T)
         if not (times.size and len(theta)):
             raise ValueError("t and the parameters must not be empty")
-        _checks.require("t", times, times >= self.t0, f"at least t0 = {self.t0:g}")
         y0 = self._initial_states(theta)
         matrix, leading = self._observation(y0.shape[1])
-        if (times[1:] >= times[:-1]).all():
-            values = self._solve(times, theta, y0, matrix)
-        else:
+        if np.count_nonzero(times[1:] < times[:-1]):
             distinct, places = np.unique(times, return_inverse=True)
             values = self._solve(distinct, theta, y0, matrix).take(places, axis=2)
+        else:
+            values = self._solve(times, theta, y0, matrix)
         return values.transpose(1, 2, 0).reshape(leading + call.shape)[()]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """That of `rhs` without y, so that a fit can count and name the parameters."""
+        arguments = list(inspect.signature(self.rhs).parameters.values())
+        unpacked = any(a.kind == a.VAR_POSITIONAL for a in arguments[:2])
+        return inspect.Signature(arguments if unpacked else arguments[:1] + arguments[2:])
 
     def __repr__(self) -> str:
         y0 = _name(self.y0) if callable(self.y0) else self.y0.tolist()
@@ -107,9 +115,11 @@ class _Ode:
 
     def _solve(self, times: Floats, theta: Floats, y0: Floats, matrix: Floats) -> Floats:
         """Shape (M, l, n), for sorted times."""
+        if times[0] < self.t0:
+            raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
         out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
         size = np.abs(y0).max(axis=1, keepdims=True)
-        atol = self.atol * np.where((size > 1e-100) & (size < 1), size, np.ones_like(y0))
+        atol = self.atol * np.where(size > 1e-100, np.minimum(size, 1), np.ones(y0.shape))
         # From a state at rest, growing steps would jump over a dose or any other short input.
         span = float(times[-1]) - self.t0
         longest = span / _FORCED_STEPS if may_read_first_argument(self.rhs) else span
@@ -121,15 +131,15 @@ class _Ode:
                 integrate(*method, theta[own], y0[own], atol[own], out[own], solved[own])
 
             in_threads(work, len(theta), _CHUNK, self.workers)
-        for k in np.flatnonzero(~solved):
-            path = solve_one(self.rhs, theta[k], y0[k], atol[k], self.rtol, self.t0, longest, times)
-            out[k] = matrix @ path.T
+        for k in (~solved).nonzero()[0]:
+            problem = Problem(y0[k], atol[k], self.rtol, self.t0, longest, times)
+            out[k] = matrix @ solve_one(self.rhs, compiled, theta[k], problem).T
         return out
 
     def _initial_states(self, theta: Floats) -> Floats:
         """One row for each node."""
         if not callable(self.y0):
-            return np.repeat(self.y0[None], len(theta), axis=0)
+            return self.y0[None].repeat(len(theta), axis=0)
         ends = [_state(self.y0(*theta[k])) for k in (0, -1)]
         with suppress(Exception), np.errstate(all="raise"):  # It may take only numbers.
             parts = self.y0(*theta.T.copy())
@@ -137,25 +147,31 @@ class _Ode:
             states = np.empty((len(theta), len(ends[0])))
             for column, part in zip(states.T, parts, strict=True):
                 column[:] = part
-            if np.isfinite(states).all() and np.allclose(states[[0, -1]], ends, rtol=1e-14, atol=0):
+            agrees = np.abs(states[[0, -1]] - ends) <= 1e-14 * np.abs(ends)
+            if agrees.all() and np.isfinite(states).all():
                 return states
         return np.array([_state(self.y0(*node)) for node in theta])
 
     def _observation(self, states: int) -> tuple[Floats, tuple[int, ...]]:
         """The matrix C and the leading shape of the result, once the number of states is known."""
-        observe = self.observe
-        if self.atol.shape not in ((), (states,)):
-            raise ValueError(f"atol must be a number or have shape ({states},)")
-        if observe.ndim < 2 and observe.dtype.kind in "iu":
-            known = (observe >= -states) & (observe < states)
-            _checks.require("observe", observe, known, f"a component from 0 to {states - 1}")
-            return 1.0 * (observe.reshape(-1, 1) % states == np.arange(states)), observe.shape
-        if observe.ndim != 2 or observe.shape[1] != states or not observe.size:
-            raise ValueError(
-                f"observe must be a component's number, a list of them, or a matrix of shape "
-                f"(l, {states}), not {observe.tolist()}"
-            )
-        return np.ascontiguousarray(_checks.finite("observe", observe)), observe.shape[:1]
+        if states not in self._observations:
+            if self.atol.shape not in ((), (states,)):
+                raise ValueError(f"atol must be a number or have shape ({states},)")
+            self._observations[states] = _matrix(self.observe, states)
+        return self._observations[states]
+
+
+def _matrix(observe: NDArray[Any], states: int) -> tuple[Floats, tuple[int, ...]]:
+    if observe.ndim < 2 and observe.dtype.kind in "iu":
+        known = (observe >= -states) & (observe < states)
+        _checks.require("observe", observe, known, f"a component from 0 to {states - 1}")
+        return 1.0 * (observe.reshape(-1, 1) % states == np.arange(states)), observe.shape
+    if observe.ndim != 2 or observe.shape[1] != states or not observe.size:
+        raise ValueError(
+            f"observe must be a component's number, a list of them, or a matrix of shape "
+            f"(l, {states}), not {observe.tolist()}"
+        )
+    return np.ascontiguousarray(_checks.finite("observe", observe)), observe.shape[:1]
 
 
 def _state(y0: ArrayLike) -> Floats:

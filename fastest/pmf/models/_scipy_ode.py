@@ -4,11 +4,12 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastest import _checks
+from fastest._kernels.rhs import for_one_node
 from fastest._types import Floats
 
 # LSODA needs this much less tolerance to be as accurate as the compiled method.
@@ -20,17 +21,19 @@ _RADAU_STEPS = 20_000
 _LOCK = threading.RLock()
 
 
-def solve_one(
-    rhs: Callable[..., Any],
-    theta: Floats,
-    y0: Floats,
-    atol: Floats,
-    rtol: float,
-    t0: float,
-    longest: float,
-    times: Floats,
-) -> Floats:
-    """The states at the sorted `times`, of shape (n, s): by LSODA, or else by Radau."""
+class Problem(NamedTuple):
+    """What to solve, apart from the right-hand side. The times are sorted."""
+
+    y0: Floats
+    atol: Floats
+    rtol: float
+    t0: float
+    longest_step: float  # of the compiled method, which samples a step several times
+    times: Floats
+
+
+def solve_one(rhs: Callable[..., Any], compiled: Any, theta: Floats, problem: Problem) -> Floats:
+    """The states, of shape (n, s): by LSODA, with `compiled` if there is one, or else by Radau."""
     params = tuple(theta)
 
     def slopes(t: float, y: Floats) -> Any:
@@ -39,18 +42,20 @@ def solve_one(
     where = f"at the parameters {tuple(theta.tolist())}"
     with _LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
-            _check_slopes(slopes(t0, y0), len(y0))
-            for method in (_lsoda, _radau):
-                path = method(slopes, y0, atol, rtol, t0, longest / 4, times)
-                if np.isfinite(path).all():
-                    return path
+            _check_slopes(slopes(problem.t0, problem.y0), len(problem.y0))
+            quickest = for_one_node(compiled, len(problem.y0), theta) if compiled else slopes
+            path = _lsoda(problem, quickest)
+            if not np.isfinite(path).all():
+                path = _radau(problem, slopes)
         except Exception as error:
             error.add_note(f"while solving the ODE {where}")
             raise
-    raise ValueError(
-        f"the ODE has no finite solution up to t = {times[-1]:g} {where}: it blows up, or rhs "
-        "gives NaN or keeps switching; narrow the bounds, or mend rhs"
-    )
+    if not np.isfinite(path).all():
+        raise ValueError(
+            f"the ODE has no finite solution up to t = {problem.times[-1]:g} {where}: it blows "
+            "up, or rhs gives NaN or keeps switching; narrow the bounds, or mend rhs"
+        )
+    return path
 
 
 def _check_slopes(slopes: Any, states: int) -> None:
@@ -59,50 +64,38 @@ def _check_slopes(slopes: Any, states: int) -> None:
         raise ValueError(f"rhs must return {states} slopes, one for each of y0, not shape {shape}")
 
 
-def _lsoda(
-    slopes: Callable[[float, Floats], Any],
-    y0: Floats,
-    atol: Floats,
-    rtol: float,
-    t0: float,
-    longest: float,
-    times: Floats,
-) -> Floats:
+def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
+    """NaN if it fails."""
     from scipy.integrate import odeint
 
+    t0, end = problem.t0, problem.times[-1]
     path, report = odeint(
         slopes,
-        y0,
-        np.append(t0, times),
-        rtol=max(_TIGHTER * rtol, 1e-13),
-        atol=_TIGHTER * atol,
-        tcrit=times[-1:],
-        hmax=longest,
+        problem.y0,
+        np.append(t0, problem.times),
+        rtol=max(_TIGHTER * problem.rtol, 1e-13),
+        atol=_TIGHTER * problem.atol,
+        tcrit=[end],
+        hmax=problem.longest_step / 4,
         mxstep=_LSODA_STEPS,
         tfirst=True,
         full_output=True,
     )
     # It also claims success when it has stalled at a pole.
-    arrived = report["tcur"][-1] >= times[-1] - 1e-13 * (abs(t0) + abs(times[-1]))
-    reached = times[-1] == t0 or (arrived and report["message"] == "Integration successful.")
+    arrived = report["tcur"][-1] >= end - 1e-13 * (abs(t0) + abs(end))
+    reached = end == t0 or (arrived and report["message"] == "Integration successful.")
     return path[1:] if reached else np.full_like(path[1:], np.nan)
 
 
-def _radau(
-    slopes: Callable[[float, Floats], Any],
-    y0: Floats,
-    atol: Floats,
-    rtol: float,
-    t0: float,
-    longest: float,
-    times: Floats,
-) -> Floats:
+def _radau(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
+    """NaN from where it fails."""
     from scipy.integrate import Radau
 
+    y0, atol, rtol, t0, longest, times = problem
     path = np.full((len(times), len(y0)), np.nan)
     with suppress(ValueError):  # Its linear algebra refuses NaN.
         solver = Radau(
-            lambda t, y: np.array(slopes(t, y), ndmin=1), t0, y0, times[-1], longest, rtol, atol
+            lambda t, y: np.array(slopes(t, y), ndmin=1), t0, y0, times[-1], longest / 2, rtol, atol
         )
         for _ in range(_RADAU_STEPS):
             if solver.status != "running" or solver.step() is not None:
