@@ -1,7 +1,7 @@
 """The population models and the Prohorov metric."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,11 @@ def _odeint_loop(nodes: Floats, rtol: float) -> Job:
 
 
 def _diffrax(nodes: Floats, method: str, rtol: float) -> Job:
+    return lambda: np.asarray(_diffrax_batch(method)(rtol, *nodes))
+
+
+@cache
+def _diffrax_batch(method: str) -> Callable[..., Any]:
     import diffrax
     import jax
 
@@ -117,17 +122,16 @@ def _diffrax(nodes: Floats, method: str, rtol: float) -> Job:
     term = diffrax.ODETerm(lambda t, y, node: lotka_volterra(t, y, *node))
     options = {
         "saveat": diffrax.SaveAt(ts=TIMES, fn=lambda t, y, node: y[0]),
-        "stepsize_controller": diffrax.PIDController(rtol, rtol / 100),
         "adjoint": diffrax.ForwardMode(),
         "throw": False,
     }
 
-    def solve(*node: Any) -> Any:
-        solver = getattr(diffrax, method)()
-        return diffrax.diffeqsolve(term, solver, 0, 10, None, START, node, **options).ys
+    def solve(rtol: float, *node: Any) -> Any:
+        problem = (term, getattr(diffrax, method)(), 0, 10, None, START, node)
+        controller = diffrax.PIDController(rtol, rtol / 100)
+        return diffrax.diffeqsolve(*problem, stepsize_controller=controller, **options).ys
 
-    batch = jax.jit(jax.vmap(solve, out_axes=1))
-    return lambda: np.asarray(batch(*nodes))
+    return jax.jit(jax.vmap(solve, in_axes=(None, 0, 0), out_axes=1))
 
 
 def _fisher_kpp_rows(count: int) -> list[list[str]]:
