@@ -13,7 +13,7 @@ from scipy import stats
 
 from bench.harness import Rival, Table, race, ready
 from fastest._types import Floats
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 
 TOLERANCE = 1e-8
 PRIORS = {

@@ -38,7 +38,8 @@ class Batch:
     def at(self, what: int, points: Any) -> Floats:
         """One of `distribution.at_points`' functions, at points of shape (m,) or (n, m)."""
         points = np.broadcast_to(points, (len(self), np.shape(points)[-1]))
-        return self.run(distribution.at_points, np.empty(points.shape), what, points=points)
+        out, chunk = np.empty(points.shape), _CHUNK * (1 if points.shape[1] < 64 else 8)
+        return self.run(distribution.at_points, out, what, points=points, chunk=chunk)
 
     def run(
         self,

@@ -68,7 +68,7 @@ class _Search:
         # The risk has a corner wherever an atom meets a corner of the loss. Look between them too.
         atoms, steps = batch.prior.table[:, LOW], self.loss.table[:, STEP]
         first, last = np.searchsorted(atoms, [beta.min(1), beta.max(1)]).clip(max=atoms.size - 1)
-        count = min((last - first).max() + 1, _MOST_ATOMS)
+        count = min((last - first).max() + 1, _MOST_ATOMS if steps.any() else _LEVELS.size)
         near = atoms[np.linspace(first, last, count, axis=1).round().astype(int)]
         largest = np.argsort(-np.abs(steps))[: min(np.count_nonzero(steps), _MOST_JUMPS)]
         jumps = np.append(self.loss.table[largest, LOW], 0.0) / self.unit[:, None]

@@ -52,6 +52,7 @@ class Loss:
             np.concatenate([-rungs[::-1], [0.0], rungs]),
             budget=_BUDGET,
             poles=np.zeros(1),
+            hints=np.empty(0),
         )
         if self.on_atoms:  # An error of exactly zero has positive probability: give it a panel.
             k = int(np.searchsorted(table[:, LOW], 0.0))

@@ -14,11 +14,12 @@ EPSILON = float(np.finfo(float).eps)
 # A panel this many floats wide is not split again.
 FEWEST_FLOATS = 16
 
-_NOWHERE = np.empty(0)
 _NODES = chebyshev.chebpts1(DEGREE + 1)
 _FRACTIONS = np.concatenate([[0.0], (1 + _NODES) / 2, [1.0]])
 _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_NODES, DEGREE)).T
-_TO_SLOPES = _TO_CHEBYSHEV @ chebyshev.chebval(_NODES, chebyshev.chebder(np.eye(DEGREE + 1)))
+_TO_SLOPES = _TO_CHEBYSHEV @ chebyshev.chebval(
+    2 * _FRACTIONS - 1, chebyshev.chebder(np.eye(DEGREE + 1))
+)
 _TO_POWERS = np.array(
     [np.pad(chebyshev.cheb2poly(row), (0, DEGREE - j)) for j, row in enumerate(np.eye(DEGREE + 1))]
 )
@@ -51,10 +52,7 @@ def align(low: Floats, high: Floats, x: Floats, values: Floats) -> tuple[Floats,
     middle = values[..., DEGREE // 2 + 1].copy()
     rest = values - middle[..., None]
     drift = 2 * ((x - low[:, None]) / (high - low)[:, None] - _FRACTIONS)
-    slopes = rest[..., 1:-1] @ _TO_SLOPES
-    rest[..., 1:-1] -= drift[:, 1:-1] * slopes
-    rest[..., :: DEGREE + 2] -= drift[:, :: DEGREE + 2] * slopes[..., ::DEGREE]
-    return middle, rest
+    return middle, rest - drift * (rest[..., 1:-1] @ _TO_SLOPES)
 
 
 def misfits(rest: Floats) -> Floats:
@@ -106,8 +104,8 @@ def refine(
     edges: Floats,
     *,
     budget: float,
-    poles: Floats = _NOWHERE,
-    hints: Floats = _NOWHERE,
+    poles: Floats,
+    hints: Floats,
 ) -> Floats:
     """Split the panels between `edges` until their fits are accepted, or `budget` fits were made.
 
@@ -115,40 +113,50 @@ def refine(
     split at the `hints` within it. Returns the rows in order.
     """
     low, high = edges[:-1], edges[1:]
-    parents, before = np.zeros(low.size, int), np.full(1, np.inf)
+    parents, before, laddered = np.zeros(low.size, int), np.full(1, np.inf), np.ones(1, bool)
     kept, starts = [], []
     while True:
         with np.errstate(all="ignore"):
-            rows, misfit, accepted, noise = attempt(low, high)
-        # A kink or a jump spoils one panel of a family; noise spoils them all, at every scale.
-        stalled = (np.bincount(parents, ~accepted)[parents] >= 3) & (16 * misfit >= before[parents])
-        done = accepted | (stalled & (misfit <= noise)) | is_narrow(low, high)
+            rows, misfit, done, noise = attempt(low, high)
         budget -= low.size
-        done |= 4 * np.count_nonzero(~done) > budget
+        if not done.all():
+            # A kink or a jump spoils one panel of a family; noise spoils all, at every scale.
+            noisy = (np.bincount(parents, ~done) >= 3) & ~laddered
+            stalled = noisy[parents] & (16 * misfit >= before[parents])
+            done = done | (stalled & (misfit <= noise)) | is_narrow(low, high)
+            done |= 4 * np.count_nonzero(~done) > budget
         kept.append(rows[done])
         starts.append(low[done])
         if done.all():
             return np.concatenate(kept)[np.argsort(np.concatenate(starts))]
+        low, high, misfit, previous = low[~done], high[~done], misfit[~done], before[parents[~done]]
         # Where the last ladder hardly helped, the next must be long.
-        slow, slower = (misfit[~done] > before[parents[~done]] / gain for gain in (1e3, 8))
-        before, rungs = misfit[~done], np.where(slower, 45, np.where(slow, 10, 3))
-        low, high, parents = _split(low[~done], high[~done], poles, hints, rungs)
+        rungs = np.where(misfit > previous / 8, 45, np.where(misfit > previous / 1e3, 10, 3))
+        ladders, laddered = _ladders(low, high, poles, rungs)
+        cuts = np.concatenate([hints, *ladders, *_quarters(low[~laddered], high[~laddered])])
+        before, (low, high, parents) = misfit, _split(low, high, cuts)
 
 
-def _split(
-    low: Floats, high: Floats, poles: Floats, hints: Floats, rungs: Ints
-) -> tuple[Floats, Floats, Ints]:
-    """The panels' children, and each one's parent."""
-    cuts, plain = [low, high, hints], np.ones(low.size, bool)
-    for end, other in ((low, high), (high, low)) if poles.size else ():
+def _ladders(low: Floats, high: Floats, poles: Floats, rungs: Ints) -> tuple[list[Floats], Bools]:
+    """Cuts that halve the distance to a pole again and again, and which panels got some."""
+    cuts, laddered = [], np.zeros(low.size, bool)
+    for end, other in ((low, high), (high, low)):
         for k in np.flatnonzero(is_among(end, poles)):
             steps = (other[k] - end[k]) * 0.5 ** np.arange(1, rungs[k] + 1)
-            room = np.abs(steps) >= FEWEST_FLOATS / 2 * np.spacing(abs(end[k]))
-            cuts.append(end[k] + steps[room])
-            plain[k] = not room.any()
-    cuts.append((low[plain, None] + (high - low)[plain, None] * [0.25, 0.5, 0.75]).ravel())
-    cuts.append(_roundest(low[plain], high[plain]))
-    edges = np.unique(np.concatenate(cuts))
+            # A power law can be fitted only while there are many floats to sample it at.
+            steps = steps[np.abs(steps) >= 2**17 * np.spacing(abs(end[k]))]
+            cuts.append(end[k] + steps)
+            laddered[k] = steps.size > 0
+    return cuts, laddered
+
+
+def _quarters(low: Floats, high: Floats) -> list[Floats]:
+    return [low + (high - low) * share for share in (0.25, 0.5, 0.75)] + [_roundest(low, high)]
+
+
+def _split(low: Floats, high: Floats, cuts: Floats) -> tuple[Floats, Floats, Ints]:
+    """The panels' children, and each one's parent."""
+    edges = np.unique(np.concatenate([low, high, cuts]))
     parents = np.searchsorted(low, edges[:-1], side="right") - 1
     inside = (parents >= 0) & (edges[1:] <= high[parents])
     return edges[:-1][inside], edges[1:][inside], parents[inside]

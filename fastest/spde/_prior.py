@@ -12,13 +12,13 @@ from fastest._kernels.posterior import panels
 from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, POWER, TERMS
 from fastest._kernels.posterior.quadrature import NODES
 from fastest._types import Floats
+from fastest.spde import _scipy_prior
 from fastest.spde._density import tabulate
 from fastest.spde._elementwise import Elementwise
 from fastest.spde._piecewise import evaluate
 from fastest.spde._probes import Window
 
 _FLAT_END = 1e100
-_MOST_ATOMS = 10**6
 _ORDERS = np.arange(DEGREE + 1.0)
 
 
@@ -62,7 +62,7 @@ def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
     if hasattr(prior, "nodes") and hasattr(prior, "weights"):
         return _from_measure(prior)
     window = Window.of(mle, information)
-    if hasattr(prior, "support"):
+    if hasattr(prior, "support") and hasattr(prior, "median"):
         return _from_distribution(prior, window)
     density = getattr(prior, "pdf", prior)
     if not callable(density) or isinstance(prior, type):
@@ -118,56 +118,11 @@ def _from_atoms(name: str, nodes: Floats, log_weights: Floats, end: float | None
 
 
 def _from_distribution(law: Any, window: Window) -> Prior:
-    family = getattr(law, "dist", law)
-    name = getattr(family, "name", None) or type(law).__name__
-    if isinstance(law, type) or (family is law and getattr(law, "shapes", None)):
-        raise TypeError("prior must be a distribution with its parameters, such as gamma(2)")
     with np.errstate(all="ignore"):
-        low, high = law.support()
-        if np.ndim(low) or np.ndim(high):
-            raise ValueError("prior must be one distribution, but its parameters are arrays")
-        if not low <= high:
-            raise ValueError(f"prior has invalid parameters: the support of this {name} is NaN")
-        if high <= 0:
-            raise ValueError(f"prior has no mass on θ > 0: its support ends at {high:g}")
-        parts = getattr(law, "components", [law])
-        medians = np.array([part.median() for part in parts], float)
-        if any("discrete" in kind.__name__.lower() for kind in type(family).__mro__):
-            return _from_lattice(name, law, float(low), float(high), medians[0], window)
-        ends = [part.support() for part in parts] if len(parts) > 1 else []
-    hints = np.concatenate([medians, np.ravel(ends)])
-    support = max(float(low), 0.0), float(high)
-    table = tabulate(
-        lambda x: np.asarray(law.logpdf(x), float),
-        window,
-        support=support,
-        hints=hints[(support[0] < hints) & (hints < high)],
-        opaque=any(map(_is_opaque, parts)),
-    )
-    return _finish(name, table, support[1])
-
-
-def _is_opaque(law: Any) -> bool:
-    """Whether the density may be anyone's formula, or may have more peaks than its median shows."""
-    kind = type(getattr(law, "dist", law))
-    standard = ("scipy.stats._continuous_distns", "scipy.stats._new_distributions")
-    return kind.__module__ not in standard or kind.__name__ == "rv_histogram"
-
-
-def _from_lattice(
-    name: str, law: Any, low: float, high: float, median: float, window: Window
-) -> Prior:
-    """A discrete SciPy distribution, as far out as the likelihoods or its own bulk reach."""
-    family = getattr(law, "dist", law)
-    if hasattr(family, "xk"):
-        with np.errstate(divide="ignore"):
-            return _from_atoms(name, family.xk + (low - family.xk[0]), np.log(family.pk))
-    first = median - math.floor(median - max(low, 0.0))
-    last = min(high, max(median, 0.0) + window.span(40)[1] + 40 * math.sqrt(abs(median)) + 1000)
-    if last - first > _MOST_ATOMS:
-        raise ValueError(f"prior would have over {_MOST_ATOMS:,} atoms; use a continuous one")
-    nodes = np.arange(first, last + 0.5)
-    return _from_atoms(name, nodes, law.logpmf(nodes), high)
+        name, (low, high) = _scipy_prior.name(law), _scipy_prior.support(law)
+        if _scipy_prior.is_discrete(law):
+            return _from_atoms(name, *_scipy_prior.atoms(law, low, high, window), high)
+        return _finish(name, _scipy_prior.density_table(law, low, high, window), high)
 
 
 def _finish(name: str, table: Floats, end: float | None) -> Prior:

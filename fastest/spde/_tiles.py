@@ -23,6 +23,7 @@ Quantity = Callable[[Batch], Floats]
 Tolerance = Callable[[Floats, Floats], Floats]
 
 _CHUNK = 2**15
+_WIDEST_LOG_RATIO = 5.0  # No polynomial follows a variance over a wider range of information.
 _UNIT = _piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
 
 
@@ -162,7 +163,7 @@ class _Tree:
             population = tile.points.shape[1] * self.weight
             if tile.points.shape[1] < 4 or population < 4 * _UNIT.size:
                 continue
-            if tile.has_few_informations():
+            if tile.log_ratio > _WIDEST_LOG_RATIO or tile.has_few_informations():
                 pending += self._split(tile, 1)
             elif not tile.log_ratio or population >= 3 * _UNIT.size**2:
                 level.append(tile)

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from fastest.pmf import Measure
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 from tests.naive.posterior import PRIORS, Exact, mp
 
 MLE, INFORMATION = np.array([-0.5, 0.3, 1.0, 1.9]), np.array([[0.01], [17.0], [7e5], [1e12]])

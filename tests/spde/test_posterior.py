@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 from tests.naive.posterior import PRIORS, Exact, mp
 
 
@@ -52,8 +52,10 @@ def test_a_random_likelihood_near_a_corner_of_each_prior(name):
         ("sharp normal", 1.0, 1e14),
         ("sharp normal", 361.4, 4e-4),
         ("sharp lognormal", 100.0, 30.0),
+        ("sharp lognormal", -1e3, 1e15),
         ("inverse gamma", -2.5, 1e3),
         ("singular gamma", -2.1, 3e11),
+        ("laplace", 679.4, 435.6),
         ("sharp cauchy", 0.75, 1e4),
         ("two peaks", 1.2, 50.0),
         ("hidden peak", 1.0, 17.0),

@@ -8,7 +8,7 @@ from scipy import stats
 
 from fastest._run import threads
 from fastest.pmf import Measure
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 from tests.naive.posterior import PRIORS
 
 LOCATIONS = [Posterior.mean, Posterior.interval, lambda post: post.bayes(np.abs)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
 
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 from tests.naive.posterior import PRIORS
 
 PAPERS_PRIORS = [stats.uniform(0, 1.5), stats.truncnorm(0, np.inf), stats.gamma(3)]

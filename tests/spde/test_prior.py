@@ -8,12 +8,17 @@ import pytest
 from scipy import special, stats
 
 from fastest.pmf import Measure
-from fastest.spde._posterior import Posterior
+from fastest.spde import Posterior
 
 MLE, INFORMATION = np.array([-0.5, 0.3, 1.0, 1.9]), np.array([[0.1], [17.0], [150.0]])
 HEIGHTS, BINS = np.array([1.0, 0.0, 3.0, 2.0]), np.array([0.1, 1 / 3, 0.7, np.sqrt(2), 2.2])
 BOXES = [stats.Uniform(a=BINS[k], b=BINS[k + 1]) for k in (0, 2, 3)]
 AREAS = (HEIGHTS * np.diff(BINS))[[0, 2, 3]]
+
+
+class Peak(stats.rv_continuous):
+    def _pdf(self, x):
+        return np.exp(-(((x - 1.7) / 1e-4) ** 2) / 2)
 
 
 def assert_same(post, wanted):
@@ -45,6 +50,7 @@ def assert_same(post, wanted):
             stats.Mixture([stats.Normal(mu=m, sigma=0.5) for m in (1, 2)]),
         ),
         (stats.norm, stats.Normal()),
+        (Peak(a=0), stats.norm(1.7, 1e-4)),
         (stats.rdist(1.6), stats.beta(0.8, 0.8, loc=-1, scale=2)),
         (lambda x: np.exp(x - 2 * np.expm1(x)), stats.gompertz(2)),
         (stats.truncate(stats.Normal(mu=1, sigma=2), lb=0.5), stats.truncnorm(-0.25, np.inf, 1, 2)),
@@ -86,6 +92,21 @@ def test_awkward_formulas(density):
     x = (np.arange(0, 5, 0.1)[:, None] + (1 + nodes) * 0.05).ravel()
     mass = np.tile(weights, 50) * density(x) * np.exp(-17 * (x - 0.6) ** 2 / 2)
     assert Posterior(0.6, 17, density).mean() == pytest.approx(mass @ x / mass.sum(), abs=2e-9)
+
+
+@pytest.mark.parametrize(("mle", "shift"), [(0.5, 1e-3), (9.0, -1e-3)])
+def test_tails_where_scipys_logpdf_underflows(mle, shift):
+    post = Posterior(mle, 1e6, stats.laplace(3, 1e-3))
+    assert post.mean() == pytest.approx(mle + shift, abs=1e-11, rel=0)
+    assert post.var() == pytest.approx(1e-6, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("law", [stats.weibull_min, stats.gamma])
+def test_a_pole_away_from_zero(law):
+    moved = Posterior(MLE + 1, INFORMATION, law(0.5, loc=1))
+    post = Posterior(MLE, INFORMATION, law(0.5))
+    assert (np.abs(moved.mean() - 1 - post.mean()) <= 1e-8 * np.sqrt(post.var())).all()
+    np.testing.assert_allclose(moved.var(), post.var(), rtol=1e-8)
 
 
 def test_trouble_where_the_likelihood_is_nil_does_no_harm():

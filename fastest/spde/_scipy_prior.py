@@ -1,0 +1,107 @@
+"""Reading SciPy's distributions, frozen and new-style."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastest._kernels.posterior.panels import DOUBT, HIGH, LOW, POWER, TERMS
+from fastest._types import Floats
+from fastest.spde._density import tabulate
+from fastest.spde._probes import Window
+
+_MOST_ATOMS = 10**6
+
+
+def name(law: Any) -> str:
+    return getattr(_family(law), "name", None) or type(law).__name__
+
+
+def is_discrete(law: Any) -> bool:
+    return any("discrete" in kind.__name__.lower() for kind in type(_family(law)).__mro__)
+
+
+def support(law: Any) -> tuple[float, float]:
+    """The ends of the support, once the distribution is known to be one, and valid."""
+    if isinstance(law, type) or getattr(law, "shapes", None):
+        raise TypeError("prior must be a distribution with its parameters, such as gamma(2)")
+    low, high = law.support()
+    if np.ndim(low) or np.ndim(high):
+        raise ValueError("prior must be one distribution, but its parameters are arrays")
+    if not low <= high:
+        raise ValueError(f"prior has invalid parameters: the support of this {name(law)} is NaN")
+    if high <= 0:
+        raise ValueError(f"prior has no mass on θ > 0: its support ends at {high:g}")
+    return float(low), float(high)
+
+
+def atoms(law: Any, low: float, high: float, window: Window) -> tuple[Floats, Floats]:
+    """Nodes and log weights, as far out as the likelihoods or the distribution's bulk reach."""
+    family = _family(law)
+    if hasattr(family, "xk"):
+        return family.xk + (low - family.xk[0]), np.log(family.pk)
+    median = float(law.median())
+    first = median - math.floor(median - max(low, 0.0))
+    last = min(high, max(median, 0.0) + window.span(40)[1] + 40 * math.sqrt(abs(median)) + 1000)
+    if last - first > _MOST_ATOMS:
+        raise ValueError(f"prior would have over {_MOST_ATOMS:,} atoms; use a continuous one")
+    nodes = np.arange(first, last + 0.5)
+    return nodes, law.logpmf(nodes)
+
+
+def density_table(law: Any, low: float, high: float, window: Window) -> Floats:
+    parts, low = getattr(law, "components", [law]), max(low, 0.0)
+    ends = [end for part in parts for end in part.support()] if len(parts) > 1 else []
+    hints = np.array([*ends, *(part.median() for part in parts if _has_median(part))], float)
+    opaque, hints = any(map(_is_opaque, parts)), hints[(low < hints) & (hints < high)]
+    fit = partial(tabulate, window=window, support=(low, high), hints=hints, opaque=opaque)
+    table = fit(law.logpdf)
+    if not opaque and len(parts) == 1 and (tails := _lost_tails(table, window)):
+        return fit(partial(_with_tails, law.logpdf, tails))
+    return table
+
+
+def _family(law: Any) -> Any:
+    return getattr(law, "dist", law)
+
+
+def _has_median(law: Any) -> bool:
+    """False for a user's subclass with only a density: SciPy's quadrature may miss its mass."""
+    kind = type(_family(law))
+    return kind.__module__.startswith("scipy.") or not {"_cdf", "_ppf"}.isdisjoint(vars(kind))
+
+
+def _is_opaque(law: Any) -> bool:
+    """Whether the density may be anyone's formula, or may have more peaks than its median shows."""
+    kind = type(_family(law))
+    standard = ("scipy.stats._continuous_distns", "scipy.stats._new_distributions")
+    return kind.__module__ not in standard or kind.__name__ == "rv_histogram"
+
+
+def _lost_tails(table: Floats, window: Window) -> list[tuple[int, Floats]]:
+    """The sides that a likelihood sees underflow, with a panel that shows a linear or normal tail.
+
+    Some of SciPy's families, such as Laplace's, compute their logpdf as log(pdf).
+    """
+    exact = (table[:, TERMS] < -100) & ~table[:, TERMS + 3 :].any(axis=1)
+    exact &= (table[:, DOUBT] == 0) & (table[:, POWER] == 0)
+    start, stop = window.span(40)
+    tails = []
+    for way, end in ((-1, 0), (1, -1)) if exact.any() else ():
+        seen = stop > table[end, LOW] if way > 0 else start < table[end, HIGH]
+        falls = np.where(exact, -way * table[:, TERMS + 1], 0.0)
+        if seen and table[end, DOUBT] and table[end, TERMS] > -746 and falls.max() > 5:
+            tails.append((way, table[falls.argmax()]))
+    return tails
+
+
+def _with_tails(
+    log_density: Callable[[Floats], Floats], tails: list[tuple[int, Floats]], x: Floats
+) -> Floats:
+    values = log_density(x)
+    for way, row in tails:
+        t = 2 * (x - row[LOW]) / (row[HIGH] - row[LOW]) - 1
+        values = np.where(way * t > 0, np.polyval(row[TERMS : TERMS + 3][::-1], t), values)
+    return values
