@@ -43,7 +43,7 @@ class Flow(NamedTuple):
 @kernel
 def sweep(x: Floats, p: Floats, y: Floats, q: Floats, reach: float) -> tuple[float, float, float]:
     """For sorted atoms: the unmatched mass, the longest match, and the shortest one refused."""
-    unmatched, longest, refused = 0.0, 0.0, math.inf
+    total, unmatched, longest, refused = 0.0, 0.0, 0.0, math.inf
     j, demand = 0, q[0]
     for i in range(len(x)):
         supply = p[i]
@@ -60,8 +60,8 @@ def sweep(x: Floats, p: Floats, y: Floats, q: Floats, reach: float) -> tuple[flo
             if demand == 0:
                 j += 1
                 demand = q[min(j, len(q) - 1)]
-        unmatched += supply
-    return unmatched, longest, refused
+        total, unmatched = total + p[i], unmatched + supply
+    return unmatched / total, longest, refused  # Exactly 1 if nothing matches, despite rounding.
 
 
 @kernel

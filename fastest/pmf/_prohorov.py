@@ -78,13 +78,14 @@ class _SpaceMatcher:
         self.x, self.level = x_tree.points, np.empty(len(x), np.int64)
         none = np.empty(0, np.int64)
         self.flow = _tidy(Flow(p[i], q[j], none, none, none, np.empty(0)))
+        self.total = self.flow.supply.sum()  # 1, but for rounding
 
     def __call__(self, reach: float) -> tuple[float, float, float]:
         self._unmatch_beyond(reach)
         while set_levels(self.x, self.tree, self.flow, reach, self.level):
             push_along_levels(self.x, self.tree, self.flow, reach, self.level)
             self.flow = _tidy(self.flow)
-        unmatched = float(self.flow.supply.sum())
+        unmatched = float(self.flow.supply.sum() / self.total)
         if unmatched <= reach:
             return unmatched, min(float(self._lengths().max(initial=0)), reach), math.inf
         return unmatched, reach, max(self._gap_of_cut(unmatched), math.nextafter(reach, 1))

@@ -44,6 +44,7 @@ def test_it_is_a_metric(d):
     for _ in range(5):
         P, Q, R = (random_measure(rng, 200, d) for _ in "PQR")
         assert prohorov(P, P) == 0
+        assert prohorov(P, Measure(Q.nodes + 2)) == 1
         assert prohorov(P, Q) == pytest.approx(prohorov(Q, P), abs=1e-14)
         assert prohorov(P, R) <= prohorov(P, Q) + prohorov(Q, R)
 
