@@ -3,16 +3,18 @@
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
 import osqp
 import pytest
+from scipy import sparse
 from scipy.optimize import LinearConstraint
 
 from fastest import pmf
 from fastest._kernels.weights import active_set
-from fastest.pmf._weights import engines, guess, wide
+from fastest.pmf._weights import engines, guess, stopping, wide
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
 from tests.naive import weights as naive
@@ -82,6 +84,20 @@ def test_a_large_matrix_is_not_copied(dtype, solver):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("solver", ["active-set", "osqp"])
+def test_a_tall_sparse_matrix_is_not_made_dense(solver):
+    rng = np.random.default_rng(0)
+    A = sparse.random_array((30_000, 150), density=0.005, rng=rng)
+    v = A @ rng.dirichlet(np.full(150, 0.2)) + 0.01 * rng.normal(size=30_000)
+    assert_optimal(A, v, solver=solver)
+    tracemalloc.start()
+    try:
+        pmf.solve(A, v, solver=solver)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 30_000 * 150 / 4
+    finally:
+        tracemalloc.stop()
+
+
 def test_osqp_shows_where_the_mass_lies_and_prints_nothing(capfd):
     (A, v), L = naive.problem("blur", 100, 300), naive.differences(300, 1)
     rough = guess.guess_shape(Problem(Matrix("A", A), v, True, Matrix("penalty", L)))
@@ -104,6 +120,23 @@ def test_ctrl_c_that_osqp_swallowed_is_raised_again(monkeypatch):
             pmf.solve(*naive.problem("laplace", 20, 30), solver="osqp")
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_ends_the_curves_on_other_threads():
+    both_busy, finished = threading.Barrier(2, timeout=30), []
+
+    def work(index):
+        both_busy.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        for _ in range(3000):
+            stopping.heed()
+            threading.Event().wait(0.01)
+        finished.append(index)
+
+    with pytest.raises(KeyboardInterrupt):
+        stopping.for_each(work, 2, workers=2)
+    assert not finished
 
 
 INTERRUPTED = """

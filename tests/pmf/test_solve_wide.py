@@ -52,6 +52,13 @@ def test_very_weak_and_very_stiff_penalties(weight, noise, scale):
     assert_optimal(A, v, scale, weight * naive.differences(250, 2))
 
 
+@scales
+@pytest.mark.parametrize(("order", "weight"), [(0, 1e-6), (1, 1e-5), (2, 1e-4)])
+def test_noise_free_data_with_a_wide_support(order, weight, scale, unaided):
+    A, v = naive.problem("laplace", 50, 300, noise=0)
+    assert_optimal(A, v, scale, weight * naive.differences(300, order))
+
+
 @pytest.mark.parametrize("unit", [1e-21, 1e40])
 def test_units_and_offsets_do_not_matter_with_a_penalty(unit):
     (A, v), L = naive.problem("laplace", 50, 300), naive.differences(300, 2)

@@ -1,19 +1,21 @@
 """Many curves on one matrix: the choice of engine, and the threads."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 
 from fastest._kernels.weights.active_set import NOT_FINITE, SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
-from fastest._run import in_threads
+from fastest._run import in_threads, one_blas_thread
 from fastest._types import Bools, Floats
-from fastest.pmf._weights.blas import one_blas_thread
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.stopping import for_each
 
 _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the kernel whole.
 _MANY_CURVES = 64  # From here on, compressing the matrix pays.
@@ -49,19 +51,21 @@ class Batch:
             out.weights[:] = start
         if solver == "active-set" and self._fits_kernel():
             self._solve_in_kernel(out, workers)
-            if out.converged.all():
-                return out, solver
+        if not out.converged.all():
+            self._solve_the_rest(out, solver == "osqp", workers)
+        return out, solver
+
+    def _solve_the_rest(self, out: Answers, with_osqp: bool, workers: int | None) -> None:
         left = np.flatnonzero(~out.converged)
 
-        def work(first: int, _: int) -> None:
-            k = left[first]
+        def work(index: int) -> None:
+            k = left[index]
             problem = Problem(self.A, self.targets[k], self.simplex, self.penalty, self.constraints)
-            answer = solve_one(problem, out.weights[k], solver == "osqp")
+            answer = solve_one(problem, out.weights[k], with_osqp)
             out.weights[k], out.objectives[k], out.gaps[k], out.converged[k] = answer[:4]
 
-        with one_blas_thread():
-            in_threads(work, left.size, 1, workers)
-        return out, solver
+        with _serial_blas():
+            for_each(work, left.size, workers)
 
     def _fits_kernel(self) -> bool:
         size = self.A.size
@@ -78,7 +82,7 @@ class Batch:
         short_columns, short_targets = columns, targets
         if len(targets) >= _MANY_CURVES or (self.penalty and self.A.size * len(columns) > 2e7):
             self.A.check()
-            with one_blas_thread():
+            with _serial_blas():
                 rows, reduced = self.A.compression.reduced(self.targets, self.simplex)
             short_columns, short_targets = self._with_penalty(_padded(rows.T), _padded(reduced))
 
@@ -105,6 +109,11 @@ class Batch:
             return columns, targets
         zeros = np.zeros((len(targets), self.penalty.shape[0]))
         return np.hstack([columns, self.penalty.columns]), np.hstack([targets, zeros])
+
+
+def _serial_blas() -> AbstractContextManager[None]:
+    import_module("scipy.linalg")  # It brings its own BLAS, which must be loaded to be limited.
+    return one_blas_thread()
 
 
 def _padded(array: Floats) -> Floats:

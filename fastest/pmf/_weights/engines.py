@@ -18,13 +18,20 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     cone = problem.constraints
     shaped = cone is not None and cone.equal.size > FEW
     local = min(problem.A.shape) > _CHEAP and problem.A.is_local()
-    if problem.count > FEW_COLUMNS and (problem.penalty or shaped or local):
+    wide = problem.count > FEW_COLUMNS and (problem.penalty or shaped or local)
+    if wide or _too_tall(problem):
         answer = _wide(problem, start, with_osqp)
     else:
         answer = _narrow(problem, start, with_osqp)
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
     return answer
+
+
+def _too_tall(problem: Problem) -> bool:
+    """Whether A is so sparse and tall that even one working set should not be made dense."""
+    n, count = problem.A.shape
+    return problem.A.sparse and n > 10 * count and 4 * problem.A.values.nnz < n * count > 2**21
 
 
 def _narrow(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
@@ -43,23 +50,24 @@ def _wide(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
 
         start = guess_shape(problem)
     answer = solve_wide(problem, start)
-    if answer.converged and answer.gap <= TOLERANCE * answer.objective:
-        return answer
     # A weak penalty leaves a narrow, ill-conditioned support, on which dense QR is more exact.
     start = np.where(answer.weights > 1e-4 * answer.weights.max(), answer.weights, 0.0)
+    blurred = 2 * np.count_nonzero(start) < np.count_nonzero(answer.weights)
+    if answer.converged and answer.gap <= TOLERANCE * answer.objective and not blurred:
+        return answer
     rows = problem.constraints.equal.size if problem.constraints else 0
     close = answer.objective < 1e-9 * (problem.target @ problem.target)
     widest = (_CHEAP * (3 if close else 1) if answer.converged else _AFFORDABLE) - rows
-    if np.count_nonzero(start) > widest:
+    if np.count_nonzero(start) > widest or (answer.converged and _too_tall(problem)):
         return answer
     return _better(problem, answer, solve_narrow(problem, start, None, widest))
 
 
-def _better(problem: Problem, *answers: Answer) -> Answer:
-    """A proved answer, else a feasible one; among equals, the one with the least objective."""
+def _better(problem: Problem, first: Answer, second: Answer) -> Answer:
+    """A proved answer, else a feasible one, else the lower. A near tie goes to the second."""
 
-    def rank(answer: Answer) -> tuple[bool, bool, float]:
+    def rank(answer: Answer, margin: float) -> tuple[bool, bool, float]:
         feasible = problem.constraints is None or problem.constraints.hold(answer.weights)
-        return not answer.converged, not feasible, answer.objective
+        return not answer.converged, not feasible, answer.objective * (1 + margin)
 
-    return min(answers, key=rank)
+    return first if rank(first, 1e-10) < rank(second, 0) else second

@@ -1,8 +1,12 @@
 """A loose OSQP solve of the compressed, sparse form, which shows where the mass lies."""
 
+import ctypes
 import os
 import signal
 import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,7 +14,7 @@ import osqp
 from scipy import sparse
 
 from fastest._types import Floats
-from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf._weights.matrix import spread
 from fastest.pmf._weights.problem import Problem
 
 _SETTINGS = {
@@ -24,15 +28,12 @@ _SETTINGS = {
 _KNOTS = 96
 _MOST_ROWS = 256  # Set-up cannot be interrupted, so OSQP's problem is kept small.
 
-
-def _new_turn() -> None:
-    global _turn
-    _turn = threading.Lock()
-
-
+# OSQP swaps the process's Ctrl-C handler for its own, and overlapping solves would lose ours.
 _turn = threading.Lock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_turn)
+    os.register_at_fork(
+        before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+    )
 
 
 def guess_columns(problem: Problem) -> Floats:
@@ -42,6 +43,8 @@ def guess_columns(problem: Problem) -> Floats:
 
 def guess_shape(problem: Problem) -> Floats:
     """Rough weights that are linear between a few knots, so that M adds little to the cost."""
+    if problem.count <= _KNOTS:
+        return guess_columns(problem)
     side = _grid_side(problem)
     if side == 1:
         return _guess(problem, _hats(problem.count, _KNOTS))
@@ -60,7 +63,7 @@ def _hats(count: int, most: int) -> Any:
 
 
 def _grid_side(problem: Problem) -> int:
-    """The length of a line, if the penalty couples the nodes as a grid of two parameters; else 1."""
+    """The length of a line, if the penalty treats the nodes as a two-way grid; else 1."""
     if not problem.penalty or not problem.penalty.sparse:
         return 1
     middle = problem.penalty.values[:, [problem.count // 2]].indices
@@ -76,14 +79,14 @@ def _guess(problem: Problem, shapes: Any) -> Floats:
     matrix, goal, _ = problem.compressed()
     matrix, size = matrix @ shapes, shapes.shape[1]
     if sparse.issparse(matrix) or len(matrix) > size:
-        matrix, goal = Matrix("A", matrix).compression.reduced(goal, problem.simplex)
+        matrix, goal = _shortened(matrix, goal)
     # The unknowns are about 1, and so is the largest column.
     length = np.linalg.norm(matrix, axis=0).max() or 1.0
     total = 1.0 if problem.simplex else float(np.linalg.norm(goal) / length) or 1.0
     kept = abs(matrix).max(axis=1, initial=0) > 1e-4 * length
     matrix, goal = matrix[kept] / length, goal[kept] * (size / length / total)
     rank = len(matrix)
-    # The misfit is lifted into `rank` more unknowns, so that no Gram matrix of A is formed.
+    # The misfit is lifted into `rank` more unknowns, which keeps the problem sparse.
     curvature = np.diag(np.r_[np.zeros(size), np.ones(rank)])
     if problem.penalty:
         rough = problem.penalty.values @ shapes / length
@@ -93,6 +96,14 @@ def _guess(problem: Problem, shapes: Any) -> Floats:
     curvature = np.triu(curvature / (curvature.max() or 1))
     found = _run(curvature, rows, np.r_[goal, low], np.r_[goal, high])
     return shapes @ np.maximum(found[:size], 0) * (total / size)
+
+
+def _shortened(matrix: Any, goal: Floats) -> tuple[Floats, Floats]:
+    """A tall, slim matrix at its rank. This squares its condition, which a guess can afford."""
+    squares, directions = np.linalg.eigh(sparse.coo_array(matrix.T @ matrix).toarray())
+    kept = squares > 1e-12 * squares[-1]
+    lengths, directions = np.sqrt(squares[kept]), directions[:, kept]
+    return (directions * lengths).T, (goal @ matrix) @ directions / lengths
 
 
 def _limits(problem: Problem, shapes: Any) -> tuple[Floats, Floats, Floats]:
@@ -113,6 +124,13 @@ def _limits(problem: Problem, shapes: Any) -> tuple[Floats, Floats, Floats]:
     return np.vstack(rows), low, high
 
 
+@cache
+def _interrupt_flag() -> Callable[[], int]:
+    """OSQP's own record of Ctrl-C, where exported. Its status misses one in the last iteration."""
+    library = ctypes.CDLL(import_module("osqp.ext_builtin").__file__)
+    return getattr(library, "osqp_is_interrupted", int)
+
+
 def _run(curvature: Floats, rows: Floats, low: Floats, high: Floats) -> Floats:
     """OSQP's last iterate. Its status proves nothing, so only two kinds of it are heeded."""
     solver = osqp.OSQP(algebra="builtin")  # A new one, since a used one remembers its step size.
@@ -120,10 +138,10 @@ def _run(curvature: Floats, rows: Floats, low: Floats, high: Floats) -> Floats:
     solver.setup(
         sparse.csc_matrix(curvature), linear, sparse.csc_matrix(rows), low, high, **_SETTINGS
     )
-    # OSQP swaps the process's Ctrl-C handler for its own; overlapping solves would lose ours.
     with _turn:
         result = solver.solve(raise_error=False)
-    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
+        swallowed = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT or _interrupt_flag()()
+    if swallowed:
         signal.raise_signal(signal.SIGINT)
     usable = "solved" in result.info.status or "maximum" in result.info.status
     return result.x if usable and np.isfinite(result.x).all() else linear

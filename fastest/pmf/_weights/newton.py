@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, qr
 from scipy.sparse.linalg import splu
 
 from fastest._kernels.weights.banded import rotate_in, solve_forward
@@ -36,6 +36,7 @@ class Newton:
         # Small eigenvalues are mere rounding error, so the rows are measured afresh.
         self.squares = np.einsum("ij,ij->j", turned, turned)
         self.full = np.hstack([full_limits.T, turned[:, np.argsort(-self.squares)]])
+        self.limits, self.probe = len(full_limits), np.full(self.count, self.count**-0.5)
 
     def _split(self, blocks: list[Any]) -> tuple[list[Any], Floats]:
         dense = [block for block in blocks if not sparse.issparse(block)]
@@ -45,36 +46,62 @@ class Newton:
         """`softness` is that of the limiting rows."""
         self.base.factor(diagonal, np.append(np.ones(self.thin_fitting), softness[self.is_thin]))
         softness = np.append(softness[~self.is_thin], np.ones(self._rank()))
-        self.left, self.right = self.base.halves(self.full[:, : softness.size])
-        schur = self.left.T @ self.right[: self.count]
-        # The little extra keeps repeated equalities, and rounding error, from making it singular.
-        np.fill_diagonal(schur, schur.diagonal() * (1 + 1e-14) + softness)
-        self.schur = lapack.dgetrf(schur)[:2]
+        left, right = self.base.halves(self.full[:, : softness.size])
+        schur = left.T @ right[: self.count]
+        if left is right and schur.diagonal()[self.limits :].max(initial=0) > 1e12:
+            self.low_rank: _Schur | _Orthogonal = _Orthogonal(left, softness)
+        else:
+            self.low_rank = _Schur(left, right, schur, softness)
 
     def _rank(self) -> int:
         """How many dense fitting rows count, beside the least curvature of all the rest."""
-        faintest = 0.0
-        if self.squares.size > 32:
-            x, nothing = np.cos(np.arange(self.count) ** 2.0) + 1, np.empty(0)
-            for _ in range(3):  # Inverse iteration.
-                x = self.base.finish(self.base.half(x / np.linalg.norm(x), nothing), 0)[0]
-            faintest = 1e-3 / float(np.linalg.norm(x))
-        return int(np.count_nonzero(self.squares > faintest))
+        for _ in range(2):  # Inverse iteration, which goes on from the last factorisation's.
+            self.probe = self.base.finish(self.base.half(self.probe, self.probe[:0]), 0)[0]
+            growth = np.linalg.norm(self.probe)
+            self.probe = self.probe / growth + 1e-3 / self.count**0.5
+        return int(np.count_nonzero(self.squares * growth > 1e-3))
 
     def solve(self, h: Floats, k: Floats) -> tuple[Floats, Floats]:
         """x and y. Both k and y cover the limiting rows only; k is 0 in the others."""
-        k_thin, k_full = k[self.is_thin], k[~self.is_thin]
-        y, half = np.empty_like(k), self.base.half(h, k_thin)
-        side = half[: self.count] @ self.left
-        side[: k_full.size] -= k_full
-        y_full = lapack.dgetrs(*self.schur, side)[0]
-        x, y[self.is_thin] = self.base.finish(half - self.right @ y_full, k_thin.size)
-        y[~self.is_thin] = y_full[: k_full.size]
+        y, k_thin = np.empty_like(k), k[self.is_thin]
+        half, y[~self.is_thin] = self.low_rank.solve(self.base.half(h, k_thin), k[~self.is_thin])
+        x, y[self.is_thin] = self.base.finish(half, k_thin.size)
         return x, y
+
+
+class _Schur:
+    """Solves  u + right y = half,  leftᵀu − softness·y = k,  with k given for the first rows."""
+
+    def __init__(self, left: Floats, right: Floats, schur: Floats, softness: Floats) -> None:
+        # The little extra keeps repeated equalities, and rounding error, from making it singular.
+        np.fill_diagonal(schur, schur.diagonal() * (1 + 1e-14) + softness)
+        self.left, self.right, self.lu = left, right, lapack.dgetrf(schur)[:2]
+
+    def solve(self, half: Floats, k: Floats) -> tuple[Floats, Floats]:
+        side = half[: len(self.left)] @ self.left
+        side[: k.size] -= k
+        y = lapack.dgetrs(*self.lu, side)[0]
+        return half - self.right @ y, y[: k.size]
+
+
+class _Orthogonal:
+    """The same by QR, for when the dense rows so outweigh the rest that `_Schur` would cancel."""
+
+    def __init__(self, sides: Floats, softness: Floats) -> None:
+        self.q, r = qr(sides, mode="economic", check_finite=False)
+        self.lu = lapack.dgetrf(np.block([[np.eye(len(r)), r], [r.T, -np.diag(softness)]]))[:2]
+
+    def solve(self, half: Floats, k: Floats) -> tuple[Floats, Floats]:
+        rank, side = self.q.shape[1], np.zeros(len(self.lu[0]))
+        side[:rank], side[rank : rank + k.size] = half @ self.q, k
+        outside, found = half - self.q @ side[:rank], lapack.dgetrs(*self.lu, side)[0]
+        return outside + self.q @ (found[:rank] - outside @ self.q), found[rank : rank + k.size]
 
 
 class _Banded:
     """Fitting rows within a band, for which N = diagonal + rowsᵀ rows is factorised as RᵀR."""
+
+    floor = 1e-24  # The least diagonal entry that is safe, relative to the dense rows' curvature.
 
     def __init__(self, rows: Any, width: int) -> None:
         self.width, self.count = width, rows.shape[1]
@@ -88,8 +115,7 @@ class _Banded:
             order = np.argsort(self.firsts, kind="stable")
             self.firsts, self.entries = self.firsts[order], self.entries[order]
         else:
-            rows = rows.toarray() if 8 * rows.nnz > rows.shape[0] * self.count else rows
-            upper, self.gram = sparse.triu(rows.T @ rows), np.zeros((self.count, width))
+            upper, self.gram = sparse.triu(_gram(rows)), np.zeros((self.count, width))
             self.gram[upper.col, width - 1 + upper.row - upper.col] = upper.data
 
     def factor(self, diagonal: Floats, _: Floats) -> None:
@@ -121,6 +147,8 @@ class _Banded:
 
 class _Scattered:
     """The same for any sparse rows. A long one keeps its own unknown, and so fills nothing."""
+
+    floor = 4e-15
 
     def __init__(self, rows: Any, limiting: bool) -> None:
         self.count, self.limiting, gram = rows.shape[1], limiting, None
@@ -155,6 +183,14 @@ class _Scattered:
 
     def finish(self, half: Floats, limiting: int) -> tuple[Floats, Floats]:
         return half[: self.count], half[half.size - limiting :]
+
+
+def _gram(rows: Any) -> Any:
+    """rowsᵀ rows. BLAS is faster when they are well filled, and gets a few at a time."""
+    if 8 * rows.nnz < rows.shape[0] * rows.shape[1]:
+        return rows.T @ rows
+    blocks = (rows[start : start + 256].toarray() for start in range(0, rows.shape[0], 256))
+    return sum(block.T @ block for block in blocks)
 
 
 def _unpivoted(system: Any, order: str) -> Any:

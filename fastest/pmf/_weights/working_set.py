@@ -7,10 +7,10 @@ import numpy as np
 
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
-from fastest._types import Bools, Floats, Ints
-from fastest.pmf._weights.constraints import Constraints, slack_columns
+from fastest._types import Floats, Ints
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.multipliers import nearest_within
 from fastest.pmf._weights.problem import Answer, Problem
 
 ROUNDS = 500
@@ -136,7 +136,7 @@ def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
     data = np.r_[problem.target, np.zeros(problem.penalty.shape[0] if problem.penalty else 0)]
     part, multipliers, residual = start[index], None, -data
     if cone:
-        part, residual[rows], multipliers = _constrained(
+        part, residual[rows], multipliers = nearest_within(
             columns, data[rows], rows < n, problem.simplex, cone.restricted(index), part
         )
     else:
@@ -156,53 +156,3 @@ def _stacked(problem: Problem, index: Ints) -> tuple[Floats, Ints]:
         rough, touched = problem.penalty.gather_touched(index)
         return np.ascontiguousarray(np.hstack([columns, rough])), np.r_[rows, n + touched]
     return columns, rows
-
-
-def _constrained(
-    columns: Floats,
-    target: Floats,
-    observed: Bools,
-    simplex: bool,
-    cone: Constraints,
-    start: Floats,
-) -> tuple[Floats, Floats, Floats]:
-    """The weights, residual and multipliers, by the method of multipliers.
-
-    Each constraint is a heavy row, whose target moves until the row's own value is 0. Slack columns
-    stand outside the sum, so the row that fixes the sum is spelt out here.
-    """
-    count, n = columns.shape
-    rows = cone.rows.columns - cone.limits
-    stack = np.zeros((count, n + 1 + len(cone.equal)))
-    stack[:, :n] = columns - target if simplex else columns
-    lengths = np.linalg.norm(stack, axis=1)
-    # A penalty is stiff only against rough changes, so it says little about the weight needed.
-    length = float(cone.feasible @ np.linalg.norm(stack[:, :n][:, observed], axis=1))
-    length = max(length, 1e-4 * float(cone.feasible @ lengths)) or lengths.max() or 1.0
-    goal = np.zeros(stack.shape[1])
-    if simplex:
-        stack[:, n] = goal[n] = length
-    else:
-        goal[:n] = target
-    stack = np.vstack([stack, length * slack_columns(cone.equal, goal.size)])
-    heaviness, multipliers = np.full(len(cone.equal), 1e3 * length), np.zeros(len(cone.equal))
-    weights = np.r_[start, (heaviness / length * np.maximum(start @ rows, 0))[~cone.equal]]
-    before = np.inf
-    for _ in range(24):
-        stack[:count, n + 1 :], goal[n + 1 :] = rows * heaviness, multipliers / heaviness
-        residual = nearest_weights(stack, goal, False, weights)
-        violations = (multipliers / heaviness + residual[n + 1 :]) / heaviness
-        multipliers = -residual[n + 1 :] * heaviness
-        part = weights[:count]
-        worst = np.max(abs(violations) / (cone.sizes(part) + 1e-3 * part.sum() + 1e-300))
-        stalled = worst > 0.03 * before
-        if worst < (1e-12 if stalled else 1e-14):
-            break
-        if not simplex and part @ lengths < 1e-14 * np.linalg.norm(target):
-            part[:] = 0  # The best scale is 0, which the method would only approach.
-            break
-        if stalled and heaviness[0] < 1e9 * length:
-            heaviness *= 30
-        before = worst
-    total = part.sum() if simplex else 1.0
-    return part / total, residual[:n] / total, multipliers / total

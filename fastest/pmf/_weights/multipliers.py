@@ -1,0 +1,69 @@
+"""Constraints for the active-set kernel, by the method of multipliers.
+
+Each constraint is a heavy row, whose target moves until the row's own value is 0.
+"""
+
+import numpy as np
+
+from fastest._types import Bools, Floats
+from fastest.pmf._weights.constraints import Constraints, slack_columns
+from fastest.pmf._weights.dense import nearest_weights
+
+_UPDATES = 24
+
+
+def nearest_within(
+    columns: Floats,
+    target: Floats,
+    observed: Bools,
+    simplex: bool,
+    cone: Constraints,
+    start: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """The weights, residual and multipliers. The rows not `observed` are a penalty's."""
+    (count, n), rows = columns.shape, cone.rows.columns - cone.limits
+    columns = columns - target if simplex else columns
+    lengths = np.linalg.norm(columns, axis=1)
+    # A penalty is stiff only against rough changes, so it says little about the weight needed.
+    length = float(cone.feasible @ np.linalg.norm(columns[:, observed], axis=1))
+    length = max(length, 1e-4 * float(cone.feasible @ lengths)) or lengths.max() or 1.0
+    stack, goal = _with_slack(columns, None if simplex else target, cone, length)
+    weights = np.r_[start, 1e3 * np.maximum(start @ rows, 0)[~cone.equal]]
+    heaviness, multipliers, before = 1e3 * length, np.zeros(cone.equal.size), np.inf
+    part = weights[:count]
+    for _ in range(_UPDATES):
+        stack[:count, n + 1 :], goal[n + 1 :] = rows * heaviness, multipliers / heaviness
+        residual = nearest_weights(stack, goal, False, weights)
+        violations = (goal[n + 1 :] + residual[n + 1 :]) / heaviness
+        multipliers = -residual[n + 1 :] * heaviness
+        if not simplex and part @ lengths <= 1e-14 * np.linalg.norm(target):
+            part[:] = 0  # The best scale is 0, which the method would only approach.
+            break
+        worst = np.max(abs(violations) / (cone.sizes(part) + 1e-3 * part.sum()))
+        stalled = worst > 0.03 * before
+        if worst < (1e-12 if stalled else 1e-14):
+            break
+        if stalled and heaviness < 1e9 * length:
+            heaviness *= 30
+        before = worst
+    total = part.sum() if simplex else 1.0
+    return part / total, residual[:n] / total, multipliers / total
+
+
+def _with_slack(
+    columns: Floats, target: Floats | None, cone: Constraints, length: float
+) -> tuple[Floats, Floats]:
+    """Columns and a target with room for the constraints' rows.
+
+    Slack columns stand outside the sum, so the row that fixes it, when there is no `target`, is
+    spelt out here and not left to the kernel.
+    """
+    count, n = columns.shape
+    goal = np.zeros(n + 1 + cone.equal.size)
+    stack = np.vstack([np.zeros((count, goal.size)), length * slack_columns(cone.equal, goal.size)])
+    stack[:count, :n] = columns
+    if target is None:
+        stack[:count, n] = goal[n] = length
+    else:
+        goal[:n] = target
+    return stack, goal
