@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastest import pmf, spde
+    from fastest import plot, pmf, spde
 
-__all__ = ["pmf", "spde"]
+__all__ = ["plot", "pmf", "spde"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,0 +1,3 @@
+from fastest._cli import main
+
+raise SystemExit(main())

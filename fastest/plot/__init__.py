@@ -1,0 +1,9 @@
+"""Figures of results. Each draws on `ax`, or on a new figure, and returns the axes.
+
+Matplotlib is imported only when a figure is drawn.
+"""
+
+from fastest.plot._pmf import fit, measure
+from fastest.plot._spde import convergence, errors, field, posteriors
+
+__all__ = ["convergence", "errors", "field", "fit", "measure", "posteriors"]

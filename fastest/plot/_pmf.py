@@ -1,0 +1,131 @@
+"""Figures of fits and measures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastest import _checks, pmf
+from fastest._types import Floats
+from fastest.plot._axes import Axes, axes, require_kind
+
+_MOST_CURVES = 40
+
+
+def fit(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
+    """The data as points and the fit as lines, over a strip of residuals.
+
+    With several regressors, the one with the most values runs along the x axis, and the others
+    tell the curves apart. Complex data show as two curves.
+    """
+    require_kind("result", result, pmf.Fit)
+    ax = axes(ax)
+    ax.set_axis_off()
+    top = ax.inset_axes((0, 0.3, 1, 0.7))
+    strip = ax.inset_axes((0, 0, 1, 0.25), sharex=top)
+    fitted = result.predict()
+    for colour, (x, place) in enumerate(_curves(result)):
+        parts = [np.real, np.imag] if np.iscomplexobj(fitted) else [np.real]
+        for shade, part in enumerate(parts, start=colour * len(parts)):
+            data, line = part(result.v[place]), part(fitted[place])
+            dots: dict[str, Any] = {"color": f"C{shade}", "markersize": 3, "rasterized": True}
+            top.plot(x, data, ".", alpha=0.6, **dots)
+            top.plot(x, line, color="black", linewidth=0.8)
+            strip.plot(x, data - line, ".", **dots)
+        if x[0] > 0 and np.median(x) < x[-1] / 8:
+            top.set_xscale("log")
+    strip.axhline(0, color="black", linewidth=0.8)
+    top.tick_params(labelbottom=False)
+    top.set(ylabel="data and fit")
+    strip.set(xlabel="t", ylabel="residual")
+    return ax
+
+
+def measure(
+    source: pmf.Measure | pmf.Fit,
+    kind: str = "atoms",
+    *,
+    log: bool | Sequence[bool] | None = None,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A measure, or that of a fit: as "atoms", as a "density" on its grid, or as a "cdf".
+
+    Two parameters give a map. For more, draw a `marginal`. `log` sets logarithmic axes, by default
+    as in the fit; a density is then per unit of the natural logarithm.
+    """
+    require_kind("source", source, pmf.Measure, pmf.Fit)
+    kind = _checks.choice("kind", kind, ("atoms", "density", "cdf"))
+    law = source.measure if isinstance(source, pmf.Fit) else source
+    nodes = law.nodes.reshape(len(law.weights), -1)
+    count = nodes.shape[1]
+    if count > (1 if kind == "cdf" else 2):
+        raise ValueError(
+            f"{kind} cannot be drawn for {count} parameters; take marginal(axis) first"
+        )
+    logs = np.broadcast_to(getattr(source, "log", False) if log is None else log, count)
+    ax = axes(ax)
+    if kind == "density":
+        _density(ax, nodes, law.weights, logs, label)
+    elif kind == "cdf":
+        x = np.unique([*nodes[:, 0], *np.ravel(getattr(source, "bounds", []))])
+        ax.step([x[0], *x], [0, *law.cdf(x)], where="post", label=label)
+    else:
+        _atoms(ax, nodes[law.weights > 0], law.weights[law.weights > 0], label)
+    names = getattr(source, "names", ["θ"] if count == 1 else ["θ₁", "θ₂"])
+    ax.set_ylabel({"atoms": "mass", "density": "density", "cdf": "cumulative mass"}[kind])
+    for axis, name, is_log in zip("xy", names, logs, strict=False):
+        ax.set(**{f"{axis}label": name, f"{axis}scale": "log" if is_log else "linear"})
+    if label is not None:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def _curves(result: pmf.Fit) -> Iterator[tuple[Floats, tuple[Any, ...]]]:
+    """Each curve's sorted x, and its index into v."""
+    regressors = np.atleast_2d(result.t) if isinstance(result.t, np.ndarray) else list(result.t)
+    sizes = tuple(len(regressor) for regressor in regressors)
+    if sizes == result.v.shape:  # One regressor for each axis of the data
+        grids = list(np.meshgrid(*regressors, indexing="ij"))
+    else:
+        grids = [np.broadcast_to(regressor, result.v.shape) for regressor in regressors]
+        grids += [np.indices(result.v.shape)[0]] * (result.v.ndim > 1)
+    x, *others = sorted((grid.ravel() for grid in grids), key=lambda g: -np.unique(g).size)
+    labels = np.unique([0 * x, *others], axis=1, return_inverse=True)[1].ravel()
+    for curve in np.unique(np.linspace(0, labels.max(), _MOST_CURVES).round()):
+        members = np.flatnonzero(labels == curve)
+        members = members[np.argsort(x[members])]
+        yield x[members], np.unravel_index(members, result.v.shape)
+
+
+def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
+    if nodes.shape[1] == 1:
+        (dots,) = ax.plot(nodes[:, 0], weights, "o", label=label)
+        ax.vlines(nodes[:, 0], 0, weights, colors=dots.get_color())
+        ax.set_ylim(bottom=0)
+    else:
+        sizes = 10 + 300 * weights / weights.max()
+        circles = ax.scatter(nodes[:, 0], nodes[:, 1], sizes, weights, vmin=0, label=label)
+        ax.figure.colorbar(circles, ax=ax, label="mass")
+
+
+def _density(
+    ax: Axes, nodes: Floats, weights: Floats, logs: NDArray[Any], label: str | None
+) -> None:
+    lines, places = zip(*(np.unique(x, return_inverse=True) for x in nodes.T), strict=True)
+    shape = [len(line) for line in lines]
+    if min(shape) < 2 or np.prod(shape) > len(nodes):
+        raise ValueError("a density needs nodes on a grid; draw these as atoms")
+    density = np.zeros(shape)
+    np.add.at(density, places, weights)
+    for axis, (line, is_log) in enumerate(zip(lines, logs, strict=True)):
+        widths = np.gradient(np.log(line) if is_log else line)
+        np.moveaxis(density, axis, -1)[...] /= widths
+    if len(lines) == 1:
+        ax.plot(lines[0], density, label=label)
+    else:
+        mesh = ax.pcolormesh(*lines, density.T, shading="gouraud", rasterized=True)
+        ax.figure.colorbar(mesh, ax=ax, label="density")

@@ -1,0 +1,105 @@
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+
+from fastest import plot, pmf, spde
+
+MODEL = spde.heat(4)
+PRIORS = {"uniform": stats.uniform(0, 1.5), "half normal": stats.halfnorm()}
+T = np.geomspace(0.01, 10, 30)
+
+
+@pytest.fixture
+def ax():
+    figure = Figure(layout="constrained")
+    yield figure.subplots()
+    figure.draw_without_rendering()
+
+
+@pytest.fixture(scope="module")
+def paths():
+    return spde.simulate(MODEL, 1, dt=1e-4, rng=0)
+
+
+def test_posteriors_are_densities(paths, ax):
+    plot.posteriors(spde.estimate(MODEL, paths, modes=[2, 4]), PRIORS, theta=1, ax=ax)
+    assert [line.get_label() for line in ax.lines[:2]] == ["N = 2, uniform", "N = 4, uniform"]
+    areas = [np.trapezoid(line.get_ydata(), line.get_xdata()) for line in ax.lines[:4]]
+    np.testing.assert_allclose(areas, 1, atol=2e-3)
+
+
+def test_a_discrete_posterior_is_drawn_as_masses(paths, ax):
+    plot.posteriors(spde.estimate(MODEL, paths), pmf.Measure([0.9, 1, 1.1]), ax=ax)
+    assert sum(stem[1, 1] for stem in ax.collections[0].get_segments()) == pytest.approx(1)
+
+
+def test_convergence_sorts_the_counts(paths, ax):
+    estimate = spde.estimate(MODEL, paths, modes=[4, 1, 2])
+    mle, bayes = plot.convergence(estimate, ax=ax).lines
+    np.testing.assert_array_equal(mle.get_xydata(), np.c_[[1, 2, 4], estimate.mle[[1, 2, 0]]])
+    np.testing.assert_array_equal(bayes.get_ydata(), estimate.posterior().mean()[[1, 2, 0]])
+    with pytest.raises(ValueError, match="list of counts"):
+        plot.convergence(spde.estimate(MODEL, paths), ax=ax)
+
+
+def test_the_field_runs_to_its_last_time(paths, ax):
+    values = plot.field(paths, [1, 2], ax=ax).collections[0].get_array()
+    np.testing.assert_allclose(values[:, -1], paths.field([1, 2])[-1])
+
+
+def test_errors_follow_the_normal_curve_on_a_new_figure():
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    ax = plot.errors(spde.study(MODEL, 1, replicates=10**5, rng=0))
+    heights, edges, _ = ax.patches[0].get_data()
+    curve = np.interp((edges[1:] + edges[:-1]) / 2, *ax.lines[0].get_data())
+    np.testing.assert_allclose(heights, curve, atol=0.025)
+    pyplot.close(ax.figure)
+
+
+LONG_FORM = np.tile(T, 3), np.repeat([1.0, 2, 3], 30)
+
+
+@pytest.mark.parametrize(
+    ("model", "t", "curves"),
+    [
+        (pmf.models.decay, T[::-1], 1),
+        (pmf.models.debye, T, 2),
+        (lambda t, tau: np.array([np.exp(-t / tau), np.exp(-2 * t / tau)]), T, 2),
+        (lambda t, tau: np.exp(-t[0] * t[1] / tau), LONG_FORM, 3),
+    ],
+)
+def test_a_fit_shows_each_curve_and_its_residuals(model, t, curves, ax):
+    v = model(np.asarray(t)[..., None], np.ones(1))[..., 0]
+    v = v + np.random.default_rng(0).normal(0, 0.01, v.shape)
+    result = pmf.fit(model, t, v, bounds=(0.1, 10), sigma=0.01)
+    top, strip = plot.fit(result, ax=ax).child_axes
+    assert len(top.lines) == 2 * curves
+    assert all(np.array_equal(line.get_xdata(), T) for line in top.lines)
+    squares = sum(np.sum(np.square(line.get_ydata())) for line in strip.lines)
+    assert squares == pytest.approx(result.rss)
+
+
+def test_a_measure_in_each_form(ax):
+    x = np.geomspace(0.01, 100, 201)
+    law = pmf.Measure(x, stats.norm.pdf(np.log(x)))
+    for kind in ("atoms", "density", "cdf"):
+        plot.measure(law, kind, log=True, label=kind, ax=ax)
+    atoms, density, cdf = (line.get_ydata() for line in ax.lines)
+    np.testing.assert_allclose(density, stats.norm.pdf(np.log(x)), rtol=1e-4)
+    np.testing.assert_allclose(np.diff(cdf), atoms, atol=1e-15)
+    assert ax.get_xscale() == "log"
+
+
+def test_two_parameters_give_a_map(ax):
+    law = pmf.Measure([[0, 0], [0, 2], [1, 0], [1, 2]], [1, 2, 3, 4])
+    mesh = plot.measure(law, "density", ax=ax).collections[0]
+    np.testing.assert_allclose(mesh.get_array(), [[0.05, 0.15], [0.1, 0.2]])
+    np.testing.assert_array_equal(plot.measure(law, ax=ax).collections[1].get_offsets(), law.nodes)
+    with pytest.raises(ValueError, match="marginal"):
+        plot.measure(law, "cdf", ax=ax)
+    with pytest.raises(TypeError, match="result must be of type Fit"):
+        plot.fit(law, ax=ax)
