@@ -60,11 +60,13 @@ def misfits(rest: Floats) -> Floats:
     return rest @ _TO_MISFITS
 
 
-def interpolate(low: Floats, high: Floats, middle: Floats, rest: Floats) -> Floats:
-    """The rows of a table, without the terms that are only rounding."""
+def interpolate(
+    low: Floats, high: Floats, middle: Floats, rest: Floats, *, ulps: float = 16
+) -> Floats:
+    """The rows of a table, without the last terms if they are within `ulps` of rounding."""
     terms = rest[..., 1:-1] @ _TO_CHEBYSHEV
     size = np.abs(terms)
-    rounding = EPSILON * (np.abs(middle) + 16 * size.max(axis=-1))
+    rounding = EPSILON * (np.abs(middle) + ulps * size.max(axis=-1))
     terms *= np.maximum.accumulate(size[..., ::-1], axis=-1)[..., ::-1] > rounding[..., None]
     rows = np.zeros((*middle.shape, COLUMNS))
     rows[..., LOW], rows[..., HIGH], rows[..., TERMS:] = low, high, terms @ _TO_POWERS

@@ -52,6 +52,19 @@ class Prior:
         near, far = -np.diff(evaluate(self.table, x))
         return bool(x[0] > self.table[0, LOW] and not far > max(4.2 * near, 100.0))
 
+    def finest_detail(self, low: float, high: float) -> float:
+        """The width of its narrowest panel between low and high, or 0 if it jumps there."""
+        table = self.table
+        rows = table[np.searchsorted(table[:, HIGH], low) : np.searchsorted(table[:, LOW], high)]
+        before, after = rows[:-1], rows[1:]
+        steps = after[:, TERMS:] @ (-1.0) ** _ORDERS - before[:, TERMS:].sum(axis=1)
+        jumps = np.abs(steps) > 2e-9 + 1e-12 * np.abs(after[:, TERMS])
+        jumps |= (before[:, POWER] != 0) & (before[:, panels.ORIGIN] == before[:, HIGH])
+        jumps |= (after[:, POWER] != 0) & (after[:, panels.ORIGIN] == after[:, LOW])
+        if (jumps | (before[:, HIGH] != after[:, LOW])).any():
+            return 0.0
+        return float((rows[:, HIGH] - rows[:, LOW]).min(initial=math.inf))
+
 
 def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
     """The prior as these likelihoods need it. The result keeps no reference to `prior`."""

@@ -133,7 +133,7 @@ class _Tree:
         self, prior: Prior, quantity: Quantity, tolerances: Sequence[Tolerance], weight: float
     ) -> None:
         self.prior, self.quantity, self.weight = prior, quantity, weight
-        # The mean rises with the MLE, so no abrupt change can hide between its samples.
+        # The mean and the variance are always fitted: they show where the posterior changes.
         self.tolerances = [in_sds, relative, *tolerances]
         self.nodes: list[Floats] = []
         self.rows = [np.zeros((1, COLUMNS))]
@@ -193,14 +193,35 @@ class _Tree:
             middle, rest = _piecewise.align(low, high, grid[0], values - centre[:, None, None])
             rest = rest if low < high else np.zeros(values.shape)
             across = (values - centre[:, None, None]).swapaxes(1, 2) if tile.log_ratio else 0 * rest
-            misfits = [np.abs(_piecewise.misfits(part)).max(axis=(1, 2)) for part in (rest, across)]
-            excess = np.fmin((misfits / allowed).max(axis=1), np.inf)
+            errors = np.array([_error(rest), _error(across)])
+            excess = np.fmin((errors / allowed).max(axis=1), np.inf)
+            excess = excess if excess.max() > 1 else self._strides(values[0], values[1])
         if excess.max() > 1:
             return int(excess.argmax())
-        rows = _piecewise.interpolate(low, high, middle[2:], rest[2:])
+        rows = _piecewise.interpolate(low, high, middle[2:], rest[2:], ulps=0.5)
         if tile.log_ratio:
             rows = _piecewise.interpolate_across(rows, across[2:], allowed[2:] / 2)
         rows[:, 0, TERMS] += centre[2:]
         tile.node[[tiles.FIRST, tiles.TERMS]] = sum(map(len, self.rows)), rows.shape[1]
         self.rows.append(rows.reshape(-1, COLUMNS))
         return None
+
+    def _strides(self, mean: Floats, var: Floats) -> Floats:
+        """Along each axis, the longest step between sampled posteriors, in units of a safe one.
+
+        A spike or a jump in the prior disturbs only the posteriors that touch it, so it could hide
+        between samples that do not overlap.
+        """
+        sd = np.sqrt(var)
+        detail = self.prior.finest_detail((mean - 10 * sd).min(), (mean + 10 * sd).max())
+        strides = []
+        for means, sds in ((mean, sd), (mean.T, sd.T)):
+            safe = np.maximum(2.5 * np.minimum(sds[:, 1:], sds[:, :-1]), detail / 4)
+            strides.append((np.abs(np.diff(means)) / (safe + 1e-300)).max(initial=0.0))
+        return np.array(strides)
+
+
+def _error(changes: Floats) -> Floats:
+    """For each quantity, the error of polynomials along the last axis: misfit, or else rounding."""
+    misfit = np.abs(_piecewise.misfits(changes)).max(axis=(1, 2))
+    return np.maximum(misfit, _piecewise.EPSILON * np.ptp(changes, axis=2).max(axis=1))

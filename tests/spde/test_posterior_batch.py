@@ -78,6 +78,18 @@ def test_interpolation_across_information(name, decades):
     assert_agree(post, few, [Posterior.mean, Posterior.interval], [Posterior.var])
 
 
+@pytest.mark.parametrize(
+    ("name", "place"), [("step", 1.1), ("spike and slab", 1.2345678), ("sharp cauchy", 0.7)]
+)
+@pytest.mark.parametrize("information", [1e6, 1e15, np.geomspace(1e9, 2e9, 20_000)])
+def test_interpolation_sees_what_disturbs_only_a_few_posteriors(name, place, information):
+    rng, prior = np.random.default_rng(3), PRIORS[name].prior
+    mle, information = rng.uniform(0.5, 3, 20_000), np.broadcast_to(information, 20_000)
+    mle[:50] = place + 2 * rng.normal(size=50) / np.sqrt(information[:50])
+    post, few = Posterior(mle, information, prior), Posterior(mle[:999], information[:999], prior)
+    assert_agree(post, few, [Posterior.mean, Posterior.interval], [Posterior.var])
+
+
 def test_interpolation_follows_an_estimate_that_jumps():
     def loss(x):
         return np.minimum(x**2, 0.01)
