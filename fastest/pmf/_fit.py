@@ -71,7 +71,7 @@ def fit(
     solver : {"auto", "osqp", "active-set"}
         For the weights on fixed nodes; see `solve`.
     workers : int, optional
-        The most threads to use. The result does not depend on it.
+        As for `fit_many`. One fit takes one thread, apart from those that the model starts.
 
     Returns
     -------

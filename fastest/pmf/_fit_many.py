@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastest import _run
+from fastest import _checks, _run
 from fastest._types import Floats
 from fastest.pmf._fitting.batch import Fits, Task, collect
 from fastest.pmf._fitting.estimate import is_iterated, require_matching_kind
@@ -47,7 +47,7 @@ def fit_many(
     Parameters
     ----------
     model, t, bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
-        As for `fit`, and the same for every curve.
+        As for `fit`, and the same for every curve. Only `sigma` may have a first axis of curves.
     curves : array_like, shape (curves, n) or (curves, l, n)
         Each is a `v` of `fit`, and may have its own NaN.
     workers : int, optional
@@ -73,50 +73,62 @@ def fit_many(
     seen = np.asarray(~np.isnan(data).all(axis=0))
     if not seen.any():
         raise ValueError("curves must have a value that is not NaN")
-    moments = tuple(moments or ())
+    items, moments = _items(data, sigma), tuple(moments or ())
+    sigma = sigma if items.shape[1] == 1 else None
     options = Options(
         bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
     )
     setup = prepare(model, t, seen, options, len(data))
     require_matching_kind(setup, data)
-    task = Task(setup, copy.deepcopy(options) if setup.default_bounds else None)
+    task = Task(setup, copy.deepcopy(options._replace(moments=()))._replace(moments=moments))
     parts = _run.run(
         task,
         len(data),
-        chunk=_chunk(setup, data),
-        identity=lambda: _identity(setup, data),
-        items=data,
+        chunk=_chunk(setup, items),
+        identity=lambda: _identity(setup, items),
+        items=items,
         workers=workers,
         executor=executor,
         checkpoint=checkpoint,
         progress=progress,
     )
-    fits = collect(task, data, [part.arrays for part in parts])
+    fits = collect(task, items, [part.arrays for part in parts])
     if not fits.adequate.all():
         warnings.warn(_trouble(fits), RuntimeWarning, stacklevel=2)
     return fits
 
 
-def _chunk(setup: Setup, data: Values) -> int:
+def _items(data: Values, sigma: Any) -> Values:
+    """The curves on a new second axis, followed there by their own sigma if they have any."""
+    if sigma is None or (own := _checks.floats("sigma", sigma)).ndim < data.ndim:
+        return data[:, None]
+    if own.ndim > data.ndim or any(n not in (1, data.shape[k]) for k, n in enumerate(own.shape)):
+        raise ValueError(
+            f"sigma must have the shape of one curve or of all, {data.shape}, not {own.shape}"
+        )
+    return np.stack(np.broadcast_arrays(data, own), axis=1)
+
+
+def _chunk(setup: Setup, items: Values) -> int:
     """Curves for some hundredths of a second. It depends on the job alone, as results must."""
-    work = data[0].size + 100
+    work = setup.forward.size + 100
     if setup.scan:
         work *= 20 ** (len(setup.box.log) - 1)
     else:
         work *= 1 + len(setup.nodes) // 1000
-    if is_iterated(setup, data) or setup.moments:
+    if is_iterated(setup, items) or setup.moments or items.shape[1] > 1:
         work *= 10
     return min(max(40_000 // work, 1), 128)
 
 
-def _identity(setup: Setup, data: Values) -> dict[str, Any]:
+def _identity(setup: Setup, items: Values) -> dict[str, Any]:
     """What defines the job. Functions are known by their values at a few nodes, to seven digits."""
     forward, noise = setup.forward, setup.noise
     probes = setup.nodes[spread(len(setup.nodes), 5)]
     values = np.array(forward.values(forward.t, probes), complex, order="C").view(float)
     return {
         "job": "fit_many",
-        "curves": data,
+        "curves": items[:, 0],
         "t": forward.t,
         "model": _rounded(values),
         "bounds": setup.box.bounds,
@@ -125,7 +137,7 @@ def _identity(setup: Setup, data: Values) -> dict[str, Any]:
         "nodes": None if setup.fixed is None else _rounded(setup.fixed),
         "scale": setup.scale or "fit",
         "baseline": [str(setup.baseline.offset), setup.baseline.terms, setup.baseline.lines],
-        "sigma": setup.given_sigma,
+        "sigma": setup.given_sigma if items.shape[1] == 1 else items[:, 1],
         "noise": noise.kind if noise.covariance is None else noise.covariance,
         "moments": [_rounded(setup.moments.rows(probes)), setup.moments.low, setup.moments.high],
         "solver": setup.solver,

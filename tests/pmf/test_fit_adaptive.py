@@ -126,13 +126,31 @@ def test_a_smooth_model_of_one_parameter_needs_few_evaluations():
 
 def test_a_model_with_numerical_noise_is_still_fitted():
     def noisy(t, rate):
-        return np.exp(-rate * t) * (1 + 1e-8 * np.sin(1e7 * rate + t))
+        return np.exp(-rate * t).astype(np.float32)
 
     v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
     v += 1e-3 * np.random.default_rng(0).standard_normal(80)
     fit, clean = (pmf.fit(model, T, v, (0.1, 20), log=True) for model in (noisy, exponential))
     assert fit.rss == pytest.approx(clean.rss, rel=1e-5)
     assert len(fit.measure.nodes) == len(clean.measure.nodes)
+    assert fit.evaluations < 300
+    assert fit.converged
+
+
+def test_a_distribution_within_one_cell_of_the_scan_is_found():
+    v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(0).standard_normal(80)
+    wide, close = (pmf.fit(exponential, T, v, (0, high)) for high in (1e6, 1e3))
+    assert wide.rss == pytest.approx(close.rss, rel=1e-7)
+
+
+def test_an_exact_fit_of_a_model_with_kinks_has_no_faint_atoms():
+    def ramp(x, start):
+        return np.maximum(x - start, 0)
+
+    starts = [0.3123, 0.61, 0.8]
+    fit = pmf.fit(ramp, X, ramp(X[:, None], starts).mean(axis=1), (0, 1))
+    assert fit.measure.nodes == pytest.approx(starts)
 
 
 @pytest.mark.parametrize("scale", [1.0, "fit"])

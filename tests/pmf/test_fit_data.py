@@ -238,6 +238,13 @@ def test_the_result_says_when_unseen_mass_decides_it():
     assert not pmf.fit(decay, T, v).notes
 
 
+def test_weights_that_cannot_settle_are_reported():
+    t = np.linspace(0, 20, 100)
+    v = np.exp(-t) + 1e-3 * np.random.default_rng(0).standard_normal(100)
+    with pytest.warns(RuntimeWarning, match="Is the noise really relative"):
+        assert not pmf.fit(decay, t, v, noise="relative").converged
+
+
 def test_a_fit_is_independent_of_its_inputs_and_pickles():
     def meddling(t, tau):
         t /= -1
@@ -276,6 +283,9 @@ def test_the_whitened_problem_is_kept():
         ({"v": -V, "model": decay, "grid": 30}, "wrong sign"),
         ({"v": V, "model": recovery}, "wrong sign"),
         ({"v": 0 * V, "model": decay}, "no signal"),
+        ({"v": 1 + 0 * V, "model": decay, "baseline": "fit"}, "no signal"),
+        ({"t": T[:, None], "v": V[:, None]}, "use ravel"),
+        ({"model": lambda t, k: 1e200 * t * k}, "change the units"),
         ({"v": V[1:]}, "t must have the shape"),
         ({"v": [V, V], "model": decay}, "fit_many"),
         ({"v": V * np.nan}, "not NaN"),

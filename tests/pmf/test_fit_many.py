@@ -45,6 +45,21 @@ def test_each_curve_gets_its_own_fit_whatever_its_gaps(options):
     assert_each_equals_its_own_fit(decay, T, curves, **options)
 
 
+@pytest.mark.parametrize("grid", [None, 40])
+def test_each_curve_may_have_its_own_sigma(grid):
+    curves = CURVES[:4].copy()
+    curves[2, :3] = np.nan
+    sigma = 0.01 * curves
+    fits = pmf.fit_many(decay, T, curves, sigma=sigma, grid=grid)
+    for k, fit in enumerate(fits):
+        alone = pmf.fit(decay, T, curves[k], sigma=sigma[k], grid=grid)
+        assert fit.objective == pytest.approx(alone.objective)
+        np.testing.assert_array_equal(fit.sigma, alone.sigma)
+    np.testing.assert_array_equal(fits.sigma, sigma)
+    with pytest.raises(ValueError, match="shape of one curve or of all"):
+        pmf.fit_many(decay, T, curves, sigma=sigma[1:])
+
+
 def test_each_curve_gets_its_own_phase():
     assert_each_equals_its_own_fit(decay, T, CURVES[:4] * np.exp(1j * np.arange(4))[:, None])
 

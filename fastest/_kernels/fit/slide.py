@@ -22,7 +22,6 @@ from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, project
 from fastest._types import Floats, Ints
 
-_ROUNDS = 60
 _NEAR = 1.5  # Atoms within this many cells are merged, if that costs nothing.
 
 
@@ -33,6 +32,7 @@ def slide(
     counts: Ints,
     order: int,
     error: float,
+    rounds: int,
     target: Floats,
     simplex: bool,
     start: Floats,
@@ -53,7 +53,7 @@ def slide(
         advance(search, table, weights, residual)
         start = _on_lattice(problem.patches, weights, out)
     mixture, finished, last = weigh(problem, start), False, math.inf
-    for turn in range(_ROUNDS):
+    for turn in range(rounds):
         count = len(mixture.atoms)
         for k in range(count - 1, -1, -1):
             fewer = _simpler(problem, mixture, k, _NEAR / counts.size if turn else _NEAR)
@@ -61,7 +61,7 @@ def slide(
                 goal = max(mixture.objective * (1 + 1e-12) + rounding(problem, mixture), exact)
                 trial = polish(problem, weigh(problem, fewer), goal)[0]
                 mixture = trial if trial.objective <= goal else mixture
-        if (finished and count == len(mixture.atoms)) or turn == _ROUNDS - 1:
+        if (finished and count == len(mixture.atoms)) or turn == rounds - 1:
             break
         mixture, resting = polish(problem, mixture, 0.0)
         before, more = mixture.objective, _with_peaks(problem, mixture, len(out))
@@ -69,7 +69,7 @@ def slide(
             mixture = weigh(problem, more)
         finished = before <= exact or (resting and before - mixture.objective <= 1e-14 * before)
         # Once a fit is good to eight digits, slow progress is not worth its cost.
-        finished |= 0.8 * last < mixture.objective < EPS * size * size
+        finished |= 0.6 * last < mixture.objective < EPS * size * size
         last = mixture.objective
     for k in range(len(mixture.atoms)):
         copy_atom(mixture.atoms[k], out[k])

@@ -6,7 +6,7 @@ from fastest._types import Floats
 from fastest.pmf._fitting.scan import Proposal
 from fastest.pmf._fitting.search import EPS, Sample, Search, Trial, Verdict
 from fastest.pmf._fitting.system import Atoms, System
-from fastest.pmf._fitting.zoom import zoom
+from fastest.pmf._fitting.zoom import merge_clusters, zoom
 
 _RESOLVED = 1e-8  # A scan with less error than this may vouch for the peaks between its points.
 _ROUNDS = 8  # Of admitting new atoms.
@@ -30,32 +30,64 @@ def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
     system = search.system
     if not len(proposal.weights):
         return Atoms(atoms.points, proposal.weights, atoms.raw, 0.0, True)
-    trial, verdict = search.reweighed(atoms, proposal.weights), None
-    if system.interpolant.error <= _RESOLVED and _foreseen(search, trial, proposal):
-        verdict = search.glance(trial)
-    if verdict is None or not verdict.converged:
-        trial, verdict = _refine(search, trial)
-    nodes = system.setup.box.nodes(trial.atoms.points)
-    if not (verdict.converged and system.setup.moments.hold(nodes, trial.weights)):
+    trial = search.reweighed(atoms, proposal.weights)
+    resolved = system.interpolant.error <= _RESOLVED or system.model_error
+    foreseen = resolved and _foreseen(search, trial, proposal)
+    if not (foreseen and (verdict := search.glance(trial)).converged):
+        trial, verdict = _correct(search, trial)
+    box, moments = system.setup.box, system.setup.moments
+    if moments and not moments.hold(box.nodes(trial.atoms.points), trial.weights):
+        search.moments = moments
         trial, verdict = zoom(search, trial)
-        nodes = system.setup.box.nodes(trial.atoms.points)
-    order = np.lexsort(nodes.T[::-1])
-    found = nodes[order], trial.weights[order], trial.atoms.raw[order]
+    order = np.lexsort(trial.atoms.points.T[::-1])
+    found = box.nodes(trial.atoms.points[order]), trial.weights[order], trial.atoms.raw[order]
     return Atoms(*found, verdict.gap, verdict.converged, search.evaluations)
+
+
+def _correct(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
+    """The best measure for the model itself, without regard to moments."""
+    trial, verdict = _refine(search, trial)
+    if not verdict.converged or (search.system.rough and not search.is_exact(trial)):
+        trial, verdict = zoom(search, trial)
+        if not verdict.converged:  # The model may yet be smooth, on a scale far below a cell.
+            trial, nearby = _descend(search, trial, 1e-4)
+            verdict = search.survey(trial, nearby)
+    if trial.objective < EPS * search.size**2:
+        return _without_dust(search, trial) or (trial, verdict)
+    return trial, verdict
 
 
 def _foreseen(search: Search, trial: Trial, proposal: Proposal) -> bool:
     """Whether the interpolant's error is too small to have moved the optimum."""
     error = trial.residual - proposal.residual
-    return float(error @ error) <= 1e-10 * trial.objective + (16 * EPS) ** 2 * search.size**2
+    unavoidable = (16 * EPS + search.system.model_error) * search.size
+    return float(error @ error) <= 1e-10 * trial.objective + unavoidable**2
+
+
+def _without_dust(search: Search, trial: Trial) -> tuple[Trial, Verdict] | None:
+    """An all but exact fit without its faintest atoms and its clusters, if it can do without."""
+    columns = trial.atoms.columns
+    solid = trial.weights * np.sqrt(np.vecdot(columns, columns)) > 1e-6 * search.size
+    solid_part = search.reweighed(trial.atoms.take(solid), trial.weights[solid])
+    negligible = max(trial.objective, ((1e-8 if search.system.rough else 1e-10) * search.size) ** 2)
+    for limit in (np.inf, negligible):
+        fewer = merge_clusters(search, solid_part, limit)
+        if not 0 < len(fewer.weights) < len(trial.weights):
+            continue
+        fewer, nearby = _descend(search, search.reweighed(fewer.atoms, fewer.weights), 1 / 64)
+        if fewer.objective <= negligible:
+            fewer = merge_clusters(search, fewer, negligible)
+            return fewer, search.survey(fewer, nearby)
+    return None
 
 
 def _refine(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     """Let the atoms settle, admit new ones where the model wants them, and repeat."""
     wanted = trial.atoms.points[:0]
-    for _ in range(_ROUNDS):
+    cells = min(max(20 * search.system.interpolant.error**0.5, 1 / 64), 0.5)
+    for _ in range(1 if search.system.rough else _ROUNDS):
         before = trial.objective
-        trial, nearby = _descend(search, trial, wanted)
+        trial, nearby = _descend(search, trial, 0.5 if len(wanted) else cells, wanted)
         verdict = search.survey(trial, nearby)
         if verdict.converged or (len(wanted) and trial.objective > before * (1 - 1e-10)):
             break
@@ -65,16 +97,18 @@ def _refine(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     return trial, verdict
 
 
-def _descend(search: Search, trial: Trial, newcomers: Floats) -> tuple[Trial, Sample]:
+def _descend(
+    search: Search, trial: Trial, cells: float, newcomers: Floats | None = None
+) -> tuple[Trial, Sample]:
     """A trust-region method, whose regions are small patches around the atoms.
 
-    Also returns the last patches' points and peaks.
+    They start with a spacing of `cells`. Also returns the last patches' points and peaks.
     """
     system = search.system
+    newcomers = trial.atoms.points[:0] if newcomers is None else newcomers
     count, fine = (5, 1 / 8) if newcomers.shape[1] <= 2 else (3, 1 / 128)
-    cells = 0.5 if len(newcomers) else min(max(20 * system.interpolant.error**0.5, 1 / 64), 0.5)
     failures = 0
-    for _ in range(_MOVES):
+    for _ in range(_MOVES // 4 if system.rough else _MOVES):
         centres = np.concatenate([trial.atoms.points, newcomers])
         weights = np.append(trial.weights, np.zeros(len(newcomers)))
         patches, nearby = search.patches(centres, cells, count)

@@ -13,6 +13,7 @@ from fastest.pmf._fitting.diagnostics import TOLERATED
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
 from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.noise import checked_noise
 from fastest.pmf._fitting.result import Fit, assemble
 from fastest.pmf._fitting.setup import Options, Setup, prepare, require_usable
 from fastest.pmf._measure import _evaluate
@@ -20,41 +21,45 @@ from fastest.pmf._measure import _evaluate
 
 @dataclass(frozen=True)
 class Task:
-    """Fits a chunk of curves. `options` are kept if the bounds depend on a curve's gaps."""
+    """Fits a chunk of items. An item is a curve, stacked with its own sigma if it has one."""
 
     setup: Setup
-    options: Options | None
+    options: Options
 
-    def __call__(self, curves: Values) -> dict[str, NDArray[Any]]:
-        setup, data = self.setup, self.setup.cut(curves)
-        plain = np.isfinite(data).all(axis=1) & (not is_iterated(setup, data))
-        together = np.flatnonzero(plain)
-        parts, errors = [], [""] * len(curves)
+    def __call__(self, items: Values) -> dict[str, NDArray[Any]]:
+        parts, errors = [], [""] * len(items)
+        data = self.setup.cut(items[:, 0])
+        sharing = items.shape[1] == 1 and not is_iterated(self.setup, data)
+        together = np.flatnonzero(np.isfinite(data).all(axis=1) & sharing)
         try:
             if len(together):
                 require_usable(data[together])
-                parts.append(estimate(setup, data[together]))
+                parts.append(estimate(self.setup, data[together]))
         except Exception:  # Which of them failed, and why, comes out below.
-            plain, together = np.zeros_like(plain), together[:0]
-        for k in np.flatnonzero(~plain):
+            together = together[:0]
+        alone = np.delete(np.arange(len(items)), together)
+        for k in alone:
             try:
-                require_usable(curves[k])
-                own = self.setup_for(curves[k])
-                parts.append(estimate(own, own.cut(curves[k])[None]))
+                require_usable(items[k, 0])
+                setup = self.setup_for(items[k])
+                parts.append(estimate(setup, setup.cut(items[k, :1])))
             except Exception as error:  # The model is the user's, and may raise anything.
                 parts.append(self._failure())
                 errors[k] = f"{type(error).__name__}: {error}"
-        order = np.argsort(np.append(together, np.flatnonzero(~plain)))
+        order = np.argsort(np.append(together, alone))
         return {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
 
-    def setup_for(self, curve: Values) -> Setup:
-        """The shared one, unless the curve's gaps change its default bounds."""
-        forward, seen = self.setup.forward, ~np.isnan(curve)
-        if self.options is None or seen.all():
-            return self.setup
-        if tuple(visible_ranges(forward.model, forward.t, seen).values()) == self.setup.box.bounds:
-            return self.setup
-        return prepare(forward.model, forward.t, seen, self.options)
+    def setup_for(self, item: Values) -> Setup:
+        """The shared one, but for the item's own sigma, and default bounds that its gaps change."""
+        setup, seen = self.setup, ~np.isnan(item[0])
+        model, t = setup.forward.model, setup.forward.t
+        movable = setup.default_bounds and not seen.all()
+        if movable and tuple(visible_ranges(model, t, seen).values()) != setup.box.bounds:
+            setup = prepare(model, t, seen, self.options)
+        if len(item) == 1:
+            return setup
+        noise = checked_noise(self.options.noise, item[1].real, seen.shape, seen.ravel())
+        return setup.with_noise(noise)
 
     def _failure(self) -> Estimates:
         unknown = Estimates(*[np.full(1, np.nan)] * len(Estimates._fields))
@@ -99,7 +104,7 @@ class Fits:
     mass_on_bounds: Floats
     errors: NDArray[np.object_]
     _task: Task = field(kw_only=True)
-    _curves: Values = field(kw_only=True)
+    _items: Values = field(kw_only=True)
     _found: Estimates = field(kw_only=True)
     _starts: Ints = field(kw_only=True)
 
@@ -111,6 +116,8 @@ class Fits:
     @property
     def sigma(self) -> Floats:
         given = self._task.setup.given_sigma
+        if self._items.shape[1] > 1:
+            return self._items[:, 1].real.copy()
         if given is None:
             return self._found.sigma.copy()
         return np.multiply.outer(np.where(self._found.sizes > 0, 1.0, np.nan), given)
@@ -126,8 +133,8 @@ class Fits:
         k = range(len(self))[operator.index(index)]
         if self.errors[k]:
             raise ValueError(f"curve {k} has no fit: {self.errors[k]}")
-        curve = self._curves[k].copy()
-        return assemble(self._task.setup_for(curve), curve, self._found, k, self._starts[k])
+        setup, curve = self._task.setup_for(self._items[k]), self._items[k, 0].copy()
+        return assemble(setup, curve, self._found, k, self._starts[k])
 
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
@@ -139,8 +146,8 @@ class Fits:
         )
 
 
-def collect(task: Task, curves: Values, chunks: Sequence[dict[str, NDArray[Any]]]) -> Fits:
-    """The result, from the task's output for consecutive chunks. It keeps `curves`."""
+def collect(task: Task, items: Values, chunks: Sequence[dict[str, NDArray[Any]]]) -> Fits:
+    """The result, from the task's output for consecutive chunks. It keeps `items`."""
     found = joined([Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in chunks])
     return Fits(
         found.scale.copy(),
@@ -153,7 +160,7 @@ def collect(task: Task, curves: Values, chunks: Sequence[dict[str, NDArray[Any]]
         found.mass_on_bounds.copy(),
         np.concatenate([chunk["errors"].astype(object) for chunk in chunks]),
         _task=task,
-        _curves=curves,
+        _items=items,
         _found=found,
         _starts=found.starts,
     )

@@ -191,6 +191,11 @@ class Fit:
         return ""
 
     def _convergence_note(self) -> str:
+        if not self.converged and self._setup.noise.follows_mean and self._misfit:
+            return (
+                "the fit and the weights that it implies did not settle. Is the noise really "
+                f"{self._setup.noise.kind}, also where the data are smallest?"
+            )
         if self.converged or self.gap <= 1e-3 * self.objective or not self._misfit:
             return ""
         return (

@@ -15,7 +15,9 @@ from fastest.pmf._fitting.box import lattice
 from fastest.pmf._fitting.forward import Values
 
 MOST_PARAMETERS = 4
+_ROUNDS = 60
 _MOST_VALUES = 1 << 25
+_NOISE = 1e-6  # An error below this that refinement hardly lowers is the model's own.
 
 
 class _Plan(NamedTuple):
@@ -23,24 +25,31 @@ class _Plan(NamedTuple):
     order: int  # Points along each axis that a polynomial passes through.
     error: float  # An axis is refined until its estimated error is below this,
     most: int  # or the scan would have more points than this.
+    rough: float  # The error above which it has then failed.
 
 
 # With more parameters accuracy costs more, and is left to small patches around the atoms.
 _PLANS = {
-    1: _Plan(65, 14, 1e-10, 4097),
-    2: _Plan(17, 8, 1e-5, 17_000),
-    3: _Plan(9, 6, 1e-3, 20_000),
-    4: _Plan(7, 4, 1e-2, 31_000),
+    1: _Plan(65, 14, 1e-10, 4097, 2e-7),
+    2: _Plan(17, 8, 1e-5, 17_000, 5e-5),
+    3: _Plan(9, 6, 1e-3, 20_000, 3e-2),
+    4: _Plan(7, 4, 1e-2, 31_000, 1e-1),
 }
 
 
 class Scan(NamedTuple):
-    """A model's columns on `lattice(counts)`, and the relative error of their interpolant."""
+    """A model's columns on `lattice(counts)`, and the relative error of their interpolant.
+
+    `noisy` says that the error is the model's own, such as an integrator's, and cannot be lowered.
+    `rough` says that the scan reached its limit with jumps, kinks or whole features inside a cell.
+    """
 
     columns: Values
     counts: Ints
     order: int
     error: float
+    noisy: bool
+    rough: bool
 
 
 class Proposal(NamedTuple):
@@ -61,6 +70,7 @@ class Interpolant(NamedTuple):
     counts: Ints
     order: int
     error: float
+    rough: bool
 
     def best(
         self, target: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
@@ -73,7 +83,8 @@ class Interpolant(NamedTuple):
         atoms = np.empty((2 * min(self.columns.shape) + len(first) + 8, first.shape[1]))
         residual = np.empty(len(target))
         shape = self.corners, self.counts, self.order
-        count = slide(self.columns, *shape, self.error, target, simplex, first, atoms, residual)
+        effort = self.error, 2 if self.rough else _ROUNDS  # A poor copy deserves no exact answer.
+        count = slide(self.columns, *shape, *effort, target, simplex, first, atoms, residual)
         atoms = atoms[:count]
         patches = atoms[:, PATCH].astype(np.int64)
         return Proposal(atoms[:, POSITION:] * self.spacing, atoms[:, WEIGHT], patches, residual)
@@ -88,14 +99,18 @@ class Interpolant(NamedTuple):
 def scan_box(columns_at: Callable[[Floats], Values], d: int) -> Scan:
     """Sample the unit cube, halving the spacing along the axes that need it."""
     plan = _PLANS[d]
-    counts = [plan.first] * d
+    counts, before = [plan.first] * d, [math.inf] * d
     columns = columns_at(lattice(counts))
     most = min(plan.most, _MOST_VALUES // columns.shape[1])
     while True:
         errors = _errors(columns, counts, plan.order)
         axis = errors.index(max(errors))
-        if errors[axis] <= plan.error or len(columns) * (2 - 1 / counts[axis]) > most + 0.5:
-            return Scan(columns, np.array(counts), plan.order, sum(errors))
+        noisy = max(before[axis] / 1.5, plan.error) < errors[axis] < _NOISE
+        full = len(columns) * (2 - 1 / counts[axis]) > most + 0.5
+        if errors[axis] <= plan.error or noisy or full:
+            rough = full and errors[axis] > plan.rough
+            return Scan(columns, np.array(counts), plan.order, sum(errors), noisy, rough)
+        before[axis] = errors[axis]
         columns = _refined(columns_at, columns, counts, axis)
         counts[axis] += counts[axis] - 1
 

@@ -1,6 +1,6 @@
 """The steps that adaptive methods share. Every verdict here rests on the model itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ from fastest._kernels.weights.active_set import nearest_each
 from fastest._types import Floats
 from fastest.pmf._fitting.box import lattice
 from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.moments import Moments
 from fastest.pmf._fitting.scan import Interpolant
 from fastest.pmf._fitting.system import System
 
 EPS = float(np.finfo(float).eps)
+_RUNGS = 20
 
 
 class Sample(NamedTuple):
@@ -49,6 +51,7 @@ class Search:
     system: System
     target: Floats
     evaluations: int = 0
+    moments: Moments = field(default_factory=Moments)  # None, until they are known to bind.
 
     @property
     def size(self) -> float:
@@ -76,7 +79,9 @@ class Search:
         corners = np.clip(centres / spacing - count // 2, 0.0, 1 / spacing - (count - 1))
         points = (corners[:, None] + lattice(counts) * (count - 1)) * spacing
         sample = self.sample(points.reshape(-1, len(spacing)))
-        return Interpolant(sample.columns, corners, spacing, counts, count, 0.0), sample
+        return Interpolant(
+            sample.columns, corners, spacing, counts, count, 0.0, self.system.rough
+        ), sample
 
     def trial(self, atoms: Sample, weights: Floats) -> Trial:
         """The mixture with these weights, without the atoms that have none."""
@@ -94,7 +99,7 @@ class Search:
 
     def rounding(self, trial: Trial) -> float:
         """The rounding error of the objective."""
-        error = 8 * EPS * self.size
+        error = (8 * EPS + self.system.model_error) * self.size
         return error * (trial.objective**0.5 + error)
 
     def level(self, trial: Trial) -> float:
@@ -116,7 +121,7 @@ class Search:
 
     def survey(self, trial: Trial, nearby: Sample) -> Verdict:
         """The verdict from the scan, the `nearby` points, and the model at the peaks between."""
-        system, moments, residual = self.system, self.system.setup.moments, trial.residual
+        system, moments, residual = self.system, self.moments, trial.residual
         box, count = system.setup.box, len(trial.weights)
         own = trial.atoms.columns @ residual
         charge = moments.charge(box.nodes(trial.atoms.points), trial.weights, own, system.simplex)
@@ -132,6 +137,12 @@ class Search:
         )
         wanted = heights[count : count + len(peaks.points)] > level
         return Verdict(gap, proven, peaks.points[wanted])
+
+    def ladders(self, centres: Floats) -> Sample:
+        """Points on both sides of each centre along each axis, at all scales below a cell."""
+        rungs = np.outer([-1, 1], 0.6 ** np.arange(_RUNGS)).reshape(-1, 1, 1)
+        points = centres[:, None, None] + rungs * np.diag(self.system.interpolant.spacing)
+        return self.sample(points.reshape(-1, centres.shape[1]).clip(0.0, 1.0))
 
     def cells_apart(self, points: Floats, others: Floats) -> Floats:
         """The distance of every pair, in cells of the scan, along the axis where it is greatest."""

@@ -103,6 +103,15 @@ class Setup:
             seen[seen] = observed
         return neighbours(forward.t, forward.shape, isinstance(forward, Factored), seen)
 
+    def with_noise(self, noise: Noise) -> "Setup":
+        """The same, with what it has computed, but with other pointwise noise over all the data."""
+        assert noise.pointwise is not None
+        twin, sigma = copy.copy(self), noise.pointwise.reshape(self.forward.shape).copy()
+        vars(twin).update(
+            noise=noise.restricted(self.forward.needed), given_sigma=sigma, many=False
+        )
+        return twin
+
     def system(self, observed: Bools | None, spread: Floats | None) -> System:
         """For curves with these gaps and this noise."""
         if observed is None and spread is self.noise.spread():
@@ -179,6 +188,9 @@ def prepare(
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")
+    if not isinstance(forward, Factored):
+        values = setup.raw.view(float)
+        check_size("the model's values", max(values.max(), -values.min()))
     if moments:
         moments.require_feasible(setup.nodes)
     return setup
@@ -188,8 +200,8 @@ def _matching_regressors(model: Callable[..., Any], t: Any, shape: tuple[int, ..
     t = checked_regressors(t)
     shapes = [part.shape for part in t] if isinstance(t, tuple) else [t.shape]
     if isinstance(model, Separable):
-        t = tuple(t) if np.ndim(t[0]) else t
-        if len(shape) != 2 or [np.shape(part) for part in t] != [shape[:1], shape[1:]]:
+        t = tuple(t) if isinstance(t, tuple) or t.ndim == 2 else (t,)
+        if len(shape) != 2 or [part.shape for part in t] != [shape[:1], shape[1:]]:
             raise ValueError(
                 "a separable model needs t = (t1, t2) and v of shape (len(t1), len(t2)); "
                 f"t has {' and '.join(map(str, shapes))}, and v has {shape}"
@@ -199,6 +211,8 @@ def _matching_regressors(model: Callable[..., Any], t: Any, shape: tuple[int, ..
             f"{model} needs t and v of one shape (n,), not {' and '.join(map(str, shapes))} and "
             f"{shape}; fit several curves with fit_many"
         )
+    elif shape[1:] == (1,) and shapes == [shape] and shape[0] > 1:
+        raise ValueError(f"t and v must be flat, not columns of shape {shape}; use ravel")
     elif any(s[-1:] != shape[-1:] or len(s) > 2 - isinstance(t, tuple) for s in shapes):
         raise ValueError(
             f"t must have the shape ({shape[-1]},) or (k, {shape[-1]}) to match v, whose shape is "

@@ -42,6 +42,16 @@ class System:
     def simplex(self) -> bool:
         return self.setup.scale is not None
 
+    @property
+    def rough(self) -> bool:
+        return self.setup.scan is not None and self.setup.scan.rough
+
+    @property
+    def model_error(self) -> float:
+        """The relative error of the model's own values, where the scan shows any."""
+        scan = self.setup.scan
+        return 4 * scan.error if scan and scan.noisy else 0.0
+
     @cached_property
     def reduction(self) -> Reduction:
         return self.setup.forward.reduction(self.whitener)
@@ -49,6 +59,9 @@ class System:
     def targets(self, data: Values) -> tuple[Floats, Floats]:
         """The target of each row of data, and the unit in which it is measured."""
         targets = self.reduction.targets(data - self.setup.baseline.offset)
+        if self.setup.baseline.count:  # Data that the free terms explain leave rounding error.
+            whole = np.abs(self.whitener.weigh(data)).max(axis=1)
+            targets[np.abs(targets).max(axis=1) <= 1e-14 * whole] = 0.0
         if self.setup.scale is None:
             units = np.ldexp(1.0, np.frexp(np.abs(targets).max(axis=1))[1])
         else:
@@ -78,7 +91,9 @@ class System:
         scan = self.setup.scan
         assert scan is not None
         corner, spacing = np.zeros((1, len(scan.counts))), 1 / (scan.counts - 1)
-        return Interpolant(self.columns, corner, spacing, scan.counts, scan.order, scan.error)
+        return Interpolant(
+            self.columns, corner, spacing, scan.counts, scan.order, scan.error, scan.rough
+        )
 
     def proposals(self, targets: Floats) -> list[Proposal]:
         """Each target's best measure on the scan's interpolant."""
@@ -114,5 +129,7 @@ class System:
         `weights` belong to the first columns.
         """
         padded, errors = np.zeros((2, len(heights)))
+        if self.model_error:
+            errors += self.model_error * np.sqrt(squares * objective)
         padded[: len(weights)] = weights
         return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)

@@ -8,32 +8,37 @@ from fastest.pmf._weights.matrix import Matrix
 
 _ROUNDS = 60
 _FINEST = 1e-6  # Of a cell of the scan.
-_CLUSTER = 0.25  # Atoms within this many cells are merged, if that costs nothing.
+_CLIMBS = 8
+_CLUSTERS = (0.25, 1e-2, 1e-3, 1e-4, 1e-5)  # Their widths, in cells.
 
 
 def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     """Solve on the scan and on ever finer lattices around the atoms. No round is a step back."""
     system, scan = search.system, search.scan
     trial, cells = _solve_on(search, trial, scan), 0.5
+    if system.rough:
+        for _ in range(_CLIMBS):
+            centres = trial.atoms.points[np.unique(_leaders(search, trial, 1e-5))]
+            before, trial = trial.objective, _solve_on(search, trial, search.ladders(centres))
+            if trial.objective > (1 - 1e-4) * before:
+                break
     nearby = trial.atoms
     for _ in range(_ROUNDS):
         verdict = search.survey(trial, nearby)
-        if cells < _FINEST or (verdict.converged and cells < 1e-3):
+        if cells < _FINEST or (verdict.converged and cells < 1e-3 and not system.rough):
             break
         before = trial.objective
-        centres = trial.atoms.points[
-            _leaders(search, trial, cells / 2) == range(len(trial.weights))
-        ]
+        centres = trial.atoms.points[np.unique(_leaders(search, trial, cells / 2))]
         nearby = search.patches(centres, cells, 3)[1]
         pool = nearby.join(search.sample(verdict.wanted))
-        trial = _solve_on(search, trial, pool.join(scan) if system.setup.moments else pool)
+        trial = _solve_on(search, trial, pool.join(scan) if search.moments else pool)
         # A gain that is large beside the gap means that the atoms are still on their way.
-        travelling = before - trial.objective > max(0.5 * verdict.gap * cells, 1e-9 * before)
-        cells *= 1.0 if travelling else 1 / 3
+        least = max(0.5 * verdict.gap * cells, 1e-9 * before + search.rounding(trial))
+        cells *= 1.0 if before - trial.objective > least else 1 / 3
     else:
         verdict = search.survey(trial, nearby)
-    tidy = _merge_clusters(search, trial)
-    if system.setup.moments:  # The multipliers are known from the clusters only.
+    tidy = merge_clusters(search, trial, trial.objective * (1 + 1e-9) + search.rounding(trial))
+    if search.moments:  # The multipliers are known from the clusters only.
         return tidy, verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
     tidy = search.reweighed(tidy.atoms, tidy.weights)
     return tidy, search.survey(tidy, nearby)
@@ -42,6 +47,8 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
 def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
     system, pool = search.system, trial.atoms.join(more)
     start = np.append(trial.weights, np.zeros(len(more.points)))
+    if not search.moments:
+        return search.reweighed(pool, start)
     nodes = system.setup.box.nodes(pool.points)
     best = system.solve(Matrix("A", pool.columns.T), nodes, search.target, start)
     return search.trial(pool, best.weights * best.scale)
@@ -57,10 +64,17 @@ def _leaders(search: Search, trial: Trial, cells: float) -> Ints:
     return leaders
 
 
-def _merge_clusters(search: Search, trial: Trial) -> Trial:
-    """Replace each cluster by its centre of mass, where the fit and the moments allow."""
-    setup, leaders = search.system.setup, _leaders(search, trial, _CLUSTER)
-    limit = trial.objective * (1 + 1e-9) + search.rounding(trial)
+def merge_clusters(search: Search, trial: Trial, limit: float) -> Trial:
+    """Put clusters at their centres of mass, within the moments and a limit on the objective."""
+    # Between its kinks a model may be linear, so that atoms many cells apart act as one.
+    wide = (32.0, 4.0) if search.system.rough and limit < np.inf else ()
+    for cells in (*wide, *_CLUSTERS):
+        trial = _merge(search, trial, _leaders(search, trial, cells), limit)
+    return trial
+
+
+def _merge(search: Search, trial: Trial, leaders: Ints, limit: float) -> Trial:
+    setup = search.system.setup
     atoms, weights = trial.atoms, trial.weights
     for leader in np.flatnonzero(np.bincount(leaders) > 1):
         members = np.flatnonzero(leaders == leader)
@@ -70,6 +84,6 @@ def _merge_clusters(search: Search, trial: Trial) -> Trial:
         moved[members] = 0.0
         merged = search.trial(grown, moved)
         nodes = setup.box.nodes(merged.atoms.points)
-        if merged.objective <= limit and setup.moments.hold(nodes, merged.weights):
+        if merged.objective <= limit and search.moments.hold(nodes, merged.weights):
             atoms, weights = grown, moved
     return search.trial(atoms, weights)
