@@ -118,6 +118,8 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
     stride = 1
     while basis.size[0] + search.waiting[0] == 0 and count >= 2 * stride * _COARSE:
         stride *= 2
+    # Each round queues columns and lets in those that help: a warm start's, the neighbours of the
+    # members at this stride, or, when `wide`, the best of all. Only a wide round can prove the end.
     status, budget = UNFINISHED, _BUDGET
     best, idle, wide = math.inf, 0, True
     while budget > 0 and status == UNFINISHED:

@@ -66,8 +66,11 @@ def _grid_side(problem: Problem) -> int:
     """The length of a line, if the penalty treats the nodes as a two-way grid; else 1."""
     if not problem.penalty or not problem.penalty.sparse:
         return 1
-    middle = problem.penalty.values[:, [problem.count // 2]].indices
-    offsets = np.unique(abs(problem.penalty.values[middle].tocoo().col - problem.count // 2))
+    penalty, middle = problem.penalty.values, problem.count // 2
+    rows = penalty.indices[penalty.indptr[middle] : penalty.indptr[middle + 1]]
+    if (np.diff(rows) == 1).all():
+        return 1
+    offsets = np.unique(abs(penalty[rows].tocoo().col - middle))
     sides = [
         side for side in offsets if 4 < side <= problem.count / 4 and problem.count % side == 0
     ]

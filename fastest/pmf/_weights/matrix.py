@@ -106,7 +106,8 @@ class Matrix:
         support, out = np.flatnonzero(weights), np.zeros(self.shape[0])
         if 8 * support.size < weights.size:
             return weights[support] @ (self.gather(support) - shift)
-        for rows, columns, tile in self._tiles(shift):
+        height = 256 if self._by_columns else max(4, 2**15 // self.shape[1])  # Along memory.
+        for rows, columns, tile in self._tiles(shift, height):
             out[rows] += tile @ weights[columns]
         return out
 
@@ -152,13 +153,13 @@ class Matrix:
         if self.sparse:
             return np.ascontiguousarray(basis.T @ self.values - (origin @ basis)[:, None])
         out = np.zeros((basis.shape[1], self.shape[1]))
-        for rows, columns, tile in self._tiles(origin):
+        for rows, columns, tile in self._tiles(origin, 256):
             out[:, columns] += basis[rows].T @ tile
         return out
 
-    def _tiles(self, shift: Floats) -> Iterator[tuple[slice, slice, Floats]]:
+    def _tiles(self, shift: Floats, height: int) -> Iterator[tuple[slice, slice, Floats]]:
         """A − shift 1ᵀ in pieces that stay in cache. Each overwrites the last."""
-        height = min(self.shape[0], 256)
+        height = min(self.shape[0], height)
         width = 2**15 // height
         room = np.empty((height, width), order="F" if self._by_columns else "C")
         for top, left in product(range(0, self.shape[0], height), range(0, self.shape[1], width)):

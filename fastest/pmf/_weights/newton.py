@@ -55,10 +55,10 @@ class Newton:
 
     def _rank(self) -> int:
         """How many dense fitting rows count, beside the least curvature of all the rest."""
-        for _ in range(2):  # Inverse iteration, which goes on from the last factorisation's.
-            self.probe = self.base.finish(self.base.half(self.probe, self.probe[:0]), 0)[0]
-            growth = np.linalg.norm(self.probe)
-            self.probe = self.probe / growth + 1e-3 / self.count**0.5
+        # A step of inverse iteration, which goes on from the last factorisation's.
+        probe = self.base.finish(self.base.half(self.probe, self.probe[:0]), 0)[0]
+        growth = np.linalg.norm(probe)
+        self.probe = probe / growth + 0.1 / self.count**0.5
         return int(np.count_nonzero(self.squares * growth > 1e-3))
 
     def solve(self, h: Floats, k: Floats) -> tuple[Floats, Floats]:
