@@ -80,8 +80,8 @@ def fit(
     Warns
     -----
     RuntimeWarning
-        For each of the result's `notes`: no mixture fits, the bounds decide the result, or the fit
-        is far from proved optimal.
+        For each of the result's `notes`: no mixture fits, the bounds decide the result, no one
+        phase suits the data, or the fit is far from proved optimal.
 
     Examples
     --------

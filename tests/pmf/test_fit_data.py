@@ -119,6 +119,11 @@ def test_the_phase_is_fitted(model, phase):
     assert total(fit.phase) < min(total(fit.phase - 1e-5), total(fit.phase + 1e-5))
 
 
+def test_signal_that_is_out_of_phase_is_reported():
+    with pytest.warns(RuntimeWarning, match="no one phase makes v real"):
+        pmf.fit(decay, T, V + 0.2j * np.sin(40 * T), sigma=0.01)
+
+
 def test_pointwise_sigma_weights_the_residuals():
     sigma = 1e-3 * (1 + T)
     v = MEAN + sigma * WHITE

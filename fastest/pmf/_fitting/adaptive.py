@@ -29,7 +29,7 @@ def solve_adaptive(system: System, targets: Floats) -> list[Atoms]:
 def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
     system = search.system
     if not len(proposal.weights):
-        return Atoms(atoms.points, proposal.weights, atoms.raw, 0.0, True)
+        return Atoms(atoms.points, proposal.weights, atoms.raw, 0.0, True, 0, proposal.patches)
     trial = search.reweighed(atoms, proposal.weights)
     resolved = system.interpolant.error <= _RESOLVED or system.model_error
     foreseen = resolved and _foreseen(search, trial, proposal)
@@ -41,7 +41,7 @@ def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
         trial, verdict = zoom(search, trial)
     order = np.lexsort(trial.atoms.points.T[::-1])
     found = box.nodes(trial.atoms.points[order]), trial.weights[order], trial.atoms.raw[order]
-    return Atoms(*found, verdict.gap, verdict.converged, search.evaluations)
+    return Atoms(*found, verdict.gap, verdict.converged, search.evaluations, 0 * order)
 
 
 def _correct(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
@@ -68,7 +68,9 @@ def _without_dust(search: Search, trial: Trial) -> tuple[Trial, Verdict] | None:
     """An all but exact fit without its faintest atoms and its clusters, if it can do without."""
     columns = trial.atoms.columns
     solid = trial.weights * np.sqrt(np.vecdot(columns, columns)) > 1e-6 * search.size
-    solid_part = search.reweighed(trial.atoms.take(solid), trial.weights[solid])
+    solid_part = trial
+    if not solid.all():
+        solid_part = search.reweighed(trial.atoms.take(solid), trial.weights[solid])
     negligible = max(trial.objective, ((1e-8 if search.system.rough else 1e-10) * search.size) ** 2)
     for limit in (np.inf, negligible):
         fewer = merge_clusters(search, solid_part, limit)

@@ -189,10 +189,6 @@ def _statistics(found: _Round) -> Estimates:
     # Each atom has a weight, and a position if that was free; a fixed scale takes one back.
     used = sizes * (1 + len(setup.box.log) * bool(setup.scan)) - system.simplex
     used = used + setup.noise.idle(found.data[0], found.mean[0])
-    parts = len(white), -1, 1 + setup.is_complex
-    pairs = (
-        setup.neighbours if whitener.observed is None else setup.neighbours_among(whitener.observed)
-    )
     return Estimates(
         sizes=sizes,
         scale=units if system.simplex else units * totals,
@@ -203,17 +199,18 @@ def _statistics(found: _Round) -> Estimates:
         objective=objective,
         gap=np.array([one.gap for one in atoms]) * units * units,
         converged=np.array([one.converged for one in atoms]),
-        misfit=misfit(
-            white.reshape(parts),
-            whitener.weigh(found.data).reshape(parts),
-            pairs,
-            setup.noise.level,
-        ),
+        misfit=_misfit(system, white, found.data),
         evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
         mass_on_bounds=np.add.reduceat(weights * setup.box.on_bounds(nodes), starts) / totals,
         nodes=nodes,
         weights=weights / totals.repeat(sizes),
-        places=np.zeros(sizes.sum(), np.int64)
-        if setup.scan
-        else np.concatenate([one.places for one in atoms]),
+        places=np.concatenate([one.places for one in atoms]),
+    )
+
+
+def _misfit(system: System, white: Floats, data: Values) -> Floats:
+    setup, whitener = system.setup, system.whitener
+    parts, pairs = (len(data), -1, 1 + setup.is_complex), setup.neighbours(whitener.observed)
+    return misfit(
+        white.reshape(parts), whitener.weigh(data).reshape(parts), pairs, setup.noise.level
     )

@@ -17,7 +17,7 @@ from fastest.pmf._fitting.system import System
 from fastest.pmf._measure import Measure
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
-_DECISIVE = 0.1  # Of the mass.
+_DECISIVE = 0.1  # Of the mass, or of the signal.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +73,7 @@ class Fit:
     _setup: Setup = field(kw_only=True)
     _coefficients: Floats = field(kw_only=True)
     _misfit: float = field(kw_only=True)
+    _out_of_phase: float = field(kw_only=True)  # The sum of squares that phasing discarded.
 
     @property
     def t(self) -> Regressors:
@@ -127,7 +128,7 @@ class Fit:
     @property
     def notes(self) -> tuple[str, ...]:
         """The signs of trouble, in words. `fit` also gives each as a warning."""
-        notes = (self._misfit_note(), self._bounds_note(), self._convergence_note())
+        notes = (self._misfit_note(), self._bounds_note(), self._phase_note(), self._gap_note())
         return tuple(filter(None, notes))
 
     def __repr__(self) -> str:
@@ -167,7 +168,8 @@ class Fit:
             sign = f"run in long waves, {self._misfit:.3g} times their scatter from point to point"
         else:
             sign = f"are {self._misfit:.3g} times as large as sigma allows"
-        causes = "the model, the baseline and the bounds"
+        scale = "" if self._setup.scale is None else "the scale, "
+        causes = f"the model, {scale}the baseline and the bounds"
         if self.mass_on_bounds >= _DECISIVE:
             causes += f", on which {self.mass_on_bounds:.0%} of the mass lies"
         if not self._setup.scan:
@@ -190,7 +192,16 @@ class Fit:
                 )
         return ""
 
-    def _convergence_note(self) -> str:
+    def _phase_note(self) -> str:
+        lost = self._out_of_phase
+        if lost <= 9 * self.rss or (share := lost / (lost + np.nansum(self.v**2))) < _DECISIVE:
+            return ""
+        return (
+            f"no one phase makes v real: {share:.0%} of its squares are out of phase, and were "
+            "left out. Correct the phase's drift first, or use a complex model"
+        )
+
+    def _gap_note(self) -> str:
         if not self.converged and self._setup.noise.follows_mean and self._misfit:
             return (
                 "the fit and the weights that it implies did not settle. Is the noise really "
@@ -210,7 +221,9 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
     nodes, weights = found.nodes[atoms], found.weights[atoms]
     if setup.fixed is not None:
         nodes, weights = setup.fixed, np.bincount(found.places[atoms], weights, len(setup.fixed))
+    out_of_phase = 0.0
     if v.dtype.kind == "c" and not setup.is_complex:
+        out_of_phase = float(np.nansum(in_phase(v, found.phase[k] + np.pi / 2) ** 2))
         v = in_phase(v, found.phase[k])
     v.flags.writeable = False
     return Fit(
@@ -230,6 +243,7 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
         _setup=setup,
         _coefficients=found.coefficients[k],
         _misfit=float(found.misfit[k]),
+        _out_of_phase=out_of_phase,
     )
 
 

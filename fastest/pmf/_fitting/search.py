@@ -114,7 +114,7 @@ class Search:
         scanned = system.columns @ trial.residual
         points, peaks = system.interpolant.peaks(scanned, self.level(trial), len(columns) + 8)
         heights = np.concatenate([columns @ trial.residual, scanned, peaks])
-        squares = np.full(len(heights), system.squares.max())
+        squares = np.full(len(heights), system.longest)
         squares[: len(columns)] = np.vecdot(columns, columns)
         squares[len(columns) : len(columns) + len(scanned)] = system.squares
         return Verdict(*system.judge(heights, squares, trial.weights, trial.objective), points[:0])
@@ -127,7 +127,7 @@ class Search:
         charge = moments.charge(box.nodes(trial.atoms.points), trial.weights, own, system.simplex)
         scanned = system.columns @ residual - charge(system.setup.nodes)
         level = self.level(trial)
-        doubt = system.interpolant.error * (system.squares.max() * trial.objective) ** 0.5
+        doubt = system.interpolant.error * (system.longest * trial.objective) ** 0.5
         peaks = self.sample(system.interpolant.peaks(scanned, level - doubt, 2 * count + 8)[0])
         others = trial.atoms.join(peaks).join(nearby)
         heights = others.columns @ residual - charge(box.nodes(others.points))

@@ -91,12 +91,15 @@ class Setup:
         """Whether the model is."""
         return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
 
-    @cached_property
-    def neighbours(self) -> Neighbours:
-        """For a curve without further gaps."""
-        return self.neighbours_among(None)
+    def neighbours(self, observed: Bools | None) -> Neighbours:
+        """For a curve with these gaps."""
+        return self._usual_neighbours if observed is None else self._new_neighbours(observed)
 
-    def neighbours_among(self, observed: Bools | None) -> Neighbours:
+    @cached_property
+    def _usual_neighbours(self) -> Neighbours:
+        return self._new_neighbours(None)
+
+    def _new_neighbours(self, observed: Bools | None) -> Neighbours:
         forward, seen = self.forward, self.forward.needed
         if observed is not None:
             seen = np.ones(forward.size, bool) if seen is None else seen.copy()

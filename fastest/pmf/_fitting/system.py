@@ -26,8 +26,8 @@ class Atoms(NamedTuple):
     raw: Values
     gap: float
     converged: bool
-    evaluations: int = 0  # Beyond those that all curves share.
-    places: Ints | None = None  # Among the fixed nodes.
+    evaluations: int  # Beyond those that all curves share.
+    places: Ints  # Among the fixed nodes; 0 for adaptive ones.
 
 
 @dataclass
@@ -81,6 +81,11 @@ class System:
     @cached_property
     def squares(self) -> Floats:
         return np.vecdot(self.columns, self.columns)
+
+    @cached_property
+    def longest(self) -> float:
+        """The greatest of `squares`."""
+        return float(self.squares.max())
 
     @cached_property
     def matrix(self) -> Matrix:
