@@ -47,7 +47,10 @@ def _dask() -> Iterator[Executor]:
     from distributed import Client, LocalCluster
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=_run.thread_count(None), **options) as local, Client(local) as client:
+    with (
+        LocalCluster(n_workers=_run.thread_count(None), **options) as local,
+        Client(local) as client,
+    ):
         client.run(study, replicates=1)  # Imports, and loads the kernel.
         yield client.get_executor()
 
@@ -63,7 +66,9 @@ def _one_minute_rows() -> Iterator[list[str]]:
     replicates = int(60 * 1000 / _seconds(partial(_bare, 1000)))
     bare = _seconds(partial(_bare, replicates))
     yield [f"Itô study of {replicates:,} paths, bare kernel on all cores", clock(bare), ""]
-    yield _overhead("the same on threads", _seconds(partial(study, replicates=replicates)), bare, 0.03)
+    yield _overhead(
+        "the same on threads", _seconds(partial(study, replicates=replicates)), bare, 0.03
+    )
     yield _overhead("with a checkpoint", _seconds(partial(_checkpointed, replicates)), bare, None)
     try:
         with _dask() as executor:

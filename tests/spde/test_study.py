@@ -50,7 +50,7 @@ def test_an_exact_replicate_is_equation_3_3():
     study, key = spde.study(MIXED, 2, replicates=1600, T=4, rng=3), stream_key(3)
     ratios = (MIXED.u0 != 0) * MIXED.mu / MIXED.q
     for replicate in (0, 5, 1535, 1599):
-        w = 2 * np.array([naive.normal(key, mode, ENDPOINTS, replicate) for mode in range(7)])
+        w = 2 * np.array([naive.normal(key, mode, int(ENDPOINTS), replicate) for mode in range(7)])
         expected = 2 - 3 * (ratios @ w) / (4 * ratios @ ratios)
         assert study.mle[replicate] == pytest.approx(expected, rel=1e-14)
 

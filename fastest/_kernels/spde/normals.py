@@ -9,7 +9,7 @@ from fastest._kernels.spde.stream import GROUP, Key, Word, group_bits, normal_pa
 from fastest._types import Floats
 
 LANES = 256  # Groups in a block, whose buffers should stay in the first-level cache
-MODES, GROUPS, REPLICATES = range(3)
+MODES, GROUPS, REPLICATES = np.arange(3)  # Numba would compile `draw` anew for each plain int.
 
 
 @inlined

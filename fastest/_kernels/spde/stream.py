@@ -6,7 +6,7 @@ checkpoints depend on this stream, so a change to it is a new checkpoint format.
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,7 @@ Block: TypeAlias = tuple[Word, Word, Word, Word]
 GROUP = 6
 LARGEST_NORMAL = 8.58  # Just above √(−2 log 2⁻⁵³)
 INDEX_LIMIT = 2**47  # For groups and for replicates
-ENDPOINTS = INDEX_LIMIT - 1  # The "replicate" whose steps are the endpoints of exact studies
+ENDPOINTS: Any = np.int64(INDEX_LIMIT - 1)  # The "replicate" that exact studies draw from
 
 # Mixing signed and unsigned integers would turn them into floats, so every constant is a Word.
 _MULTIPLIERS = Word(0xD2511F53), Word(0xCD9E8D57)

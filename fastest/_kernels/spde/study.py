@@ -79,15 +79,13 @@ def endpoint_sums(key: Key, replicate: int, weights: Floats, stops: Ints, out: F
         lanes = lanes_for(wanted)
         bits, normals = buffers(lanes)
         sums = np.zeros(normals.size)
-        mode = 0
         for s in range(stops.size):
-            while mode < stops[s]:
+            for mode in range(stops[s - 1] if s else 0, stops[s]):
                 weight = weights[mode]
                 if weight != 0:
                     draw(key, (mode, group, ENDPOINTS), GROUPS, bits, normals)
                     for j in range(sums.size):
                         sums[j] = fma(weight, normals[j], sums[j])
-                mode += 1
             for step in range(GROUP):
                 for lane in range(min(wanted, (count - row - step + GROUP - 1) // GROUP)):
                     out[row + lane * GROUP + step, s] = sums[step * lanes + lane]
