@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,6 +31,17 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+class _Piece(CPUDispatcher):  # type: ignore[misc]
+    """Compiles faster for having no entry from Python, whose rare calls go to a twin."""
+
+    @cached_property
+    def twin(self) -> Any:
+        return _compile(self.py_func, **self.options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.twin(*arguments)
+
+
 def kernel(function: Function) -> Function:
     """An entry point for Python, cached on disk: serial, strict IEEE arithmetic, no GIL."""
     return _cached(_compile(function))
@@ -41,21 +54,28 @@ def lean_kernel(function: Function) -> Function:
 
 def piece(function: Function) -> Function:
     """A part of a kernel, cached only within its callers."""
-    return _compile(function)
+    return _piece(function)
 
 
 def inlined(function: Function) -> Function:
     """A piece that LLVM must inline, so that the loop around it can vectorise."""
-    return _compile(function, forceinline=True)
+    return _piece(function, forceinline=True)
 
 
 def summing(function: Function) -> Function:
     """A piece whose sums may be reordered, so that they vectorise. NaN still propagates."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return _piece(function, fastmath={"reassoc", "contract"})
+
+
+def _piece(function: Function, **options: Any) -> Function:
+    dispatcher: Any = _compile(function, no_cpython_wrapper=True, **options)
+    if isinstance(dispatcher, CPUDispatcher):  # Not with the JIT switched off
+        dispatcher.__class__, dispatcher.options = _Piece, options
+    return dispatcher
 
 
 def _cached(dispatcher: Any) -> Any:
-    if hasattr(dispatcher, "py_func"):  # Not with the JIT switched off
+    if isinstance(dispatcher, CPUDispatcher):
         with suppress(RuntimeError):  # No writable folder: compile in each process.
             dispatcher._cache = _PackageCache(dispatcher.py_func)
     return dispatcher

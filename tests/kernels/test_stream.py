@@ -31,7 +31,7 @@ def test_blocks_are_box_muller_on_philox(start, axis):
     bits, block = normals.buffers(16)
     normals.draw(KEY, start, axis, bits, block)
     for lane, found in enumerate(block.reshape(6, 16).T):
-        mode, group, replicate = (index + lane * (i == axis) for i, index in enumerate(start))
+        mode, group, replicate = (index + lane * (i == int(axis)) for i, index in enumerate(start))
         expected = [naive.normal(KEY, mode, replicate, 6 * group + i) for i in range(6)]
         np.testing.assert_allclose(found, expected, rtol=0, atol=3e-15)
 

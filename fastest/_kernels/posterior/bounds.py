@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastest._kernels.elementary import fma
-from fastest._kernels.posterior.jit import inlined, piece
+from fastest._kernels.jit import inlined, piece
 from fastest._kernels.posterior.panels import (
     DEGREE,
     LOW,

@@ -6,7 +6,7 @@ it could not resolve a posterior.
 
 import math
 
-from fastest._kernels.posterior.jit import inlined, kernel, piece
+from fastest._kernels.jit import inlined, lean_kernel, piece
 from fastest._kernels.posterior.panels import HIGH, LOW, locate, value_at
 from fastest._kernels.posterior.quadrature import (
     ABOVE,
@@ -40,7 +40,7 @@ from fastest._types import Floats
 LOGPDF, CDF, PPF, MOMENT, MODE = range(5)
 
 
-@kernel
+@lean_kernel
 def mean_and_var(
     table: Floats, rules: Floats, work: Workspace, mle: Floats, information: Floats, out: Floats
 ) -> float:
@@ -52,7 +52,7 @@ def mean_and_var(
     return math.nan
 
 
-@kernel
+@lean_kernel
 def at_points(
     table: Floats,
     rules: Floats,

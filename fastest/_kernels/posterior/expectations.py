@@ -6,7 +6,7 @@ Arguments and results are as in `distribution`.
 import math
 
 from fastest._kernels.elementary import exp, fma
-from fastest._kernels.posterior.jit import kernel, piece, summing
+from fastest._kernels.jit import lean_kernel, piece, summing
 from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS, locate, stretch
 from fastest._kernels.posterior.quadrature import (
     FROM,
@@ -30,7 +30,7 @@ RISK, DERIVATIVE, RIM = range(3)
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-@kernel
+@lean_kernel
 def risks(
     table: Floats,
     rules: Floats,
@@ -119,7 +119,7 @@ def _weigh_loss(
     return value_sum, slope_sum
 
 
-@kernel
+@lean_kernel
 def overlaps(
     table: Floats,
     rules: Floats,

@@ -8,7 +8,7 @@ ORIGIN is 0. A panel of no width is an atom. DOUBT is the error of a fit that di
 import math
 
 from fastest._kernels.elementary import fma
-from fastest._kernels.posterior.jit import inlined, kernel
+from fastest._kernels.jit import inlined, lean_kernel
 from fastest._types import Floats
 
 DEGREE = 16
@@ -58,7 +58,7 @@ def value_at(table: Floats, k: int, x: float) -> float:
     return value
 
 
-@kernel
+@lean_kernel
 def evaluate(table: Floats, x: Floats, out: Floats) -> None:
     """The tabulated function, at points that lie in its panels."""
     for i in range(x.size):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.elementary import exp, fma
-from fastest._kernels.posterior.jit import inlined, piece, summing
+from fastest._kernels.jit import inlined, piece, summing
 from fastest._kernels.posterior.panels import DOUBT
 from fastest._kernels.posterior.segments import (
     ANCHOR,

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastest._kernels.elementary import fma, log
 from fastest._kernels.instructions import as_bits
-from fastest._kernels.posterior.jit import inlined, piece
+from fastest._kernels.jit import inlined, piece
 from fastest._kernels.posterior.panels import (
     DEGREE,
     HIGH,

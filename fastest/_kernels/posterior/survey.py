@@ -2,8 +2,8 @@
 
 import math
 
+from fastest._kernels.jit import inlined, piece
 from fastest._kernels.posterior.bounds import examine
-from fastest._kernels.posterior.jit import inlined, piece
 from fastest._kernels.posterior.panels import (
     CEILING,
     CEILING_ABOVE,

@@ -3,7 +3,7 @@
 import math
 
 from fastest._kernels.elementary import fma
-from fastest._kernels.posterior.jit import kernel
+from fastest._kernels.jit import lean_kernel
 from fastest._kernels.posterior.panels import polynomial
 from fastest._types import Floats
 
@@ -15,7 +15,7 @@ CHILD, AXIS, CUT, FIRST, TERMS, LOG_RATIO = range(6)
 LEAST, MOST, NODE_COLUMNS = 6, 8, 10
 
 
-@kernel
+@lean_kernel
 def look_up(nodes: Floats, table: Floats, mle: Floats, information: Floats, out: Floats) -> int:
     """Fill out[j] from the j-th polynomial of each leaf, or with NaN. Returns how many are NaN."""
     missed = 0

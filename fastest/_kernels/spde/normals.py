@@ -26,7 +26,7 @@ def buffers(lanes: int) -> tuple[NDArray[Word], Floats]:
 
 @piece
 def draw(
-    key: Key, start: tuple[int, int, int], axis: int, bits: NDArray[Word], normals: Floats
+    key: Key, start: tuple[int, int, int], axis: np.integer, bits: NDArray[Word], normals: Floats
 ) -> None:
     """Set normals[i·lanes + j] to step i of the group that lies j along `axis` from `start`.
 
