@@ -1,17 +1,19 @@
 """Drift estimation for bilinear SPDEs, and parameter distributions from aggregate data."""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastest import plot, pmf, spde
+    from fastest._table import Table, read_table
 
-__all__ = ["plot", "pmf", "spde"]
+__all__ = ["Table", "plot", "pmf", "read_table", "spde"]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     # Lazy, so that `fastest --help` does not wait for Numba.
+    if name in ("Table", "read_table"):
+        return getattr(import_module("fastest._table"), name)
     if name in __all__:
         return import_module(f"fastest.{name}")
     raise AttributeError(f"module 'fastest' has no attribute {name!r}")

@@ -1,0 +1,182 @@
+"""Finding the table among headers, titles and further blocks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fastest._table import cells
+from fastest._table.cells import JUNK, MISSING, WORD
+from fastest._table.pieces import Piece
+from fastest._types import Floats
+
+_FEW_ROWS = 5
+
+
+@dataclass(eq=False)
+class Block:
+    """Lines that must all be rows of one table, and the text above them."""
+
+    heading: list[Piece]
+    rows: list[Piece]
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        """For each column, whether most of its cells that are not missing hold numbers."""
+        shapes: Counter[str] = Counter()
+        for piece in [piece for piece in self.rows if piece.is_solid] or self.rows:
+            shapes[piece.kinds] += len(piece.lines)
+        widths: Counter[int] = Counter()
+        for kinds, count in shapes.items():
+            widths[len(kinds)] += count
+        votes = [0] * max(widths, key=widths.__getitem__)
+        for kinds, count in shapes.items():
+            for column, kind in enumerate(kinds[: len(votes)]):
+                votes[column] += count * (cells.numerals(kind) - (kind in (WORD, JUNK)))
+        return [vote >= 0 for vote in votes]
+
+    @property
+    def size(self) -> int:
+        return sum(len(piece.lines) for piece in self.rows if piece.is_solid)
+
+    @property
+    def span(self) -> str:
+        first, last = self.rows[0].lines[0], self.rows[-1].lines[-1]
+        return f"line {first}" if first == last else f"lines {first}-{last}"
+
+    def is_labelled(self, piece: Piece) -> bool:
+        """Whether it starts with a word where rows have none, as `time,1,2` or `Gain 40` do."""
+        return piece.kinds[:1] == WORD and (self.numeric[0] or not piece.is_solid)
+
+
+def find_blocks(pieces: list[Piece], width: int) -> list[Block]:
+    """All blocks with numbers. What only interrupts one stays inside it, to be reported."""
+    blocks: list[Block] = []
+    above: list[Piece] = []
+    for run in _runs(pieces, width):
+        above += run.heading
+        if not run.size:
+            above += run.rows
+            continue
+        run.heading, above = above, []
+        if blocks and _continues(blocks[-1], run):
+            blocks[-1].rows += [piece for piece in run.heading if piece.cells] + run.rows
+        else:
+            blocks.append(run)
+    return [_trimmed(block) for block in blocks]
+
+
+def choose(blocks: list[Block], number: int | None) -> tuple[Block, list[str]]:
+    """The block asked for, or else the first that is not part of a header; and notes."""
+    if not blocks:
+        raise ValueError("there is no row of numbers in it")
+    if number is not None:
+        if number > len(blocks):
+            raise ValueError(f"there is no block {number}, only {_listed(blocks, blocks)}")
+        return blocks[number - 1], []
+    longest = max(blocks, key=lambda block: (sum(block.numeric) > 1 < block.size, block.size))
+    first, *rivals = [block for block in blocks if block is longest or _is_substantial(block)]
+    if rivals and (4 * first.size < longest.size or not _is_substantial(first)):
+        raise ValueError(
+            f"the data may be {_listed([first, *rivals], blocks)}; choose one, such as "
+            f"block={blocks.index(rivals[0]) + 1}"
+        )
+    others = [b for b in blocks if b is not first and (all(b.numeric) or b.size >= first.size)]
+    if not others:
+        return first, []
+    example = f"block={blocks.index(others[0]) + 1}"
+    return first, [f"left out {_listed(others, blocks)}; pass {example} to read that instead"]
+
+
+def turns_back(column: Floats) -> bool:
+    """Whether it runs one way, until its last value jumps the other."""
+    steps = np.sign(np.diff(column[np.isfinite(column)]))
+    return len(steps) > 1 and steps[-1] != 0 and bool((steps[:-1] == -steps[-1]).all())
+
+
+def _runs(pieces: list[Piece], width: int) -> Iterator[Block]:
+    """Rows up to a line of text, or to a new width after a blank line or labelled lines."""
+    run, comments = Block([], []), []
+    for piece, following in pairwise([*pieces, None]):
+        assert piece is not None
+        if not piece.cells:
+            comments.append(piece)
+            continue
+        is_row = _is_row(piece, width)
+        if run.rows and (not is_row or _starts_anew(run, piece, following)):
+            yield run
+            run = Block([], [])
+        if not run.rows:
+            run.heading += comments
+        comments = []
+        (run.rows if is_row else run.heading).append(piece)
+    yield run
+
+
+def _is_row(piece: Piece, width: int) -> bool:
+    kinds = piece.kinds
+    if kinds[0] == WORD and any(cell.endswith((":", "=")) for cell in piece.cells[:3]):
+        return False
+    numerals = cells.numerals(kinds)
+    if (numerals and len(kinds) == width) or (numerals > 1 and WORD not in kinds[:2]):
+        return True
+    return WORD not in kinds or numerals + kinds.count(JUNK) > kinds.count(WORD)
+
+
+def _starts_anew(run: Block, piece: Piece, following: Piece | None) -> bool:
+    first, last = run.rows[0], run.rows[-1]
+    after_labels = first.kinds[0] == last.kinds[0] == WORD != piece.kinds[0] and first is not last
+    if len(piece.kinds) == len(first.kinds) or not (after_labels or _is_blank_between(last, piece)):
+        return False
+    return len(piece.lines) > 1 or len(piece.kinds) == len(following.kinds if following else "")
+
+
+def _is_blank_between(*pieces: Piece) -> bool:
+    return any(below.lines[0] > above.lines[-1] + 1 for above, below in pairwise(pieces))
+
+
+def _continues(block: Block, run: Block) -> bool:
+    """Whether the text between them is a slip inside one table, and not the start of another."""
+    if len(block.numeric) != len(run.numeric):
+        return False
+    text = [piece for piece in run.heading if not piece.kinds.strip(WORD + MISSING)]
+    if len(run.heading) > 1 and text:
+        return False
+    if text and _is_blank_between(block.rows[-1], *text, run.rows[0]):
+        return False
+    column = block.numeric.index(True) if any(block.numeric) else 0
+    recent = [piece for piece in block.rows[-20:] if len(piece.kinds) > column]
+    values = [row[column] for piece in recent for row in piece.values[-20:]]
+    after = [piece.values[0][column] for piece in run.rows[:1] if len(piece.kinds) > column]
+    return not (run.heading and (len(values) == 1 or turns_back(np.array(values + after))))
+
+
+def _trimmed(block: Block) -> Block:
+    """Without the labelled lines at its top, or those after a blank line at its foot."""
+    rows = block.rows
+    plain = [i for i, piece in enumerate(rows) if not block.is_labelled(piece)] or [0]
+    start, stop = plain[0], plain[-1] + 1
+    if not _is_blank_between(*rows[stop - 1 : stop + 1]):
+        stop = len(rows)
+    if start == 1 and _is_under_names(block):
+        start = 0
+    return Block(block.heading + rows[:start], rows[start:stop])
+
+
+def _is_under_names(block: Block) -> bool:
+    """Whether the columns are named above the first line, which must then be a row."""
+    names = "".join(piece.kinds for piece in block.heading[-1:]).rstrip(MISSING)
+    settings = any(cells.numerals(piece.kinds) for piece in block.heading[-3:])
+    return names == WORD * len(block.rows[0].kinds.rstrip(MISSING)) and not settings
+
+
+def _is_substantial(block: Block) -> bool:
+    return block.size >= _FEW_ROWS and block.numeric[0] and sum(block.numeric) > 1
+
+
+def _listed(some: list[Block], blocks: list[Block]) -> str:
+    named = [f"block {blocks.index(block) + 1} ({block.span})" for block in some[:4]]
+    return ", ".join(named) + (f" and {len(some) - 4} more" if len(some) > 4 else "")

@@ -1,0 +1,91 @@
+"""One line of text: its cells, and what each of them is."""
+
+import csv
+import math
+import re
+from contextlib import suppress
+
+# A cell's kind is a letter, so that a line's kinds are a string.
+NUMBER, MISSING, WORD = "n", "m", "w"
+MISSPELT = "s"  # Plainly one number, in a form that we do not read: 1.234,5 or (3)
+JUNK = "j"  # Probably meant as a number: 1.2.3 or O.5
+
+SPACES = " "  # As a delimiter, any run of spaces and tabs
+MISSING_WORDS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+
+_EXPONENT = r"(?:[eEdD][-+−]?\d+)?"
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+−]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}|(?i:inf(?:inity)?))"
+    )
+    for mark in ".,"
+}
+_THOUSANDS = r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+"
+_ANY_NUMBER = re.compile(rf"[-+−–(]?(?:{_THOUSANDS}|\d+|(?=[.,]\d))(?:[.,]\d+)?{_EXPONENT}[-)]?")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b|\d\d?:\d\d")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+_LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?[.,])?\d(?!.*[^\W\d]{3})")
+_COMMENT = re.compile(r"\s*(?:#(?![Nn]/[Aa]|[A-Z/0]+[!?])|%(?![,;\t])|//)")
+_QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^ \t]+)')
+_TO_PYTHON = str.maketrans(",−dD", ".-ee")
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """The cells, without their quotes and outer spaces."""
+    if delimiter == SPACES:
+        return [(quoted or bare).strip() for quoted, bare in _QUOTED_OR_BARE.findall(line)]
+    cells = line.split(delimiter)
+    if '"' in line:
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def kind(cell: str, decimal: str) -> str:
+    if _NUMBERS[decimal].fullmatch(cell):
+        return NUMBER
+    if cell.lower() in MISSING_WORDS:
+        return MISSING
+    if _ANY_NUMBER.fullmatch(cell):
+        return MISSPELT
+    if _SPREADSHEET_ERROR.fullmatch(cell) or (_LIKE_A_NUMBER.match(cell) and not _DATE.match(cell)):
+        return JUNK
+    return WORD
+
+
+def value(cell: str, its_kind: str) -> float:
+    return float(cell.translate(_TO_PYTHON)) if its_kind == NUMBER else math.nan
+
+
+def numerals(kinds: str) -> int:
+    """How many cells are plainly numbers, readable or not."""
+    return kinds.count(NUMBER) + kinds.count(MISSPELT)
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def may_be_thousands(cell: str) -> bool:
+    return bool(re.fullmatch(rf"[-+−]?{_THOUSANDS}", cell))
+
+
+def complaint(cell: str, decimal: str) -> str:
+    """Why this cell is not read as a number, and the mend."""
+    marks = {".": "point", ",": "comma"}
+    other = "," if decimal == "." else "."
+    if kind(cell, decimal) != MISSPELT:
+        return f"{shown(cell)} is not a number; correct it, or empty the cell if it is missing"
+    if cell[0] in "(–" or cell[-1] in "-)":
+        return f"{shown(cell)} is not a number; write a negative one with - before it"
+    if kind(cell, other) == NUMBER and not may_be_thousands(cell):
+        return (
+            f"{shown(cell)} has a decimal {marks[other]}, but the table is read with a decimal "
+            f"{marks[decimal]}; use one of them throughout"
+        )
+    return f"{shown(cell)} seems to have a thousands separator; save the numbers without one"
+
+
+def shown(text: str) -> str:
+    """The user's text, short and safe enough for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")

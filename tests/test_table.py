@@ -1,0 +1,291 @@
+"""Files as people, spreadsheets and instruments write them."""
+
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastest import read_table
+
+ROWS = [(0.25 * i, round(900 * np.exp(-i / 4) - 30, 4)) for i in range(1, 61)]
+NAMES = ("time", "signal")
+
+
+def body(form="{},{}", rows=ROWS):
+    return "".join(form.format(*row) + "\n" for row in rows)
+
+
+def read(text, **options):
+    return read_table(io.BytesIO(text.encode() if isinstance(text, str) else text), **options)
+
+
+def with_line(text, number, line):
+    lines = text.split("\n")
+    lines[number - 1] = line
+    return "\n".join(lines)
+
+
+CLEAN = "time,signal\n" + body()
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SETTINGS = "".join(f"Setting{i}\t{i / 7:.3f}\n" for i in range(200))
+SAME = {
+    "clean": CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "double spaced": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "decimal commas and spaces": GERMAN.replace(";", " "),
+    "quoted decimal commas": "time,signal\n"
+    + body('"{}";"{}"').replace(".", ",").replace(";", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "ragged tabs": CLEAN.replace("5,", "5\t\t").replace(",", "\t"),
+    "aligned": "    time   signal\n" + body("{:8} {:10}"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "quotes": '"time","signal"\n' + body('"{}","{}"'),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in rows": "time,signal\n" + body("{},{},"),
+    "some trailing separators": CLEAN.replace("1\n", "1,\n"),
+    "bare separators": CLEAN.replace("\n3.0,", "\n,\n  \n\n3.0,") + ",\n,\n",
+    "typographic minus": CLEAN.replace("-", "−"),
+    "fortran": "time signal\n" + body("{:.8E} {:.8E}").replace("E", "D"),
+    "title": "Run 1 of 2, 2024\n\n" + CLEAN,
+    "padded title": "Sample 7,\nGain,40\nOperator,none given\n,\n" + CLEAN,
+    "excel's hint": "sep=;\n" + GERMAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "long header": SETTINGS + CLEAN.replace(",", "\t"),
+    "numbers in the header": "Gains\n1,2,3\n4,5,6\nDelays\n" + "7\n" * 99 + "\n" + CLEAN,
+    "units": with_line(CLEAN, 1, "time,signal\nms,mV"),
+    "groups": "Run A,\n" + CLEAN,
+    "rule": "time signal\n---- ------\n" + body("{} {}"),
+    "savetxt": "# time signal\n" + body(),
+    "comments": CLEAN.replace("\n3.0,", "\n# lamp changed\n#2.9,1\n3.0,"),
+    "a remark": CLEAN.replace("\n3.0,", ",lamp changed\n3.0,"),
+    "footer": CLEAN + "End of data\nElapsed: 12.5\n",
+    "totals": CLEAN + "\nMean,3.5\n",
+    "longer block after": CLEAN + "\nCount rate\n" + body() * 2,
+    "block right after": CLEAN + "[Second]\n" + body(),
+    "wider block after": CLEAN + "\n" + body("{},{},1"),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_each_form_gives_the_clean_table(text):
+    table = read(text)
+    assert_array_equal(table.values, ROWS)
+    assert table.names == NAMES
+
+
+@pytest.mark.parametrize("above", ["", "Decay\n", "2024-01-05 10:30\n", "Points: 60\n", SETTINGS])
+@pytest.mark.parametrize("form", ["{},{}", "{}\t{}", "{} {}"])
+def test_no_names(above, form):
+    assert_array_equal(read(above + body(form)), ROWS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16", "utf-16-le"])
+def test_encodings(encoding):
+    table = read(with_line(CLEAN, 1, "Zeit (µs),Intensität").encode(encoding))
+    assert (table.names, table.units) == (("Zeit (µs)", "Intensität"), ("µs", ""))
+    assert_array_equal(table, ROWS)
+
+
+def test_a_given_encoding_overrides():
+    text = with_line(CLEAN, 1, "время,сигнал").encode("cp1251")
+    assert read(text, encoding="cp1251").names == ("время", "сигнал")
+    for wrong, message in [("utf-8", "can't decode"), ("utf-9", "encoding must be")]:
+        with pytest.raises(ValueError, match=message):
+            read(text, encoding=wrong)
+
+
+@pytest.mark.parametrize(
+    ("header", "names", "units"),
+    [
+        ("time,signal\n(ms),[a.u.]", NAMES, ("ms", "a.u.")),
+        ("Scan,Scan\ntime,signal\ns,", NAMES, ("s", "")),
+        ("time [ms],signal/V", ("time [ms]", "signal/V"), ("ms", "V")),
+        ("t_ms,u10", ("t_ms", "u10"), ("ms", "")),
+        ("time,25", ("time", "25"), ("", "")),
+        ('"time, in all",signal', ("time, in all", "signal"), ("", "")),
+    ],
+)
+def test_names_and_units(header, names, units):
+    table = read(with_line(CLEAN, 1, header))
+    assert (table.names, table.units, len(table)) == (names, units, len(ROWS))
+
+
+def test_names_with_spaces_above_aligned_columns():
+    assert read("Time (s) Signal (V)\n" + body("{} {}")).names == ("Time (s)", "Signal (V)")
+    assert read("Echo time   Net signal\n" + body("{} {}")).names == ("Echo time", "Net signal")
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", ";", " "])
+@pytest.mark.parametrize("line", [2, 3, 17, 33, 40, 61])
+@pytest.mark.parametrize(
+    "slip", ["1.2.3,4", "1,4O", "O.5,4", "1,abc", "abc,4", "1.O,2.O", "1", "1,2,3", "#REF!,#REF!"]
+)
+def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
+    with pytest.raises(ValueError, match=rf"line {line}\b"):
+        read(with_line(CLEAN, line, slip).replace(",", delimiter))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_line(CLEAN, 30, "oops"), "line 30: the text 'oops' interrupts"),
+        (with_line(CLEAN, 30, "time,signal"), "line 30: the text"),
+        (with_line(CLEAN, 30, "\nabc,4\n"), "line 31, column 1"),
+        (with_line(CLEAN, 30, "\n7.25;4\n"), "line 31"),
+        (with_line(CLEAN, 2, "about 0.25,4"), "line 2, column 1"),
+        (with_line(body(), 1, "O.25,4"), "line 1, column 1"),
+        (CLEAN + "Total,123\n", "line 62.*put # before it"),
+        (with_line(CLEAN, 9, '2,"1,234.5"'), "line 9.*thousands"),
+        (with_line(GERMAN, 9, "2;1.234"), "line 9.*thousands"),
+        (with_line(GERMAN, 9, "2;1\xa0234,5").replace(";", " "), "line 9.*thousands"),
+        (with_line(GERMAN, 40, "2;1.5"), "line 40.*decimal point"),
+        (with_line(CLEAN, 9, "2,(4.5)"), "line 9.*negative"),
+        ("t\tv\n1\t1,234\n2\t987\n", "line 2: '1,234' may be.*decimal=','"),
+        ("t;v\n1;1.234\n2;987\n", "line 2: '1.234' may be"),
+        (body(rows=ROWS[:6]) + "\nData\n" + CLEAN, r"block 1 \(lines 1-6\), block 2"),
+        (body("Angle {} {}") + body("{} {}"), r"block 1 \(lines 1-60\), block 2"),
+        ("", "empty"),
+        ("time,signal\n", "no row of numbers"),
+        (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "neither text nor"),
+    ],
+)
+def test_the_message_names_the_cause(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous():
+    assert read("t\tv\n1\t1,234\n2\t987\n", decimal=",")["v"].tolist() == [1.234, 987]
+    text = CLEAN + "\nCount rate\n" + body("{1},{0}")
+    assert read(text).notes == (
+        "left out block 2 (lines 64-123); pass block=2 to read that instead",
+    )
+    assert_array_equal(read(text, block=2), np.fliplr(ROWS))
+    with pytest.raises(ValueError, match="no block 3"):
+        read(text, block=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("0,1\n" + body(), "line 1 was read as data"),
+        ("abc,4.5\n" + body(), "line 1 was read as the columns' names"),
+        (CLEAN + "\n" + body(), "starts again at line 63"),
+    ],
+)
+def test_a_second_reading_is_noted(text, note):
+    assert note in read(text).notes[0]
+
+
+@pytest.mark.parametrize("missing", ["", " ", '""', "NaN", "NA", "n/a", "#N/A"])
+@pytest.mark.parametrize("delimiter", [",", "\t", ";"])
+def test_missing_values(missing, delimiter):
+    text = with_line(with_line(CLEAN, 2, f"{missing},4"), 40, f"5,{missing}")
+    expected = np.array(ROWS)
+    expected[[0, 38]] = [np.nan, 4], [5, np.nan]
+    assert_array_equal(read(text.replace(",", delimiter)), expected)
+
+
+@pytest.mark.parametrize("label", ["A7", "sample 1", "2024-01-05 10:30:00", '"a, b"'])
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_text_columns_keep_their_place(label, delimiter):
+    form = delimiter.join([label, "{}", "{}", "ok"])
+    table = read(delimiter.join(["id", *NAMES, "state\n"]) + body(form))
+    assert_array_equal(table.values[:, 1:3], ROWS)
+    with pytest.raises(ValueError, match="column 1 'id' holds text: line 2"):
+        table["id"]
+
+
+def test_columns_by_name_or_number():
+    table = pickle.loads(pickle.dumps(read(" Time ,t,T,v,v\n1,2,3,4,5\n\n6,7,8,9,10\n")))
+    assert [table[name][0] for name in ("time ", "t", "T")] == [1, 2, 3]
+    assert (table.column(5).tolist(), table.lines.tolist()) == ([5, 10], [2, 4])
+    assert repr(table).startswith("Table(2 rows from lines 2-4; columns 1 'Time', 2 't'")
+    for key, message in [("tim", "1 'Time', 2 't'"), (0, "no column 0"), ("v", "4 and 5")]:
+        with pytest.raises(ValueError, match=message):
+            table.column(key)
+    with pytest.raises(TypeError, match="by name"):
+        table[1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_tables_come_back_exactly(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([3, 40, 1500]), rng.integers(2, 7)
+    values = rng.normal(size=shape) * 10.0 ** rng.integers(-20, 20, shape)
+    values[:, 1:][rng.random(shape)[:, 1:] < rng.choice([0, 0.05])] = np.nan
+    delimiter, mark = [",.", ";.", ";,", "\t.", "\t,"][seed % 5]
+    lines = [delimiter.join(map(str, row)).replace("nan", "").replace(".", mark) for row in values]
+    ends = rng.choice(["\n", "\r\n", "\n\n"], len(lines), p=[0.9, 0.09, 0.01])
+    text = "".join(map(str.__add__, lines, ends))
+    table = read(text)
+    assert_array_equal(table, values)
+    assert [text.splitlines()[number - 1] for number in table.lines] == lines
+
+
+def test_commas_between_whole_numbers_are_no_decimal_commas():
+    assert read("1,2\n3,4\n5,6", decimal=",").values.tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+def test_one_column():
+    assert read("counts\n1\n2.5\n3\n")["counts"].tolist() == [1, 2.5, 3]
+
+
+def test_npy(tmp_path):
+    path = tmp_path / "data.npy"
+    np.save(path, np.float32(ROWS))
+    assert_array_equal(read_table(path).values, np.float32(ROWS), strict=True)
+    np.save(path, np.array(ROWS, [("time", float), ("signal", float)]))
+    assert read_table(path).names == NAMES
+    for unusable in (np.ones((2, 2, 2)), np.array([None]), np.ones(3, complex)):
+        np.save(path, unusable)
+        with pytest.raises(ValueError, match=r"data\.npy: "):
+            read_table(path)
+
+
+def test_the_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastest._table.read._MOST_BYTES", 100)
+    (tmp_path / "large.csv").write_text(CLEAN)
+    for source in (tmp_path / "large.csv", io.StringIO(CLEAN)):
+        with pytest.raises(ValueError, match="over the limit"):
+            read_table(source)
+
+
+def test_it_needs_no_numba():
+    program = "import sys; from fastest import read_table; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "skipped", "delimiter", "names"),
+    [
+        ("CPMG_bunter.txt", 168, None, ("X", "Y", "Real", "Imaginary")),
+        ("IR_bunter.txt", 169, None, ("X", "Y", "Real", "Imaginary")),
+        ("CPMG_graphene.csv", 0, ",", ("", "")),
+        ("cpmg.dps", 0, None, ("", "", "")),
+        ("T1IRT2.dat", 0, ",", ("", "")),
+        ("7 2021 MW002-030000_averaged.ASC", 39, None, ("", "")),
+        ("Circuit1_EIS_1.z", 123, None, ("Freq(Hz)", "Ampl")),
+        ("exampleData.csv", 0, ",", ("", "", "")),
+        ("Lanczos1.dat", 60, None, ("y", "x")),
+        ("MGH17.dat", 60, None, ("y", "x")),
+        ("Atto550_DNA.txt", 10, None, ("Chan", "Data")),
+        ("irf.txt", 10, None, ("Chan", "Data")),
+        ("CellDensity_20.csv", 1, ",", ("Column", "Position")),
+    ],
+)
+def test_public_files(public_file, name, skipped, delimiter, names):
+    path = public_file(f"data/{name}")
+    table = read_table(path)
+    expected = np.genfromtxt(path, skip_header=skipped, delimiter=delimiter, encoding="latin-1")
+    assert_array_equal(table, expected)
+    assert (table.names[: len(names)], table.lines[0], table.notes) == (names, skipped + 1, ())
