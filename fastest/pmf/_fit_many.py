@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fastest import _checks, _run
 from fastest._types import Floats
 from fastest.pmf._fitting.batch import Fits, Task, collect
-from fastest.pmf._fitting.estimate import is_iterated, require_matching_kind
+from fastest.pmf._fitting.estimate import require_matching_kind
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.setup import Options, Setup, checked_data, prepare
 from fastest.pmf._weights.matrix import spread
@@ -84,7 +84,7 @@ def fit_many(
     parts = _run.run(
         task,
         len(data),
-        chunk=_chunk(setup, items),
+        chunk=task.chunk(items),
         identity=lambda: _identity(setup, items),
         items=items,
         workers=workers,
@@ -107,18 +107,6 @@ def _items(data: Values, sigma: Any) -> Values:
             f"sigma must have the shape of one curve or of all, {data.shape}, not {own.shape}"
         )
     return np.stack(np.broadcast_arrays(data, own), axis=1)
-
-
-def _chunk(setup: Setup, items: Values) -> int:
-    """Curves for some hundredths of a second. It depends on the job alone, as results must."""
-    work = setup.forward.size + 100
-    if setup.scan:
-        work *= 20 ** (len(setup.box.log) - 1)
-    else:
-        work *= 1 + len(setup.nodes) // 1000
-    if is_iterated(setup, items) or setup.moments or items.shape[1] > 1:
-        work *= 10
-    return min(max(40_000 // work, 1), 128)
 
 
 def _identity(setup: Setup, items: Values) -> dict[str, Any]:

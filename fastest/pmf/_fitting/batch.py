@@ -24,7 +24,7 @@ class Task:
     """Fits a chunk of items. An item is a curve, stacked with its own sigma if it has one."""
 
     setup: Setup
-    options: Options
+    options: Options | None  # None if every curve has the gaps that the setup was made for.
 
     def __call__(self, items: Values) -> dict[str, NDArray[Any]]:
         parts, errors = [], [""] * len(items)
@@ -49,8 +49,22 @@ class Task:
         order = np.argsort(np.append(together, alone))
         return {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
 
+    def chunk(self, items: Values) -> int:
+        """Curves for some hundredths of a second. It depends on the job alone, as results must."""
+        setup = self.setup
+        work = setup.forward.size + 100
+        if setup.scan:
+            work *= 20 ** (len(setup.box.log) - 1)
+        else:
+            work *= 1 + len(setup.nodes) // 1000
+        if is_iterated(setup, items) or setup.moments or items.shape[1] > 1:
+            work *= 10
+        return min(max(40_000 // work, 1), 128)
+
     def setup_for(self, item: Values) -> Setup:
         """The shared one, but for the item's own sigma, and default bounds that its gaps change."""
+        if self.options is None:
+            return self.setup
         setup, seen = self.setup, ~np.isnan(item[0])
         model, t = setup.forward.model, setup.forward.t
         movable = setup.default_bounds and not seen.all()

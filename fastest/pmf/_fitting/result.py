@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fastest.pmf._fitting.peaks import gather_peaks
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.system import System
 from fastest.pmf._measure import Measure
+
+if TYPE_CHECKING:
+    from fastest.pmf._fitting.batch import Fits
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
 _DECISIVE = 0.1  # Of the mass, or of the signal.
@@ -124,6 +127,27 @@ class Fit:
         in logs on a log axis. Adaptive atoms are peaks already.
         """
         return self.measure if self._setup.scan else gather_peaks(self.measure, self.log)
+
+    def bootstrap(
+        self, n: int, *, rng: Any = None, workers: int | None = None, progress: bool | None = None
+    ) -> "Fits":
+        """Fit n curves that are drawn around `predict()` from this fit's own noise model.
+
+        Their spread shows how noise moves the estimate. It is no confidence statement: it misses
+        the bias, and whatever the data cannot see.
+
+        Parameters
+        ----------
+        n : int
+            How many resamples. Each has the gaps of v, and is fitted with the same options.
+        rng : optional
+            Anything that `numpy.random.default_rng` takes.
+        workers, progress : optional
+            As for `fit_many`. The result does not depend on them.
+        """
+        from fastest.pmf._fitting.bootstrap import bootstrap  # It builds on this module.
+
+        return bootstrap(self, n, rng, workers, progress)
 
     @property
     def notes(self) -> tuple[str, ...]:

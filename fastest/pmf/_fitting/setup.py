@@ -115,6 +115,12 @@ class Setup:
         )
         return twin
 
+    def for_many(self) -> "Setup":
+        """The same, with what it has computed, for a batch of curves."""
+        twin = copy.copy(self)
+        vars(twin).update(many=not self.noise.follows_mean)
+        return twin
+
     def system(self, observed: Bools | None, spread: Floats | None) -> System:
         """For curves with these gaps and this noise."""
         if observed is None and spread is self.noise.spread():
