@@ -1,6 +1,10 @@
+import json
+import shlex
 from pathlib import Path
 
 import pytest
+
+from fastest._cli import main
 
 PUBLIC_FILES = Path(__file__).resolve().parents[2] / "shared"
 
@@ -16,3 +20,34 @@ def public_file():
         return path
 
     return find
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `fastest` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)
+
+
+class Command:
+    def __init__(self, capsys):
+        self._capsys = capsys
+
+    def run(self, line):
+        """The exit status, the standard output and the standard error."""
+        return main(shlex.split(line)), *self._capsys.readouterr()
+
+    def text(self, line):
+        status, out, err = self.run(line)
+        assert (status, err) == (0, "")
+        return out
+
+    def json(self, line):
+        status, out, err = self.run(f"{line} --json")
+        assert status == 0, err
+        return json.loads(out, parse_constant=pytest.fail)
+
+    def error(self, line):
+        status, out, err = self.run(line)
+        assert (status != 0, out, err.count("\n")) == (True, "", 1), out + err
+        return err

@@ -236,6 +236,11 @@ def test_commas_between_whole_numbers_are_no_decimal_commas():
     assert read("1,2\n3,4\n5,6", decimal=",").values.tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
+def test_a_remark_beside_a_missing_value():
+    table = read("t,v,remark\n1,2,\n3,,lamp changed\n5,6,\n")
+    assert_array_equal(table["v"], [2, np.nan, 6])
+
+
 def test_one_column():
     assert read("counts\n1\n2.5\n3\n")["counts"].tolist() == [1, 2.5, 3]
 

@@ -1,18 +1,67 @@
 """The `fastest` command. It only parses, calls the library and presents."""
 
-import argparse
+import io
+import os
+import re
+import sys
+import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from fastest._cli.parser import UsageError, parse
+
+# How the library's messages spell an option, as in decimal=',' or modes=3
+_KEYWORD = re.compile(r"\b(block|decimal|device|method|modes|sigma)=(?:'([^']*)'|(\d+|None))")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="fastest")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="run both estimators on made-up data, and draw them")
-    demo.add_argument("--out", type=Path, default=Path("fastest-demo"), help="folder for figures")
-    options = parser.parse_args(arguments)
+    """Run a command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks
+    try:
+        return _run(parse(arguments))
+    except UsageError as error:
+        return _fail(str(error), 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.
+        return 141
+    except Exception as error:
+        return _fail(_explained(error), 1)
 
-    from fastest._cli.demo import run_demo
 
-    run_demo(options.out)
-    return 0
+def _run(options: Namespace) -> int:
+    # Imported here, so that --help waits for neither NumPy nor Numba.
+    command = import_module(f"fastest._cli.{options.command}")
+    if options.command == "demo":
+        command.run_demo(options.out)
+        return 0
+    # What a user's model prints must not get into the JSON.
+    with redirect_stdout(sys.stderr), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", RuntimeWarning)
+        report = command.run(options)
+    notes = dict.fromkeys([*report.notes, *(str(warning.message) for warning in caught)])
+    report.show([_in_command_terms(note) for note in notes], as_json=options.json)
+    return _fail(report.failure, 1) if report.failure else 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    expected = isinstance(error, ValueError | TypeError | RuntimeError | OSError)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
+
+
+def _in_command_terms(message: str) -> str:
+    def option(match: re.Match[str]) -> str:
+        return f"--{match[1]} {'fit' if match[3] == 'None' else match[2] or match[3]}"
+
+    return _KEYWORD.sub(option, " ".join(message.splitlines()))
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"fastest: {_in_command_terms(message)}", file=sys.stderr)
+    return status

@@ -27,7 +27,8 @@ class Block:
     def numeric(self) -> list[bool]:
         """For each column, whether most of its cells that are not missing hold numbers."""
         shapes: Counter[str] = Counter()
-        for piece in [piece for piece in self.rows if piece.is_solid] or self.rows:
+        voters = [piece for piece in self.rows if piece.is_solid or piece.kinds[0] != WORD]
+        for piece in voters or self.rows:
             shapes[piece.kinds] += len(piece.lines)
         widths: Counter[int] = Counter()
         for kinds, count in shapes.items():
@@ -72,7 +73,10 @@ def find_blocks(pieces: list[Piece], width: int) -> list[Block]:
 def choose(blocks: list[Block], number: int | None) -> tuple[Block, list[str]]:
     """The block asked for, or else the first that is not part of a header; and notes."""
     if not blocks:
-        raise ValueError("there is no row of numbers in it")
+        raise ValueError(
+            "there is no row of numbers in it. A row is bare numbers, without units, between "
+            "commas, semicolons, tabs or spaces"
+        )
     if number is not None:
         if number > len(blocks):
             raise ValueError(f"there is no block {number}, only {_listed(blocks, blocks)}")

@@ -1,0 +1,89 @@
+"""`fastest fit`."""
+
+import warnings
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fastest import pmf
+from fastest._cli import fit_report, models, output
+from fastest._cli.curves import Curve, find_curves
+from fastest._cli.inputs import read
+from fastest._cli.settings import given, one_or_all, running
+
+
+def run(options: Namespace) -> output.Report:
+    model_file = models.model_file(options.model)
+    output.check_outputs(options, options.files + ([model_file] if model_file else []))
+    settings = _settings(options)
+    with models.loaded(options.model) as model:
+        curves, notes = _read_curves(options)
+        results = _fit_all(model, curves, settings, options)
+    return fit_report.report(curves, results, notes, options)
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    if options.sigma is not None and options.sigma_column:
+        raise ValueError("--sigma and --sigma-column cannot both be given; choose one")
+    names = (
+        "bounds",
+        "log",
+        "nodes",
+        "scale",
+        "baseline",
+        "sigma",
+        "noise",
+        "vectorized",
+        "solver",
+    )
+    settings = {**given(options, *names), "grid": one_or_all(options.grid)}
+    if options.log_axes:
+        count = len(options.bounds or [None])
+        if max(options.log_axes) > count or options.log is not None:
+            raise ValueError(f"--log-axes takes the place of --log, and counts from 1 to {count}")
+        settings["log"] = [axis + 1 in options.log_axes for axis in range(count)]
+    return settings
+
+
+def _read_curves(options: Namespace) -> tuple[list[Curve], list[str]]:
+    curves, notes = [], []
+    for path in options.files:
+        source = read(path, options)
+        found, remarks = find_curves(source, options)
+        curves += found
+        notes += source.notes + remarks
+    return curves, notes
+
+
+def _fit_all(
+    model: Callable[..., Any], curves: list[Curve], settings: dict[str, Any], options: Namespace
+) -> list[pmf.Fit | str]:
+    """Each curve's fit, or why it has none."""
+    results: dict[int, pmf.Fit | str] = {}
+    with running(options) as where, warnings.catch_warnings():
+        # The report gives each fit's own notes, under its name.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"fastest\._cli")
+        if len(curves) == 1 and not (options.checkpoint or options.scheduler):
+            (curve,) = curves
+            own = _with_sigma(settings, curve)
+            return [pmf.fit(model, curve.t, curve.v, **own, workers=options.workers)]
+        for number, members in enumerate(_batches(curves), 1):
+            first, data = curves[members[0]], [curves[k].v for k in members]
+            if options.checkpoint:
+                where["checkpoint"] = options.checkpoint / f"batch-{number}"
+            fits = pmf.fit_many(model, first.t, data, **_with_sigma(settings, first), **where)
+            results |= {k: fits.errors[i] or fits[i] for i, k in enumerate(members)}
+    return [results[k] for k in range(len(curves))]
+
+
+def _with_sigma(settings: dict[str, Any], curve: Curve) -> dict[str, Any]:
+    return settings if curve.sigma is None else {**settings, "sigma": curve.sigma}
+
+
+def _batches(curves: list[Curve]) -> Iterator[list[int]]:
+    """The curves that share their regressors and noise, and so most of the work."""
+    batches = defaultdict(list)
+    for k, curve in enumerate(curves):
+        batches[curve.t.tobytes(), None if curve.sigma is None else curve.sigma.tobytes()].append(k)
+    yield from batches.values()

@@ -1,0 +1,132 @@
+"""A table for a command, and the choice of its columns."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from fastest._table import Table, read_table
+from fastest._types import Bools, Floats
+
+_REGRESSOR = re.compile(r"(?i)(?:t|x|f|tau|time|zeit|lag|delay|freq|frequency)\s*(?:$|[(\[/_])")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's table. Columns are counted from 0 here, and from 1 for the user."""
+
+    name: str
+    table: Table
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.name}: {note}" for note in self.table.notes]
+
+    @property
+    def numeric(self) -> list[int]:
+        return [k for k in range(len(self.table.names)) if k not in self.table._text]
+
+    def find(self, keys: Iterable[str]) -> list[int]:
+        """The columns that these names, numbers, lists such as 2,4 or ranges such as 2-9 mean."""
+        return [column for key in keys for column in self._find(key)]
+
+    def values(self, column: int) -> Floats:
+        values = self.table.values[:, column]
+        if np.isinf(values).any():
+            self.refuse_row(
+                np.isinf(values), column, "is infinite; empty the cell if it is missing"
+            )
+        return values
+
+    def label(self, column: int) -> str:
+        return self.table._label(column)
+
+    def named_regressor(self, among: list[int]) -> int | None:
+        """The only one of these columns with a name such as `time`, unless its values belie it."""
+        found = [k for k in among if _REGRESSOR.match(self.table.names[k])]
+        if len(found) != 1:
+            return None
+        # Below the names `wait` and `f(t)`, it is the first column that rises.
+        is_belied = (
+            self.rises(among[0]) and not self.is_index(among[0]) and not self.rises(found[0])
+        )
+        return None if is_belied else found[0]
+
+    def rises(self, column: int) -> bool:
+        return bool((self.steps(column) >= 0).all())
+
+    def steps(self, column: int) -> Floats:
+        values = self.values(column)
+        return np.diff(values[~np.isnan(values)])
+
+    def is_index(self, column: int) -> bool:
+        return self.values(column)[0] in (0, 1) and bool((self.steps(column) == 1).all())
+
+    def complete_rows(self, columns: list[int]) -> tuple[Bools, list[str]]:
+        """The rows that have a value in each of these columns, and a note on the others."""
+        rows = np.ones(len(self.table), bool)
+        for column in columns:
+            rows &= self.require_values(column)
+        if rows.all():
+            return rows, []
+        names, first = " or ".join(map(self.label, columns)), self.table.lines[rows.argmin()]
+        count = np.count_nonzero(~rows)
+        which = (
+            f"line {first}, which has" if count == 1 else f"{count} rows from line {first}, with"
+        )
+        return rows, [f"{self.name}: left out {which} no value in column {names}"]
+
+    def require_values(self, column: int) -> Bools:
+        if not (present := ~np.isnan(self.values(column))).any():
+            self.refuse(f"column {self.label(column)} has no values")
+        return present
+
+    def span(self, rows: Bools) -> tuple[int, int]:
+        first, last = self.table.lines[rows][[0, -1]].tolist()
+        return first, last
+
+    def ask(self, options: str, cause: str = "the choice of columns is not clear") -> NoReturn:
+        self.refuse(f"{cause}; give {options}. The columns are {self.table._listing()}")
+
+    def refuse(self, message: str) -> NoReturn:
+        raise ValueError(f"{self.name}: {message}")
+
+    def refuse_row(self, faulty: Bools, column: int, fault: str) -> NoReturn:
+        row = faulty.argmax()
+        value, line = self.table.values[row, column], self.table.lines[row]
+        self.refuse(f"line {line}, column {column + 1}: {value:g} {fault}")
+
+    def _find(self, key: str) -> list[int]:
+        named, count = self.table._named(key), len(self.table.names)
+        if key.strip().isdecimal() and 1 <= int(key) <= count:
+            # Below a header such as t,1,2 the two readings differ.
+            if named and named != [int(key) - 1]:
+                self.refuse(
+                    f"{key} is the name of column {named[0] + 1}; write '#{key}' for the number, "
+                    f"or '#{named[0] + 1}' for that column"
+                )
+        elif named:
+            return [self._index(key)]
+        if match := re.fullmatch(r"\s*#?(\d+)(?:-(\d+))?\s*", key):
+            first, last = int(match[1]), int(match[2] or match[1])
+            step = 1 if first <= last else -1
+            return [self._index(number) for number in range(first, last + step, step)]
+        return self.find(key.split(",")) if "," in key else [self._index(key)]
+
+    def _index(self, key: str | int) -> int:
+        try:
+            return self.table._index(key)
+        except ValueError as error:
+            self.refuse(str(error))
+
+
+def read(path: str, options: Namespace) -> Source:
+    file = getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path
+    table = read_table(
+        file, encoding=options.encoding, decimal=options.decimal, block=options.block
+    )
+    return Source("<stdin>" if path == "-" else path, table)

@@ -1,0 +1,113 @@
+"""What a command prints and writes."""
+
+import csv
+import json
+import math
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_FIGURE_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
+
+
+@dataclass(frozen=True)
+class Report:
+    """A result for programs and for people. With a `failure`, only a part of it was reached."""
+
+    data: dict[str, Any]
+    summary: list[str]
+    notes: list[str] = field(default_factory=list)
+    failure: str = ""
+
+    def show(self, notes: list[str], *, as_json: bool) -> None:
+        if as_json:
+            print(json.dumps(_plain({**self.data, "warnings": notes}), allow_nan=False))
+        else:
+            print("\n".join(self.summary))
+        sys.stdout.flush()
+        for note in notes:
+            print(f"Warning: {note}", file=sys.stderr if as_json else sys.stdout, flush=True)
+
+
+def aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
+    widths = [max(len(row[k]) for row in rows) for k in range(len(rows[0]))]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def check_outputs(options: Namespace, inputs: Sequence[str | Path] = ()) -> None:
+    """Refuse, before any work is done, an output that would fail or overwrite an input."""
+    taken = [("an input", path) for path in inputs]
+    for option, path in (("--out", options.out), ("--plot", options.plot)):
+        if path is None:
+            continue
+        for what, other in taken:
+            if _same_file(path, other):
+                raise ValueError(f"{option} {path} would overwrite {what}; choose another name")
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"{option} {path} must name a file in a folder that exists")
+        taken.append((f"that of {option}", path))
+    if options.plot and _figure_format(options.plot) not in _FIGURE_FORMATS:
+        raise ValueError(f"--plot {options.plot} must end in .png, .pdf or .svg")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+@contextmanager
+def figure(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
+    """Axes of shape (rows, columns), saved on leaving."""
+    from matplotlib.figure import Figure
+
+    canvas = Figure(figsize=(5.2 * columns, 3.8 * rows), layout="constrained")
+    # Matplotlib's remarks, such as on a missing glyph, say nothing about the result.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield canvas.subplots(rows, columns, squeeze=False)
+        canvas.savefig(path, format=_figure_format(path), dpi=130)
+
+
+def verbatim(text: str) -> dict[str, Any]:
+    """Settings for a label of the user's text, in which $ must not start a formula."""
+    return {"text": "".join(filter(str.isprintable, text)), "parse_math": False, "usetex": False}
+
+
+def _figure_format(path: Path) -> str:
+    return path.suffix[1:].lower() or "png"
+
+
+def _same_file(path: Path, other: str | Path) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if other == "-" else other))
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
+
+
+def _plain(value: Any) -> Any:
+    """In JSON's types. It has no NaN and no infinity."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,141 @@
+"""`fastest drift` and `fastest study`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fastest import spde
+
+PATHS = spde.simulate(spde.heat(3, alpha=0.5, sigma=0.4), 0.8, dt=0.01, rng=0)
+T, U = PATHS.t, PATHS.u
+
+
+def save(header, *columns):
+    np.savetxt("u.csv", np.transpose(columns), delimiter=",", header=header, comments="")
+
+
+@pytest.mark.parametrize(
+    ("options", "model", "settings"),
+    [
+        ("--alpha 0.5", spde.heat(3, alpha=0.5, sigma=None), {}),
+        ("--alpha 0.5 --sigma 0.4", spde.heat(3, alpha=0.5, sigma=0.4), {}),
+        ("--alpha 0.5 --modes 2", spde.heat(3, alpha=0.5, sigma=None), {"modes": 2}),
+        ("--alpha .5 --modes 1,3", spde.heat(3, alpha=0.5, sigma=None), {"modes": [1, 3]}),
+        ("--sigma 1 --method ito --no-check", spde.heat(3), {"method": "ito", "check": False}),
+        ("--mu 2,8,18 --q 1,1.4,1.7 --nu -1", spde.Model([2, 8, 18], [1, 1.4, 1.7], None, -1), {}),
+    ],
+)
+def test_drift_gives_the_librarys_estimate(command, options, model, settings):
+    save("t,u1,u2,u3", T, *U)
+    found = command.json(f"drift u.csv {options} --out out.csv")
+    estimate = spde.estimate(model, spde.Paths(T, U), **settings)
+    for name in ("mle", "stderr", "sigma", "bias"):
+        np.testing.assert_array_equal(found[name], getattr(estimate, name))
+    np.testing.assert_array_equal(found["interval"], estimate.interval())
+    np.testing.assert_array_equal(
+        np.genfromtxt("out.csv", delimiter=",", names=True)["mle"], found["mle"]
+    )
+    assert "95% interval" in command.text(f"drift u.csv {options}")
+
+
+@pytest.mark.parametrize(
+    ("spec", "prior"),
+    [
+        ("uniform:0.5,0.8", stats.uniform(0.5, 0.3)),
+        ("'Normal: 0, 0.1'", stats.halfnorm(scale=0.1)),
+        ("lognormal:-1,0.1", stats.lognorm(0.1, scale=np.exp(-1))),
+        ("gamma:2,0.01", stats.gamma(2, scale=0.01)),
+        ("exponential:0.01", stats.expon(scale=0.01)),
+    ],
+)
+def test_priors(command, spec, prior):
+    save("", T, *U)
+    found = command.json(f"drift u.csv --alpha 0.5 --prior {spec} --level 0.9")
+    posterior = spde.Posterior(found["mle"], found["information"], prior)
+    assert found["posterior_mean"] == pytest.approx(posterior.mean())
+    assert found["credible_interval"] == pytest.approx(posterior.interval(0.9))
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "options"),
+    [
+        ("t,1,2,3", [T, *U], ""),
+        ("u_3,u_2,u_1,time", [*U[::-1], T], ""),
+        (",t,u0,u1,u2", [range(101), T, *U], ""),
+        ("", [range(101), T, *U], "--t 2"),
+        ("", [T, *U[::-1], T], "--v 4-2"),
+    ],
+)
+def test_drift_finds_its_columns(command, header, columns, options):
+    save(header, *columns)
+    expected = spde.estimate(spde.heat(3, alpha=0.5, sigma=None), spde.Paths(T, U)).mle
+    assert command.json(f"drift u.csv --alpha 0.5 {options}")["mle"] == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "options", "message"),
+    [
+        ("", [range(101), T, *U], "", "the time or an index; give --t"),
+        ("t,u1,u3,u5", [T, *U], "", "not numbered 1, 2, 3"),
+        ("t,u1,u2,kelvin", [T, *U], "", "some columns are numbered"),
+        ("t", [T], "", "one for each mode"),
+        ("t,u", [np.minimum(T, 0.5), U[0]], "", "line 53, column 1: 0.5 is not after"),
+        ("t,u", [T, U[0] * np.sign(0.505 - T)], "", "u.csv: mode 1 changes sign at t = 0.51"),
+        ("", [T, *U], "--sigma 5", "sigma"),
+        ("", [T, *U], "--modes 4", "from 1 to 3"),
+        ("", [T, *U], "--out u.csv", "overwrite an input"),
+    ],
+)
+def test_drift_refuses(command, header, columns, options, message):
+    save(header, *columns)
+    assert message in command.error(f"drift u.csv {options}")
+
+
+def test_an_empty_mode_keeps_its_place(command):
+    save("", T, U[0], U[1] * np.nan, U[2])
+    found = command.json("drift u.csv --alpha 0.5 --sigma 0.4 --plot u.png")
+    model = spde.Model([1, 9], [1, 3**0.5], 0.4)
+    assert found["mle"] == pytest.approx(spde.estimate(model, spde.Paths(T, U[::2])).mle)
+    assert found["warnings"] == ["left out modes with no value but zero: 2"]
+    assert Path("u.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_single_precision_underflow_is_seen(command):
+    paths = spde.simulate(spde.heat(12), 1.0, dt=0.01, rng=0)
+    t, u = np.float32(paths.t), np.float32(paths.u)
+    np.save("u.npy", np.transpose([t, *u]))
+    expected = spde.estimate(spde.heat(12), spde.Paths(t, u)).mle
+    assert command.json("drift u.npy --sigma 1")["mle"] == expected
+
+
+@pytest.mark.parametrize("method", ["exact", "ito"])
+def test_study_gives_the_librarys_summary(command, method):
+    found = command.json(
+        f"study --modes 2,4 --replicates 1e2 --theta 2 --alpha 0.5 --sigma 0.3 --T 2 --dt 0.01 "
+        f"--method {method} --seed 7 --prior uniform:0,3 --level 0.9 --out mle.csv --plot mle.png"
+    )
+    model, settings = spde.heat(4, alpha=0.5, sigma=0.3), {"T": 2, "dt": 0.01, "method": method}
+    study = spde.study(model, 2, replicates=100, modes=[2, 4], rng=7, **settings)
+    for name, values in study.summary(stats.uniform(0, 3), level=0.9).items():
+        assert found[name] == values.tolist()
+    assert np.loadtxt("mle.csv", delimiter=",", skiprows=1)[:, 1:].tolist() == study.mle.tolist()
+    assert Path("mle.png").exists()
+
+
+def test_a_study_resumes_from_its_checkpoint_and_repeats_from_its_seed(command):
+    line = "study --modes 3 --replicates 50"
+    first = command.json(f"{line} --checkpoint saved")
+    assert command.json(f"{line} --checkpoint saved") == first != command.json(line)
+    assert command.json(f"{line} --seed {first['seed']}") == first
+    assert "theta" in command.error(f"{line} --checkpoint saved --theta 2")
+
+
+def test_the_gpu_gives_the_same_study_or_says_what_it_needs(command):
+    line = "study --modes 3 --replicates 50 --seed 1"
+    status, out, err = command.run(f"{line} --device cuda")
+    if status:
+        assert err.startswith("fastest: --device cuda needs an NVIDIA GPU")
+    else:
+        assert out == command.text(line)
