@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,8 +33,31 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that is optimised, and becomes machine code, only as part of a kernel."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _PieceCompiler(Compiler):  # type: ignore[misc]
+    """Numba would optimise a piece and its callees anew at each level of calls."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        state = self.state
+        state.flags.no_compile = state.flags.no_cpython_wrapper = True
+        state.library = _PieceLibrary(state.targetctx.codegen(), function.__qualname__)
+        result = super().compile_extra(function)
+        result.target_context.insert_user_function(result.fndesc, result.fndesc, [result.library])
+        return result._replace(entry_point=result.fndesc)
+
+
 class _Piece(CPUDispatcher):  # type: ignore[misc]
-    """Compiles faster for having no entry from Python, whose rare calls go to a twin."""
+    """It has no machine code of its own, so Python's rare calls go to an ordinary twin."""
 
     @cached_property
     def twin(self) -> Any:
@@ -40,6 +65,9 @@ class _Piece(CPUDispatcher):  # type: ignore[misc]
 
     def __call__(self, *arguments: Any) -> Any:
         return self.twin(*arguments)
+
+    def _insert(self, *entry: Any) -> None:
+        pass
 
 
 def kernel(function: Function) -> Function:
@@ -68,7 +96,7 @@ def summing(function: Function) -> Function:
 
 
 def _piece(function: Function, **options: Any) -> Function:
-    dispatcher: Any = _compile(function, no_cpython_wrapper=True, **options)
+    dispatcher: Any = _compile(function, pipeline_class=_PieceCompiler, **options)
     if isinstance(dispatcher, CPUDispatcher):  # Not with the JIT switched off
         dispatcher.__class__, dispatcher.options = _Piece, options
     return dispatcher
@@ -81,7 +109,7 @@ def _cached(dispatcher: Any) -> Any:
     return dispatcher
 
 
-def _compile(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:
+def _compile(function: Function, fastmath: set[str] | bool = False, **options: Any) -> Function:
     # `fastmath` is always spelt out, or a callee would inherit its first caller's.
     return numba.njit(
         function,
