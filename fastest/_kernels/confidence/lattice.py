@@ -1,0 +1,65 @@
+"""Functions on a lattice: their local minima, and their values between the points."""
+
+import math
+
+import numpy as np
+
+from fastest._kernels.fit.patches import POSITION, column, focus, new_patches
+from fastest._kernels.jit import kernel, piece
+from fastest._types import Floats, Ints
+
+
+@kernel
+def interpolate(table: Floats, counts: Ints, order: int, points: Floats, out: Floats) -> None:
+    """The scan's polynomials through `table`, at points of the unit cube."""
+    patches = new_patches(np.zeros((1, counts.size)), counts, order)
+    atom = np.zeros(POSITION + counts.size)
+    for k in range(len(points)):
+        for axis in range(counts.size):
+            atom[POSITION + axis] = points[k, axis] * (counts[axis] - 1)
+        focus(patches, atom)
+        column(patches, table, counts.size, out[k])
+
+
+@piece
+def find_dips(heights: Floats, counts: Ints, level: float, out: Ints) -> int:
+    """List the lowest local minima that could pass below the level nearby, and count them."""
+    found, last = 0, counts[-1] - 1
+    for start in range(0, heights.size, counts[-1]):
+        falling = True
+        for i in range(last + 1):
+            j = start + i
+            fell, falling = falling, i < last and heights[j + 1] < heights[j]
+            if fell and not falling and heights[j] - _rise(heights, counts, j) < level:
+                found = _insert(heights, j, found, out)
+    for place in range(found, out.size):
+        out[place] = -1
+    return found
+
+
+@piece
+def _rise(heights: Floats, counts: Ints, j: int) -> float:
+    """The greatest rise from point j to a neighbour, or −∞ if it is no local minimum."""
+    rise, stride = 0.0, 1
+    for axis in range(counts.size - 1, -1, -1):
+        place = j // stride % counts[axis]
+        before = heights[j - stride if place > 0 else j] - heights[j]
+        after = heights[j + stride if place < counts[axis] - 1 else j] - heights[j]
+        if after < 0 or (place > 0 and before <= 0):
+            return -math.inf
+        rise = max(rise, max(before, after))
+        stride *= counts[axis]
+    return rise
+
+
+@piece
+def _insert(heights: Floats, j: int, found: int, out: Ints) -> int:
+    """Keep `out` sorted by height. Return its new length."""
+    place = found
+    while place > 0 and heights[out[place - 1]] > heights[j]:
+        if place < out.size:
+            out[place] = out[place - 1]
+        place -= 1
+    if place < out.size:
+        out[place] = j
+    return min(found + 1, out.size)

@@ -1,0 +1,39 @@
+"""Moving about in the box by shares of its sides, without rounding the nodes that stay."""
+
+import numpy as np
+
+from fastest._types import Floats
+from fastest.pmf._fitting.box import Box
+
+
+class Axes:
+    """Nodes and points have the parameters on their last axis."""
+
+    def __init__(self, box: Box) -> None:
+        self.box, self.log = box, np.array(box.log)
+        self.low, self.high = np.array(box.bounds).T
+        self._origin = self._scaled(self.low)
+        self._sides = self._scaled(self.high) - self._origin
+
+    def points(self, nodes: Floats) -> Floats:
+        """Where the nodes lie in the unit cube."""
+        return (self._scaled(nodes) - self._origin) / np.where(self._sides > 0, self._sides, 1.0)
+
+    def moved(self, nodes: Floats, shares: Floats) -> Floats:
+        """The nodes after these steps in the unit cube, which end at its faces."""
+        steps = shares * self._sides
+        moved = np.where(self.log, nodes * np.exp(steps * self.log), nodes + steps)
+        return np.minimum(np.maximum(moved, self.low), self.high)
+
+    def line(self, axis: int, count: int) -> Floats:
+        """Regular values of one parameter, from bound to bound."""
+        side = self.box.part(slice(axis, axis + 1))
+        return side.nodes((np.arange(count) / (count - 1))[:, None])[:, 0]
+
+    def _scaled(self, nodes: Floats) -> Floats:
+        return np.log(nodes, out=nodes.copy(), where=self.log)
+
+
+def product(lines: list[Floats]) -> Floats:
+    """All combinations of the parameters' values, (M, d), the last axis running fastest."""
+    return np.stack(np.meshgrid(*lines, indexing="ij", copy=False), axis=-1).reshape(-1, len(lines))

@@ -1,0 +1,98 @@
+"""The few directions in which a model's mixtures differ, and the model's coordinates in them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastest._kernels.confidence.lattice import interpolate
+from fastest._types import Floats
+from fastest.pmf._confidence.axes import Axes
+from fastest.pmf._fitting.factored import Factored
+from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
+from fastest.pmf._fitting.setup import Setup, _factored
+from fastest.pmf._fitting.system import System
+
+_SAMPLE = 1500  # Columns that choose the directions.
+_NEGLIGIBLE = 1e-11  # Of the strongest direction.
+_BLOCK = 1 << 22  # Values of the model in memory at once.
+
+
+def over_the_box(setup: Setup) -> Setup:
+    """The same problem with adaptive nodes."""
+    if setup.scan:
+        return setup
+    box, forward = setup.box, setup.forward
+    if len(box.log) > MOST_PARAMETERS:
+        raise ValueError(
+            f"bounds on a measure need a search of the whole box, which handles up to "
+            f"{MOST_PARAMETERS} parameters, and this fit has {len(box.log)}; use bootstrap"
+        )
+    if isinstance(forward, Factored):
+        model: Any = forward.model
+        forward = _factored(forward, model, box, None, setup.baseline)
+    scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
+    return replace(setup, forward=forward, fixed=None, scan=scan, many=False)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Orthonormal `directions` of the whitened data, chosen from the model alone.
+
+    `strengths` are the columns' rms coordinates; with a fitted scale, those of unit columns.
+    """
+
+    system: System
+    directions: Floats
+    strengths: Floats
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.system.setup.box)
+
+    @property
+    def scan(self) -> Scan:
+        assert self.system.setup.scan is not None
+        return self.system.setup.scan
+
+    @cached_property
+    def scanned(self) -> Floats:
+        return self.system.columns @ self.directions.T
+
+    def evaluated(self, nodes: Floats, rank: int) -> Floats:
+        """The first coordinates of the model at (M, d) nodes."""
+        block, directions = max(_BLOCK // self.directions.shape[1], 64), self.directions[:rank].T
+        parts = np.split(nodes, range(block, len(nodes), block))
+        return np.concatenate([self.system.evaluate(part)[1] @ directions for part in parts])
+
+    def interpolated(self, nodes: Floats, rank: int) -> Floats:
+        """The same from the scan, with its error."""
+        out, table = np.empty((len(nodes), rank)), np.ascontiguousarray(self.scanned[:, :rank])
+        interpolate(table, self.scan.counts, self.scan.order, self.axes.points(nodes), out)
+        return out
+
+
+def span(system: System) -> Space:
+    """The singular vectors of the scan."""
+    sample = system.columns
+    if len(sample) > _SAMPLE:
+        sample = sample[np.random.default_rng(0).permutation(len(sample))[:_SAMPLE]]
+    if not system.simplex:
+        lengths = np.sqrt(np.vecdot(sample, sample))
+        sample = sample / np.maximum(lengths, FLOOR * lengths.max() or 1.0)[:, None]
+    directions, values, _ = np.linalg.svd(sample.T, full_matrices=False)
+    strengths = values / len(sample) ** 0.5
+    count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
+    return Space(system, np.ascontiguousarray(directions.T[:count]), strengths[:count])
+
+
+FLOOR = 1e-2
+
+
+def _usable(values: Floats, freedom: int, sigma_known: bool) -> int:
+    """How many directions may hold signal. The others must be enough to estimate σ."""
+    rank, strong = (int(np.count_nonzero(values > cut * values[0])) for cut in (_NEGLIGIBLE, 1e-4))
+    if sigma_known:
+        return min(rank, freedom)
+    return min(rank, max(freedom // 2, min(strong, freedom - max(freedom // 8, 8))))
