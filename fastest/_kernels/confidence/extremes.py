@@ -6,13 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.confidence.lattice import find_dips
-from fastest._kernels.confidence.walk import LEVEL, MASS, RADIUS, Walk, admit, load, mean_cost, settle
+from fastest._kernels.confidence.walk import (
+    LEVEL,
+    MASS,
+    RADIUS,
+    Walk,
+    admit,
+    load,
+    mean_cost,
+    settle,
+)
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.weights.basis import append, new_basis
+from fastest._kernels.weights.basis import append, new_basis, strip
 from fastest._kernels.weights.products import dot, subtract
 from fastest._types import Floats, Ints
 
 _TAIL = 32.0  # In radii. As in the weight solver, any length turns Σ w = 1 into a free sum.
+_CAUTION = 32.0  # A ball is empty if no node goes this share's inverse of the way to it.
 _PASSES = 1000
 _PATIENCE = 3
 
@@ -157,6 +167,7 @@ def _descend(walk: Walk, counts: Ints, heights: Floats, shared: int, queue: Ints
 def _relevel(walk: Walk) -> None:
     """Settle, and lower the level to the members' least ratio."""
     state, residual = walk.state, walk.basis.residual
+    strip(walk.basis, residual, walk.basis.z)  # Its rounding error would swamp the prices.
     for _ in range(30):
         settle(walk)
         mean, level = mean_cost(walk), state[LEVEL]
@@ -168,17 +179,18 @@ def _relevel(walk: Walk) -> None:
 @piece
 def _prove(walk: Walk, target: Floats, radius: float, simplex: bool, out: Floats) -> None:
     """Prices λ that prove their bound by weak duality, however well the walk has ended."""
-    size, residual = target.size, walk.basis.residual
-    factor = 1.0
-    if math.isnan(walk.state[LEVEL]):
-        factor = 4 * walk.state[MASS] / (dot(residual, residual) - walk.state[RADIUS] ** 2)
+    size, prices, state = target.size, walk.prices, walk.state
     for i in range(size):
-        out[i] = factor * (min(walk.prices[i], 0.0) if i < walk.slacks else walk.prices[i])
+        out[i] = min(prices[i], 0.0) if i < walk.slacks else prices[i]
     # The greatest λ·fit in the ball. A free scale needs it to be at most 0.
     most = dot(target, out) + radius * math.sqrt(dot(out[:size], out))
     out[size] = -most if simplex else 0.0
-    if math.isnan(walk.state[LEVEL]):
-        out[size] = factor * dot(walk.shift, walk.prices)
+    if math.isnan(state[LEVEL]):
+        # The members' heights are 0, and the ball lies this far below them for each unit of mass.
+        out[size] = dot(walk.shift, prices)
+        depth = -most - out[size] if simplex else -most / state[MASS]
+        for i in range(size + 1):
+            out[i] *= _CAUTION / depth if depth > 0 else 1.0
     elif most > 0 and not simplex:
         length = math.sqrt(dot(target, target))
         for i in range(size):

@@ -51,7 +51,9 @@ def descend(
         seeds.nodes[live], seeds.heights[live] = nodes[best], heights[best]
         travelled = np.abs((axes.points(nodes[best]) - points[:, 0]) / steps[:, 0]).max(axis=1)
         moving = travelled > 0.99
-        seeds.spacing[live] = np.where(moving, np.minimum(2 * spacing, 0.5), spacing / (8, 3)[d > 1])
+        seeds.spacing[live] = np.where(
+            moving, np.minimum(2 * spacing, 0.5), spacing / (8, 3)[d > 1]
+        )
         hopeful = 2 * heights[best] - values.max(axis=1) < seeds.levels[live]
         live = live[(moving | hopeful) & (moving | (spacing > seeds.finest[live]))]
 

@@ -12,7 +12,9 @@ from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.program import Program
 from fastest.pmf._confidence.space import Space
 
-_TOLERANCE = 3e-4  # A bound may be as loose as that of a ball whose radius is greater by this share.
+_TOLERANCE = (
+    3e-4  # A bound may be as loose as that of a ball whose radius is greater by this share.
+)
 _ROUNDS = 60
 _CHUNK = 4096  # Jobs at a time, times their rank.
 
@@ -98,16 +100,20 @@ class Exchange:
     def _on_lattice(self, jobs: Ints, index: Ints) -> Points:
         program = self.program
         costs = program.costs[self.functions[jobs], index]
-        return Points(jobs, program.nodes[index], program.columns[index], costs, np.zeros(len(jobs)))
+        return Points(
+            jobs, program.nodes[index], program.columns[index], costs, np.zeros(len(jobs))
+        )
 
     def _search(self, members: Points, dips: Points) -> tuple[Floats, Points]:
         """Each job's least height over the box, and the points seen below its level."""
         starts, levels = _joined([members, dips]), np.nan_to_num(self.levels)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             finest = np.sqrt(self._tolerances() / (self._pull() * self.program.sag))
         finest = np.fmax(np.fmin(finest, 1 / 16), 1e-8)
         jobs, spacing = starts.jobs, np.full(len(starts.jobs), 0.5)
-        seeds = Seeds(jobs, starts.nodes, self._heights(starts), spacing, finest[jobs], levels[jobs])
+        seeds = Seeds(
+            jobs, starts.nodes, self._heights(starts), spacing, finest[jobs], levels[jobs]
+        )
         self._seen = []
         descend(self._sample, self.program.axes, self.program.cell, seeds)
         lowest = levels.copy()

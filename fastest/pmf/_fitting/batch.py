@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest._types import Bools, Floats, Ints
+from fastest.pmf._confidence.methods import FitsBounds
 from fastest.pmf._fitting.diagnostics import TOLERATED
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
@@ -93,7 +94,7 @@ def joined(parts: Sequence[Estimates]) -> Estimates:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits:
+class Fits(FitsBounds):
     """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
 
     Attributes

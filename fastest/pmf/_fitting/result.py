@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastest._types import Floats
+from fastest.pmf._confidence.methods import FitBounds
 from fastest.pmf._fitting.diagnostics import TOLERATED
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, in_phase
@@ -24,7 +25,7 @@ _DECISIVE = 0.1  # Of the mass, or of the signal.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FitBounds):
     """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
 
     Attributes
