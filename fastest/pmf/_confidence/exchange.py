@@ -29,7 +29,7 @@ class Points(NamedTuple):
     weights: Floats
 
     def take(self, index: Ints | Bools) -> "Points":
-        return Points(*(field[index] for field in self))
+        return Points._make(field[index] for field in self)
 
 
 def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:

@@ -123,11 +123,12 @@ class FitsBounds:
         """
         fits, level = cast("Fits", self), _checks.level(level)
         setup = fits._task.setup
-        function, data = Function(g, Axes(setup.box)), setup.cut(fits._curves)
+        function, data = Function(g, Axes(setup.box)), setup.cut(fits._items[:, 0])
         if data.dtype.kind == "c" and not setup.is_complex:
             data = in_phase(data, cast(Any, fits.phase[:, None]))
         fitted = fits.errors == ""
-        alike = fitted & ~np.isnan(data).any(axis=1) & (not setup.noise.follows_mean)
+        same_noise = fits._items.shape[1] == 1 and not setup.noise.follows_mean
+        alike = fitted & ~np.isnan(data).any(axis=1) & same_noise
         ends = np.full((2, len(fits), len(function)), np.nan)
         if alike.any():
             space = span(over_the_box(setup).system(None, setup.noise.spread()))
