@@ -25,7 +25,7 @@ FORMAT = 1  # Covers the layout, the meaning of each job's items and arrays, and
 
 _PART = re.compile(r"fastest-(\d+)-(\d+)\.npz")
 _UNFINISHED = ".fastest-unfinished-"
-_SECONDS_BETWEEN_WRITES, _BYTES_BETWEEN_WRITES = 0.75, 2**24
+_SECONDS_BETWEEN_WRITES, _BYTES_BETWEEN_WRITES = 0.5, 2**24
 
 
 def recorded(folder: Folder | None, name: str) -> Any:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,28 +29,34 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Parcel:
-    """Items start to stop, to be cut at multiples of `chunk`, and their inputs if any."""
+    """Items start to stop, to be cut at multiples of `chunk`, and their inputs if any.
+
+    Items may cost far more than those by which the parcel was sized, so no chunk is begun once
+    `patience` seconds have passed.
+    """
 
     start: int
     stop: int
     chunk: int
     items: NDArray[Any] | None
+    patience: float
 
-    def work(self, task: Task) -> tuple[Arrays, float]:
-        """The results, and the seconds that they took."""
-        began = time.perf_counter()
+    def work(self, task: Task) -> tuple[Done, float]:
+        """The results as far as they got, and the seconds that they took."""
+        began, parts = time.perf_counter(), []
         cuts = range(self.start - self.start % self.chunk + self.chunk, self.stop, self.chunk)
         with one_blas_thread():
-            parts = [
-                task(start, stop)
-                if self.items is None
-                else task(self.items[start - self.start : stop - self.start])
-                for start, stop in zip([self.start, *cuts], [*cuts, self.stop], strict=True)
-            ]
-        return joined(parts), time.perf_counter() - began
+            for start, stop in pairwise([self.start, *cuts, self.stop]):
+                if self.items is None:
+                    parts.append(task(start, stop))
+                else:
+                    parts.append(task(self.items[start - self.start : stop - self.start]))
+                if time.perf_counter() - began > self.patience:
+                    break
+        return Done(self.start, stop, joined(parts)), time.perf_counter() - began
 
 
-def work_remotely(parcel: Parcel, name: str, task: Task | None) -> tuple[Arrays, float] | None:
+def work_remotely(parcel: Parcel, name: str, task: Task | None) -> tuple[Done, float] | None:
     """Work with the task of this name, or return None to ask for it.
 
     A task may hold a large matrix, so it travels once to each worker, not with each parcel.

@@ -1,5 +1,6 @@
 """Feeding parcels to an executor: how large they are, and how many are under way."""
 
+import heapq
 import time
 import uuid
 from collections.abc import Generator
@@ -9,10 +10,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fastest._run.blas import one_blas_thread
-from fastest._run.parcels import Arrays, Done, Parcel, Task, forget, work_remotely
+from fastest._run.parcels import Done, Parcel, Task, forget, work_remotely
 
 # Ctrl-C waits for this process's parcels; a cluster's must outweigh its scheduler's cost.
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.04, 0.7
+_OVERRUN = 4  # A parcel is cut short at this multiple of those.
 _PARCEL_BYTES = 2**22
 _WIDEST_WINDOW = 20_000
 
@@ -31,44 +33,50 @@ class Schedule:
         self._task, self._chunk, self._items = task, chunk, items
         self._workers, self._executor = workers, executor
         self._name = uuid.uuid4().hex
+        self._seconds = _LOCAL_SECONDS if executor is None else _REMOTE_SECONDS
         self._chunks = 1
         self._window = 2 * workers
 
     def compute(self, start: int, stop: int) -> Generator[Done, None, None]:
         if self._executor is not None:
-            yield from self._feed(self._executor, start, stop)
+            with one_blas_thread():  # Its workers may be threads of this process.
+                yield from self._feed(self._executor, start, stop)
         elif self._workers > 1 and stop - start > self._chunk:
             # A pool for each call, because a shared one would not survive a fork.
             with one_blas_thread(), ThreadPoolExecutor(self._workers) as pool:
                 yield from self._feed(pool, start, stop)
         else:
             while start < stop:
-                parcel = self._next_parcel(start, stop)
-                arrays, seconds = parcel.work(self._task)
-                self._resize(parcel, arrays, seconds)
-                yield Done(start, parcel.stop, arrays)
-                start = parcel.stop
+                done, seconds = self._next_parcel(start, stop).work(self._task)
+                self._resize(done, seconds)
+                yield done
+                start = done.stop
 
     def _feed(self, executor: Executor, start: int, stop: int) -> Generator[Done, None, None]:
         pending: dict[Future[Any], tuple[Parcel, float]] = {}
         early: dict[int, Done] = {}
-        cursor = start
+        unsent = [(start, stop)]  # A heap of ranges
         try:
             while start < stop:
-                # Results behind a slow parcel wait in `early`, which must stay bounded too.
-                while cursor < stop and len(pending) + len(early) // 4 < self._window:
-                    parcel = self._next_parcel(cursor, stop)
+                while unsent and len(pending) < self._window:
+                    # Results behind a slow parcel wait in `early`, which must stay bounded too.
+                    if len(early) >= 4 * self._window and unsent[0][0] > max(early):
+                        break
+                    first, last = heapq.heappop(unsent)
+                    parcel = self._next_parcel(first, last)
                     pending[self._submit(executor, parcel)] = parcel, time.perf_counter()
-                    cursor = parcel.stop
+                    _put_back(unsent, parcel.stop, last)
                 # With a timeout, Ctrl-C gets through on Windows too.
                 for future in wait(pending, 0.25, FIRST_COMPLETED).done:
                     parcel, sent = pending.pop(future)
                     if (result := future.result()) is None:
                         pending[self._submit(executor, parcel, self._task)] = parcel, sent
                         continue
-                    self._resize(parcel, *result)
-                    self._rewindow(result[1], time.perf_counter() - sent)
-                    early[parcel.start] = Done(parcel.start, parcel.stop, result[0])
+                    done, seconds = result
+                    self._resize(done, seconds)
+                    self._rewindow(seconds, time.perf_counter() - sent)
+                    early[done.start] = done
+                    _put_back(unsent, done.stop, parcel.stop)
                 while start in early:
                     done = early.pop(start)
                     yield done
@@ -89,17 +97,21 @@ class Schedule:
         chunks = max(1, min(self._chunks, left // self._window))
         stop = min((first + chunks) * self._chunk, stop)
         items = None if self._items is None else self._items[start:stop]
-        return Parcel(start, stop, self._chunk, items)
+        return Parcel(start, stop, self._chunk, items, _OVERRUN * self._seconds)
 
-    def _resize(self, parcel: Parcel, arrays: Arrays, seconds: float) -> None:
-        aim = _LOCAL_SECONDS if self._executor is None else _REMOTE_SECONDS
-        size = sum(array.nbytes for array in arrays.values())
-        size += 0 if parcel.items is None else parcel.items.nbytes
-        growth = min(aim / (seconds + 1e-9), _PARCEL_BYTES / (size + 1), 8)
-        self._chunks = max(1, int(growth * (parcel.stop - parcel.start) / self._chunk))
+    def _resize(self, done: Done, seconds: float) -> None:
+        size = sum(array.nbytes for array in done.arrays.values())
+        size += 0 if self._items is None else self._items[done.start : done.stop].nbytes
+        growth = min(self._seconds / (seconds + 1e-9), _PARCEL_BYTES / (size + 1), 8)
+        self._chunks = max(1, int(growth * (done.stop - done.start) / self._chunk))
 
     def _rewindow(self, working: float, away: float) -> None:
         """An executor does not say how many workers it has; parcels that hardly queue show more."""
         if self._executor is not None:
             change = 1 if away < 2 * working else -1 if away > 4 * working else 0
             self._window = min(max(self._window + change, 2 * self._workers), _WIDEST_WINDOW)
+
+
+def _put_back(unsent: list[tuple[int, int]], start: int, stop: int) -> None:
+    if start < stop:
+        heapq.heappush(unsent, (start, stop))

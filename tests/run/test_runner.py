@@ -72,6 +72,22 @@ def test_the_window_grows_to_the_executors_size_and_stays_bounded(monkeypatch):
     assert not parcels._tasks
 
 
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_parcel_is_cut_short_when_items_turn_costly(workers, monkeypatch):
+    """Ctrl-C, the checkpoint and the bar all wait for parcels."""
+    monkeypatch.setattr("fastest._run.schedule._LOCAL_SECONDS", 0.002)
+
+    def uneven(start, stop):
+        if 5000 <= start < 5100:
+            time.sleep(0.005)
+        return squares(start, stop)
+
+    results = list(_run.run(uneven, 20_000, chunk=1, identity=dict, workers=workers))
+    assert max(min(done.stop, 5100) - max(done.start, 5000) for done in results) <= 2
+    found = np.concatenate([done.arrays["squares"] for done in results])
+    np.testing.assert_array_equal(found, np.arange(20_000) ** 2)
+
+
 def test_blas_is_serial_in_tasks_and_restored_after():
     def blas_threads(*_):
         found = [lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"]
