@@ -13,6 +13,8 @@ from fastest.spde._density import tabulate
 from fastest.spde._probes import Window
 
 _MOST_ATOMS = 10**6
+# A vague prior such as gamma(0.001) has its median beyond these, where no likelihood tells detail.
+_NEAREST_HINT, _FARTHEST_HINT = 1e-80, 1e80
 
 
 def name(law: Any) -> str:
@@ -55,7 +57,8 @@ def density_table(law: Any, low: float, high: float, window: Window) -> Floats:
     parts, low = getattr(law, "components", [law]), max(low, 0.0)
     ends = [end for part in parts for end in part.support()] if len(parts) > 1 else []
     hints = np.array([*ends, *(part.median() for part in parts if _has_median(part))], float)
-    opaque, hints = any(map(_is_opaque, parts)), hints[(low < hints) & (hints < high)]
+    hints = hints[(max(low, _NEAREST_HINT) < hints) & (hints < min(high, _FARTHEST_HINT))]
+    opaque = any(map(_is_opaque, parts))
     fit = partial(tabulate, window=window, support=(low, high), hints=hints, opaque=opaque)
     table = fit(law.logpdf)
     if not opaque and len(parts) == 1 and (tails := _lost_tails(table, window)):

@@ -66,6 +66,16 @@ def test_two_spellings_of_a_prior_agree(prior, same):
     assert_same(Posterior(MLE, INFORMATION, prior), Posterior(MLE, INFORMATION, same))
 
 
+@pytest.mark.parametrize("shape", [1e-2, 4e-3, 2e-3, 1.1e-3, 1e-3, 0.98e-3, 1e-4])
+def test_the_vague_gamma_prior_whose_median_all_but_underflows(shape):
+    information, rate = 10.0, 1e-3
+    z = -(information - rate) / math.sqrt(information)
+    # ∫ θ^(a − 1) exp(−θ²/2 − zθ) dθ = Γ(a) exp(z²/4) D₋ₐ(z), a parabolic cylinder function
+    mean = shape * special.pbdv(-shape - 1, z)[0] / special.pbdv(-shape, z)[0] / information**0.5
+    post = Posterior(1, information, stats.gamma(shape, scale=1 / rate))
+    assert post.mean() == pytest.approx(mean, rel=1e-8)
+
+
 def test_normal_prior_is_conjugate():
     rng = np.random.default_rng(0)
     mle, information = rng.uniform(-2, 5, 500), 10 ** rng.uniform(-6, 15, 500)
