@@ -72,9 +72,7 @@ def numeric(name: str, values: ArrayLike) -> NDArray[Any]:
             values = np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
         array = np.asarray(values)
         if array.dtype == object and values is not None:
-            # Only pandas itself can turn its NA into NaN.
-            convert = getattr(values, "to_numpy", None)
-            array = convert(np.float64, na_value=np.nan) if convert else array.astype(np.float64)
+            array = _from_pandas(values) if hasattr(values, "to_numpy") else array.astype(float)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
@@ -113,6 +111,12 @@ def fits_in_memory(what: str, size: float, mend: str) -> None:
             f"{what} would need {size / 1e9:,.1f} GB of memory, and there are "
             f"{_memory_limit() / 1e9:,.1f} GB; {mend}"
         )
+
+
+def _from_pandas(values: Any) -> NDArray[Any]:
+    """Only pandas itself can turn its NA into NaN. Single precision must stay recognisable."""
+    single = all(str(kind).lower() == "float32" for kind in np.ravel(getattr(values, "dtypes", "")))
+    return values.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
 
 
 @cache

@@ -13,7 +13,7 @@ from fastest._types import Floats
 _NORM = math.sqrt(2 / math.pi)
 _GAUSS_POINTS, _FEWEST_PANELS = 12, 1024
 _NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
-_FEWEST_FLIPS = 3
+_FEWEST_FLIPS = 2
 _BASIS_BLOCK = 2**22
 
 
@@ -53,7 +53,7 @@ def analyse(x: Floats, field: NDArray[Any]) -> Floats:
     modes = dst(values, type=kind, axis=1) * (_NORM * spacing / 2)
     if kind == 2:
         modes[:, -1] /= 2  # On cell centres the last sine is ±1, with twice the usual norm.
-    precision = np.finfo(field.dtype if field.dtype.kind == "f" else np.float64)
+    precision = _precision(field)
     rounding = np.abs(values).max(axis=1) * float(precision.eps) + float(precision.tiny)
     modes[np.isnan(rounding)] = np.nan
     # At ε^(2/3) of the field's size, a mode still has a third of its digits.
@@ -62,18 +62,29 @@ def analyse(x: Floats, field: NDArray[Any]) -> Floats:
     return modes.T
 
 
+def _precision(field: NDArray[Any]) -> "np.finfo[Any]":
+    """Of the field's dtype, or float32's if its values were converted from that."""
+    with np.errstate(over="ignore", under="ignore"):
+        single = np.array_equal(field.astype(np.float32), field, equal_nan=True)
+    return np.finfo(np.float16 if field.dtype == np.float16 else np.float32 if single else float)
+
+
 def _noise(modes: Floats) -> Floats:
     """The size of the field's own errors at each time, as from a file with few digits.
 
-    No true mode changes sign, so those that do, if there are several, are made of errors.
+    No true mode changes sign, so those that just have, if there are several, are made of errors.
+    Their median is taken, since errors may cancel. Other times take it from their neighbours.
     """
     seen = np.flatnonzero(~np.isnan(modes[:, 0]))
-    signs = np.sign(modes[seen])
-    steps, flipped = np.nonzero(signs[1:] * signs[:-1] < 0)
-    rows = seen[np.concatenate([steps, steps + 1])]
-    counts = np.bincount(rows, minlength=len(modes))
-    logs = np.bincount(rows, np.log(np.abs(modes[rows, np.tile(flipped, 2)])), len(modes))
-    return np.where(counts >= _FEWEST_FLIPS, np.exp(logs / np.maximum(counts, 1)), 0.0)
+    values = modes[seen]
+    flipped = np.sign(values[1:]) * np.sign(values[:-1]) < 0
+    counts = flipped.sum(axis=1)
+    known = np.flatnonzero(counts >= _FEWEST_FLIPS)
+    if not known.size:
+        return np.zeros(len(modes))
+    sizes = np.sort(np.abs(values[1:]) * flipped, axis=1)
+    medians = sizes[known, -((counts[known] + 1) // 2)]
+    return np.exp(np.interp(np.arange(len(modes)), seen[known + 1], np.log(medians)))
 
 
 def _sine_grid(x: Floats) -> tuple[slice, int, float]:

@@ -131,6 +131,34 @@ def test_modes_of_a_field_are_used_only_above_its_floor(spoil, least_information
     assert abs(np.mean(scores)) < 1
 
 
+@pytest.mark.parametrize("points", [8, 12, 22])
+def test_a_floor_holds_at_times_when_few_modes_change_sign(points):
+    x = np.linspace(0, np.pi, points)
+    for seed in range(10):
+        paths = spde.simulate(spde.heat(points - 2), 1, dt=0.01, rng=seed)
+        found = spde.Paths.from_field(paths.t, x, paths.field(x).round(6))
+        used = np.isfinite(found.log_abs)
+        np.testing.assert_allclose(found.log_abs[used], paths.log_abs[used], atol=0.05)
+
+
+def test_modes_that_vanish_within_a_step_are_not_taken_for_the_fields_noise():
+    paths = spde.simulate(spde.heat(63), 1, dt=0.25, rng=0)
+    found = spde.Paths.from_field(paths.t, GRID, paths.field(GRID))
+    np.testing.assert_allclose(found.log_abs[:8, :2], paths.log_abs[:8, :2], atol=1e-5)
+
+
+def test_a_field_converted_from_single_precision_keeps_its_floor():
+    paths, x = spde.simulate(spde.heat(6), 1, dt=0.25, rng=0), np.linspace(0, np.pi, 8)
+    field = paths.field(x).astype(np.float32)
+    found, wanted = (spde.Paths.from_field(paths.t, x, f) for f in (field.tolist(), field))
+    np.testing.assert_array_equal(found.log_abs, wanted.log_abs)
+
+
+def test_single_precision_subnormals_are_known_in_nullable_columns():
+    u = pd.DataFrame([[1, None, 1e-30, 1e-44]], dtype="Float32")
+    np.testing.assert_allclose(spde.Paths(range(4), u).u, [[1, np.nan, 1e-30, 0]], rtol=1e-6)
+
+
 def test_from_field_refuses_other_grids_and_true_sign_changes():
     field = np.outer([1, 0.5, -0.5], np.sin(GRID))
     with pytest.raises(ValueError, match="mode 1 changes sign at t = 2"):
