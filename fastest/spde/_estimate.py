@@ -104,7 +104,7 @@ def estimate(
         "neither NaN nor zero",
     )
     if model.sigma is None:
-        variance, information, sums = likelihood.joint()
+        variance, information, sums = likelihood.joint
         profile = _checked_profile(sums[last])
     else:
         variance = np.full(likelihood.a.size, model.sigma**2)

@@ -45,6 +45,8 @@ def mode_counts(modes: Modes, available: int) -> Ints:
     """The `modes` argument as an array of no or one dimension."""
     if modes is None:
         return np.array(available)
+    if _checks.numeric("modes", modes).dtype == bool:
+        raise TypeError("modes must be counts of leading modes, not a mask; set other modes to NaN")
     counts = _checks.floats("modes", modes)
     if counts.ndim > 1 or not counts.size:
         raise ValueError(f"modes must be a count or a list of counts, not of shape {counts.shape}")

@@ -46,6 +46,7 @@ class Likelihood:
         mle = -self._slopes(seen + self.model.nu * self.span)
         return mle, -self._slopes(expected + rates * self.span)
 
+    @cached_property
     def joint(self) -> tuple[Floats, Floats, Floats]:
         """With σ unknown: σ̂², the information about θ, and the sums for `profile_interval`."""
         counts, squares = self.tails

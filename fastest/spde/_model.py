@@ -87,7 +87,7 @@ class Model:
         """ν_k + θ μ_k, the rate at which the mean of u_k decays."""
         return self.nu + theta * self.mu
 
-    def _log_rates(self, theta: float | Floats, sigma: float) -> Floats:
+    def _log_rates(self, theta: float | Floats, sigma: float | Floats) -> Floats:
         """The rate at which the mean of log|u_k| falls: equation (2.4)."""
         return self._rates(theta) + (sigma * self.q) ** 2 / 2
 
@@ -120,6 +120,8 @@ def heat(
         u0 = 4 * math.sqrt(2 / math.pi) / k**3
     elif callable(u0):
         u0 = _sine.project(u0, count)
+    elif (size := _checks.floats("u0", u0).size) not in (1, count):
+        raise ValueError(f"u0 must be one number, or one for each of {count} modes, not {size}")
     with np.errstate(over="ignore"):
         q = k ** _checks.number("alpha", alpha)
     return Model(k**2, q, sigma, u0=u0)

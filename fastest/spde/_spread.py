@@ -27,18 +27,17 @@ _REFERENCE_INCREMENTS = 200
 
 
 def check_spread(likelihood: Likelihood) -> None:
-    sigma = likelihood.model.sigma or _reference_sigma(likelihood)
-    if not sigma:
-        return
-    spreads = _Spreads(likelihood, sigma)
+    known = likelihood.model.sigma
+    sigma, doubt = (known, 1.0) if known else _reference(likelihood)
+    spreads = _Spreads(likelihood, sigma, doubt)
     faults = np.flatnonzero(spreads.faults())
     if faults.size:
-        raise ValueError(_complaint(faults, spreads.of_modes()[faults], likelihood.model.sigma))
+        raise ValueError(_complaint(faults, spreads.of_modes()[faults], known))
 
 
 class _Spreads:
-    def __init__(self, likelihood: Likelihood, sigma: float) -> None:
-        self._likelihood, self._sigma = likelihood, sigma
+    def __init__(self, likelihood: Likelihood, sigma: float, doubt: float) -> None:
+        self._likelihood, self._sigma, self._doubt = likelihood, sigma, doubt
         self._counts, self._tails = likelihood.tails
         self._scales = sigma * likelihood.model.q
         variances = self._scales**2
@@ -64,7 +63,7 @@ class _Spreads:
         if maybe_too_wide(squares, freedom, _CHANCE):
             sizes = np.concatenate([self._sizes(mode) for mode in _indices(self._counts > 0)])
             if _too_wide(sizes, _CHANCE):
-                return self.of_modes() > SPREAD_FACTOR
+                return self.of_modes() > SPREAD_FACTOR * self._doubt
         return np.zeros(self._counts.size, bool)
 
     def _has_wide_tail(self, mode: int) -> bool:
@@ -73,15 +72,21 @@ class _Spreads:
         return any(_too_wide(sizes[-length:], self._chance) for length in lengths[::-1])
 
     def _sizes(self, mode: int) -> Floats:
-        """The absolute standardised increments."""
+        """The absolute standardised increments, given the benefit of the doubt about σ."""
         widths, changes = self._likelihood.increments(mode)
-        return np.abs(changes + self._rates[mode] * widths) / (self._scales[mode] * np.sqrt(widths))
+        scale = self._scales[mode] * self._doubt
+        return np.abs(changes + self._rates[mode] * widths) / (scale * np.sqrt(widths))
 
     @cached_property
     def _rates(self) -> Floats:
         # Each mode is judged by θ̂ from the modes up to it, so that bad ones above do not frame it.
-        theta = self._likelihood.mle(self._sigma**2)
-        return self._likelihood.model._log_rates(theta, self._sigma)
+        likelihood = self._likelihood
+        sigma: float | Floats = self._sigma
+        if likelihood.model.sigma is None:
+            # Where σ²q²/2 rules the drift, the reference is too rough a σ for it.
+            reach = SPREAD_FACTOR * self._doubt
+            sigma = np.sqrt(likelihood.joint[0]).clip(sigma / reach, sigma * reach)
+        return likelihood.model._log_rates(likelihood.mle(sigma**2), sigma)
 
 
 def _too_wide(sizes: Floats, chance: float) -> bool:
@@ -94,17 +99,51 @@ def _too_wide(sizes: Floats, chance: float) -> bool:
     return bool(median > SPREAD_FACTOR * _MEDIAN_SIZE and unlikely)
 
 
-def _reference_sigma(likelihood: Likelihood) -> float:
-    """A robust σ from the first increments of the first modes, the least likely to be noise."""
-    sizes, wanted = [], _REFERENCE_INCREMENTS
+def _reference(likelihood: Likelihood) -> tuple[float, float]:
+    """The σ of the first increments, and its doubt: whichever estimate bounds σ most tightly.
+
+    The doubt is the factor, beyond SPREAD_FACTOR, by which chance could have shrunk the estimate.
+    A median withstands outliers. But on a coarse grid it reaches into modes that are noise, and
+    then σ̂ from the first few modes does better.
+    """
+    found = []
+    if (sizes := _first_sizes(likelihood)).size:
+        median = np.sort(sizes)[sizes.size // 2].item()
+        found.append((median / _MEDIAN_SIZE, _doubt_of_median(sizes.size)))
+    freedoms, variances = likelihood.tails[0].cumsum() - 1, likelihood.joint[0]
+    usable = (freedoms > 0) & (variances > 0)
+    if found:
+        usable &= freedoms <= _REFERENCE_INCREMENTS
+    if usable.any():
+        n = freedoms[usable]
+        sigmas = np.sqrt(variances[usable] * (n + 1) / n)
+        # By Chernoff's bound, χ²/n lies below r with a chance under (e·r)^(n/2).
+        doubts = np.maximum(np.e**0.5 * _CHANCE ** (-1 / n) / SPREAD_FACTOR, 1.0)
+        best = (sigmas * doubts).argmin()
+        found.append((sigmas[best].item(), doubts[best].item()))
+    return min(found, key=lambda pair: pair[0] * pair[1])
+
+
+def _first_sizes(likelihood: Likelihood) -> Floats:
+    """The first modes' first increments about their own drifts, as σ·|normal|."""
+    parts, wanted = [np.empty(0)], _REFERENCE_INCREMENTS
     for mode in _indices(likelihood.tails[0] > 1):
-        widths, changes = (part[: max(wanted, 2)] for part in likelihood.increments(mode))
+        widths, changes = (part[: wanted + 1] for part in likelihood.increments(mode))
         residuals = changes - widths * (changes.sum() / widths.sum())
         variances = widths * (1 - widths / widths.sum())
-        sizes.append(np.abs(residuals) / (likelihood.model.q[mode] * np.sqrt(variances)))
-        if (wanted := wanted - widths.size) <= 0:
+        # The last follows from the others, and a mode that stands still says nothing of σ.
+        sizes = np.abs(residuals[:-1]) / (likelihood.model.q[mode] * np.sqrt(variances[:-1]))
+        parts.append(sizes[sizes > 0])
+        if (wanted := wanted - parts[-1].size) <= 0:
             break
-    return float(np.median(np.concatenate(sizes))) / _MEDIAN_SIZE if sizes else 0.0
+    return np.concatenate(parts)
+
+
+def _doubt_of_median(count: int) -> float:
+    from scipy.special import betaincinv, erfinv
+
+    least = 2**0.5 * erfinv(betaincinv(count // 2 + 1, count - count // 2, _CHANCE))
+    return max(1.0, float(_MEDIAN_SIZE / least / SPREAD_FACTOR))
 
 
 def _complaint(faults: Ints, spreads: Floats, sigma: float | None) -> str:

@@ -150,3 +150,8 @@ ONE_MODE, UNKNOWN = spde.Model(1), spde.Model(1, sigma=None)
 def test_bad_input_is_named(model, u, options, message):
     with pytest.raises(ValueError, match=message):
         spde.estimate(model, spde.Paths([0, 1, 2], u), **options)
+
+
+def test_a_mask_is_not_taken_for_counts_of_modes():
+    with pytest.raises(TypeError, match="not a mask"):
+        spde.estimate(ONE_MODE, spde.Paths([0, 1], [2, 1]), modes=[True])

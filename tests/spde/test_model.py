@@ -62,6 +62,7 @@ def test_coefficients_broadcast_and_are_copied():
         (lambda: spde.Model([1, 2], q=[1, 0]), r"q must be positive, but q\[1\]"),
         (lambda: spde.Model(1, sigma=-1), "sigma must be positive"),
         (lambda: spde.Model(1e200), "mu must be within"),
+        (lambda: spde.heat(1, u0=[1, 2, 3]), "one for each of 1 modes, not 3"),
         (lambda: spde.heat(0), "modes must be at least 1"),
         (lambda: spde.heat(10**12), "GB of memory"),
         (lambda: spde.heat(3, u0=lambda x: x[:2]), "shape of x"),

@@ -51,6 +51,38 @@ def test_modes_that_sink_into_a_floor_are_named(model, steps, spoil):
     assert abs(found.mle - 1) < 4 * found.stderr
 
 
+@pytest.mark.parametrize("steps", [4, 5, 10])
+def test_an_unknown_sigma_does_not_hide_a_floor_under_most_modes(steps):
+    rng = np.random.default_rng(3)
+    for _ in range(10):
+        clean = spde.simulate(spde.heat(20), 1, dt=1 / steps, rng=rng)
+        paths = spde.Paths(clean.t, np.abs(clean.u + rng.normal(0, 1e-16, clean.u.shape)))
+        with pytest.raises(ValueError, match="contradict the model"):
+            spde.estimate(spde.heat(20, sigma=None), paths)
+
+
+def test_an_unknown_sigma_does_not_hide_a_first_mode_that_stands_still():
+    clean = driven_by(np.random.default_rng(0).normal(size=(10, 500)))
+    paths = spde.Paths(clean.t, np.vstack([np.ones(501), clean.u[1:]]))
+    with pytest.raises(ValueError, match="of mode 1 contradict"):
+        spde.estimate(replace(MODEL, sigma=None), paths)
+
+
+@pytest.mark.parametrize(
+    ("model", "dt", "seeds"),
+    [
+        (spde.heat(50, alpha=2), 1e-3, 10),
+        (spde.heat(20, sigma=200), 0.01, 30),
+        (spde.heat(3), 0.5, 2500),
+    ],
+    ids=["rough modes", "large sigma", "six increments"],
+)
+def test_clean_data_pass_though_the_first_increments_misjudge_sigma(model, dt, seeds):
+    unknown = replace(model, sigma=None)
+    for seed in range(seeds):
+        assert spde.estimate(unknown, spde.simulate(model, 1, dt=dt, rng=seed)).stderr > 0
+
+
 @BOTH
 @pytest.mark.parametrize(
     "draw",
