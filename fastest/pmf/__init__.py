@@ -5,6 +5,7 @@ from fastest.pmf._fit import fit
 from fastest.pmf._fit_many import fit_many
 from fastest.pmf._fitting.batch import Fits
 from fastest.pmf._fitting.result import Fit
+from fastest.pmf._fitting.smoothing import Smoothing
 from fastest.pmf._measure import Measure
 from fastest.pmf._prohorov import prohorov
 from fastest.pmf._solve import Solution, solve
@@ -13,6 +14,7 @@ __all__ = [
     "Fit",
     "Fits",
     "Measure",
+    "Smoothing",
     "Solution",
     "fit",
     "fit_many",

@@ -26,6 +26,7 @@ def fit(
     noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
     scale: float | Literal["fit"] | None = None,
     baseline: ArrayLike | Literal["fit"] | None = None,
+    smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
     vectorized: bool = True,
     solver: str = "auto",
@@ -64,6 +65,10 @@ def fit(
         By default 1, but fitted for `decay`, `recovery` and `debye`.
     baseline : float, "fit" or array_like, shape (n, k), optional
         A known constant, a free one, or k free linear terms. By default the model's own, if any.
+    smoothing : float or "auto", optional
+        Fit a density f on a grid of one or two parameters, with this weight on its roughness
+        √∫ f″². A good weight is near the ratio of noise to signal, whatever the grid's size and the
+        units; "auto" chooses it. The default grid has 200 nodes, or 40 × 40.
     moments : sequence of (g, low, high)
         Known limits on ∫ g dP, with g called as `g(*params)`. None is no limit.
     vectorized : bool
@@ -94,7 +99,18 @@ def fit(
     require_usable(data)
     thread_count(workers)
     options = Options(
-        bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
+        bounds,
+        log,
+        grid,
+        nodes,
+        sigma,
+        noise,
+        scale,
+        baseline,
+        moments,
+        vectorized,
+        solver,
+        smoothing,
     )
     setup = prepare(model, t, ~np.isnan(data), options)
     require_matching_kind(setup, data)

@@ -32,6 +32,7 @@ def fit_many(
     noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
     scale: float | Literal["fit"] | None = None,
     baseline: ArrayLike | Literal["fit"] | None = None,
+    smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
     vectorized: bool = True,
     solver: str = "auto",
@@ -48,6 +49,8 @@ def fit_many(
     ----------
     model, t, bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
         As for `fit`, and the same for every curve. Only `sigma` may have a first axis of curves.
+    smoothing : float or "auto", optional
+        As for `fit`. "auto" chooses a weight for each curve.
     curves : array_like, shape (curves, n) or (curves, l, n)
         Each is a `v` of `fit`, and may have its own NaN.
     workers : int, optional
@@ -76,7 +79,18 @@ def fit_many(
     items, moments = _items(data, sigma), tuple(moments or ())
     sigma = sigma if items.shape[1] == 1 else None
     options = Options(
-        bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
+        bounds,
+        log,
+        grid,
+        nodes,
+        sigma,
+        noise,
+        scale,
+        baseline,
+        moments,
+        vectorized,
+        solver,
+        smoothing,
     )
     setup = prepare(model, t, seen, options, len(data))
     require_matching_kind(setup, data)
@@ -114,7 +128,7 @@ def _identity(setup: Setup, items: Values) -> dict[str, Any]:
     forward, noise = setup.forward, setup.noise
     probes = setup.nodes[spread(len(setup.nodes), 5)]
     values = np.array(forward.values(forward.t, probes), complex, order="C").view(float)
-    return {
+    identity = {
         "job": "fit_many",
         "curves": items[:, 0],
         "t": forward.t,
@@ -130,6 +144,9 @@ def _identity(setup: Setup, items: Values) -> dict[str, Any]:
         "moments": [_rounded(setup.moments.rows(probes)), setup.moments.low, setup.moments.high],
         "solver": setup.solver,
     }
+    if setup.smoother:
+        identity["smoothing"] = "auto" if setup.smoother.weight is None else setup.smoother.weight
+    return identity
 
 
 def _rounded(values: Floats) -> Values:

@@ -48,7 +48,10 @@ class Task:
                 parts.append(self._failure())
                 errors[k] = f"{type(error).__name__}: {error}"
         order = np.argsort(np.append(together, alone))
-        return {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
+        arrays = {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
+        if not self.setup.smoother:
+            del arrays["smoothing"]
+        return arrays
 
     def chunk(self, items: Values) -> int:
         """Curves for some hundredths of a second. It depends on the job alone, as results must."""
@@ -60,6 +63,8 @@ class Task:
             work *= 1 + len(setup.nodes) // 1000
         if is_iterated(setup, items) or setup.moments or items.shape[1] > 1:
             work *= 10
+        if setup.smoother:
+            work *= (10 if setup.smoother.weight is not None else 30) ** len(setup.box.log)
         return min(max(40_000 // work, 1), 128)
 
     def setup_for(self, item: Values) -> Setup:
@@ -77,12 +82,14 @@ class Task:
         return setup.with_noise(noise)
 
     def _failure(self) -> Estimates:
+        smoother = self.setup.smoother
         unknown = Estimates(*[np.full(1, np.nan)] * len(Estimates._fields))
         return unknown._replace(
             sizes=np.zeros(1, np.int64),
             coefficients=np.full((1, self.setup.baseline.count), np.nan),
             converged=np.zeros(1, bool),
             evaluations=np.zeros(1, np.int64),
+            smoothing=np.full((1, smoother.width if smoother else 0), np.nan),
             nodes=np.empty((0, len(self.setup.box.log))),
             weights=np.empty(0),
             places=np.empty(0, np.int64),
@@ -107,6 +114,8 @@ class Fits(FitsBounds):
         Why a curve failed, or "".
     baseline, sigma : ndarray
         As in `Fit`, with a first axis of curves.
+    smoothing : ndarray, shape (curves,), or None
+        The weight of each curve's smoothing.
     """
 
     scale: Floats
@@ -137,6 +146,10 @@ class Fits(FitsBounds):
             return self._found.sigma.copy()
         return np.multiply.outer(np.where(self._found.sizes > 0, 1.0, np.nan), given)
 
+    @property
+    def smoothing(self) -> Floats | None:
+        return self._found.smoothing[:, 0].copy() if self._task.setup.smoother else None
+
     def expect(self, g: Callable[..., ArrayLike]) -> NDArray[Any]:
         """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
         return _expect(self._found, _evaluate("g", g, self._found.nodes.T.copy()))
@@ -163,7 +176,8 @@ class Fits(FitsBounds):
 
 def collect(task: Task, items: Values, chunks: Sequence[dict[str, NDArray[Any]]]) -> Fits:
     """The result, from the task's output for consecutive chunks. It keeps `items`."""
-    found = joined([Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in chunks])
+    whole = [{"smoothing": np.empty((len(chunk["errors"]), 0)), **chunk} for chunk in chunks]
+    found = joined([Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in whole])
     return Fits(
         found.scale.copy(),
         found.phase.copy(),

@@ -21,7 +21,8 @@ def bootstrap(fit: Fit, count: int, rng: Any, workers: int | None, progress: boo
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a seed, a NumPy Generator or None: {error}") from None
-    task, items = Task(fit._setup.for_many(), None), _resamples(fit, count, generator)[:, None]
+    task = Task(fit._setup.for_many(fit.smoothing.weight if fit.smoothing else None), None)
+    items = _resamples(fit, count, generator)[:, None]
     parts = _run.run(
         task,
         count,

@@ -11,6 +11,7 @@ from fastest._types import Bools, Floats
 from fastest.pmf._fitting.box import Box, checked_bounds, checked_box, lattice, per_parameter
 from fastest.pmf._fitting.forward import Regressors
 from fastest.pmf._fitting.scan import MOST_PARAMETERS
+from fastest.pmf._fitting.smoothing import default_grid
 from fastest.pmf.models._relaxation import Relaxation
 from fastest.pmf.models._separable import Separable
 
@@ -25,6 +26,7 @@ def checked_domain(
     log: Any,
     grid: Any,
     nodes: Any,
+    smooth: bool = False,
 ) -> tuple[Box, Floats | None]:
     """The box, and the fixed (M, d) nodes unless they are adaptive."""
     if nodes is not None:
@@ -38,6 +40,9 @@ def checked_domain(
     else:
         pairs = _default_bounds(model, t, seen)
     box = checked_box(pairs, _default_log(model, len(pairs)) if log is None else log)
+    if smooth:
+        usual = default_grid(len(pairs))
+        grid = usual if grid is None else grid
     if nodes is not None:
         _require_inside(nodes, box)
     elif grid is not None:

@@ -11,6 +11,7 @@ from fastest.pmf._fitting.fixed import solve_fixed
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.search import Search
 from fastest.pmf._fitting.setup import Setup
+from fastest.pmf._fitting.smooth import Choice, Smoothed, solve_smooth
 from fastest.pmf._fitting.system import Atoms, System
 
 _ITERATIONS = 40  # Of the noise's weights and the phase.
@@ -32,6 +33,7 @@ class Estimates(NamedTuple):
     misfit: Any
     mass_on_bounds: Any
     evaluations: Any
+    smoothing: Any  # A packed row for each curve, which is empty without smoothing.
     nodes: Any
     weights: Any
     places: Any  # Among the fixed nodes; 0 for adaptive ones.
@@ -54,6 +56,7 @@ class _Round(NamedTuple):
     units: Floats
     coefficients: Floats
     mean: Values
+    smoothed: list[Smoothed]
 
 
 def require_matching_kind(setup: Setup, data: Values) -> None:
@@ -77,12 +80,18 @@ def estimate(setup: Setup, data: Values) -> Estimates:
     return _statistics(_solve(setup.system(observed, setup.noise.spread()), data))
 
 
-def _solve(system: System, data: Values) -> _Round:
+def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
     setup = system.setup
     if system.whitener.freedom < 1:
         raise ValueError("v must have more values than the baseline has free terms")
     targets, units = system.targets(data)
-    atoms = (solve_adaptive if setup.scan else solve_fixed)(system, targets)
+    smoothed = []
+    if setup.smoother:
+        problems = zip(targets, system.outside(data, targets, units), units, strict=True)
+        smoothed = [solve_smooth(system, *problem, held) for problem in problems]
+        atoms = [one.atoms for one in smoothed]
+    else:
+        atoms = (solve_adaptive if setup.scan else solve_fixed)(system, targets)
     mean = np.empty_like(data)
     for k, found in enumerate(atoms):
         _require_right_sign(system, targets[k], found)
@@ -93,7 +102,7 @@ def _solve(system: System, data: Values) -> _Round:
     if setup.baseline.count or setup.baseline.offset:
         baseline = setup.baseline.values(coefficients)
         mean += baseline if setup.forward.needed is None else baseline[:, setup.forward.needed]
-    return _Round(system, data, atoms, units, coefficients, mean)
+    return _Round(system, data, atoms, units, coefficients, mean, smoothed)
 
 
 def _require_right_sign(system: System, target: Floats, found: Atoms) -> None:
@@ -134,8 +143,9 @@ def _iterate(setup: Setup, data: Values, observed: Bools | None) -> Estimates:
         raise ValueError("v must not be negative with noise='poisson'; fit the raw counts")
     system, evaluations, mean = setup.system(observed, noise.spread()), 0, None
     phase = _first_phase(system, data[0]) if rotating else 0.0
+    held = None
     for iteration in range(_ITERATIONS):
-        found = _solve(system, in_phase(data, phase) if rotating else data)
+        found = _solve(system, in_phase(data, phase) if rotating else data, held)
         evaluations += found.atoms[0].evaluations
         turn = _turn(system, data[0], found.mean[0], phase) if rotating else 0.0
         change = abs(turn)
@@ -144,6 +154,10 @@ def _iterate(setup: Setup, data: Values, observed: Bools | None) -> Estimates:
             change = max(change, drift)
         if change <= _SETTLED or iteration == _ITERATIONS - 1:
             break
+        if found.smoothed and (change < 0.01 or iteration >= 5):
+            held = found.smoothed[
+                0
+            ].choice  # A choice that jumps would keep the rest from settling.
         phase += turn
         if noise.follows_mean:
             system = setup.system(observed, noise.spread(found.data[0], mean))
@@ -188,6 +202,12 @@ def _statistics(found: _Round) -> Estimates:
     objective = np.vecdot(white, white)
     # Each atom has a weight, and a position if that was free; a fixed scale takes one back.
     used = sizes * (1 + len(setup.box.log) * bool(setup.scan)) - system.simplex
+    smoothing, penalties = np.empty((len(atoms), 0)), np.zeros(len(atoms))
+    if setup.smoother:
+        records = [one.choice.smoothing for one in found.smoothed]
+        smoothing = np.array([setup.smoother.packed(record) for record in records])
+        penalties = np.array([one.penalty for one in found.smoothed]) * units * units
+        used = np.minimum(used, [record.freedom - system.simplex for record in records])
     used = used + setup.noise.idle(found.data[0], found.mean[0])
     return Estimates(
         sizes=sizes,
@@ -196,12 +216,13 @@ def _statistics(found: _Round) -> Estimates:
         phase=np.zeros(len(atoms)),
         sigma=np.sqrt(objective / np.maximum(whitener.freedom - used, 1)),
         rss=np.vecdot(plain, plain).real,
-        objective=objective,
+        objective=objective + penalties,
         gap=np.array([one.gap for one in atoms]) * units * units,
         converged=np.array([one.converged for one in atoms]),
         misfit=_misfit(system, white, found.data),
         evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
         mass_on_bounds=np.add.reduceat(weights * setup.box.on_bounds(nodes), starts) / totals,
+        smoothing=smoothing,
         nodes=nodes,
         weights=weights / totals.repeat(sizes),
         places=np.concatenate([one.places for one in atoms]),

@@ -12,8 +12,9 @@ from fastest.pmf._fitting.diagnostics import TOLERATED
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, in_phase
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
-from fastest.pmf._fitting.peaks import gather_peaks
+from fastest.pmf._fitting.peaks import gather_hills, gather_peaks
 from fastest.pmf._fitting.setup import Setup
+from fastest.pmf._fitting.smoothing import Smoothing, unpacked
 from fastest.pmf._fitting.system import System
 from fastest.pmf._measure import Measure
 
@@ -44,7 +45,8 @@ class Fit(FitBounds):
     rss : float
         Σ |residual|², unweighted, in the data's units.
     objective : float
-        What was minimised: `rss`, but weighted if sigma is an array or the noise is not absolute.
+        What was minimised: `rss`, but weighted if sigma is an array or the noise is not absolute,
+        and with the penalty of any smoothing.
     gap : float
         A bound on objective − optimum at this scale, over the fixed nodes or the whole box.
     converged : bool
@@ -57,7 +59,9 @@ class Fit(FitBounds):
         At how many nodes the model was evaluated.
     v : ndarray
         The data as fitted, which are real once a phase is taken out.
-    t, bounds, log, names, n, residuals, notes
+    smoothing : Smoothing or None
+        The weight on the density's roughness, and the curve of the criterion that chose it.
+    t, bounds, log, names, n, density, residuals, notes
         See each.
     """
 
@@ -74,6 +78,7 @@ class Fit(FitBounds):
     mass_on_bounds: float
     evaluations: int
     v: Values
+    smoothing: Smoothing | None
     _setup: Setup = field(kw_only=True)
     _coefficients: Floats = field(kw_only=True)
     _misfit: float = field(kw_only=True)
@@ -105,6 +110,16 @@ class Fit(FitBounds):
         return int(np.count_nonzero(~np.isnan(self.v)))
 
     @property
+    def density(self) -> Floats | None:
+        """P's density at its nodes if the fit was smoothed, and otherwise None.
+
+        It is per unit of each parameter, or of its natural logarithm on a log axis. Its shape is
+        that of the grid, or (M,) if `nodes` were given.
+        """
+        smoother = self._setup.smoother
+        return smoother.density(self._setup.box, self.measure.weights) if smoother else None
+
+    @property
     def residuals(self) -> Values:
         """v − predict(t), in the shape of v, and NaN where that is."""
         return self.v - self._fitted
@@ -125,8 +140,11 @@ class Fit(FitBounds):
         """The measure with each group of neighbouring fixed nodes gathered into one atom.
 
         A grid splits an atom among the nodes around it. Each peak lies at its group's mean, taken
-        in logs on a log axis. Adaptive atoms are peaks already.
+        in logs on a log axis. Adaptive atoms are peaks already. A smooth density gives an atom for
+        each of its hills that has 1% of the mass and stands 2% above the pass to a higher one.
         """
+        if self._setup.smoother:
+            return gather_hills(self.measure, self.log, self._setup.smoother)
         return self.measure if self._setup.scan else gather_peaks(self.measure, self.log)
 
     def bootstrap(
@@ -140,7 +158,8 @@ class Fit(FitBounds):
         Parameters
         ----------
         n : int
-            How many resamples. Each has the gaps of v, and is fitted with the same options.
+            How many resamples. Each has the gaps of v, and is fitted with the same options; a
+            smoothed fit's weight is kept, not chosen again.
         rng : optional
             Anything that `numpy.random.default_rng` takes.
         workers, progress : optional
@@ -159,8 +178,11 @@ class Fit(FitBounds):
     def __repr__(self) -> str:
         names, means = self.names, np.atleast_1d(self.measure.mean())
         mean = ", ".join(f"mean {name}={x:.4g}" for name, x in zip(names, means, strict=True))
+        form = f"{np.count_nonzero(self.measure.weights)} atoms"
+        if self.smoothing:
+            form = f"a density, smoothing={self.smoothing.weight:.3g}"
         return (
-            f"Fit({np.count_nonzero(self.measure.weights)} atoms, {mean}, scale={self.scale:.6g}, "
+            f"Fit({form}, {mean}, scale={self.scale:.6g}, "
             f"rss={self.rss:.6g}, gap={self.gap:.2g}, converged={self.converged}, "
             f"adequate={self.adequate}, mass_on_bounds={self.mass_on_bounds:.3g})"
         )
@@ -197,9 +219,12 @@ class Fit(FitBounds):
         causes = f"the model, {scale}the baseline and the bounds"
         if self.mass_on_bounds >= _DECISIVE:
             causes += f", on which {self.mass_on_bounds:.0%} of the mass lies"
-        if not self._setup.scan:
+        if self.smoothing:
+            causes += ", or try less smoothing or a finer grid"
+        elif not self._setup.scan:
             causes += ", or try adaptive nodes"
-        return f"no mixture fits these data adequately: the residuals {sign}. Check {causes}"
+        mixture = "mixture this smooth" if self.smoothing else "mixture"
+        return f"no {mixture} fits these data adequately: the residuals {sign}. Check {causes}"
 
     def _bounds_note(self) -> str:
         setup, weights = self._setup, self.measure.weights
@@ -265,6 +290,7 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
         float(found.mass_on_bounds[k]),
         int(found.evaluations[k]),
         v,
+        unpacked(found.smoothing[k]) if setup.smoother else None,
         _setup=setup,
         _coefficients=found.coefficients[k],
         _misfit=float(found.misfit[k]),

@@ -20,6 +20,7 @@ from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_re
 from fastest.pmf._fitting.moments import Moments, checked_moments
 from fastest.pmf._fitting.noise import Noise, checked_noise
 from fastest.pmf._fitting.scan import Scan, scan_box
+from fastest.pmf._fitting.smoothing import Smoother, checked_smoother
 from fastest.pmf._fitting.system import System
 from fastest.pmf._solve import SOLVERS, _checked_scale
 from fastest.pmf._weights.matrix import check_size
@@ -41,6 +42,7 @@ class Options(NamedTuple):
     moments: Any
     vectorized: bool
     solver: str
+    smoothing: Any = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Setup:
     default_bounds: bool
     given_sigma: Any
     many: bool  # Whether enough curves share it to pay for compressing the scan.
+    smoother: Smoother | None = None
 
     def cut(self, values: Values) -> Values:
         """Arrays whose last axes have the data's shape, flat and at the needed entries."""
@@ -115,10 +118,11 @@ class Setup:
         )
         return twin
 
-    def for_many(self) -> "Setup":
-        """The same, with what it has computed, for a batch of curves."""
+    def for_many(self, smoothing: float | None) -> "Setup":
+        """The same, with what it has computed, for a batch of curves with this smoothing."""
         twin = copy.copy(self)
-        vars(twin).update(many=not self.noise.follows_mean)
+        smoother = self.smoother and self.smoother._replace(weight=smoothing)
+        vars(twin).update(many=not self.noise.follows_mean, smoother=smoother)
         return twin
 
     def system(self, observed: Bools | None, spread: Floats | None) -> System:
@@ -174,9 +178,12 @@ def prepare(
         raise TypeError(f"model must be a function model(t, *params), not {model!r}")
     t, shape = _matching_regressors(model, t, seen.shape), seen.shape
     needed = None if seen.all() else seen.ravel()
+    smooth, smoother = options.smoothing is not None, None
     box, fixed = checked_domain(
-        model, t, seen, options.bounds, options.log, options.grid, options.nodes
+        model, t, seen, options.bounds, options.log, options.grid, options.nodes, smooth
     )
+    if smooth and fixed is not None:
+        smoother = checked_smoother(options.smoothing, box, fixed, options.nodes is not None)
     scale = _checked_scale(_default_scale(model) if options.scale is None else options.scale)
     noise = checked_noise(options.noise, options.sigma, shape, needed)
     baseline = checked_baseline(options.baseline, model, t, shape, noise.covariance is not None)
@@ -193,7 +200,19 @@ def prepare(
     default = options.bounds is None and options.nodes is None
     many = curves >= 32 and not noise.follows_mean
     setup = Setup(
-        forward, box, fixed, scan, scale, baseline, noise, moments, solver, default, sigma, many
+        forward,
+        box,
+        fixed,
+        scan,
+        scale,
+        baseline,
+        noise,
+        moments,
+        solver,
+        default,
+        sigma,
+        many,
+        smoother,
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")

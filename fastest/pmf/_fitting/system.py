@@ -9,6 +9,7 @@ import numpy as np
 from fastest._kernels.weights.certificate import judge
 from fastest._types import Floats, Ints
 from fastest.pmf._fitting.forward import Reduction, Values
+from fastest.pmf._fitting.knots import Ladder
 from fastest.pmf._fitting.scan import Interpolant, Proposal
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
@@ -68,6 +69,11 @@ class System:
             units = np.full(len(data), self.setup.scale)
         return np.ascontiguousarray(targets / units[:, None]), units
 
+    def outside(self, data: Values, targets: Floats, units: Floats) -> Floats:
+        """The squares that each target leaves out, as those of a separable model do."""
+        white = self.whitener(data - self.setup.baseline.offset) / units[:, None]
+        return np.maximum(np.vecdot(white, white) - np.vecdot(targets, targets), 0.0)
+
     def evaluate(self, nodes: Floats) -> tuple[Values, Floats]:
         """The model's own columns at any (M, d) nodes, and the whitened ones."""
         raw = self.setup.forward.columns(nodes)
@@ -90,6 +96,10 @@ class System:
     @cached_property
     def matrix(self) -> Matrix:
         return Matrix("the model's values", self.columns.T)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return Ladder(self)
 
     @cached_property
     def interpolant(self) -> Interpolant:
