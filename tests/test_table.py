@@ -153,6 +153,10 @@ def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
         ("t;v\n1;1.234\n2;987\n", "line 2: '1.234' may be"),
         (body(rows=ROWS[:6]) + "\nData\n" + CLEAN, r"block 1 \(lines 1-6\), block 2"),
         (body("Angle {} {}") + body("{} {}"), r"block 1 \(lines 1-60\), block 2"),
+        ("1\t11.220\n2\t987\n", "line 1: '11.220' may be"),
+        (with_line(body(), 1, "about 1,4"), "line 1, column 1"),
+        (body("A,{},{}") + "Total,457.5,1365\n", "line 61 seems to sum up"),
+        (with_line(CLEAN, 30, "7.25,4\x001"), "line 30, column 2"),
         ("", "empty"),
         ("time,signal\n", "no row of numbers"),
         (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "neither text nor"),
@@ -177,6 +181,7 @@ def test_options_settle_what_is_ambiguous():
 @pytest.mark.parametrize(
     ("text", "note"),
     [
+        ("t,v\n0,5,2,25\n1,5,1,25\n", "line 1 has 2 names for 4 columns"),
         ("0,1\n" + body(), "line 1 was read as data"),
         ("abc,4.5\n" + body(), "line 1 was read as the columns' names"),
         (CLEAN + "\n" + body(), "starts again at line 63"),
@@ -239,6 +244,26 @@ def test_commas_between_whole_numbers_are_no_decimal_commas():
 def test_a_remark_beside_a_missing_value():
     table = read("t,v,remark\n1,2,\n3,,lamp changed\n5,6,\n")
     assert_array_equal(table["v"], [2, np.nan, 6])
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
+    def outcome(text):
+        try:
+            table = read(text)
+        except ValueError as error:
+            return str(error)
+        return repr(table), table.values.tobytes(), table.lines.tolist()
+
+    rng, text = np.random.default_rng(len(name)), SAME[name]
+    slips = [*',;.\t "#-e\n\xa0_', "NA", "\n\n", ""]
+    for _ in range(3):
+        place = len(text) - rng.integers(600)
+        spoilt = text[:place] + rng.choice(slips) + text[place + rng.integers(3) :]
+        with monkeypatch.context() as patch:
+            patch.setattr("fastest._table.pieces._STRETCHES", ())
+            expected = outcome(spoilt)
+        assert outcome(spoilt) == expected
 
 
 def test_one_column():

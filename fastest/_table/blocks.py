@@ -165,13 +165,15 @@ def _trimmed(block: Block) -> Block:
     start, stop = plain[0], plain[-1] + 1
     if not _is_blank_between(*rows[stop - 1 : stop + 1]):
         stop = len(rows)
-    if start == 1 and _is_under_names(block):
+    if start == 1 and _starts_with_a_slip(block):
         start = 0
     return Block(block.heading + rows[:start], rows[start:stop])
 
 
-def _is_under_names(block: Block) -> bool:
-    """Whether the columns are named above the first line, which must then be a row."""
+def _starts_with_a_slip(block: Block) -> bool:
+    """Whether the first line is a row for all its label: it is under names, or is `about 5,2`."""
+    if not block.heading:
+        return any(cells.numerals(cells.kind(word, ".")) for word in block.rows[0].cells[0].split())
     names = "".join(piece.kinds for piece in block.heading[-1:]).rstrip(MISSING)
     settings = any(cells.numerals(piece.kinds) for piece in block.heading[-3:])
     return names == WORD * len(block.rows[0].kinds.rstrip(MISSING)) and not settings

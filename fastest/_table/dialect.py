@@ -1,13 +1,14 @@
 """How a file parts its cells and writes its fractions."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fastest._table import cells
 
 _DELIMITERS = ("\t", ";", ",", cells.SPACES)  # The first wins a tie.
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 600, 100_000
-_ALL_ONES = str.maketrans("23456789", "1" * 8)
+_ALL_ONES = str.maketrans("023456789", "1" * 9)
 
 
 class Dialect(NamedTuple):
@@ -22,7 +23,7 @@ def find_dialect(lines: list[str], size: int, decimal: str | None) -> Dialect:
     # An odd stride, lest it meet only the blank lines of a double-spaced file
     sampled = range(0, len(lines), len(lines) // count | 1)
     sample = {i + 1: lines[i] for i in sampled if not cells.is_comment(lines[i])}
-    shapes = Counter(line.translate(_ALL_ONES).replace("0", "1") for line in sample.values())
+    shapes = Counter(line.translate(_ALL_ONES) for line in sample.values())
     scores = {delimiter: _score(shapes, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(scores, key=lambda delimiter: scores[delimiter][:2])
     width = scores[delimiter][2]
@@ -52,23 +53,30 @@ def _worth(kinds: str) -> int:
 
 def _decimal_mark(sample: dict[int, str], delimiter: str, width: int) -> str:
     votes: Counter[str] = Counter()
-    doubtful = []
-    for number, line in sample.items():
-        row = cells.split(line, delimiter)
-        if len(row) != width or (delimiter != ";" and "," not in "".join(row) and votes["."] > 50):
-            continue
-        kinds = "".join(cells.kind(cell, ".") for cell in row)
-        for cell, kind in zip(row, kinds if _worth(kinds) else "", strict=False):
-            if cells.numerals(kind) and ("." in cell or "," in cell):
-                mark = max(".,", key=cell.rfind)
-                if cells.may_be_thousands(cell) and (mark == "," or delimiter == ";"):
-                    doubtful.append((number, cell, mark))
-                else:
-                    votes[mark] += 1
-    if doubtful and not votes:
-        number, cell, mark = doubtful[0]
-        raise ValueError(
-            f"line {number}: {cells.shown(cell)} may be a fraction or have a thousands separator; "
-            f"pass decimal={mark!r} if it is a fraction, or save the numbers without separators"
-        )
+    doubtful, with_whole_numbers = [], set()
+    for line, column, cell in _numerals(sample, delimiter, width):
+        mark = max(".,", key=cell.rfind)
+        if mark not in cell:
+            with_whole_numbers.add(column)
+        elif cells.may_be_thousands(cell):
+            doubtful.append((line, column, cell, mark))
+        else:
+            votes[mark] += 1
+    for line, column, cell, mark in [] if votes else doubtful:
+        # A fixed format would give the other numbers three decimals too.
+        if mark == "," or delimiter == ";" or (delimiter != "," and column in with_whole_numbers):
+            raise ValueError(
+                f"line {line}: {cells.shown(cell)} may be a fraction or have a thousands "
+                f"separator; pass decimal={mark!r} if it is a fraction, or save the numbers "
+                "without separators"
+            )
     return max(".,", key=votes.__getitem__)
+
+
+def _numerals(sample: dict[int, str], delimiter: str, width: int) -> Iterator[tuple[int, int, str]]:
+    """The line, column and text of each number in the rows of this width."""
+    for line, text in sample.items():
+        row = cells.split(text, delimiter)
+        kinds = "".join(cells.kind(cell, ".") for cell in row) if len(row) == width else ""
+        if _worth(kinds):
+            yield from ((line, k, row[k]) for k, kind in enumerate(kinds) if cells.numerals(kind))

@@ -50,6 +50,6 @@ def _fitted(piece: Piece, delimiter: str, width: int) -> list[str] | None:
 
 
 def _unit_in(name: str) -> str:
-    match = _NAME_WITH_UNIT.fullmatch(name)
+    match = _NAME_WITH_UNIT.fullmatch(name[-40:])
     unit = match[match.lastindex or 0] if match else ""
     return unit if _UNIT.fullmatch(unit) or _UNIT.fullmatch(unit.lower()) else ""

@@ -100,7 +100,7 @@ def _decoded(content: bytes | str, encoding: str | None) -> str:
             text = content.decode(encoding)
         except LookupError:
             raise ValueError(f"encoding must be one such as 'utf-8', not {encoding!r}") from None
-    if "\0" in text.rstrip("\0") or text == "\0":
+    if "\0" in text[:16]:
         raise ValueError(
             "it is neither text nor .npy. Save a workbook as CSV, and unpack an archive; for text, "
             "give its encoding"

@@ -1,5 +1,6 @@
 """From text to a table, with every row checked."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastest._table.pieces import Piece, read_pieces
 from fastest._table.table import Table
 from fastest._types import Floats, Ints
 
+_TOTAL = re.compile(r"(?i)\W*(?:grand total|totals?|sum|summe|mean|average)\b")
 _IF_NO_ROW = "If this line is not a row of the table, put # before it"
 
 
@@ -25,14 +27,9 @@ def parse(text: str, decimal: str | None, number: int | None) -> Table:
     for piece in block.rows:
         _check(piece, block.numeric, dialect.decimal)
     values, numbers = _gathered(block)
-    samples = _text_samples(block)
-    # A delimiter at the end of each row makes no column, unless the header names one.
-    used = width = len(block.numeric)
-    while used - 1 not in samples and used > 1 and np.isnan(values[:, used - 1]).all():
-        used -= 1
-    header = header_rows(block.heading, dialect.delimiter, width)
-    if not (header and any(header[-1][used:])):
-        header, width = header_rows(block.heading, dialect.delimiter, used), used
+    if _TOTAL.match(lines[numbers[-1] - 1]) and not _TOTAL.match(lines[numbers[0] - 1]):
+        raise ValueError(f"line {numbers[-1]} seems to sum up the rows above; put # before it")
+    header, width = _header(block, values, dialect.delimiter)
     names, units = names_and_units(header, width)
     return Table(
         values[:, :width],
@@ -41,7 +38,7 @@ def parse(text: str, decimal: str | None, number: int | None) -> Table:
         numbers,
         (*notes, *_doubts(block, names, values[:, 0], numbers)),
         _header=tuple(map(tuple, header)),
-        _text=samples,
+        _text=_text_samples(block),
     )
 
 
@@ -63,7 +60,7 @@ def _check(piece: Piece, numeric: list[bool], decimal: str) -> None:
         )
     for column, (cell, kind) in enumerate(zip(piece.cells[:width], kinds, strict=False)):
         if numeric[column] and kind not in (NUMBER, MISSING):
-            mend = f". {_IF_NO_ROW}" if kinds[0] == WORD else ""
+            mend = f". {_IF_NO_ROW}" if column == 0 and kind == WORD else ""
             raise ValueError(
                 f"{place}, column {column + 1}: {cells.complaint(cell, decimal)}{mend}"
             )
@@ -85,6 +82,17 @@ def _gathered(block: Block) -> tuple[Floats, Ints]:
     return values, numbers
 
 
+def _header(block: Block, values: Floats, delimiter: str) -> tuple[list[list[str]], int]:
+    """Its rows and width. A delimiter that ends each row makes a column only if that is named."""
+    used = width = len(block.numeric)
+    while used > 1 and block.numeric[used - 1] and np.isnan(values[:, used - 1]).all():
+        used -= 1
+    header = header_rows(block.heading, delimiter, width)
+    if header and any(header[-1][used:]):
+        return header, width
+    return header_rows(block.heading, delimiter, used), used
+
+
 def _text_samples(block: Block) -> dict[int, str]:
     return {
         column: next(
@@ -102,13 +110,15 @@ def _doubts(block: Block, names: list[str], first: Floats, numbers: Ints) -> Ite
     top = [cell for cell in block.rows[0].cells if cell]
     if not any(names) and len(top) > 1 and top == [str(i) for i in range(len(top))]:
         yield f"line {numbers[0]} was read as data; put # before it if it numbers the columns"
-    above = block.heading[-1:]
-    if (
-        above
-        and above[0].cells == names
-        and any("." in name and name[-1].isdigit() for name in names)
-    ):
-        yield f"line {above[0].lines[0]} was read as the columns' names, though it holds numbers"
+    for above in block.heading[-1:]:
+        are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
+        if above.cells == names and cells.numerals(above.kinds) and not are_counts:
+            yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
+        if not any(names) and above.kinds == WORD * (above.text.count(",") + 1) != WORD:
+            yield (
+                f"line {above.lines[0]} has {len(above.cells)} names for {len(names)} columns; "
+                "check that no comma is a decimal mark"
+            )
     for row in np.flatnonzero(np.diff(numbers) > 1)[:1] + 1:
         if turns_back(first[: row + 1]):
             yield (
