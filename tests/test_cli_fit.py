@@ -43,6 +43,18 @@ def test_it_gives_the_librarys_fit(command, options, settings):
     assert found["weights"] == fit.measure.weights.tolist()
 
 
+def test_the_mean_has_the_librarys_bounds(command):
+    save("time,signal", T, V)
+    low, high = np.exp(pmf.fit(pmf.models.decay, T, V).interval(np.log, 0.9))
+    line = "fit a.csv --model decay --level 0.9"
+    assert command.json(line)["interval"] == [low, high]
+    assert f"(90% bounds {low:.4g} to {high:.4g})" in command.text(line)
+    linear = pmf.fit(pmf.models.decay, T, V, (1, 50), log=False).interval(lambda tau: tau, 0.9)
+    assert command.json(f"{line} --no-log --bounds 1 50")["interval"] == list(linear)
+    assert command.json(f"{line} --no-intervals")["interval"] == [None, None]
+    assert "Warning: the mean has no bounds" in command.text(f"{line} --bounds 5 10")
+
+
 def test_the_summary_has_columns_rows_units_and_peaks(command):
     save("Run 7\ntime (ms),signal (V)", T, V)
     text = " ".join(command.text("fit a.csv --model decay --nodes 2,20").split())
@@ -228,4 +240,4 @@ def test_standard_input(command, monkeypatch):
 def test_public_files(command, public_file, name, options, key, expected):
     found = command.json(f"fit {shlex.quote(str(public_file(f'data/{name}')))} --model {options}")
     assert found[key] == pytest.approx(expected, rel=3e-3)
-    assert bool(found["warnings"]) != found["adequate"]
+    assert any("no mixture fits" in text for text in found["warnings"]) != found["adequate"]

@@ -20,7 +20,7 @@ def run(options: Namespace) -> output.Report:
     with models.loaded(options.model) as model:
         curves, notes = _read_curves(options)
         results = _fit_all(model, curves, settings, options)
-    return fit_report.report(curves, results, notes, options)
+        return fit_report.report(curves, results, notes, options)
 
 
 def _settings(options: Namespace) -> dict[str, Any]:

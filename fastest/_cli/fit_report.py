@@ -1,7 +1,7 @@
-"""Fits for people, for programs, as CSV and as a figure."""
+"""Fits as records, as CSV and as a figure."""
 
+import warnings
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,16 @@ import numpy as np
 from fastest import pmf
 from fastest._cli import output
 from fastest._cli.curves import Curve
+from fastest._cli.fit_summary import summarise
 from fastest._cli.models import RELAXATIONS
+from fastest._types import Floats
 
-_MOST_PEAKS, _MOST_DRAWN = 12, 12
+_MOST_DRAWN = 12
 _PERIODS = {"hz": "s", "khz": "ms"}
+_REJECTED = (
+    "the mean has no bounds, since a test at the {} level rejects every mixture. The model, the "
+    "bounds or the noise may be wrong; if all are right this is chance, and a higher --level helps"
+)
 _COPIED = (
     *("n", "rss", "scale", "baseline", "phase", "objective", "gap", "converged", "adequate"),
     *("mass_on_bounds", "bounds", "log", "names"),
@@ -23,30 +29,26 @@ _COPIED = (
 def report(
     curves: list[Curve], results: list[pmf.Fit | str], notes: list[str], options: Namespace
 ) -> output.Report:
-    is_batch, records, summary, fitted = len(curves) > 1, [], [], []
+    is_batch, records, summary, fitted, failed = len(curves) > 1, [], [], [], []
     for curve, result in zip(curves, results, strict=True):
-        record, lines = _origin(curve), _heading(curve)
+        record = _origin(curve)
         if isinstance(result, str):
             record["error"] = result
-            lines.append(f"  not fitted: {result}")
+            failed.append(f"{curve.title}: {result}")
         else:
             record |= _record(result, _parameter_unit(curve, options.model), options)
-            lines += ["", *_peaks(record), "", *_figures(record, curve, options)]
-            notes += [f"{curve.title}: {note}" if is_batch else note for note in result.notes]
+            record["interval"], remarks = _bounds_on_means(result, options)
+            notes += [f"{curve.title}: " * is_batch + note for note in (*result.notes, *remarks)]
             fitted.append((curve, result))
         records.append(record)
-        summary += [*lines, ""]
+        summary += ["", *summarise(record, curve, options)]
     if options.out and fitted:
         _write_atoms(options.out, fitted, is_batch)
     if options.plot and fitted:
         notes += _draw(options.plot, fitted, options.model)
-    failed = [(c.title, r) for c, r in zip(curves, results, strict=True) if isinstance(r, str)]
-    failure = (
-        f"{len(failed)} of {len(curves)} curves failed; {': '.join(failed[0])}" if failed else ""
-    )
-    return output.Report(
-        {"fits": records} if is_batch else records[0], summary[:-1], notes, failure
-    )
+    data = {"fits": records} if is_batch else records[0]
+    failure = f"{len(failed)} of {len(curves)} curves failed; {failed[0]}" if failed else ""
+    return output.Report(data, summary[1:], notes, failure)
 
 
 def _origin(curve: Curve) -> dict[str, Any]:
@@ -75,7 +77,26 @@ def _record(fit: pmf.Fit, unit: str, options: Namespace) -> dict[str, Any]:
         "peaks": {"nodes": peaks.nodes, "weights": peaks.weights},
         "mean": law.mean(),
         "log_mean": log_means if law.nodes.ndim > 1 else log_means[0],
+        "level": options.level,
     }
+
+
+def _bounds_on_means(fit: pmf.Fit, options: Namespace) -> tuple[Floats, list[str]]:
+    """(low, high) for each parameter's mean, or log mean on a log axis; NaN and why, if none."""
+    ends, remarks = np.full((2, len(fit.log)), np.nan), []
+    for axis, is_log in enumerate(fit.log if options.intervals else ()):
+        forth, back = (np.log, np.exp) if is_log else (np.asarray, np.asarray)
+        try:
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                found = fit.interval(lambda *p, k=axis, g=forth: g(p[k]), options.level)
+        except ValueError as error:
+            remarks.append(f"the mean has no bounds: {error}")
+            break
+        if np.isnan(found[0]):
+            remarks.append(_REJECTED.format(output.percent(options.level)))
+            break
+        ends[:, axis] = back(found)
+    return ends if len(fit.log) > 1 else ends[:, 0], remarks
 
 
 def _parameter_unit(curve: Curve, model: str) -> str:
@@ -83,67 +104,6 @@ def _parameter_unit(curve: Curve, model: str) -> str:
     if model == "debye":
         return _PERIODS.get(unit.lower(), f"1/{unit}") if unit else ""
     return unit
-
-
-def _heading(curve: Curve) -> list[str]:
-    source, (first, last) = curve.source, curve.source.span(curve.rows)
-    roles = (
-        f"{role} is column {' and '.join(map(source.label, found))}"
-        for role, found in curve.columns.items()
-    )
-    empty = np.count_nonzero(np.isnan(curve.v))
-    gaps = f", {empty:,} without a value" if empty else ""
-    rows = f"{source.name}: {len(curve.v):,} rows from lines {first}-{last}{gaps}"
-    return [rows, f"  {', '.join(roles)}"]
-
-
-def _peaks(record: dict[str, Any]) -> list[str]:
-    nodes, weights = record["peaks"]["nodes"], record["peaks"]["weights"]
-    order = np.argsort(-weights)
-    rows = [[*(_with_unit(name, record["unit"]) for name in record["names"]), "share"]]
-    rows += [
-        [*(f"{x:.4g}" for x in np.ravel(nodes[k])), f"{weights[k]:6.1%}"]
-        for k in np.sort(order[:_MOST_PEAKS])
-    ]
-    rest = weights[order[_MOST_PEAKS:]]
-    more = [f"  and {len(rest)} more, with {rest.sum():.1%}"] if len(rest) else []
-    return output.aligned(rows) + more
-
-
-def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
-    unit, rows = curve.unit_of("v"), list(_means(record))
-    rows.append(["scale", f"{record['scale']:.6g} {unit}"])
-    if options.model == "debye" and np.size(record["baseline"]) == 2:
-        resistance, inductance = record["baseline"]
-        rows += [["series R", f"{resistance:.6g} {unit}"], ["series L", f"{inductance:.4g}"]]
-    elif np.any(record["baseline"]):
-        rows.append(["baseline", f"{np.ravel(record['baseline'])[0]:.6g} {unit}"])
-    if record["phase"]:
-        rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
-    rows.append(["noise", _noise(record["sigma"], unit, options)])
-    rows.append(["rss", f"{record['rss']:.6g} over {record['n']:,} points"])
-    ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in record["bounds"])
-    on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
-    return output.aligned([*rows, ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]])
-
-
-def _means(record: dict[str, Any]) -> Iterator[list[str]]:
-    for axis, (name, is_log) in enumerate(zip(record["names"], record["log"], strict=True)):
-        kind = "log mean" if is_log else "mean"
-        value = np.ravel(record[kind.replace(" ", "_")])[axis]
-        yield [f"{kind} {name}", f"{value:.4g} {record['unit']}"]
-
-
-def _noise(sigma: float | None, unit: str, options: Namespace) -> str:
-    if sigma is None:
-        return "as in its column"
-    times = {"relative": "times the mean", "poisson": "times the root of the mean"}
-    origin = "(estimated)" if options.sigma is None else "(given)"
-    return " ".join(filter(None, [f"{sigma:.4g}", times.get(options.noise, unit), origin]))
-
-
-def _with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit and not name.rstrip(")]").endswith(unit) else name
 
 
 def _write_atoms(path: Path, fitted: list[tuple[Curve, pmf.Fit]], is_batch: bool) -> None:
@@ -164,11 +124,11 @@ def _draw(path: Path, fitted: list[tuple[Curve, pmf.Fit]], model: str) -> list[s
         for (curve, fit), (left, right) in zip(drawn, axes, strict=True):
             top, strip = plot.fit(fit, ax=left).child_axes
             top.title.set(**output.verbatim(Path(curve.source.name).name))
-            top.yaxis.label.set(**output.verbatim(_with_unit(curve.name, curve.unit_of("v"))))
+            top.yaxis.label.set(**output.verbatim(output.with_unit(curve.name, curve.unit_of("v"))))
             if len(curve.columns["t"]) == 1:
-                label = _with_unit(curve.name_of("t"), curve.unit_of("t"))
+                label = output.with_unit(curve.name_of("t"), curve.unit_of("t"))
                 strip.xaxis.label.set(**output.verbatim(label))
             plot.measure(fit.measure.marginal(0) if len(fit.log) > 2 else fit, ax=right)
-            label = _with_unit(fit.names[0], _parameter_unit(curve, model))
+            label = output.with_unit(fit.names[0], _parameter_unit(curve, model))
             right.xaxis.label.set(**output.verbatim(label))
     return [f"{path} shows the first {len(drawn)} fits"] if len(drawn) < len(fitted) else []

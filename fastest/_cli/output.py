@@ -46,6 +46,10 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit and not name.rstrip(")]").endswith(unit) else name
+
+
 def check_outputs(options: Namespace, inputs: Sequence[str | Path] = ()) -> None:
     """Refuse, before any work is done, an output that would fail or overwrite an input."""
     taken = [("an input", path) for path in inputs]

@@ -103,7 +103,9 @@ def _fit(parser: _Parser) -> None:
     group.add_argument("--solver", choices=("auto", "osqp", "active-set"), help="for fixed nodes")
 
     _run_options(parser)
-    _output_options(parser, "the nodes and their weights")
+    group = _output_options(parser, "the nodes and their weights")
+    _switch(group, "--intervals", "whether to bound the mean, which takes longer (yes)")
+    parser.set_defaults(intervals=True)
 
 
 def _drift(parser: _Parser) -> None:
@@ -167,12 +169,13 @@ def _run_options(parser: _Parser) -> _Group:
     return group
 
 
-def _output_options(parser: _Parser, rows: str) -> None:
+def _output_options(parser: _Parser, rows: str) -> _Group:
     group = parser.add_argument_group("output")
     _option(group, "--level", "P", "of the intervals (0.95)", values.level, default=0.95)
     group.add_argument("--json", action="store_true", help="print one JSON object, not a summary")
     _option(group, "--out", "CSV", f"write {rows}", Path)
     _option(group, "--plot", "PNG", "draw the result; also .pdf or .svg", Path)
+    return group
 
 
 def _option(

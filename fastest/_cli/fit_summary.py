@@ -1,0 +1,79 @@
+"""A fit's record in words, for people."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastest._cli import output
+from fastest._cli.curves import Curve
+
+_MOST_PEAKS = 12
+
+
+def summarise(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
+    if "error" in record:
+        return [*_heading(curve), f"  not fitted: {record['error']}"]
+    return [*_heading(curve), "", *_peaks(record), "", *_figures(record, curve, options)]
+
+
+def _heading(curve: Curve) -> list[str]:
+    source, (first, last) = curve.source, curve.source.span(curve.rows)
+    roles = (
+        f"{role} is column {' and '.join(map(source.label, found))}"
+        for role, found in curve.columns.items()
+    )
+    empty = np.count_nonzero(np.isnan(curve.v))
+    gaps = f", {empty:,} without a value" if empty else ""
+    rows = f"{source.name}: {len(curve.v):,} rows from lines {first}-{last}{gaps}"
+    return [rows, f"  {', '.join(roles)}"]
+
+
+def _peaks(record: dict[str, Any]) -> list[str]:
+    nodes, weights = record["peaks"]["nodes"], record["peaks"]["weights"]
+    order = np.argsort(-weights)
+    rows = [[*(output.with_unit(name, record["unit"]) for name in record["names"]), "share"]]
+    rows += [
+        [*(f"{x:.4g}" for x in np.ravel(nodes[k])), f"{weights[k]:6.1%}"]
+        for k in np.sort(order[:_MOST_PEAKS])
+    ]
+    rest = weights[order[_MOST_PEAKS:]]
+    more = [f"  and {len(rest)} more, with {rest.sum():.1%}"] if len(rest) else []
+    return output.aligned(rows) + more
+
+
+def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
+    unit, rows = curve.unit_of("v"), list(_means(record))
+    rows.append(["scale", f"{record['scale']:.6g} {unit}"])
+    if options.model == "debye" and np.size(record["baseline"]) == 2:
+        resistance, inductance = record["baseline"]
+        rows += [["series R", f"{resistance:.6g} {unit}"], ["series L", f"{inductance:.4g}"]]
+    elif np.any(record["baseline"]):
+        rows.append(["baseline", f"{np.ravel(record['baseline'])[0]:.6g} {unit}"])
+    if record["phase"]:
+        rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
+    rows.append(["noise", _noise(record["sigma"], unit, options)])
+    rows.append(["rss", f"{record['rss']:.6g} over {record['n']:,} points"])
+    ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in record["bounds"])
+    on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
+    return output.aligned([*rows, ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]])
+
+
+def _means(record: dict[str, Any]) -> Iterator[list[str]]:
+    for axis, (name, is_log) in enumerate(zip(record["names"], record["log"], strict=True)):
+        kind = "log mean" if is_log else "mean"
+        value = np.ravel(record[kind.replace(" ", "_")])[axis]
+        text = f"{value:.4g} {record['unit']}".rstrip()
+        low, high = np.reshape(record["interval"], (2, -1))[:, axis]
+        if not np.isnan(low):
+            text += f" ({output.percent(record['level'])} bounds {low:.4g} to {high:.4g})"
+        yield [f"{kind} {name}", text]
+
+
+def _noise(sigma: float | None, unit: str, options: Namespace) -> str:
+    if sigma is None:
+        return "as in its column"
+    times = {"relative": "times the mean", "poisson": "times the root of the mean"}
+    origin = "(estimated)" if options.sigma is None else "(given)"
+    return " ".join(filter(None, [f"{sigma:.4g}", times.get(options.noise, unit), origin]))
