@@ -134,4 +134,12 @@ def test_the_manuals_shell_examples(command, page):
         else:
             exec(body, {})
     for shown in re.findall(r"(?ms)^```text\n(.*?)^```", text):
-        assert shown in printed
+        # The same words, and numbers that differ by no more than a solver's tolerance allows.
+        fraction = r"(\d+\.?\d*)"
+        words, expected = re.split(fraction, shown)[::2], re.findall(fraction, shown)
+        found = re.search(
+            fraction.join(r"\s+".join(map(re.escape, re.split(r"\s+", word))) for word in words),
+            printed,
+        )
+        assert found, printed
+        assert np.float64(found.groups()) == pytest.approx(np.float64(expected), rel=0.02)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastest import pmf
+from fastest import pmf, read_table
 
 T = np.geomspace(0.1, 100, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.01, (2, 60))
@@ -41,6 +41,18 @@ def test_it_gives_the_librarys_fit(command, options, settings):
     assert (found["rss"], found["scale"], found["n"]) == (fit.rss, fit.scale, 60)
     assert found["nodes"] == fit.measure.nodes.tolist()
     assert found["weights"] == fit.measure.weights.tolist()
+
+
+@pytest.mark.parametrize("smoothing", ["auto", 1e-5])
+def test_smoothing(command, smoothing):
+    save("time,signal", T, V)
+    line = f"fit a.csv --model decay --smoothing {smoothing}"
+    found = command.json(f"{line} --out density.csv --plot density.png")
+    fit = pmf.fit(pmf.models.decay, T, V, smoothing=smoothing)
+    assert (found["smoothing"], found["density"]) == (fit.smoothing.weight, fit.density.tolist())
+    assert found["peaks"]["nodes"] == fit.peaks().nodes.tolist()
+    assert read_table("density.csv")["density"].tolist() == found["density"]
+    assert "smoothing" in command.text(line)
 
 
 def test_the_mean_has_the_librarys_bounds(command):

@@ -266,6 +266,11 @@ def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
         assert outcome(spoilt) == expected
 
 
+def test_labelled_rows_with_gaps_are_no_header():
+    table = read("id,t,v\nA,1,\nB,2,\nC,3,4\nD,5,6\n")
+    assert_array_equal(table["t"], [1, 2, 3, 5])
+
+
 def test_one_column():
     assert read("counts\n1\n2.5\n3\n")["counts"].tolist() == [1, 2.5, 3]
 

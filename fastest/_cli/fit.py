@@ -26,18 +26,9 @@ def run(options: Namespace) -> output.Report:
 def _settings(options: Namespace) -> dict[str, Any]:
     if options.sigma is not None and options.sigma_column:
         raise ValueError("--sigma and --sigma-column cannot both be given; choose one")
-    names = (
-        "bounds",
-        "log",
-        "nodes",
-        "scale",
-        "baseline",
-        "sigma",
-        "noise",
-        "vectorized",
-        "solver",
-    )
-    settings = {**given(options, *names), "grid": one_or_all(options.grid)}
+    settings = given(options, "bounds", "log", "nodes", "smoothing", "scale", "baseline")
+    settings |= given(options, "sigma", "noise", "vectorized", "solver")
+    settings["grid"] = one_or_all(options.grid)
     if options.log_axes:
         count = len(options.bounds or [None])
         if max(options.log_axes) > count or options.log is not None:

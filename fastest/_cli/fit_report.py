@@ -22,7 +22,7 @@ _REJECTED = (
 )
 _COPIED = (
     *("n", "rss", "scale", "baseline", "phase", "objective", "gap", "converged", "adequate"),
-    *("mass_on_bounds", "bounds", "log", "names"),
+    *("mass_on_bounds", "bounds", "log", "names", "density"),
 )
 
 
@@ -62,7 +62,7 @@ def _origin(curve: Curve) -> dict[str, Any]:
 
 def _record(fit: pmf.Fit, unit: str, options: Namespace) -> dict[str, Any]:
     # Nodes that the user listed need not be neighbours on a grid.
-    law, peaks = fit.measure, fit.measure if options.nodes else fit.peaks()
+    law, peaks = fit.measure, fit.measure if options.nodes and not fit.smoothing else fit.peaks()
     nodes = law.nodes.reshape(len(law.weights), -1).T
     log_means = [
         np.exp(law.weights @ np.log(x)) if is_log else None
@@ -71,6 +71,7 @@ def _record(fit: pmf.Fit, unit: str, options: Namespace) -> dict[str, Any]:
     return {
         **{name: getattr(fit, name) for name in _COPIED},
         "sigma": None if np.ndim(fit.sigma) else fit.sigma,
+        "smoothing": fit.smoothing.weight if fit.smoothing else None,
         "unit": unit,
         "nodes": law.nodes,
         "weights": law.weights,
@@ -107,13 +108,19 @@ def _parameter_unit(curve: Curve, model: str) -> str:
 
 
 def _write_atoms(path: Path, fitted: list[tuple[Curve, pmf.Fit]], is_batch: bool) -> None:
-    origin = ["file", "column"] * is_batch
+    first = fitted[0][1]
+    header = ["file", "column"] * is_batch + [*first.names, "weight", "amplitude"]
     rows = (
-        [*[curve.source.name, curve.name] * is_batch, *np.ravel(node).tolist(), w, w * fit.scale]
+        [curve.source.name, curve.name] * is_batch + atom
         for curve, fit in fitted
-        for node, w in zip(fit.measure.nodes, fit.measure.weights.tolist(), strict=True)
+        for atom in _atoms(fit).tolist()
     )
-    output.write_csv(path, [*origin, *fitted[0][1].names, "weight", "amplitude"], rows)
+    output.write_csv(path, header + ["density"] * bool(first.smoothing), rows)
+
+
+def _atoms(fit: pmf.Fit) -> Floats:
+    law, density = fit.measure, [] if fit.density is None else [fit.density.ravel()]
+    return np.column_stack([law.nodes, law.weights, fit.scale * law.weights, *density])
 
 
 def _draw(path: Path, fitted: list[tuple[Curve, pmf.Fit]], model: str) -> list[str]:
@@ -128,7 +135,8 @@ def _draw(path: Path, fitted: list[tuple[Curve, pmf.Fit]], model: str) -> list[s
             if len(curve.columns["t"]) == 1:
                 label = output.with_unit(curve.name_of("t"), curve.unit_of("t"))
                 strip.xaxis.label.set(**output.verbatim(label))
-            plot.measure(fit.measure.marginal(0) if len(fit.log) > 2 else fit, ax=right)
+            shown = fit.measure.marginal(0) if len(fit.log) > 2 else fit
+            plot.measure(shown, "density" if fit.smoothing else "atoms", ax=right)
             label = output.with_unit(fit.names[0], _parameter_unit(curve, model))
             right.xaxis.label.set(**output.verbatim(label))
     return [f"{path} shows the first {len(drawn)} fits"] if len(drawn) < len(fitted) else []

@@ -54,6 +54,8 @@ def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[s
     if record["phase"]:
         rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
     rows.append(["noise", _noise(record["sigma"], unit, options)])
+    if record["smoothing"] is not None:
+        rows.append(["smoothing", f"{record['smoothing']:.3g}"])
     rows.append(["rss", f"{record['rss']:.6g} over {record['n']:,} points"])
     ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in record["bounds"])
     on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)

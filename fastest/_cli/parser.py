@@ -94,6 +94,7 @@ def _fit(parser: _Parser) -> None:
     _option(group, "--log-axes", "K,...", "only these parameters', counted from 1", values.counts)
     _option(group, "--grid", "M,...", "regular nodes instead of adaptive ones", values.counts)
     _option(group, "--nodes", "X,...", "these nodes of one parameter instead", values.numbers)
+    _option(group, "--smoothing", "W", "a density: its weight, or auto", values.number_or("auto"))
     _option(group, "--scale", "X", "a number, or fit", values.number_or("fit"))
     _option(group, "--baseline", "X", "a constant, or fit", values.number_or("fit"))
     _option(group, "--sigma", "S", "the noise's standard deviation (estimated)", values.number)

@@ -81,7 +81,7 @@ def choose(blocks: list[Block], number: int | None) -> tuple[Block, list[str]]:
         if number > len(blocks):
             raise ValueError(f"there is no block {number}, only {_listed(blocks, blocks)}")
         return blocks[number - 1], []
-    longest = max(blocks, key=lambda block: (sum(block.numeric) > 1 < block.size, block.size))
+    longest = max(blocks, key=lambda block: (min(sum(block.numeric), block.size) > 1, block.size))
     first, *rivals = [block for block in blocks if block is longest or _is_substantial(block)]
     if rivals and (4 * first.size < longest.size or not _is_substantial(first)):
         raise ValueError(
@@ -165,18 +165,19 @@ def _trimmed(block: Block) -> Block:
     start, stop = plain[0], plain[-1] + 1
     if not _is_blank_between(*rows[stop - 1 : stop + 1]):
         stop = len(rows)
-    if start == 1 and _starts_with_a_slip(block):
+    if (start == 1 or not block.numeric[0]) and _starts_with_a_row(block):
         start = 0
     return Block(block.heading + rows[:start], rows[start:stop])
 
 
-def _starts_with_a_slip(block: Block) -> bool:
+def _starts_with_a_row(block: Block) -> bool:
     """Whether the first line is a row for all its label: it is under names, or is `about 5,2`."""
     if not block.heading:
         return any(cells.numerals(cells.kind(word, ".")) for word in block.rows[0].cells[0].split())
     names = "".join(piece.kinds for piece in block.heading[-1:]).rstrip(MISSING)
     settings = any(cells.numerals(piece.kinds) for piece in block.heading[-3:])
-    return names == WORD * len(block.rows[0].kinds.rstrip(MISSING)) and not settings
+    filled = len(block.rows[0].kinds.rstrip(MISSING))
+    return filled <= len(names) == names.count(WORD) and not settings
 
 
 def _is_substantial(block: Block) -> bool:
