@@ -74,19 +74,20 @@ class _Spreads:
     def _sizes(self, mode: int) -> Floats:
         """The absolute standardised increments, given the benefit of the doubt about σ."""
         widths, changes = self._likelihood.increments(mode)
-        scale = self._scales[mode] * self._doubt
-        return np.abs(changes + self._rates[mode] * widths) / (scale * np.sqrt(widths))
+        scales = self._scales[mode] * self._doubt * np.sqrt(widths)
+        return min((np.abs(changes + r[mode] * widths) / scales for r in self._rates), key=np.sum)
 
     @cached_property
-    def _rates(self) -> Floats:
-        # Each mode is judged by θ̂ from the modes up to it, so that bad ones above do not frame it.
+    def _rates(self) -> list[Floats]:
+        """Of each mode's log, by θ̂ from the modes up to it, so that bad ones do not frame it."""
         likelihood = self._likelihood
-        sigma: float | Floats = self._sigma
+        sigmas: list[float | Floats] = [self._sigma]
         if likelihood.model.sigma is None:
-            # Where σ²q²/2 rules the drift, the reference is too rough a σ for it.
+            # Where σ²q²/2 rules the drift the reference is too rough, and elsewhere outliers
+            # inflate σ̂. Either may explain a mode.
             reach = SPREAD_FACTOR * self._doubt
-            sigma = np.sqrt(likelihood.joint[0]).clip(sigma / reach, sigma * reach)
-        return likelihood.model._log_rates(likelihood.mle(sigma**2), sigma)
+            sigmas.append(np.sqrt(likelihood.joint[0]).clip(sigmas[0] / reach, sigmas[0] * reach))
+        return [likelihood.model._log_rates(likelihood.mle(s**2), s) for s in sigmas]
 
 
 def _too_wide(sizes: Floats, chance: float) -> bool:
