@@ -87,7 +87,7 @@ class Model:
         """ν_k + θ μ_k, the rate at which the mean of u_k decays."""
         return self.nu + theta * self.mu
 
-    def _log_rates(self, theta: float | Floats, sigma: float | Floats) -> Floats:
+    def _log_rates(self, theta: float, sigma: float) -> Floats:
         """The rate at which the mean of log|u_k| falls: equation (2.4)."""
         return self._rates(theta) + (sigma * self.q) ** 2 / 2
 

@@ -61,33 +61,43 @@ class _Spreads:
         if too_narrow(squares, freedom, _CHANCE):
             return (self.of_modes() < 1 / SPREAD_FACTOR) & (self._counts > 0)
         if maybe_too_wide(squares, freedom, _CHANCE):
-            sizes = np.concatenate([self._sizes(mode) for mode in _indices(self._counts > 0)])
+            modes = _indices(self._counts > 0)
+            sizes = np.concatenate([self._sizes(mode, mode) for mode in modes])
             if _too_wide(sizes, _CHANCE):
                 return self.of_modes() > SPREAD_FACTOR * self._doubt
         return np.zeros(self._counts.size, bool)
 
     def _has_wide_tail(self, mode: int) -> bool:
-        sizes = self._sizes(mode)
+        # One outlier shifts the mode's own θ̂, and so all its increments. Its neighbour's may do.
+        neighbour = abs(mode - 1) % self._counts.size
+        sizes = min(self._sizes(mode, mode), self._sizes(mode, neighbour), key=np.sum)
         lengths = SHORTEST_TAIL << np.arange(self._tails.shape[1])
         return any(_too_wide(sizes[-length:], self._chance) for length in lengths[::-1])
 
-    def _sizes(self, mode: int) -> Floats:
-        """The absolute standardised increments, given the benefit of the doubt about σ."""
+    def _sizes(self, mode: int, last: int) -> Floats:
+        """The absolute standardised increments, given the benefit of the doubt about σ.
+
+        θ̂ is from the modes up to `last`, so that bad ones above do not frame this one.
+        """
+        model = self._likelihood.model
         widths, changes = self._likelihood.increments(mode)
-        scales = self._scales[mode] * self._doubt * np.sqrt(widths)
-        return min((np.abs(changes + r[mode] * widths) / scales for r in self._rates), key=np.sum)
+        rates = [
+            model.nu[mode] + theta[last] * model.mu[mode] + variance[last] * model.q[mode] ** 2 / 2
+            for theta, variance in self._drifts
+        ]
+        errors = min((np.abs(changes + rate * widths) for rate in rates), key=np.sum)
+        return errors / (self._scales[mode] * self._doubt * np.sqrt(widths))
 
     @cached_property
-    def _rates(self) -> list[Floats]:
-        """Of each mode's log, by θ̂ from the modes up to it, so that bad ones do not frame it."""
-        likelihood = self._likelihood
-        sigmas: list[float | Floats] = [self._sigma]
+    def _drifts(self) -> list[tuple[Floats, Floats]]:
+        """The (θ̂, σ²) that may explain the drift, for each leading set of modes."""
+        likelihood, reference = self._likelihood, np.full(self._counts.size, self._sigma**2)
+        variances = [reference]
         if likelihood.model.sigma is None:
-            # Where σ²q²/2 rules the drift the reference is too rough, and elsewhere outliers
-            # inflate σ̂. Either may explain a mode.
-            reach = SPREAD_FACTOR * self._doubt
-            sigmas.append(np.sqrt(likelihood.joint[0]).clip(sigmas[0] / reach, sigmas[0] * reach))
-        return [likelihood.model._log_rates(likelihood.mle(s**2), s) for s in sigmas]
+            # Where σ²q²/2 rules the drift the reference is too rough; elsewhere outliers inflate σ̂.
+            reach = (SPREAD_FACTOR * self._doubt) ** 2
+            variances.append(likelihood.joint[0].clip(reference / reach, reference * reach))
+        return [(likelihood.mle(variance), variance) for variance in variances]
 
 
 def _too_wide(sizes: Floats, chance: float) -> bool:

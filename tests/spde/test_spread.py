@@ -83,6 +83,13 @@ def test_clean_data_pass_though_the_first_increments_misjudge_sigma(model, dt, s
         assert spde.estimate(unknown, spde.simulate(model, 1, dt=dt, rng=seed)).stderr > 0
 
 
+@pytest.mark.parametrize("mode", [0, 4, 9])
+def test_one_outlier_does_not_frame_the_rest_of_its_mode(mode):
+    noise = np.random.default_rng(4).normal(size=(10, 30))
+    noise[mode, 7] = 200
+    assert spde.estimate(MODEL, driven_by(noise)).information == pytest.approx(25_333)
+
+
 @BOTH
 @pytest.mark.parametrize(
     "draw",
