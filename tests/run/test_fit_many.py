@@ -1,0 +1,71 @@
+"""`pmf.fit_many` on a real cluster, and from a checkpoint of each format."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastest import pmf
+from fastest.pmf._fitting.batch import Task
+
+FIXTURES = Path(__file__).parent / "checkpoints"
+T = np.arange(1, 41) / 8
+
+
+def mixtures(model, count):
+    """Noisy curves of two rates each. The second has a gap, and the third cannot be fitted."""
+    rng = np.random.default_rng(0)
+    curves = rng.dirichlet([2, 2], count) @ model(T[:, None], np.array([0.5, 2.0])).T
+    curves += rng.normal(0, 1e-3, curves.shape)
+    curves[1, 5] = curves[2] = np.nan
+    return curves
+
+
+def fit_many(*arguments, **options):
+    with pytest.warns(RuntimeWarning, match=r"1 failed \(curve 2"):
+        return pmf.fit_many(*arguments, bounds=(0.25, 4), **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "grid"),
+    [
+        (lambda t, rate: np.exp(-rate * t), 400, None),
+        (lambda t, rate: np.exp(-rate * t), 400, 50),
+        (pmf.models.ode(lambda t, y, rate: (rate * y[0] * (1 - y[0]),), y0=(0.1,)), 140, None),
+    ],
+    ids=["lambda", "lambda on a grid", "ode"],
+)
+def test_fits_on_dask_have_the_same_bits(dask_client, model, count, grid):
+    curves = mixtures(model, count)
+    threaded = fit_many(model, T, curves, grid=grid, workers=2)
+    remote = fit_many(model, T, curves, grid=grid, executor=dask_client.get_executor())
+    for name in ("rss", "gap", "sigma", "converged", "errors"):
+        np.testing.assert_array_equal(getattr(remote, name), getattr(threaded, name))
+    np.testing.assert_array_equal(remote.expect(np.log), threaded.expect(np.log))
+    np.testing.assert_array_equal(remote[-1].measure.nodes, threaded[-1].measure.nodes)
+    np.testing.assert_array_equal(remote[-1].measure.weights, threaded[-1].measure.weights)
+
+
+def portable_job():
+    """Made by correctly rounded arithmetic alone, so that every machine knows it as the same."""
+
+    def model(t, rate):
+        return 1 / (1 + rate * t)
+
+    noise = (np.arange(4 * T.size).reshape(4, -1) ** 3 % 101 - 50) / 2**15
+    shares = np.array([[0.125], [0.25], [0.5], [0.75]])
+    curves = shares * model(T, 0.5) + (1 - shares) * model(T, 2) + noise
+    curves[1, 5] = curves[2] = np.nan
+    return model, T, curves
+
+
+def test_fits_of_format_1_open_whole(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "1" / "fits", tmp_path / "fits")
+    fresh = fit_many(*portable_job())
+    monkeypatch.setattr(Task, "__call__", lambda *_: pytest.fail("a saved fit was computed again"))
+    found = fit_many(*portable_job(), checkpoint=folder)
+    np.testing.assert_array_equal(found.errors != "", [False, False, True, False])
+    np.testing.assert_allclose(found.rss, fresh.rss, rtol=1e-6)
+    np.testing.assert_allclose(found.expect(np.log), fresh.expect(np.log), atol=1e-4)
+    np.testing.assert_allclose(found[3].predict(T), fresh[3].predict(T), atol=1e-6)
