@@ -61,6 +61,14 @@ def monotone(A, v, scale=1.0, penalty=None):
     return blocks @ nnls(A @ blocks, v, scale, None if penalty is None else penalty @ blocks)
 
 
+def convex(A, v, scale=1.0, penalty=None):
+    """The best convex w: a mixture of ramps that fall to 0 from either end."""
+    nodes = np.arange(A.shape[1])
+    ramps = np.maximum(nodes[1:] - nodes[:, None], 0)
+    ramps = np.hstack([ramps, ramps[::-1]]) / np.tile(ramps.sum(axis=0), 2)
+    return ramps @ nnls(A @ ramps, v, scale, None if penalty is None else penalty @ ramps)
+
+
 def with_mean(A, v, x, mean, scale=1.0, penalty=None):
     """The best w under which x has this mean: a mixture of two-point laws with that mean."""
     laws = []

@@ -164,6 +164,16 @@ def test_units_do_not_matter(wrap, unit):
 
 
 @either_solver
+@pytest.mark.parametrize("unit", [1e-15, 1e-9, 1.0])
+def test_units_do_not_matter_from_a_state_of_zero(wrap, unit):
+    def infusion(t, y, rate, dose):
+        return dose * rate - rate * y
+
+    values = models.ode(wrap(infusion), 0)(T[:, None], RATES, unit)
+    assert_allclose(values / unit, 1 - DECAYS, atol=2e-8)
+
+
+@either_solver
 def test_time_starts_at_t0(wrap):
     model = models.ode(wrap(decay), 1, t0=-3)
     assert_allclose(model(T[::-1, None] - 3, RATES), DECAYS[::-1], atol=1e-8)

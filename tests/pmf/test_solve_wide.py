@@ -8,7 +8,10 @@ from scipy.optimize import LinearConstraint
 from fastest import pmf
 from fastest.pmf._solve import solve_from
 from fastest.pmf._weights import engines
+from fastest.pmf._weights.constraints import checked_constraints
 from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.working_set import solve_narrow
 from tests.naive import weights as naive
 from tests.pmf.test_solve import assert_optimal, scales, solvers
 
@@ -135,6 +138,48 @@ def test_a_falling_shape(count, weight, scale, solver, unaided):
         A, v, scale, penalty, naive.monotone, constraints=falling, solver=solver
     )
     assert np.diff(solution.weights).max() < 1e-12
+
+
+@scales
+@pytest.mark.parametrize("noise", [1e-3, 1e-5])
+@pytest.mark.parametrize("shape", ["falling", "convex"])
+def test_a_shape_that_the_truth_has(shape, noise, scale, unaided):
+    A, truth = naive.kernel("laplace", 60, 1000), np.exp(-np.linspace(0, 4, 1000))
+    v = A @ truth / truth.sum() + noise * np.random.default_rng(0).standard_normal(60)
+    if shape == "falling":
+        reference, known = naive.monotone, LinearConstraint(naive.differences(1000, 1), ub=0)
+    else:
+        reference, known = naive.convex, LinearConstraint(naive.differences(1000, 2), lb=0)
+    assert_optimal(A, v, scale, None, reference, constraints=known)
+
+
+@scales
+def test_a_band_around_the_cdf(scale, unaided):
+    (A, v), sums = naive.problem("laplace", 40, 240), np.tri(240)[::6]
+    band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
+    solution = pmf.solve(A, v, scale=scale, constraints=band)
+    problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, 240))
+    dense = solve_narrow(problem)
+    assert solution.converged and dense.converged
+    assert solution.objective == pytest.approx(dense.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_perfect_fit_needs_no_multipliers(seed):
+    A, rng = naive.kernel("laplace", 3, 240), np.random.default_rng(seed)
+    weights = np.sort(rng.dirichlet(np.ones(240)))[::-1].copy()
+    v = A @ weights
+    cone = checked_constraints(LinearConstraint(naive.differences(240, 1), ub=0), 240)
+    problem = Problem(Matrix("A", A), v * (1 + 4e-16), True, None, cone)
+    assert problem.certify(weights, rng.random(239)).converged
+    assert not problem.certify(0.999 * weights + 0.001 / 240, rng.random(239)).converged
+
+
+@scales
+def test_forbidden_nodes_are_no_atoms(scale):
+    (A, v), forbidden = naive.problem("laplace", 40, 100), np.arange(100) > 60
+    solution = pmf.solve(A, v, scale=scale, constraints=LinearConstraint(forbidden, 0, 0))
+    assert solution.converged and not solution.weights[forbidden].any()
 
 
 @scales

@@ -46,6 +46,8 @@ def nearest_within(
         if stalled and heaviness < 1e9 * length:
             heaviness *= 30
         before = worst
+    # The method only approaches a weight that the constraints force to 0.
+    part[(part < 1e-16 * part.sum()) & (part * lengths < 1e-16 * (part @ lengths))] = 0
     total = part.sum() if simplex else 1.0
     return part / total, residual[:n] / total, multipliers / total
 

@@ -74,7 +74,9 @@ class _Schur:
 
     def __init__(self, left: Floats, right: Floats, schur: Floats, softness: Floats) -> None:
         # The little extra keeps repeated equalities, and rounding error, from making it singular.
-        np.fill_diagonal(schur, schur.diagonal() * (1 + 1e-14) + softness)
+        # In a fitting row, any more than rounding error would swamp the softness.
+        extra = np.where(softness < 1, 1e-14, 2e-16)
+        np.fill_diagonal(schur, schur.diagonal() * (1 + extra) + softness)
         self.left, self.right, self.lu = left, right, lapack.dgetrf(schur)[:2]
 
     def solve(self, half: Floats, k: Floats) -> tuple[Floats, Floats]:
@@ -101,7 +103,8 @@ class _Orthogonal:
 class _Banded:
     """Fitting rows within a band, for which N = diagonal + rowsᵀ rows is factorised as RᵀR."""
 
-    floor = 1e-24  # The least diagonal entry that is safe, relative to the dense rows' curvature.
+    # The least diagonal entry, relative to the dense rows' curvature: at first, and at the end.
+    floors = (1e-24, 1e-24)
 
     def __init__(self, rows: Any, width: int) -> None:
         self.width, self.count = width, rows.shape[1]
@@ -148,7 +151,7 @@ class _Banded:
 class _Scattered:
     """The same for any sparse rows. A long one keeps its own unknown, and so fills nothing."""
 
-    floor = 4e-15
+    floors = (1e-17, 2e-14)
 
     def __init__(self, rows: Any, limiting: bool) -> None:
         self.count, self.limiting, gram = rows.shape[1], limiting, None

@@ -99,6 +99,8 @@ class Problem:
             slack = 2 * float(abs(multipliers) @ abs(cone.margins(weights)))
         errors *= ROUNDING
         gap, proven = judge(slopes, squares, errors, weights, objective, slack, self.simplex)
-        proven = proven or self.fits_exactly(objective)
+        # No objective is below 0, which settles a perfect fit whatever the multipliers are.
+        perfect = np.sqrt(objective) <= ROUNDING * (weights @ np.sqrt(squares))
+        proven = proven or bool(perfect) or self.fits_exactly(objective)
         feasible = cone is None or cone.hold(weights)
         return Answer(weights, objective, gap, proven and feasible, slopes, squares)

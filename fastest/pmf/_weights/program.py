@@ -53,7 +53,7 @@ class Program:
         # Equalities may repeat each other, so they are left softer than a margin can become.
         stiffest = self.count + np.abs(self.penalty.data).max(initial=0) ** 2
         self.softest = np.where(self.signed[self.count :], 1e-24, 1e-10) / stiffest
-        self.floor = self.newton.base.floor * self.count * (self.lengths**2 + 1e-12)
+        self.curvatures = self.count * (self.lengths**2 + 1e-12)
 
     def objective(self, weights: Floats) -> tuple[float, Floats]:
         """With half its gradient."""
@@ -72,15 +72,17 @@ class Program:
         primal = self.margins(weights, point.total) - point.x[self.count :]
         return value, np.concatenate([dual, primal])
 
-    def factor(self, ratios: Floats) -> None:
+    def factor(self, ratios: Floats, last: bool) -> None:
         """Prepare for steps with Δz = pull − ratios·Δx.
 
         The two small terms keep the system solvable. They shorten steps but move no optimum.
+        A low floor reaches the flattest directions, and a higher one makes the `last` steps exact.
         """
         heed()
         self.ratios = ratios
         self.give = np.where(self.signed, 1 / ratios, 0.0)[self.count :]
-        self.newton.factor(ratios[: self.count] + self.floor, self.give + self.softest)
+        floor = self.newton.base.floors[last] * self.curvatures
+        self.newton.factor(ratios[: self.count] + floor, self.give + self.softest)
         if not self.simplex:
             self.growth = self.newton.solve(np.zeros(self.count), self.limits)
 

@@ -26,7 +26,8 @@ def solve_wide(problem: Problem, start: Floats) -> Answer:
 
 
 def _value(program: Program, point: Point) -> float:
-    return program.objective(np.maximum(point.x[: program.count], 0))[0]
+    weights = np.maximum(point.x[: program.count], 0)
+    return program.objective(weights / weights.sum() if program.simplex else weights)[0]
 
 
 def _certified(problem: Problem, program: Program, point: Point) -> Answer:
@@ -62,7 +63,7 @@ def _follow_path(program: Program, point: Point) -> tuple[Point, Point]:
         if not gap > enough and not 30 * enough < error < 0.7 * earlier:
             break
         inverse = np.where(signed, 1 / point.x, 0.0)
-        program.factor(point.z * inverse)
+        program.factor(point.z * inverse, last=bool(gap < 1e3 * enough))
         step = program.step(point, residuals, -point.z * signed)
         trial = point.moved(step, min(1, _room(point, step, signed)))
         aim = max((trial.x @ trial.z / gap) ** 3 * gap, 0.01 * enough) / signed.sum()
@@ -85,7 +86,7 @@ def _on_support(program: Program, point: Point, free: Bools) -> Point:
     free = free & program.signed
     for _ in range(_PIVOTS):
         point = Point(point.x * free, point.z * ~free, point.total)
-        program.factor(np.where(free, 1e-40, 1e40))
+        program.factor(np.where(free, 1e-40, 1e40), last=True)
         error = np.inf
         for _ in range(_REFINEMENTS):
             value, residuals = program.residuals(point)
@@ -94,7 +95,7 @@ def _on_support(program: Program, point: Point, free: Bools) -> Point:
                 (point.x + step.x) * free, (point.z + step.z) * ~free, point.total + step.total
             )
             error, earlier = abs(step.x).sum() / point.total, error
-            if not 1e-10 < error < 0.9 * earlier:
+            if not 1e-13 < error < 0.9 * earlier:
                 break
         harmless = 1e-10 * value + 1e-15 * (point.x[: program.count] @ program.lengths) ** 2
         wrong = program.signed & ((point.x < 0) | (point.z * point.total < -harmless))

@@ -117,8 +117,20 @@ class _Ode:
         """Shape (M, l, n), for sorted times."""
         if times[0] < self.t0:
             raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
+        sizes = np.abs(y0).max(axis=1)
+        out = self._integrate(times, theta, y0, matrix, sizes)
+        if not sizes.all():  # From a state of 0, only a first solution can tell the units.
+            peaks = np.abs(out).max(axis=(1, 2)) / (np.abs(matrix).max() or 1)
+            if (small := (sizes == 0) & (peaks < 0.01)).any():
+                out[small] = self._integrate(times, theta[small], y0[small], matrix, peaks[small])
+        return out
+
+    def _integrate(
+        self, times: Floats, theta: Floats, y0: Floats, matrix: Floats, sizes: Floats
+    ) -> Floats:
+        """`_solve`, with `atol` shrunk for the nodes whose states have `sizes` below 1."""
         out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
-        size = np.abs(y0).max(axis=1, keepdims=True)
+        size = sizes[:, None]
         atol = self.atol * np.where(size > 1e-100, np.minimum(size, 1), np.ones(y0.shape))
         # From a state at rest, growing steps would jump over a dose or any other short input.
         span = float(times[-1]) - self.t0
