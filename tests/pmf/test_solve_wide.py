@@ -154,13 +154,29 @@ def test_a_shape_that_the_truth_has(shape, noise, scale, unaided):
 
 
 @scales
+@pytest.mark.parametrize("moment", [1e-6, 1e-8])
+def test_a_small_moment_of_nodes_that_span_many_decades(moment, scale):
+    tau = np.geomspace(1e-6, 1e3, 60)
+    A = np.exp(-np.geomspace(1e-6, 1, 40)[:, None] / tau)
+    v = A[:, 15:24].mean(axis=1) + 1e-3 * np.random.default_rng(0).standard_normal(40)
+
+    def reference(A, v, scale, penalty):
+        return naive.with_mean(A, v, tau**2, moment, scale, penalty)
+
+    known = LinearConstraint(tau**2, moment, moment)
+    solution = assert_optimal(A, v, scale, None, reference, constraints=known)
+    assert solution.weights @ tau**2 == pytest.approx(moment, rel=1e-10, abs=0)
+
+
+@scales
 def test_a_band_around_the_cdf(scale, unaided):
     (A, v), sums = naive.problem("laplace", 40, 240), np.tri(240)[::6]
     band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
     solution = pmf.solve(A, v, scale=scale, constraints=band)
     problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, 240))
     dense = solve_narrow(problem)
-    assert solution.converged and dense.converged
+    assert solution.converged
+    assert dense.converged
     assert solution.objective == pytest.approx(dense.objective, rel=1e-8)
 
 
@@ -179,7 +195,8 @@ def test_a_perfect_fit_needs_no_multipliers(seed):
 def test_forbidden_nodes_are_no_atoms(scale):
     (A, v), forbidden = naive.problem("laplace", 40, 100), np.arange(100) > 60
     solution = pmf.solve(A, v, scale=scale, constraints=LinearConstraint(forbidden, 0, 0))
-    assert solution.converged and not solution.weights[forbidden].any()
+    assert solution.converged
+    assert not solution.weights[forbidden].any()
 
 
 @scales

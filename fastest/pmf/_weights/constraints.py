@@ -18,7 +18,8 @@ _IMPOSSIBLE = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
 class Constraints:
     """(rows − limits 1ᵀ) w ≥ 0, or = 0 where `equal`: a cone, so it holds for p as for scale·p.
 
-    Each row of that matrix has a largest entry of 1 in size. `feasible` is a p that meets them.
+    In each row of that matrix, the entries that matter are at most about 1 in size. `feasible` is
+    a p that meets them.
     """
 
     rows: Matrix
@@ -62,7 +63,7 @@ def checked_constraints(constraints: Any, count: int) -> Constraints | None:
     if not index.size:
         return None
     factors = np.r_[np.ones(lower.size), -np.ones(upper.size)]
-    factors /= np.maximum(most[index] - limits, limits - least[index])
+    factors /= _units(most[index] - limits, limits - least[index])
     rows = matrix[index]
     if index.size <= FEW:
         rows, limits = _dense(rows) - limits[:, None], np.zeros(index.size)
@@ -75,6 +76,15 @@ def checked_constraints(constraints: Any, count: int) -> Constraints | None:
     if feasible is None:
         raise ValueError(f"{_IMPOSSIBLE} them all; widen their limits")
     return replace(result, feasible=feasible)
+
+
+def _units(above: Floats, below: Floats) -> Floats:
+    """Each row's longer reach from its limit, or less if that would hide the shorter one.
+
+    A moment over many decades has huge entries at nodes that can carry almost no mass.
+    """
+    longer, shorter = np.maximum(above, below), np.minimum(above, below)
+    return np.where(shorter > 0, np.clip(1e3 * shorter, 1e-12 * longer, longer), longer)
 
 
 def _parts(constraints: Any, count: int) -> tuple[Any, Floats, Floats]:
