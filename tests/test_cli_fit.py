@@ -152,6 +152,8 @@ def test_a_batch_of_files_and_columns(command, columns):
     found = command.json(f"fit a.csv b.csv --model decay --checkpoint saved --v {columns}")["fits"]
     assert [fit["file"] + fit["name"] for fit in found] == ["a.csvv", "a.csvw", "b.csvv", "b.csvw"]
     assert [fit["log_mean"] for fit in found] == pytest.approx([10, 8, 16, 20], rel=0.05)
+    alone = command.json("fit b.csv --model decay --v w")
+    assert found[3]["interval"] == pytest.approx(alone["interval"], rel=1e-3)
 
 
 def test_a_failed_curve_spares_the_others(command):

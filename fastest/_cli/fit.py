@@ -6,11 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from fastest import pmf
 from fastest._cli import fit_report, models, output
 from fastest._cli.curves import Curve, find_curves
+from fastest._cli.fit_report import Found
 from fastest._cli.inputs import read
 from fastest._cli.settings import given, one_or_all, running
+
+_REJECTED = (
+    "a test at this level rejects every mixture. The model, the bounds or the noise may be wrong; "
+    "if all are right this is chance, and a higher --level helps"
+)
 
 
 def run(options: Namespace) -> output.Report:
@@ -20,7 +28,7 @@ def run(options: Namespace) -> output.Report:
     with models.loaded(options.model) as model:
         curves, notes = _read_curves(options)
         results = _fit_all(model, curves, settings, options)
-        return fit_report.report(curves, results, notes, options)
+    return fit_report.report(curves, results, notes, options)
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
@@ -49,23 +57,50 @@ def _read_curves(options: Namespace) -> tuple[list[Curve], list[str]]:
 
 def _fit_all(
     model: Callable[..., Any], curves: list[Curve], settings: dict[str, Any], options: Namespace
-) -> list[pmf.Fit | str]:
+) -> list[Found | str]:
     """Each curve's fit, or why it has none."""
-    results: dict[int, pmf.Fit | str] = {}
+    results: dict[int, Found | str] = {}
     with running(options) as where, warnings.catch_warnings():
         # The report gives each fit's own notes, under its name.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"fastest\._cli")
         if len(curves) == 1 and not (options.checkpoint or options.scheduler):
             (curve,) = curves
             own = _with_sigma(settings, curve)
-            return [pmf.fit(model, curve.t, curve.v, **own, workers=options.workers)]
+            fit = pmf.fit(model, curve.t, curve.v, **own, workers=options.workers)
+            return _with_intervals(fit, [fit], options)
         for number, members in enumerate(_batches(curves), 1):
             first, data = curves[members[0]], [curves[k].v for k in members]
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
             fits = pmf.fit_many(model, first.t, data, **_with_sigma(settings, first), **where)
-            results |= {k: fits.errors[i] or fits[i] for i, k in enumerate(members)}
+            each = [error or fits[i] for i, error in enumerate(fits.errors)]
+            results |= zip(members, _with_intervals(fits, each, options), strict=True)
     return [results[k] for k in range(len(curves))]
+
+
+def _with_intervals(
+    whole: pmf.Fit | pmf.Fits, each: list[pmf.Fit | str], options: Namespace
+) -> list[Found | str]:
+    """The bounds come from the `whole` batch at once, which shares most of their work."""
+    logs = next((fit.log for fit in each if not isinstance(fit, str)), ())
+    ends, why = np.full((len(each), 2, len(logs)), np.nan), _REJECTED
+    try:
+        for axis, is_log in enumerate(logs if options.intervals else ()):
+            ends[:, :, axis] = np.transpose(_mean_interval(whole, axis, is_log, options.level))
+    except ValueError as error:
+        why = str(error)
+    lacking = np.isnan(ends).any(axis=(1, 2)) & options.intervals
+    note = f"the mean has no bounds: {why}"
+    return [
+        fit if isinstance(fit, str) else Found(fit, interval, fit.notes + (note,) * int(lacks))
+        for fit, interval, lacks in zip(each, ends, lacking, strict=True)
+    ]
+
+
+def _mean_interval(whole: pmf.Fit | pmf.Fits, axis: int, is_log: bool, level: float) -> Any:
+    if is_log:
+        return np.exp(whole.interval(lambda *params: np.log(params[axis]), level))
+    return whole.interval(lambda *params: params[axis], level)
 
 
 def _with_sigma(settings: dict[str, Any], curve: Curve) -> dict[str, Any]:

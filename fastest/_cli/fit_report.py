@@ -1,9 +1,8 @@
 """Fits as records, as CSV and as a figure."""
 
-import warnings
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +15,22 @@ from fastest._types import Floats
 
 _MOST_DRAWN = 12
 _PERIODS = {"hz": "s", "khz": "ms"}
-_REJECTED = (
-    "the mean has no bounds, since a test at the {} level rejects every mixture. The model, the "
-    "bounds or the noise may be wrong; if all are right this is chance, and a higher --level helps"
-)
 _COPIED = (
     *("n", "rss", "scale", "baseline", "phase", "objective", "gap", "converged", "adequate"),
     *("mass_on_bounds", "bounds", "log", "names", "density"),
 )
 
 
+class Found(NamedTuple):
+    """A fit, with (low, high) for each parameter's mean, or log mean on a log axis."""
+
+    fit: pmf.Fit
+    interval: Floats
+    notes: tuple[str, ...]
+
+
 def report(
-    curves: list[Curve], results: list[pmf.Fit | str], notes: list[str], options: Namespace
+    curves: list[Curve], results: list[Found | str], notes: list[str], options: Namespace
 ) -> output.Report:
     is_batch, records, summary, fitted, failed = len(curves) > 1, [], [], [], []
     for curve, result in zip(curves, results, strict=True):
@@ -36,10 +39,10 @@ def report(
             record["error"] = result
             failed.append(f"{curve.title}: {result}")
         else:
-            record |= _record(result, _parameter_unit(curve, options.model), options)
-            record["interval"], remarks = _bounds_on_means(result, options)
-            notes += [f"{curve.title}: " * is_batch + note for note in (*result.notes, *remarks)]
-            fitted.append((curve, result))
+            record |= _record(result.fit, _parameter_unit(curve, options.model), options)
+            record["interval"] = result.interval.squeeze()
+            notes += [f"{curve.title}: " * is_batch + note for note in result.notes]
+            fitted.append((curve, result.fit))
         records.append(record)
         summary += ["", *summarise(record, curve, options)]
     if options.out and fitted:
@@ -80,24 +83,6 @@ def _record(fit: pmf.Fit, unit: str, options: Namespace) -> dict[str, Any]:
         "log_mean": log_means if law.nodes.ndim > 1 else log_means[0],
         "level": options.level,
     }
-
-
-def _bounds_on_means(fit: pmf.Fit, options: Namespace) -> tuple[Floats, list[str]]:
-    """(low, high) for each parameter's mean, or log mean on a log axis; NaN and why, if none."""
-    ends, remarks = np.full((2, len(fit.log)), np.nan), []
-    for axis, is_log in enumerate(fit.log if options.intervals else ()):
-        forth, back = (np.log, np.exp) if is_log else (np.asarray, np.asarray)
-        try:
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                found = fit.interval(lambda *p, k=axis, g=forth: g(p[k]), options.level)
-        except ValueError as error:
-            remarks.append(f"the mean has no bounds: {error}")
-            break
-        if np.isnan(found[0]):
-            remarks.append(_REJECTED.format(output.percent(options.level)))
-            break
-        ends[:, axis] = back(found)
-    return ends if len(fit.log) > 1 else ends[:, 0], remarks
 
 
 def _parameter_unit(curve: Curve, model: str) -> str:
