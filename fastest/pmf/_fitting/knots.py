@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,61 +15,79 @@ if TYPE_CHECKING:
     from fastest.pmf._fitting.system import System
 
 _LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
+_NO_WEIGHT = 1e-30
+
+
+class Masses(NamedTuple):
+    """A solution, and the two terms of its objective."""
+
+    values: Floats
+    squares: float
+    penalty: float
+    gap: float
+    converged: bool
 
 
 class Ladder:
-    """A system in the order of its mesh, and its coarser copies, each built when first needed."""
+    """A system on its mesh, and on coarser ones. Each is built when it is first needed."""
 
     def __init__(self, system: "System") -> None:
         setup = system.setup
         assert setup.smoother is not None
-        self.mesh, order = setup.smoother.mesh, setup.smoother.order
-        self.columns = system.columns if (np.diff(order) > 0).all() else system.columns[order]
-        self.matrix = Matrix("the model's values", self.columns.T)
-        self.scale = 1.0 if system.simplex else "fit"
-        self.limits = setup.moments.constraints(setup.nodes[order])
+        mesh, order = setup.smoother.mesh, setup.smoother.order
+        compression = system.matrix.compression
+        rows = compression.reduced(system.columns[:0], False)[0][:, order]
         # In this unit, the weight depends on neither the model's units nor the noise's.
-        mean_square = float(system.squares[order] @ self.mesh.cells) / system.whitener.freedom
-        self.unit = (mean_square**0.5 or 1.0) * _LENGTH**2
-        self.top = len(self.mesh.coarser)
-        self._rungs: dict[int, Knots] = {}
+        mean_square = float(system.squares[order] @ mesh.cells) / system.whitener.freedom
+        self.basis, self.top = compression.basis, len(mesh.coarser)
+        self.finest = Knots(
+            mesh,
+            None,
+            Matrix(system.matrix.name, np.vstack([rows, np.zeros(len(order))])),
+            1.0 if system.simplex else "fit",
+            setup.moments.constraints(setup.nodes[order]),
+            (mean_square**0.5 or 1.0) * _LENGTH**2,
+        )
+        self._levels = {self.top: self.finest}
 
     def __getitem__(self, level: int) -> "Knots":
-        """Level `top` has all the nodes."""
-        if level not in self._rungs:
-            mesh, hats = (*self.mesh.coarser, (self.mesh, None))[level]
-            matrix, limits = self.matrix, self.limits
-            if hats is not None:
-                matrix = Matrix(matrix.name, (hats @ self.columns).T)
-                limits = limits and type(limits)(limits.A @ hats.T, limits.lb, limits.ub)
-            compression = matrix.compression
-            rows = Matrix(matrix.name, compression.reduced(self.columns[:0], False)[0])
-            self._rungs[level] = Knots(
-                mesh, hats, compression.basis, rows, self.scale, limits, self.unit
-            )
-        return self._rungs[level]
+        if level not in self._levels:
+            self._levels[level] = self.finest.on(*self.finest.mesh.coarser[level])
+        return self._levels[level]
+
+    def goal(self, target: Floats, outside: float) -> Floats:
+        """The target's coordinates, and last the length of all that they leave out."""
+        inside = target @ self.basis
+        rest = target - self.basis @ inside
+        return np.append(inside, (rest @ rest + outside) ** 0.5)
 
 
 @dataclass
 class Knots:
-    """The model's columns for masses on `mesh` are `basis` @ `rows`."""
+    """`rows` holds the model's coordinates for masses on `mesh`, and then a row of zeros."""
 
     mesh: Mesh
     hats: Any  # None if the mesh is the fit's own.
-    basis: Floats
     rows: Matrix
     scale: float | str
     limits: Any
     unit: float
 
-    def solve(self, target: Floats, weight: float, start: Floats | None) -> tuple[Floats, float]:
-        """The best masses under an even penalty, and their residual sum of squares."""
-        penalty = self.mesh.bends * (weight * self.unit) if weight else None
-        goal = target @ self.basis
-        best = solve_from(self.rows, goal, start, self.scale, penalty, self.limits, "active-set", 1)
+    def on(self, mesh: Mesh, hats: Any) -> "Knots":
+        rows, limits = Matrix(self.rows.name, (hats @ self.rows.values.T).T), self.limits
+        limits = limits and type(limits)(limits.A @ hats.T, limits.lb, limits.ub)
+        return Knots(mesh, hats, rows, self.scale, limits, self.unit)
+
+    def solve(
+        self, goal: Floats, weights: Any, start: Floats | None = None, solver: str = "active-set"
+    ) -> Masses:
+        """`weights` is one weight on roughness, or a column with one for each of the bends."""
+        penalty = self.mesh.bends * (weights * self.unit) if np.any(weights > _NO_WEIGHT) else None
+        best = solve_from(self.rows, goal, start, self.scale, penalty, self.limits, solver, 1)
         masses = best.weights * best.scale
-        residual = target - self.basis @ (self.rows.values @ masses)
-        return masses, float(residual @ residual)
+        residual = goal - self.rows.values @ masses
+        squares = float(residual @ residual)
+        return Masses(masses, squares, max(best.objective - squares, 0.0), best.gap, best.converged)
 
     def spread(self, masses: Floats) -> Floats:
         """The same density on all the nodes."""
@@ -77,7 +95,7 @@ class Knots:
 
     def freedom(self, weight: float) -> float:
         """The trace of the hat matrix, were the density free to be negative."""
-        return float(np.sum(self._gains / (self._gains + weight**2)))
+        return float(np.sum(1 / (1 + weight**2 / self._gains)))
 
     @cached_property
     def _gains(self) -> Floats:
@@ -94,4 +112,5 @@ class Knots:
         factor = cholesky_banded(band, check_finite=False)
         sides = lapack.dtbtrs(factor, self.rows.values.T, trans="T")[0]
         gains = (svdvals(sides, check_finite=False) / self.unit) ** 2
-        return gains[gains > 0]
+        gains[: self.mesh.straight] = np.inf
+        return gains[gains > _NO_WEIGHT**2]

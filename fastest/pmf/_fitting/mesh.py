@@ -25,6 +25,11 @@ class Mesh:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.lines))
 
+    @property
+    def straight(self) -> int:
+        """The dimension of the densities that are not rough at all."""
+        return 1 + len(self.lines)
+
     @cached_property
     def cells(self) -> Floats:
         """The volume that each node stands for, by the trapezoid rule."""

@@ -1,20 +1,21 @@
 """A smooth density: a pilot on few knots sets the weight, and where the penalty is to be stiff."""
 
 import math
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._types import Floats
 from fastest.pmf._fitting.knots import Knots, Ladder
+from fastest.pmf._fitting.mesh import Mesh
 from fastest.pmf._fitting.smoothing import CANDIDATES, Smoothing
 from fastest.pmf._fitting.system import Atoms, System
-from fastest.pmf._solve import solve_from
 from fastest.pmf._weights.engines import FEW_COLUMNS
 
 _POWER = 3  # Generalised cross-validation has 2, and now and then smooths far too little.
 _STIFFNESS, _TAIL = 0.3, 0.05  # The penalty is _STIFFNESS / (_TAIL + pilot / its maximum).
-_EXACT = 1e-7  # Of the data: a smaller misfit is not worth a rougher density.
+_EXACT = 1e-7  # Of the data's spread.
 _TYPICAL = 300.0  # √∫ f″² for a peak a fifth as wide as the box.
 
 
@@ -37,49 +38,45 @@ def solve_smooth(
     """`outside` is the part of the data's squares that the target, in this `unit`, leaves out."""
     setup, ladder = system.setup, system.ladder
     assert setup.smoother is not None
-    outside += _EXACT**2 * float(target @ target) + np.finfo(float).tiny ** 0.5
-    count = system.whitener.freedom
-    level = held.level if held else _enough_knots(ladder, target, outside, count)
-    path = _Path(ladder[level], target, outside, count)
+    goal, count = ladder.goal(target, outside + _negligible(target)), system.whitener.freedom
+    level = held.level if held else _enough_knots(ladder, goal, count)
+    path = _Path(ladder[level], goal, count)
     weight = held.smoothing.weight if held else setup.smoother.weight
     weight = path.best() if weight is None else weight
     pilot = path.knots.spread(path.at(weight).masses)
-    choice = held or Choice(path.record(weight, unit), level)
-    penalty = _penalty(ladder, pilot, weight)
+    stiffness = _stiffness(ladder.finest.mesh, pilot)
     start = pilot if len(pilot) <= FEW_COLUMNS else None
-    best = solve_from(
-        ladder.matrix, target, start, ladder.scale, penalty, ladder.limits, setup.solver, 1
-    )
-    masses, weights = best.weights * best.scale, np.empty(len(pilot))
-    weights[setup.smoother.order] = masses
+    best = ladder.finest.solve(goal, weight * stiffness[:, None], start, setup.solver)
+    weights = np.empty(len(pilot))
+    weights[setup.smoother.order] = best.values
     index = np.flatnonzero(weights)
     found = setup.nodes[index], weights[index], setup.raw[index]
-    roughness = 0.0 if penalty is None else float(np.sum((penalty @ masses) ** 2))
-    return Smoothed(Atoms(*found, best.gap, best.converged, 0, index), choice, roughness)
+    choice = held or Choice(path.record(weight, unit), level)
+    return Smoothed(Atoms(*found, best.gap, best.converged, 0, index), choice, best.penalty)
 
 
-def _penalty(ladder: Ladder, pilot: Floats, weight: float) -> Any:
-    """Soft under the pilot's peaks, which an even penalty flattens, and stiff in its tails."""
-    if not weight:
-        return None
-    density = pilot / ladder.mesh.cells
-    heights = ladder.mesh.at_bends(density / (density.max() or 1.0))
-    factors = weight * ladder.unit * np.sqrt(_STIFFNESS / (_TAIL + heights))
-    return ladder.mesh.bends * factors[:, None]
+def _negligible(target: Floats) -> float:
+    """Squares that are not worth a rougher density. They stand in for the noise of exact data."""
+    spread = len(target) * float(target.var())
+    return max(_EXACT**2 * spread, 1e-28 * float(target @ target)) or 1e-200
 
 
-def _enough_knots(ladder: Ladder, target: Floats, outside: float, count: int) -> int:
+def _stiffness(mesh: Mesh, pilot: Floats) -> Floats:
+    """Low under the pilot's peaks, which an even penalty flattens, and high in its tails."""
+    density = pilot / mesh.cells
+    return np.sqrt(_STIFFNESS / (_TAIL + mesh.at_bends(density / (density.max() or 1.0))))
+
+
+def _enough_knots(ladder: Ladder, goal: Floats, count: int) -> int:
     """The first level that can fit as well as all the nodes, give or take a variance an atom."""
     if not ladder.top:
         return 0
-    finest = solve_from(ladder.matrix, target, None, ladder.scale, None, ladder.limits, "auto", 1)
-    allowed = (finest.objective + outside) * (1 + np.count_nonzero(finest.weights) / count)
+    finest = ladder.finest.solve(goal, 0.0)
+    allowed = finest.squares * (1 + np.count_nonzero(finest.values) / count)
     for level in range(ladder.top):
-        try:
-            if ladder[level].solve(target, 0.0, None)[1] + outside <= allowed:
+        with suppress(ValueError):  # The moments cannot be met on so few knots.
+            if ladder[level].solve(goal, 0.0).squares <= allowed:
                 return level
-        except ValueError:  # The moments cannot be met on so few knots.
-            continue
     return ladder.top
 
 
@@ -90,18 +87,17 @@ class _Pilot(NamedTuple):
 
 
 class _Path:
-    """The pilots of one target, by weight. Each is found from the nearest one that is known."""
+    """The pilots of one goal, by weight. Each is found from the nearest one that is known."""
 
-    def __init__(self, knots: Knots, target: Floats, outside: float, count: int) -> None:
-        self.knots, self.target, self.outside, self.count = knots, target, outside, count
+    def __init__(self, knots: Knots, goal: Floats, count: int) -> None:
+        self.knots, self.goal, self.count = knots, goal, count
         self.pilots: dict[float, _Pilot] = {}
 
     def at(self, weight: float) -> _Pilot:
         if weight not in self.pilots:
             near = min(self.pilots, key=lambda known: abs(math.log(known / weight)), default=None)
             start = None if near is None else self.pilots[near].masses
-            masses, squares = self.knots.solve(self.target, weight, start)
-            squares += self.outside
+            masses, squares, *_ = self.knots.solve(self.goal, weight, start)
             criterion = self._criterion(squares, self.knots.freedom(weight))
             self.pilots[weight] = _Pilot(masses, squares, criterion)
         return self.pilots[weight]
@@ -127,14 +123,12 @@ class _Path:
         The squares only grow with the weight, and the freedom only falls.
         """
         knots = self.knots
-        atoms, least = knots.solve(self.target, 0.0, None)
-        least += self.outside
+        atoms, least, *_ = knots.solve(self.goal, 0.0)
         guess = (least / self.count) ** 0.5 / (knots.unit * _TYPICAL * (atoms.sum() or 1.0))
         first = 1 + int(CANDIDATES[1:-1].searchsorted(guess))
-        straight = 1 + len(knots.mesh.lines)  # The freedom that no weight takes away.
         for weight in CANDIDATES[first:].tolist():
             squares = self.at(weight).squares
-            if self._beaten(squares, 0) or knots.freedom(weight) < straight + 0.01:
+            if self._beaten(squares, 0) or knots.freedom(weight) < knots.mesh.straight + 0.01:
                 break
         for weight in CANDIDATES[first - 1 :: -1].tolist():
             self.at(weight)
