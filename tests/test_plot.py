@@ -103,3 +103,17 @@ def test_two_parameters_give_a_map(ax):
         plot.measure(law, "cdf", ax=ax)
     with pytest.raises(TypeError, match="result must be of type Fit"):
         plot.fit(law, ax=ax)
+
+
+def test_a_smoothed_fit_is_drawn_as_its_density(ax):
+    v = np.exp(-np.outer(T, np.linspace(0.5, 2, 50))).mean(axis=1)
+    v += np.random.default_rng(0).normal(0, 1e-3, 30)
+    result = pmf.fit(pmf.models.decay, T, v, (0.5, 2), smoothing="auto", sigma=1e-3)
+    density = plot.measure(result, ax=ax).lines[0].get_ydata()
+    assert density[[0, -1]].all()
+    np.testing.assert_allclose(density, result.density)
+    _, curve, chosen = plot.smoothing(result, ax=ax).lines
+    np.testing.assert_array_equal(curve.get_xdata(), result.smoothing.weights)
+    assert curve.get_xdata()[curve.get_ydata().argmin()] == chosen.get_xdata()[0]
+    with pytest.raises(ValueError, match="smoothing='auto'"):
+        plot.smoothing(pmf.fit(pmf.models.decay, T, v, sigma=1e-3), ax=ax)

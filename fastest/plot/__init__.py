@@ -3,7 +3,7 @@
 Matplotlib is imported only when a figure is drawn.
 """
 
-from fastest.plot._pmf import fit, measure
+from fastest.plot._pmf import fit, measure, smoothing
 from fastest.plot._spde import convergence, errors, field, posteriors
 
-__all__ = ["convergence", "errors", "field", "fit", "measure", "posteriors"]
+__all__ = ["convergence", "errors", "field", "fit", "measure", "posteriors", "smoothing"]

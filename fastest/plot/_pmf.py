@@ -46,7 +46,7 @@ def fit(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
 
 def measure(
     source: pmf.Measure | pmf.Fit,
-    kind: str = "atoms",
+    kind: str | None = None,
     *,
     log: bool | Sequence[bool] | None = None,
     label: str | None = None,
@@ -54,10 +54,14 @@ def measure(
 ) -> Axes:
     """A measure, or that of a fit: as "atoms", as a "density" on its grid, or as a "cdf".
 
-    Two parameters give a map. For more, draw a `marginal`. `log` sets logarithmic axes, by default
-    as in the fit; a density is then per unit of the natural logarithm.
+    By default a smoothed fit is drawn as a density, and anything else as atoms. Two parameters give
+    a map. For more, draw a `marginal`. `log` sets logarithmic axes, by default as in the fit; a
+    density is then per unit of the natural logarithm.
     """
     require_kind("source", source, pmf.Measure, pmf.Fit)
+    smoothed = getattr(source, "smoothing", None) is not None
+    if kind is None:
+        kind = "density" if smoothed else "atoms"
     kind = _checks.choice("kind", kind, ("atoms", "density", "cdf"))
     law = source.measure if isinstance(source, pmf.Fit) else source
     nodes = law.nodes.reshape(len(law.weights), -1)
@@ -69,7 +73,7 @@ def measure(
     logs = np.broadcast_to(getattr(source, "log", False) if log is None else log, count)
     ax = axes(ax)
     if kind == "density":
-        _density(ax, nodes, law.weights, logs, label)
+        _density(ax, nodes, law.weights, logs, smoothed, label)
     elif kind == "cdf":
         x = np.unique([*nodes[:, 0], *np.ravel(getattr(source, "bounds", []))])
         ax.step([x[0], *x], [0, *law.cdf(x)], where="post", label=label)
@@ -81,6 +85,26 @@ def measure(
         ax.set(**{f"{axis}label": name, f"{axis}scale": "log" if is_log else "linear"})
     if label is not None:
         ax.legend(fontsize="small")
+    return ax
+
+
+def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
+    """The criterion at each weight that `smoothing="auto"` tried, and the weight that it chose.
+
+    The criterion is drawn over its least value. Where it is level, the data leave the weight open.
+    """
+    require_kind("result", result, pmf.Fit)
+    found = result.smoothing
+    if found is None or len(found.weights) < 2:
+        raise ValueError("result has no criterion to draw; fit with smoothing='auto'")
+    ax = axes(ax)
+    ax.semilogx(found.weights, found.criterion / found.criterion.min(), "o-", markersize=4)
+    label = f"chosen: {found.weight:.2g}"
+    ax.axvline(found.weight, color="black", linewidth=0.8, linestyle="--", label=label)
+    ax.set(xlabel="smoothing weight", ylabel="criterion / its minimum")
+    if ax.get_ylim()[1] > 2:  # Its steep side would flatten the minimum.
+        ax.set_ylim(0.95, 2)
+    ax.legend(loc="upper left", fontsize="small")
     return ax
 
 
@@ -113,8 +137,9 @@ def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
 
 
 def _density(
-    ax: Axes, nodes: Floats, weights: Floats, logs: NDArray[Any], label: str | None
+    ax: Axes, nodes: Floats, weights: Floats, logs: NDArray[Any], bounded: bool, label: str | None
 ) -> None:
+    """If it is `bounded` by its outer nodes, they stand for half a cell each."""
     lines, places = zip(*(np.unique(x, return_inverse=True) for x in nodes.T), strict=True)
     shape = [len(line) for line in lines]
     if min(shape) < 2 or np.prod(shape) > len(nodes):
@@ -123,6 +148,7 @@ def _density(
     np.add.at(density, places, weights)
     for axis, (line, is_log) in enumerate(zip(lines, logs, strict=True)):
         widths = np.gradient(np.log(line) if is_log else line)
+        widths[[0, -1]] /= 1 + bounded
         np.moveaxis(density, axis, -1)[...] /= widths
     if len(lines) == 1:
         ax.plot(lines[0], density, label=label)
