@@ -169,11 +169,12 @@ def test_a_small_moment_of_nodes_that_span_many_decades(moment, scale):
 
 
 @scales
-def test_a_band_around_the_cdf(scale, unaided):
-    (A, v), sums = naive.problem("laplace", 40, 240), np.tri(240)[::6]
+@pytest.mark.parametrize("count", [240, 800])
+def test_a_band_around_the_cdf(count, scale, unaided):
+    (A, v), sums = naive.problem("laplace", 40, count), np.tri(count)[:: count // 40]
     band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
     solution = pmf.solve(A, v, scale=scale, constraints=band)
-    problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, 240))
+    problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, count))
     dense = solve_narrow(problem)
     assert solution.converged
     assert dense.converged

@@ -1,6 +1,7 @@
 """A problem in standard form, with the Newton step for its optimality conditions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +46,7 @@ class Program:
             part / self.unit for part in (matrix, goal, penalty, lengths)
         )
         self.unreachable = unreachable / self.unit**2
-        self.rows = cone.rows.values if cone else np.empty((0, self.count))
+        self.rows = _for_factorising(cone.rows.values) if cone else np.empty((0, self.count))
         self.limits = np.r_[cone.limits if cone else [], 1.0]
         self.signed = np.r_[np.ones(self.count), ~cone.equal if cone else [], 0].astype(bool)
         self.transposed = self.matrix.T, self.penalty.T, self.rows.T
@@ -96,3 +97,10 @@ class Program:
             dw, y = dw + growth * self.growth[0], y + growth * self.growth[1]
         dx = np.concatenate([dw, self.give * (pull[count:] + y)])
         return Point(dx, np.concatenate([pull[:count] - self.ratios[:count] * dw, -y]), growth)
+
+
+def _for_factorising(rows: Any) -> Any:
+    """A few long rows are made dense, since they would fill a sparse factorisation."""
+    height, count = rows.shape
+    long = sparse.issparse(rows) and 4 * rows.nnz > height * count and count > 4 * height
+    return rows.toarray() if long else rows
