@@ -165,3 +165,14 @@ def test_scratch_assay(table):
     assert not fit.adequate
     assert fit.converged
     assert fit.names == ("D", "rho")
+
+
+def test_smoothing_keeps_the_instruments_log_means(table):
+    for name, header, model, expected in [
+        ("CPMG_bunter.txt", 168, decay, 12.777),
+        ("IR_bunter.txt", 169, recovery, 17.435),
+    ]:
+        t, _, real, imaginary = table(name, skiprows=header)
+        fit = pmf.fit(model, t, real + 1j * imaginary, smoothing="auto")
+        assert log_mean(fit) == pytest.approx(expected, rel=0.01)
+        assert fit.converged
