@@ -1,15 +1,13 @@
 """Both halves of the library on made-up data."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
 
 from fastest import plot, pmf, spde
+from fastest._cli.output import figure
 
 _MODES, _THETA, _ALPHAS = 20, 1.0, (0.0, 0.999)
 _REPLICATES = 1000
@@ -17,10 +15,11 @@ _REPLICATES = 1000
 
 def run_demo(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with _figure(folder / "spde.png", rows=2, columns=3) as axes:
+    print("The first run compiles the kernels, which takes most of a minute.\n", flush=True)
+    with figure(folder / "spde.png", rows=2, columns=3) as axes:
         _one_path(axes[:, :2], axes[0, 2])
         _studies(axes[1, 2])
-    with _figure(folder / "pmf.png", rows=1, columns=2) as axes:
+    with figure(folder / "pmf.png", rows=1, columns=2) as axes:
         _two_peaks(*axes[0])
     print(f"Figures: {folder / 'spde.png'} and {folder / 'pmf.png'}")
 
@@ -65,17 +64,12 @@ def _two_peaks(data_ax: Any, measure_ax: Any) -> None:
             pmf.Measure(law.nodes, law.weights * side) for side in (law.nodes < 15, law.nodes >= 15)
         )
         _row(name, law.cdf(15), *(np.exp(side.expect(np.log)) for side in sides))
-    print()
+    for name, end in zip(("low", "high"), result.cdf_band(15.0), strict=True):
+        _row(name, float(end))
+    print("  (low and high are 95% bounds on the mass)\n")
     plot.fit(result, ax=data_ax)
-    plot.measure(truth, "cdf", label="truth", ax=measure_ax)
-    plot.measure(result, "cdf", label="fit", ax=measure_ax)
-
-
-@contextmanager
-def _figure(path: Path, rows: int, columns: int) -> Iterator[Any]:
-    figure = Figure(figsize=(4.6 * columns, 3.6 * rows), layout="constrained")
-    yield figure.subplots(rows, columns, squeeze=False)
-    figure.savefig(path, dpi=110)
+    measure_ax.plot(tau, truth.cdf(tau), "k--", linewidth=1, label="truth")
+    plot.band(result, ax=measure_ax)
 
 
 def _row(label: str, *cells: str | float) -> None:

@@ -3,7 +3,8 @@
 Matplotlib is imported only when a figure is drawn.
 """
 
+from fastest.plot._band import band
 from fastest.plot._pmf import fit, measure, smoothing
 from fastest.plot._spde import convergence, errors, field, posteriors
 
-__all__ = ["convergence", "errors", "field", "fit", "measure", "posteriors", "smoothing"]
+__all__ = ["band", "convergence", "errors", "field", "fit", "measure", "posteriors", "smoothing"]

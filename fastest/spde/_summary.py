@@ -55,6 +55,8 @@ class Summary(Mapping[str, Any]):
     theory_rmse: Any
     theory_coverage: Any
 
+    __eq__, __hash__ = object.__eq__, object.__hash__  # A mapping's would compare arrays.
+
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
