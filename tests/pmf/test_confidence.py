@@ -1,7 +1,10 @@
 """Strict bounds, against a plain version and closed forms."""
 
+import pickle
+
 import numpy as np
 import pytest
+from scipy import stats
 
 from fastest import pmf
 from fastest.pmf._confidence.axes import product
@@ -58,3 +61,205 @@ def test_bounds_close_in_on_a_truth_between_the_nodes(noise, scale):
     low, high = fit.interval(np.log)
     assert low <= TRUTH.expect(np.log) <= high
     assert high - low < 50 * max(noise, 1e-9)
+
+
+def test_one_visible_direction_has_the_closed_form():
+    """The data are the mean of θ times t, so the ball is a t interval for that mean."""
+    v = 2.5 * T + 0.1 * np.random.default_rng(0).standard_normal(T.size)
+    centre, norm = T @ v / (T @ T), np.linalg.norm(T)
+    known = pmf.fit(lambda t, slope: slope * t, T, v, (0, 10), sigma=0.1)
+    half = stats.norm.ppf(0.95) * 0.1 / norm
+    assert known.interval(lambda x: x, 0.9) == pytest.approx((centre - half, centre + half), 1e-9)
+    # Markov's inequality is sharp.
+    assert known.cdf_band(5.0, 0.9)[0] == pytest.approx(1 - (centre + half) / 5, 1e-9)
+    low, high = pmf.fit(lambda t, slope: slope * t, T, v, (0, 10)).interval(lambda x: x, 0.9)
+    half = stats.t.ppf(0.95, T.size - 1) * np.std(v - centre * T) * (1 - 1 / T.size) ** -0.5 / norm
+    assert 1 < (high - low) / (2 * half) < 1.01
+
+
+@pytest.mark.parametrize("factor", [1e-100, 1e-7, 3e5, 1e100])
+@pytest.mark.parametrize("sigma", [None, 1e-3])
+def test_units_do_not_matter(factor, sigma):
+    expected = pmf.fit(model, T, curve(1e-3), **BOX, scale="fit", sigma=sigma).interval(np.log)
+    options = {**BOX, "scale": "fit", "sigma": sigma and sigma * factor}
+    fit = pmf.fit(model, T, factor * curve(1e-3), **options)
+    assert fit.interval(np.log) == pytest.approx(expected, 1e-7)
+    assert fit.interval(lambda x: factor * np.log(x)) == pytest.approx(
+        factor * np.array(expected), rel=1e-7, abs=0
+    )
+
+
+@pytest.mark.parametrize("options", [{"grid": 7}, {"nodes": [1, 10]}, {"grid": 200}])
+@pytest.mark.filterwarnings("ignore:no mixture fits")
+def test_bounds_range_over_the_box_whatever_the_nodes(options):
+    expected = pmf.fit(model, T, curve(1e-3), **BOX).interval(np.log)
+    assert pmf.fit(model, T, curve(1e-3), **BOX, **options).interval(np.log) == expected
+
+
+def test_order_and_gaps_do_not_matter():
+    v, order = curve(1e-3), np.random.default_rng(0).permutation(T.size)[:100]
+    gappy = np.full(T.size, np.nan)
+    gappy[order] = v[order]
+    expected = pmf.fit(model, T[order], v[order], **BOX).interval(np.log)
+    assert pmf.fit(model, T, gappy, **BOX).interval(np.log) == pytest.approx(expected, 1e-6)
+
+
+def test_a_band_is_the_intervals_of_steps():
+    fit = pmf.fit(model, T, curve(1e-3), **BOX)
+    x = np.array([[9.7, 0.01, 0.1], [1.03, 100, np.inf], [3, 3, 1.0]])
+    low, high = fit.cdf_band(x)
+    lows, highs = fit.interval(lambda rate: rate <= x[..., None])
+    assert low == pytest.approx(lows, abs=1e-3)
+    assert high == pytest.approx(highs, abs=1e-3)
+    assert (low <= TRUTH.cdf(x)).all()
+    assert (TRUTH.cdf(x) <= high).all()
+    assert (high[0, 1], low[1, 1], low[1, 2]) == (0, 1, 1)
+    assert fit.cdf_band([])[0].shape == (0,)
+
+
+def test_a_long_band_rises_and_widens_with_the_level():
+    fit, x = pmf.fit(model, T, curve(1e-2), **BOX), np.geomspace(0.1, 100, 150)
+    (low, high), (lower, higher) = fit.cdf_band(x, 0.5), fit.cdf_band(x, 0.999)
+    assert (np.diff([low, high]) >= 0).all()
+    assert (np.diff([lower, low, high, higher], axis=0) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        lambda x: (x > 1.029) & (x < 1.031),
+        lambda x: np.maximum(1 - np.abs(x - 1.03) / 0.002, 0),
+        lambda x: np.log(x) + 0.5 * (x > 1.03),
+        lambda x: np.abs(np.log(x / 1.03)),
+    ],
+)
+def test_features_of_g_inside_one_cell_are_found(g):
+    fit = pmf.fit(model, T, curve(1e-3), **BOX)
+    nodes = product([np.append(np.geomspace(0.1, 100, 800), [1.03, 1.03 + 1e-12])])
+    assert_just_outside(fit.interval(g), on_grid(fit, g, nodes), 0.01)
+
+
+def test_a_narrow_range_at_the_low_end_of_a_linear_axis_is_found():
+    fit = pmf.fit(model, T / 100, np.exp(-1.03 * T / 100), (0, 1e4), sigma=1e-3)
+    assert fit.interval(lambda x: (x > 1.0) & (x < 1.1))[1] == 1
+
+
+@pytest.mark.parametrize("scale", [1, "fit"])
+@pytest.mark.filterwarnings("ignore:the fit could not be proved")
+def test_known_moments_narrow_the_bounds(scale):
+    options, mean = {**BOX, "scale": scale}, TRUTH.mean()
+    free = pmf.fit(model, T, curve(1e-2), **options)
+    moments = [(lambda x: x, mean - 0.01, mean), (lambda x: x > 20, None, 0)]
+    fit = pmf.fit(model, T, curve(1e-2), **options, moments=moments)
+    assert fit.interval(lambda x: x) == pytest.approx((mean - 0.01, mean), abs=1e-3)
+    assert fit.interval(lambda x: x > 20)[1] < 1e-5
+    assert fit.interval(lambda x: x > 19.9)[1] > 1e-2
+    assert np.ptp(fit.interval(np.log)) < 0.9 * np.ptp(free.interval(np.log))
+    assert fit.interval(np.log)[0] < TRUTH.expect(np.log) < fit.interval(np.log)[1]
+
+
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_mass_that_the_data_cannot_see_may_be_all_of_it():
+    fit = pmf.fit(pmf.models.decay, T, curve(1e-3), (1e-7, 100))
+    low, high = fit.interval(np.log)
+    assert low == pytest.approx(np.log(1e-7), abs=1e-4)
+    assert -TRUTH.expect(np.log) < high < -TRUTH.expect(np.log) + 0.05
+
+
+def test_without_a_signal_the_bounds_are_the_range_of_g():
+    fit = pmf.fit(model, T, curve(1e-3), **BOX, scale="fit", sigma=100)
+    assert fit.interval(lambda x: x) == pytest.approx((0.1, 100))
+    assert pmf.fit(model, [1.0], [0.3], **BOX).interval(lambda x: x) == pytest.approx((0.1, 100))
+
+
+@pytest.mark.parametrize("scale", [1, "fit"])
+@pytest.mark.filterwarnings("ignore:no mixture fits")
+def test_an_empty_set_gives_nan_and_says_why(scale):
+    fit = pmf.fit(model, T, np.exp(-(T**2)) + curve(1e-3) - curve(0), **BOX, scale=scale)
+    with pytest.warns(RuntimeWarning, match="no measure on the box explains.*by chance") as seen:
+        assert np.isnan(fit.interval(np.log)).all()
+    assert seen[0].filename == __file__
+    with pytest.warns(RuntimeWarning, match="no measure"):
+        assert np.isnan(fit.cdf_band([0.01, 1, 1000])).all()
+
+
+def wave(t, rate, frequency):
+    return np.exp(-rate * t) * np.cos(frequency * t)
+
+
+@pytest.mark.parametrize(
+    "g", [lambda a, b: a * b, lambda a, b: (a < 0.9) & (b > 2.7), lambda a, b: b > 3 * a + 0.1]
+)
+def test_two_parameters(g):
+    t, truth = np.linspace(0, 5, 60), pmf.Measure([[0.61, 2.13], [1.07, 3.29]], [0.5, 0.5])
+    v = wave(t[:, None], *truth.nodes.T) @ truth.weights
+    v += 1e-2 * np.random.default_rng(0).standard_normal(t.size)
+    fit = pmf.fit(wave, t, v, [(0.5, 1.5), (1.5, 4)])
+    lines = [np.append(np.linspace(0.5, 1.5, 41), 0.9 - 1e-12), np.linspace(1.5, 4, 76) + 1e-12]
+    low, high = fit.interval(g)
+    assert_just_outside((low, high), on_grid(fit, g, product(lines)), 0.03)
+    assert low <= truth.expect(g) <= high
+    assert fit.cdf_band(2.7, axis=-1) == pytest.approx(fit.interval(lambda a, b: b <= 2.7), 1e-3)
+
+
+def test_a_separable_model_on_a_grid():
+    t = np.geomspace(1, 300, 12), np.linspace(0.5, 30, 40)
+    v = np.outer(1 - 1.7 * np.exp(-t[0] / 47), np.exp(-t[1] / 3.3))
+    v += 1e-2 * np.random.default_rng(0).standard_normal(v.shape)
+    t1_t2 = pmf.models.separable(pmf.models.recovery, pmf.models.decay)
+    fits = [pmf.fit(t1_t2, t, v, [(10, 200), (1, 20)], grid=grid) for grid in (None, 30)]
+    low, high = fits[0].interval(np.log)
+    assert (low < np.log([47, 3.3])).all()
+    assert (np.log([47, 3.3]) < high).all()
+    assert (high - low < 0.5).all()
+    assert np.array(fits[1].interval(np.log)) == pytest.approx(np.array([low, high]), 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": "relative"}, {"sigma": np.full((4, 120), 1e-3)}])
+@pytest.mark.filterwarnings("ignore:of 4 curves")
+def test_many_curves_have_the_bounds_of_each(options):
+    curves = np.array([curve(1e-3, seed) for seed in range(4)])
+    if options.get("noise"):
+        curves = curve(0) * (1 + 10 * (curves - curve(0)))
+    curves[1, 5], curves[2] = np.nan, np.nan
+    fits = pmf.fit_many(model, T, curves, **BOX, **options)
+    bounds = np.array(fits.interval(np.log, 0.99))
+    assert np.isnan(bounds[:, 2]).all()
+    for k in (0, 1, 3):
+        assert bounds[:, k] == pytest.approx(fits[k].interval(np.log, 0.99), 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:of 2 curves")
+def test_many_curves_warn_once_of_empty_sets():
+    fits = pmf.fit_many(model, T, [curve(1e-3), np.exp(-(T**2))], **BOX, sigma=1e-3)
+    with pytest.warns(RuntimeWarning, match=r"1 of 2 curves \(the first is 1\)"):
+        assert np.isnan(fits.interval(np.log)[0]).tolist() == [False, True]
+
+
+def test_a_fit_pickles_after_its_bounds():
+    fit = pmf.fit(pmf.models.decay, T, curve(1e-3))
+    size, expected = len(pickle.dumps(fit)), fit.interval(np.log)
+    assert len(pickle.dumps(fit)) < 1.1 * size
+    assert pickle.loads(pickle.dumps(fit)).interval(np.log) == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda fit: fit.interval(3), TypeError, "g must be a function"),
+        (lambda fit: fit.interval(np.log, 95), ValueError, "level must lie"),
+        (lambda fit: fit.interval(lambda x: np.log(x - 0.1)), ValueError, "g must be finite"),
+        (lambda fit: fit.interval(lambda x: 1j * x), TypeError, "must be real"),
+        (lambda fit: fit.cdf_band([1, np.nan]), ValueError, r"x\[1\] is nan"),
+        (lambda fit: fit.cdf_band(1, axis=1), ValueError, "axis must be below 1"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call(pmf.fit(model, T, curve(1e-3), **BOX))
+
+
+def test_more_parameters_than_a_search_handles_are_refused():
+    fit = pmf.fit(lambda t, *p: model(t, sum(p)), T, np.exp(-5 * T), [(1, 2)] * 5, grid=2)
+    with pytest.raises(ValueError, match="up to 4 parameters"):
+        fit.interval(lambda *p: p[0])

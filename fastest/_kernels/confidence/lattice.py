@@ -22,18 +22,21 @@ def interpolate(table: Floats, counts: Ints, order: int, points: Floats, out: Fl
 
 
 @piece
-def find_dips(heights: Floats, counts: Ints, level: float, out: Ints) -> int:
-    """List the lowest local minima that could pass below the level nearby, and count them."""
-    found, last = 0, counts[-1] - 1
-    for start in range(0, heights.size, counts[-1]):
-        falling = True
-        for i in range(last + 1):
-            j = start + i
-            fell, falling = falling, i < last and heights[j + 1] < heights[j]
-            if fell and not falling and heights[j] - _rise(heights, counts, j) < level:
-                found = _insert(heights, j, found, out)
-    for place in range(found, out.size):
+def find_dips(heights: Floats, counts: Ints, out: Ints) -> int:
+    """List the lowest local minima that could pass below 0 nearby, in order, and count them."""
+    found, length = 0, counts[-1]
+    for place in range(out.size):
         out[place] = -1
+    for line in range(heights.size // length):
+        falling, last = True, (line + 1) * length - 1
+        for j in range(line * length, last + 1):
+            fell, falling = falling, j < last and heights[j + 1] < heights[j]
+            if fell and not falling and heights[j] < _rise(heights, counts, j):
+                place, found = found, min(found + 1, out.size - 1)
+                while place > 0 and heights[out[place - 1]] > heights[j]:
+                    out[place] = out[place - 1]
+                    place -= 1
+                out[place] = j
     return found
 
 
@@ -50,16 +53,3 @@ def _rise(heights: Floats, counts: Ints, j: int) -> float:
         rise = max(rise, max(before, after))
         stride *= counts[axis]
     return rise
-
-
-@piece
-def _insert(heights: Floats, j: int, found: int, out: Ints) -> int:
-    """Keep `out` sorted by height. Return its new length."""
-    place = found
-    while place > 0 and heights[out[place - 1]] > heights[j]:
-        if place < out.size:
-            out[place] = out[place - 1]
-        place -= 1
-    if place < out.size:
-        out[place] = j
-    return min(found + 1, out.size)

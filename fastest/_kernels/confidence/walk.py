@@ -9,8 +9,10 @@ ball is out of reach the level is NaN, and they walk towards the least squares.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastest._kernels.jit import piece, summing
-from fastest._kernels.weights.basis import EPS, Basis, append, remove
+from fastest._kernels.weights.basis import EPS, Basis, append, remove, strip
 from fastest._kernels.weights.products import dot, subtract
 from fastest._types import Floats
 
@@ -31,6 +33,7 @@ class Walk(NamedTuple):
     shift: Floats
     costs: Floats
     weights: Floats
+    heights: Floats
     prices: Floats  # λ, for which cost[j] + λ·a[j] is the level at every member.
     slopes: Floats  # The cost's gradient in the coordinates of the basis.
     direction: Floats
@@ -51,7 +54,7 @@ def admit(walk: Walk, j: int) -> bool:
         state[LEVEL] = walk.costs[j]
         return True
     for _ in range(2):
-        if append(basis, j, length, False):
+        if append(basis, j, length, np.False_):
             return True
         if math.isnan(level) or not _exchange(walk, j):
             break
@@ -76,7 +79,7 @@ def settle(walk: Walk) -> None:
     """Walk to the members' best weights, dropping each that reaches 0. Renew the prices."""
     basis, state, prices = walk.basis, walk.state, walk.prices
     while True:
-        room = state[RADIUS] ** 2 - dot(basis.residual, basis.residual)
+        room = state[RADIUS] * state[RADIUS] - dot(basis.residual, basis.residual)
         if not room > 0:
             state[LEVEL] = math.nan
         steepness = 0.0 if math.isnan(state[LEVEL]) else _slopes(walk) / math.sqrt(room)
@@ -95,16 +98,24 @@ def settle(walk: Walk) -> None:
 
 
 @piece
-def mean_cost(walk: Walk) -> float:
-    """The ratio at the present weights, or infinity without any. It also renews their sum."""
-    total = mass = 0.0
-    for k in range(walk.basis.size[0]):
-        j = walk.basis.members[k]
-        if j >= walk.slacks:
-            total += walk.weights[j] * walk.costs[j]
-            mass += walk.weights[j]
-    walk.state[MASS] = mass
-    return total / mass if mass else math.inf
+def relevel(walk: Walk) -> float:
+    """Settle, and lower the level to the members' least ratio. Return it."""
+    basis, state = walk.basis, walk.state
+    strip(basis, basis.residual, basis.z)  # Its rounding error would swamp the prices.
+    for _ in range(30):
+        settle(walk)
+        total = mass = 0.0
+        for k in range(basis.size[0]):
+            j = basis.members[k]
+            if j >= walk.slacks:
+                total += walk.weights[j] * walk.costs[j]
+                mass += walk.weights[j]
+        mean, level, state[MASS] = total / mass if mass else math.inf, state[LEVEL], mass
+        inside = dot(basis.residual, basis.residual) < state[RADIUS] * state[RADIUS]
+        if mean >= level - 1e-14 * abs(level) or not inside:
+            break
+        state[LEVEL] = mean
+    return state[LEVEL]
 
 
 @piece

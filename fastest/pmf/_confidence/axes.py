@@ -1,5 +1,7 @@
 """Moving about in the box by shares of its sides, without rounding the nodes that stay."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fastest._types import Floats
@@ -27,13 +29,22 @@ class Axes:
 
     def line(self, axis: int, count: int) -> Floats:
         """Regular values of one parameter, from bound to bound."""
-        side = self.box.part(slice(axis, axis + 1))
-        return side.nodes((np.arange(count) / (count - 1))[:, None])[:, 0]
+        return _line(self.box.part(slice(axis, axis + 1)), count)
 
     def _scaled(self, nodes: Floats) -> Floats:
         return np.log(nodes, out=nodes.copy(), where=self.log)
 
 
+@lru_cache(maxsize=32)
+def _line(side: Box, count: int) -> Floats:
+    line = side.nodes((np.arange(count) / (count - 1))[:, None])[:, 0]
+    line.flags.writeable = False
+    return line
+
+
 def product(lines: list[Floats]) -> Floats:
     """All combinations of the parameters' values, (M, d), the last axis running fastest."""
-    return np.stack(np.meshgrid(*lines, indexing="ij", copy=False), axis=-1).reshape(-1, len(lines))
+    nodes = np.empty((*map(len, lines), len(lines)))
+    for axis, line in enumerate(lines):
+        nodes[..., axis] = line.reshape(-1, *[1] * (len(lines) - 1 - axis))
+    return nodes.reshape(-1, len(lines))

@@ -14,7 +14,7 @@ from fastest.pmf._confidence.space import Space
 from fastest.pmf._fitting.forward import Values
 
 _SPARED = 0.004  # The share of the risk for each of the three limits.
-_VISIBLE = 1.0  # A direction counts if the signal's rms in it is this many σ.
+_VISIBLE = 2.0  # A direction counts if the signal's rms in it is this many σ.
 _QUIETEST = 1e-11  # Of the data's length. Less noise would drown in rounding error.
 
 

@@ -21,6 +21,7 @@ class Seeds(NamedTuple):
     heights: Floats
     spacing: Floats
     finest: Floats
+    tolerances: Floats  # It also ends on a stencil that is flat to within this.
     levels: Floats  # A search that cannot pass below its level is given up.
 
 
@@ -54,8 +55,10 @@ def descend(
         seeds.spacing[live] = np.where(
             moving, np.minimum(2 * spacing, 0.5), spacing / (8, 3)[d > 1]
         )
-        hopeful = 2 * heights[best] - values.max(axis=1) < seeds.levels[live]
-        live = live[(moving | hopeful) & (moving | (spacing > seeds.finest[live]))]
+        least = heights[best]
+        spread = values.max(axis=1) - least
+        rough = (spread > seeds.tolerances[live]) & (spacing > seeds.finest[live])
+        live = live[moving | (rough & (least - spread < seeds.levels[live]))]
 
 
 @cache

@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.confidence.extremes import Answers, Jobs
+from fastest._kernels.confidence.extremes import (
+    EXTRA_COLUMN,
+    EXTRA_COST,
+    EXTRA_WEIGHT,
+    Answers,
+    Jobs,
+)
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.balls import Balls
 from fastest.pmf._confidence.descent import Seeds, descend
@@ -12,132 +18,144 @@ from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.program import Program
 from fastest.pmf._confidence.space import Space
 
-_TOLERANCE = (
-    3e-4  # A bound may be as loose as that of a ball whose radius is greater by this share.
-)
+_TOLERANCE = 1e-3  # A bound may be as loose as if the radius were greater by this share.
 _ROUNDS = 60
 _CHUNK = 4096  # Jobs at a time, times their rank.
 
 
 class Points(NamedTuple):
-    """Nodes that each belong to one job, with their columns, costs and weights."""
+    """Nodes that each belong to one job. Their `rows` are as the kernel takes its extras."""
 
     jobs: Ints
     nodes: Floats
-    columns: Floats
-    costs: Floats
-    weights: Floats
+    rows: Floats
 
     def take(self, index: Ints | Bools) -> "Points":
-        return Points._make(field[index] for field in self)
+        return Points(self.jobs[index], self.nodes[index], self.rows[index])
 
 
 def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
     """The least and the greatest integrals, (2, curves, functions). NaN if a ball is empty."""
     count = 2 * len(integrands)
     least = np.empty((len(balls.radii), count))
-    for rank in np.unique(balls.ranks).tolist():
+    for rank in set(balls.ranks.tolist()):
         group = np.flatnonzero(balls.ranks == rank)
         centres, radii = balls.centres[group, :rank], balls.radii[group]
-        noise = 1 / max((np.linalg.norm(centres, axis=1) / radii).max(), 1.0)
+        noise = 1 / max((np.sqrt(np.vecdot(centres, centres)) / radii).max(), 1.0)
         program = Program(space, rank, noise, integrands)
-        centres = np.hstack([np.zeros((len(group), program.slacks)), centres])
-        # All lower bounds come first, since each starts from the one before.
-        order = np.arange(count).reshape(-1, 2).T.ravel()
-        curves, functions = np.arange(len(group)).repeat(count), np.tile(order, len(group))
-        for start in range(0, len(curves), chunk := _CHUNK // (rank + 1) + 1):
-            k, f = curves[start : start + chunk], functions[start : start + chunk]
-            least[group[k], f] = Exchange(program, centres[k], radii[k], f).run()
+        rows = np.hstack([np.zeros((len(group), program.slacks)), centres, radii[:, None]])
+        chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
+        for start in range(0, total, chunk):
+            k, functions = np.divmod(np.arange(start, min(start + chunk, total)), count)
+            least[group[k], functions] = Exchange(program, rows[k], functions).run()
     least[np.isnan(least).any(axis=1)] = np.nan
-    return np.array([least[:, ::2], 0.0 - least[:, 1::2]])
+    return np.array([least[:, : count // 2], 0.0 - least[:, count // 2 :]])
 
 
 class Exchange:
-    """Jobs that each seek the least mean of one function within one ball."""
+    """Jobs that each seek the least mean of one function within one ball.
 
-    def __init__(self, program: Program, centres: Floats, radii: Floats, functions: Ints) -> None:
-        self.program, self.centres, self.radii, self.functions = program, centres, radii, functions
-        self.levels = np.full(len(radii), np.nan)
-        self.prices = np.zeros((len(radii), centres.shape[1] + 1))
+    A ball is a row: the centre, then the radius. Until a job has reached its ball, its level is NaN
+    and its heights lack the cost.
+    """
+
+    def __init__(self, program: Program, balls: Floats, functions: Ints) -> None:
+        self.program, self.balls, self.functions = program, balls, functions
+        self.levels, self.tolerances = np.full((2, len(balls)), np.nan)
+        self.prices = np.zeros(balls.shape)
         self._seen: list[Points] = []
 
     def run(self) -> Floats:
-        """Each bound is the least height that any prices gave, so it errs on the safe side."""
-        live, bounds = np.arange(len(self.radii)), np.full(len(self.radii), np.nan)
+        """Each bound is the least height under some prices, so it errs on the safe side."""
+        live, bounds = np.arange(len(self.balls)), self.levels.copy()
         extras = self._on_lattice(live[:0], live[:0])
-        for self.round in range(_ROUNDS):
+        for done in range(_ROUNDS):
             members, dips = self._solve(live, extras)
-            lowest, found = self._search(members, dips)
             reached = ~np.isnan(self.levels)
+            levels = np.where(reached, self.levels, 0.0)
+            lowest = self._search(live, levels, self._seeds(levels, members, dips, done))
             bounds[live] = np.fmax(bounds, np.where(reached, lowest, np.nan))[live]
-            loose = np.where(reached, self.levels - bounds, -lowest) > self._tolerances()
+            loose = levels - np.where(reached, bounds, lowest) > self.tolerances
             if not len(live := live[loose[live]]):
                 break
-            extras = _joined([members, found])
-            extras = extras.take(np.flatnonzero(np.isin(extras.jobs, live, kind="table")))
-            extras = extras.take(np.argsort(extras.jobs, kind="stable"))
+            extras = _joined([members, *self._seen])
+            kept = np.flatnonzero(loose[extras.jobs])
+            extras = extras.take(kept[np.argsort(extras.jobs[kept], kind="stable")])
         return bounds
 
     def _solve(self, live: Ints, extras: Points) -> tuple[Points, Points]:
         """Renew the levels and the prices. Return the atoms, and the dips of the heights."""
-        firsts = np.append(np.searchsorted(extras.jobs, live), len(extras.jobs))
-        balls = self.centres[live], self.radii[live], self.functions[live]
-        answers = self.program.solve(Jobs(*balls, firsts, *extras[2:]), self.levels[live])
-        self.levels[live], self.prices[live] = answers.levels, answers.prices
+        firsts, balls = (
+            np.searchsorted(extras.jobs, np.append(live, live[-1] + 1)),
+            self.balls[live],
+        )
+        jobs = Jobs(balls.copy(), self.functions[live], firsts, extras.rows)
+        if not len(extras.jobs):  # Each job goes on from the last one in the same ball.
+            jobs.balls[1:, -1] *= (balls[1:] != balls[:-1]).any(axis=1)
+        answers = self.program.solve(jobs, self.levels[live])
+        self.levels[live], self.prices[live] = answers.levels, self.program.proof(balls, answers)
+        usual = _TOLERANCE * self._pull() * self.balls[:, -1] + 1e-11 * np.abs(self.levels)
+        self.tolerances = np.where(np.isnan(usual), 1.0, usual)
         k, place = np.nonzero(answers.dips >= 0)
         dips = self._on_lattice(live[k], answers.dips[k, place])
         return self._members(live, answers, extras, firsts), dips
 
     def _members(self, live: Ints, answers: Answers, extras: Points, firsts: Ints) -> Points:
         k, place = np.nonzero(answers.members >= 0)
-        index, weights = answers.members[k, place], answers.weights[k, place]
-        beyond = index - len(self.program.nodes)
-        own = beyond >= 0
-        shared = self._on_lattice(live[k[~own]], index[~own])._replace(weights=weights[~own])
-        chosen = extras.take(firsts[k[own]] + beyond[own])._replace(weights=weights[own])
-        return _joined([shared, chosen])
+        index, count = answers.members[k, place], len(self.program.nodes)
+        members, own = self._on_lattice(live[k], np.minimum(index, count - 1)), index >= count
+        chosen = (firsts[k] + index - count)[own]
+        members.nodes[own], members.rows[own] = extras.nodes[chosen], extras.rows[chosen]
+        members.rows[:, EXTRA_WEIGHT] = answers.weights[k, place]
+        return members
 
     def _on_lattice(self, jobs: Ints, index: Ints) -> Points:
         program = self.program
         costs = program.costs[self.functions[jobs], index]
-        return Points(
-            jobs, program.nodes[index], program.columns[index], costs, np.zeros(len(jobs))
-        )
+        return _points(jobs, program.nodes[index], costs, program.columns[index])
 
-    def _search(self, members: Points, dips: Points) -> tuple[Floats, Points]:
-        """Each job's least height over the box, and the points seen below its level."""
-        starts, levels = _joined([members, dips]), np.nan_to_num(self.levels)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            finest = np.sqrt(self._tolerances() / (self._pull() * self.program.sag))
-        finest = np.fmax(np.fmin(finest, 1 / 16), 1e-8)
-        jobs, spacing = starts.jobs, np.full(len(starts.jobs), 0.5)
-        seeds = Seeds(
-            jobs, starts.nodes, self._heights(starts), spacing, finest[jobs], levels[jobs]
-        )
+    def _seeds(self, levels: Floats, members: Points, dips: Points, done: int) -> Seeds:
+        """The dips, and the atoms once they can lie off the lattice, where they need finer steps."""
+        starts = _joined([dips, members]) if done else dips
+        sag = np.maximum(self._pull() * self.program.sag, 1e-16 * self.tolerances + 1e-300)
+        jobs, finest = starts.jobs, np.sqrt(np.maximum(self.tolerances / sag, 1e-16))
+        finest, spacing = np.minimum(finest, 1 / 16)[jobs], np.full(len(jobs), 0.5)
+        spacing[len(dips.jobs) :] = np.maximum(0.5 / 8.0**done, finest[len(dips.jobs) :])
+        limits = finest, self.tolerances[jobs], levels[jobs]
+        return Seeds(jobs, starts.nodes, self._heights(starts), spacing, *limits)
+
+    def _search(self, live: Ints, levels: Floats, seeds: Seeds) -> Floats:
+        """Each job's least height over the box. It leaves the points on the way in `_seen`."""
+        program = self.program
         self._seen = []
-        descend(self._sample, self.program.axes, self.program.cell, seeds)
+        descend(self._sample, program.axes, program.cell, seeds)
+        heights = self.prices[live, :-1] @ program.columns.T
+        heights += program.costs[self.functions[live]] * ~np.isnan(self.levels[live, None])
         lowest = levels.copy()
-        np.minimum.at(lowest, jobs, seeds.heights)
-        return lowest, _joined([members.take(jobs[:0]), *self._seen])
+        lowest[live] = np.minimum(heights.min(axis=1) + self.prices[live, -1], levels[live])
+        np.minimum.at(lowest, seeds.jobs, seeds.heights)
+        return lowest
 
     def _sample(self, nodes: Floats, jobs: Ints) -> Floats:
         costs = self.program.costs_at(nodes, self.functions[jobs])
-        points = Points(jobs, nodes, self.program.columns_at(nodes), costs, np.zeros(len(jobs)))
-        self._seen.append(points)
+        self._seen.append(points := _points(jobs, nodes, costs, self.program.columns_at(nodes)))
         return self._heights(points)
 
     def _heights(self, points: Points) -> Floats:
-        prices = self.prices[points.jobs]
-        costs = np.where(np.isnan(self.levels[points.jobs]), 0.0, points.costs)
-        return costs + np.vecdot(prices[:, :-1], points.columns) + prices[:, -1]
+        prices = self.prices.take(points.jobs, axis=0)
+        costs = points.rows[:, EXTRA_COST] * ~np.isnan(self.levels[points.jobs])
+        return costs + np.vecdot(prices[:, :-1], points.rows[:, EXTRA_COLUMN:]) + prices[:, -1]
 
     def _pull(self) -> Floats:
         """How fast each bound moves with the radius."""
-        return np.linalg.norm(self.prices[:, self.program.slacks : -1], axis=1)
+        prices = self.prices[:, self.program.slacks : -1]
+        return np.sqrt(np.vecdot(prices, prices))
 
-    def _tolerances(self) -> Floats:
-        usual = _TOLERANCE * self._pull() * self.radii + 1e-11 * np.abs(self.levels)
-        return np.where(np.isnan(self.levels), 1.0, usual)
+
+def _points(jobs: Ints, nodes: Floats, costs: Floats, columns: Floats) -> Points:
+    rows = np.empty((len(jobs), EXTRA_COLUMN + columns.shape[1]))
+    rows[:, EXTRA_COST], rows[:, EXTRA_WEIGHT], rows[:, EXTRA_COLUMN:] = costs, 0.0, columns
+    return Points(jobs, nodes, rows)
 
 
 def _joined(parts: list[Points]) -> Points:

@@ -35,9 +35,12 @@ class _Evidence(NamedTuple):
     space: Space
     data: Values
     idle: float
+    known: dict[float, Balls]
 
     def balls(self, level: float) -> Balls:
-        return confidence_balls(self.space, self.data[None], level, self.idle)
+        if level not in self.known:
+            self.known[level] = confidence_balls(self.space, self.data[None], level, self.idle)
+        return self.known[level]
 
 
 # Kept beside the fits, so that it does not travel in their pickles.
@@ -150,7 +153,7 @@ def _evidence(fit: "Fit") -> _Evidence:
         mean = setup.cut(fit._fitted) if setup.noise.follows_mean else data
         observed = ~np.isnan(data)
         system = setup.system(None if observed.all() else observed, setup.noise.spread(data, mean))
-        _EVIDENCE[fit] = _Evidence(span(system), data, setup.noise.idle(data, mean))
+        _EVIDENCE[fit] = _Evidence(span(system), data, setup.noise.idle(data, mean), {})
     return _EVIDENCE[fit]
 
 

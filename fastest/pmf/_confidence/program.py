@@ -5,18 +5,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastest._kernels.confidence.extremes import Answers, Jobs, Table, least_means
+from fastest._kernels.confidence.extremes import Answers, Jobs, least_means
+from fastest._kernels.confidence.walk import Walk
+from fastest._kernels.weights.active_set import new_search
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.axes import product
-from fastest.pmf._confidence.integrands import Integrands, find_cuts
+from fastest.pmf._confidence.cuts import find_cuts
+from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.space import Space
 
-_LEAST_POINTS = {1: 513, 2: 49, 3: 13, 4: 7}  # Along each axis.
+_LEAST_POINTS = {1: 1025, 2: 49, 3: 13, 4: 7}  # Along each axis.
+_CAUTION = 32.0  # A ball is empty if no node leads even 1/this of the way to it.
 _FIRMNESS = 1e5  # A known moment may be missed by 1/this of its range.
 
 
 class Program:
-    """Functions 2i and 2i + 1 are integrand i and its negative.
+    """Its functions are the integrands, and then their negatives.
 
     A column starts with a heavy row for each limit on a moment, which a slack can take to 0 if the
     limit holds. `rank` coordinates of the model follow. `noise` is the least radius over the
@@ -31,12 +35,13 @@ class Program:
         regular = np.maximum(space.scan.counts, _LEAST_POINTS[len(space.scan.counts)])
         lines = [self._line(axis, count) for axis, count in enumerate(regular)]
         self.cell, self.counts = 1 / (regular - 1), np.array([len(line) for line in lines])
+        self.sag = float(space.sags @ (self.cell * (space.scan.counts - 1)) ** 2)
         self.nodes = product(lines)
         values = integrands.table(self.nodes)
-        self.costs = np.stack([values, -values], axis=1).reshape(-1, len(self.nodes))
+        self.costs = np.concatenate([values, -values])
         self.slacks = len(self._limits[0])
         self.columns = self.columns_at(self.nodes)
-        self._rows = np.empty((self.columns.shape[1], 0))
+        self._walk: Walk | None = None
 
     def columns_at(self, nodes: Floats) -> Floats:
         coordinates = self._coordinates(nodes)
@@ -46,44 +51,64 @@ class Program:
         return np.hstack([(self._moments.rows(nodes)[which].T - limits) * factors, coordinates])
 
     def costs_at(self, nodes: Floats, functions: Ints) -> Floats:
-        return self.integrands.each(nodes, functions >> 1) * (1 - 2 * (functions & 1))
-
-    @cached_property
-    def sag(self) -> float:
-        """How far the model strays from a chord across one cell."""
-        counts = self.space.scan.counts
-        scanned = self.space.scanned.reshape(*counts, -1)
-        return sum(
-            float(np.linalg.norm(np.diff(scanned, 2, axis), axis=-1).max()) / 8 * share**2
-            for axis, share in enumerate(self.cell * (counts - 1))
-        )
+        negative, which = np.divmod(functions, len(self.integrands))
+        return self.integrands.each(nodes, which) * (1 - 2 * negative)
 
     def solve(self, jobs: Jobs, levels: Floats) -> Answers:
         """On the lattice and each job's extras."""
-        count, size = jobs.targets.shape
-        shared = self.slacks + len(self.nodes)
-        width = shared + int(np.diff(jobs.firsts).max())
-        if self._rows.shape[1] < width:
-            self._rows = np.zeros((size, width + 64 * size))
-            self._rows[:, : self.slacks] = -np.eye(size, self.slacks)
-            self._rows[:, self.slacks : shared] = self.columns.T
+        count, size = jobs.balls.shape
+        width = self.slacks + len(self.nodes) + int(np.diff(jobs.firsts).max())
+        if self._walk is None or len(self._walk.costs) < width:
+            self._walk = self._new_walk(width + 32 * size)
         answers = Answers(
             levels.copy(),
-            np.empty((count, size + 1)),
-            np.empty((count, size + 1), np.int64),
-            np.empty((count, size + 1)),
+            np.empty((count, size)),
+            np.empty((count, size), np.int64),
+            np.empty((count, size)),
             np.empty((count, 2 * size + 8), np.int64),
         )
-        table = Table(self._rows, self.slacks, self.counts, self.costs, self.simplex)
-        least_means(table, jobs, answers)
+        least_means(self._walk, self.counts, self.costs, self.simplex, jobs, answers)
         return answers
 
+    def proof(self, balls: Floats, answers: Answers) -> Floats:
+        """Prices for which no mixture in the ball has a mean cost below the least height.
+
+        That is weak duality, so it holds however the solver ended. Where the ball was not reached,
+        they are scaled so that a height below −1 is a node that could bring it within reach.
+        """
+        centres, radii, reached = balls[:, :-1], balls[:, -1], ~np.isnan(answers.levels)
+        prices, offsets = answers.prices[:, :-1], answers.prices[:, -1]
+        prices[:, : self.slacks] = np.minimum(prices[:, : self.slacks], 0.0)
+        most = np.vecdot(prices, centres) + radii * np.sqrt(np.vecdot(prices, prices))
+        if self.simplex:
+            depths = -most - offsets
+            offsets[reached] = -most[reached]
+        else:  # No fit in the ball may have a positive price, since its scale is unknown.
+            masses = np.vecdot(answers.weights, answers.members >= 0)
+            depths, lengths = -most / np.maximum(masses, 1e-200), np.vecdot(centres, centres) ** 0.5
+            signal = lengths > radii
+            room = np.where(signal, lengths * (lengths - radii), 1.0)
+            prices -= (reached * np.maximum(most, 0.0) / room)[:, None] * centres
+            prices *= signal[:, None]
+        if not reached.all():
+            answers.prices[~reached] *= _CAUTION / np.maximum(depths[~reached, None], 1e-100)
+        return answers.prices
+
+    def _new_walk(self, width: int) -> Walk:
+        size = self.columns.shape[1]
+        search, rows = new_search(width, size), np.zeros((size, width))
+        rows[:, : self.slacks] = -np.eye(size, self.slacks)
+        rows[:, self.slacks : self.slacks + len(self.nodes)] = self.columns.T
+        short, long = np.zeros((4, size + 1)), np.zeros((3, width))
+        return Walk(search.basis, rows, self.slacks, short[0], *long, *short[1:], np.zeros(4))
+
     def _line(self, axis: int, count: int) -> Floats:
-        cuts = [self.integrands.cuts(axis)]
+        line, cuts = self.axes.line(axis, count), self.integrands.cuts(axis)
         if self._moments:
-            cuts.append(find_cuts(self._moments.rows, self.axes, axis))
-        line = np.concatenate([self.axes.line(axis, count), *cuts])
-        return np.unique(np.clip(line, self.axes.low[axis], self.axes.high[axis]))
+            cuts = np.append(cuts, find_cuts(self._moments.rows, self.axes, axis))
+        if line[0] == line[-1]:
+            return line[:1]
+        return np.union1d(line, np.clip(cuts, line[0], line[-1])) if len(cuts) else line
 
     @cached_property
     def _limits(self) -> tuple[Ints, Floats, Floats]:

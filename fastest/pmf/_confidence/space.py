@@ -1,6 +1,6 @@
 """The few directions in which a model's mixtures differ, and the model's coordinates in them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from fastest.pmf._fitting.system import System
 
 _SAMPLE = 1500  # Columns that choose the directions.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
+_SHORT = 0.1  # Of the longest column. Shorter ones are not stretched to unit length.
 _BLOCK = 1 << 22  # Values of the model in memory at once.
 
 
@@ -46,6 +47,7 @@ class Space:
     system: System
     directions: Floats
     strengths: Floats
+    _tables: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def axes(self) -> Axes:
@@ -60,6 +62,13 @@ class Space:
     def scanned(self) -> Floats:
         return self.system.columns @ self.directions.T
 
+    @cached_property
+    def sags(self) -> Floats:
+        """How far the model strays from a chord across one cell of the scan, along each axis."""
+        scanned = self.scanned.reshape(*self.scan.counts, -1)
+        bends = (np.diff(scanned, 2, axis) for axis in range(scanned.ndim - 1))
+        return np.array([np.sqrt(np.vecdot(bend, bend).max()) / 8 for bend in bends])
+
     def evaluated(self, nodes: Floats, rank: int) -> Floats:
         """The first coordinates of the model at (M, d) nodes."""
         block, directions = max(_BLOCK // self.directions.shape[1], 64), self.directions[:rank].T
@@ -68,7 +77,9 @@ class Space:
 
     def interpolated(self, nodes: Floats, rank: int) -> Floats:
         """The same from the scan, with its error."""
-        out, table = np.empty((len(nodes), rank)), np.ascontiguousarray(self.scanned[:, :rank])
+        if rank not in self._tables:
+            self._tables[rank] = self.scanned[:, :rank].copy()
+        out, table = np.empty((len(nodes), rank)), self._tables[rank]
         interpolate(table, self.scan.counts, self.scan.order, self.axes.points(nodes), out)
         return out
 
@@ -80,14 +91,11 @@ def span(system: System) -> Space:
         sample = sample[np.random.default_rng(0).permutation(len(sample))[:_SAMPLE]]
     if not system.simplex:
         lengths = np.sqrt(np.vecdot(sample, sample))
-        sample = sample / np.maximum(lengths, FLOOR * lengths.max() or 1.0)[:, None]
+        sample = sample / np.maximum(lengths, _SHORT * lengths.max() or 1.0)[:, None]
     directions, values, _ = np.linalg.svd(sample.T, full_matrices=False)
     strengths = values / len(sample) ** 0.5
     count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
     return Space(system, np.ascontiguousarray(directions.T[:count]), strengths[:count])
-
-
-FLOOR = 1e-2
 
 
 def _usable(values: Floats, freedom: int, sigma_known: bool) -> int:

@@ -1,0 +1,205 @@
+"""Strict bounds: their speed against Clarabel, and their coverage beside the bootstrap's."""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+
+from bench.harness import Job, Rival, Table, best_times, clock, race
+from fastest import pmf
+from fastest._run import one_blas_thread, thread_count
+from fastest._types import Floats
+from fastest.pmf._confidence.methods import _evidence
+
+BOX = (0.01, 10.0)
+_FINE = np.geomspace(*BOX, 1501)
+_SPLIT = 0.3
+
+
+def _density(*peaks: tuple[float, float]) -> pmf.Measure:
+    return pmf.Measure(_FINE, sum(np.exp(-((np.log(_FINE / x) / w) ** 2) / 2) for x, w in peaks))
+
+
+def _blur(t: Floats, x: Floats) -> Floats:
+    return np.exp(-2 * np.log(t / x) ** 2)
+
+
+TRUTHS = {
+    "one atom": pmf.Measure([0.2345], [1.0]),
+    "two close atoms": pmf.Measure([0.2345, 0.3579], [0.5, 0.5]),
+    "atom on a bound": pmf.Measure([0.2345, BOX[1]], [0.7, 0.3]),
+    "broad": _density((0.3, 1.0)),
+    "two broad peaks": _density((0.07, 0.4), (1.5, 0.4)),
+}
+# Each with its regressors, and with what is free besides the measure.
+KERNELS: dict[str, tuple[Any, Floats, dict[str, Any]]] = {
+    "decay": (pmf.models.decay, np.geomspace(0.005, 20, 200), {}),
+    "recovery": (pmf.models.recovery, np.geomspace(0.005, 40, 32), {}),
+    "Gaussian blur": (_blur, np.geomspace(0.005, 20, 100), {"log": True}),
+}
+NOISES = (1e-2, 1e-3, 1e-4)
+
+
+def questions(x: Floats) -> Floats:
+    """The mean of log x, and the mass below a point."""
+    return np.array([np.log(x), x <= _SPLIT])
+
+
+def speed() -> Table:
+    rows = []
+    for n, noise, scale in ((200, 1e-2, 1), (200, 1e-3, 1), (200, 1e-3, "fit"), (2000, 1e-4, 1)):
+        t = np.geomspace(0.005, 20, n)
+        v = _curves(pmf.models.decay, t, TRUTHS["two broad peaks"], noise, 1, 0)[0]
+        fit = pmf.fit(pmf.models.decay, t, v, BOX, scale=scale)
+        name = f"{n:,} points, noise {noise:g}, scale {scale}"
+        x = np.geomspace(*BOX, 52)[1:-1]
+        rows += _race(f"log mean, {name}", fit, partial(fit.interval, np.log), [np.log], [])
+        steps = [partial(np.greater_equal, point) for point in x]
+        rows += _race(f"50-point band, {name}", fit, partial(fit.cdf_band, x), steps, x)
+    return Table(
+        "Strict bounds",
+        "`Fit.interval` and `Fit.cdf_band` for `decay`, over the continuous box. Clarabel gets the "
+        "same compressed problem ready made, on the coarsest of the grids 100, 200, 400, … that "
+        "agrees to 1% of the widest interval, with both sides of each jump added. The error is that "
+        "share. One thread.",
+        rows,
+    )
+
+
+def first_call() -> Table:
+    t, x = np.geomspace(0.005, 20, 200), np.geomspace(*BOX, 50)
+    rows = []
+    for noise in (1e-2, 1e-3, 1e-5):
+        v = _curves(pmf.models.decay, t, TRUTHS["two broad peaks"], noise, 1, 0)[0]
+        seconds = best_times(lambda v=v: pmf.fit(pmf.models.decay, t, v, BOX).cdf_band(x))[0]
+        rows.append([f"{noise:g}", clock(seconds), "100 ms" + " missed" * (seconds > 0.1)])
+    return Table(
+        "A band from scratch",
+        "`pmf.fit` of `decay` to 200 points, and then `cdf_band` at 50. One thread.",
+        rows,
+        ("Noise", "Time", "Target"),
+    )
+
+
+def coverage(trials: int = 2000, resampled: int = 40, resamples: int = 100) -> Table:
+    cases = list(itertools.product(KERNELS, TRUTHS, NOISES))
+    study = partial(_study, trials=trials, resampled=resampled, resamples=resamples)
+    with ProcessPoolExecutor(thread_count(None), get_context("spawn")) as pool:
+        rows = list(pool.map(study, cases, range(len(cases))))
+    error = (0.05 * 0.95 / trials) ** 0.5
+    return Table(
+        "Coverage of 95% bounds",
+        f"{trials:,} trials a case (standard error {error:.1%}), with σ estimated. `decay` has 200 "
+        "points and a free scale, `recovery` 32 points and also a free baseline, and the blur 100 "
+        f"points. The questions are the mean of log x and the mass below {_SPLIT}. Strict bounds "
+        "cover if they hold both answers, and an empty set is a miss. The bootstrap's percentile "
+        f"intervals, from {resamples} resamples in each of the first {resampled} trials, are judged "
+        "on each question apart. Widths are means, and pairs are in the order of the questions.",
+        rows,
+        ("Kernel", "Truth", "Noise", "Strict", "Empty", "Widths", "Bootstrap", "Its widths"),
+    )
+
+
+def _study(
+    case: tuple[str, str, float], seed: int, trials: int, resampled: int, resamples: int
+) -> list[str]:
+    (model, t, options), truth = KERNELS[case[0]], TRUTHS[case[1]]
+    curves, answers = _curves(model, t, truth, case[2], trials, seed), truth.expect(questions)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning), one_blas_thread():
+        fits = pmf.fit_many(model, t, curves, BOX, workers=1, progress=False, **options)
+        low, high = fits.interval(questions)
+        draws = [
+            fits[k].bootstrap(resamples, rng=k, workers=1, progress=False).expect(questions)
+            for k in range(resampled)
+        ]
+    lower, upper = np.nanquantile(draws, [0.025, 0.975], axis=1)
+    slack = 1e-12  # A true mass of 0 or 1 is met only to rounding.
+    strict = ((low - slack <= answers) & (answers <= high + slack)).all(axis=1).mean()
+    missed = strict < 0.95 - 2.5 * (0.05 * 0.95 / trials) ** 0.5
+    held = ((lower - slack <= answers) & (answers <= upper + slack)).mean(axis=0)
+    return [
+        *case[:2],
+        f"{case[2]:g}",
+        f"{strict:.1%}" + " missed" * bool(missed),
+        f"{np.isnan(low[:, 0]).mean():.1%}",
+        ", ".join(f"{width:.2g}" for width in np.nanmean(high - low, axis=0)),
+        ", ".join(f"{share:.0%}" for share in held),
+        ", ".join(f"{width:.2g}" for width in (upper - lower).mean(axis=0)),
+    ]
+
+
+def _curves(
+    model: Any, t: Floats, truth: pmf.Measure, noise: float, count: int, seed: int
+) -> Floats:
+    clean = model(t[:, None], truth.nodes) @ truth.weights
+    return clean + noise * np.random.default_rng(seed).standard_normal((count, len(t)))
+
+
+def _race(
+    name: str, fit: pmf.Fit, ours: Job, functions: list[Callable[..., Any]], jumps: Any
+) -> list[list[str]]:
+    exact = np.reshape(ours(), (2, -1))
+    some = slice(len(functions) // 20, None, 10)
+
+    def error(ends: Any) -> float:
+        return np.abs(ends - exact[:, some]).max() / np.ptp(exact, axis=0).max()
+
+    def prepare() -> Job:
+        for count in 100 * 2 ** np.arange(7):
+            sides = [[x, np.nextafter(x, np.inf)] for x in jumps[some]] or [[]]
+            grids = [np.append(np.geomspace(*BOX, count), pair) for pair in sides]
+            job = _clarabel(fit, functions[some], grids)
+            if error(job()) <= 0.01:
+                break
+        return job
+
+    return race(
+        name,
+        ours,
+        [Rival("Clarabel", prepare, 5, len(functions[some]) / len(functions))],
+        error=error,
+        tolerance=0.01,
+        our_error=lambda ends: error(np.reshape(ends, (2, -1))[:, some]),
+    )
+
+
+def _clarabel(fit: pmf.Fit, functions: list[Callable[..., Any]], grids: list[Floats]) -> Job:
+    """Minimise ±g·p over p ≥ 0, Σp = 1 and ‖Bp − u·centre‖ ≤ u·radius; u is 1, or 1/scale."""
+    import clarabel
+    from scipy import sparse
+
+    evidence, free = _evidence(fit), not _evidence(fit).space.system.simplex
+    (centre,), (radius,), (rank,) = evidence.balls(0.95)
+    settings, problems = clarabel.DefaultSettings(), []
+    settings.verbose, settings.max_threads = False, 1
+    settings.tol_gap_abs = settings.tol_gap_rel = 1e-6
+    for g, nodes in zip(functions, grids, strict=True):
+        count, size = len(nodes), len(nodes) + free
+        cone = np.vstack(
+            [np.zeros(count), evidence.space.evaluated(nodes[:, None], rank).T / radius]
+        )
+        apex = np.append(1.0, centre[:rank] / radius)
+        top = np.append(np.ones(count), np.zeros(int(free)))
+        cone = np.column_stack([cone, -apex]) if free else cone
+        A = sparse.vstack([top[None], -sparse.eye(size), cone], format="csc")
+        b = np.concatenate([[1.0], np.zeros(size), apex * (not free)])
+        cones = [
+            clarabel.ZeroConeT(1),
+            clarabel.NonnegativeConeT(size),
+            clarabel.SecondOrderConeT(rank + 1),
+        ]
+        costs = np.append(g(nodes), np.zeros(int(free)))
+        problems.append((sparse.csc_matrix((size, size)), costs, sparse.csc_matrix(A), b, cones))
+
+    def least(sign: int, P: Any, costs: Floats, *rest: Any) -> float:
+        return sign * clarabel.DefaultSolver(P, sign * costs, *rest, settings).solve().obj_val
+
+    return lambda: np.array([[least(sign, *problem) for problem in problems] for sign in (1, -1)])
+
+
+TABLES = {"bounds": speed, "band": first_call, "coverage": coverage}

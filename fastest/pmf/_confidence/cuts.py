@@ -1,0 +1,82 @@
+"""Where functions of the parameters jump or bend sharply, so that a lattice must have points."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._confidence.axes import Axes, product
+from fastest.pmf._fitting.box import Box
+
+Table = Callable[[Floats], Floats]  # From (M, d) nodes to (functions, M) values.
+
+# By the number of parameters: samples along a line, lines across each other axis, and the most
+# cells that are looked into.
+_PLANS = {1: (8193, 1, 600), 2: (1025, 65, 48), 3: (257, 17, 18), 4: (129, 9, 9)}
+_ODD = 1e-6  # A third difference beyond this share of a function's range is looked into.
+_SPLITS = np.linspace(0, 1, 257)
+
+
+def find_cuts(table: Table, axes: Axes, axis: int) -> Floats:
+    """Both sides of the jumps and kinks across an axis, and the tips of narrow peaks."""
+    d = len(axes.low)
+    samples, across, most = _PLANS[d]
+    line = _samples(axes.box.part(slice(axis, axis + 1)), samples)
+    feet = product([line[:1] if a == axis else axes.line(a, across) for a in range(d)])
+    values = _along(table, feet, axis, line)
+    steps = np.diff(values)
+    surprise = np.empty(steps.shape)
+    surprise[..., 1:-1] = np.abs(np.diff(steps, 2))
+    surprise[..., 0], surprise[..., -1] = surprise[..., 1], surprise[..., -2]
+    ranges = np.ptp(values, axis=(1, 2), keepdims=True)
+    odd = surprise > _ODD * ranges
+    if not odd.any():
+        return line[:0]
+    # A slanting edge meets each line in another cell, and no cut would follow it.
+    cells = np.flatnonzero((odd.sum(axis=1) >= min(d, 2)).any(axis=0))
+    if not len(cells):
+        return line[:0]
+    scores = (surprise[..., cells] / np.maximum(ranges, 1e-300)).reshape(-1, len(cells))
+    chosen = np.argsort(-scores.sum(axis=0), kind="stable")[:most]
+    which, foot = np.divmod(scores.argmax(axis=0)[chosen], len(feet))
+    cells = cells[chosen]
+    ends = np.array([line[cells], line[cells + 1]])
+    ends, sharp = _narrowed(table, which, feet[foot], axis, ends, ranges[which, 0, 0])
+    turning = steps[which, foot, np.maximum(cells - 1, 0)] * steps[which, foot, cells] < 0
+    return np.append(ends[:, sharp], line[cells[turning]])
+
+
+@lru_cache(maxsize=16)
+def _samples(side: Box, count: int) -> Floats:
+    """Regular values. Those of a linear axis also crowd geometrically towards its low end."""
+    shares = np.linspace(0, 1, count)
+    if not side.log[0]:
+        shares[1:] = np.logaddexp(0, 144 * shares[1:] - 16) / 128
+    line = side.nodes(shares[:, None])[:, 0]
+    line.flags.writeable = False
+    return line
+
+
+def _along(table: Table, feet: Floats, axis: int, line: Floats) -> Floats:
+    """The functions on a line through each foot, (functions, feet, points)."""
+    nodes = np.empty((len(feet), line.shape[-1], feet.shape[1]))
+    nodes[:], nodes[..., axis] = feet[:, None], line
+    return table(nodes.reshape(-1, feet.shape[1])).reshape(-1, *nodes.shape[:2])
+
+
+def _narrowed(
+    table: Table, which: Ints, feet: Floats, axis: int, ends: Floats, ranges: Floats
+) -> tuple[Floats, Bools]:
+    """Close in on the greatest second difference in each interval, and say if it is sharp."""
+    each, greatest = np.arange(len(feet)), []
+    for _ in range(5):
+        low, high = ends[..., None]
+        lines = np.minimum(low + (high - low) * _SPLITS, high)
+        lines[:, -1] = ends[1]
+        bends = np.abs(np.diff(_along(table, feet, axis, lines)[which, each], 2))
+        cell = bends.argmax(axis=1)
+        ends = lines[each, [cell, cell + 2]]
+        greatest.append(bends[each, cell])
+    # That of a smooth function falls as the spacing's square, by 16,384 in a round.
+    return ends, greatest[1] > np.maximum(greatest[0] / 1000, 1e-13 * ranges)
