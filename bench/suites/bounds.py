@@ -52,7 +52,7 @@ def questions(x: Floats) -> Floats:
 
 def speed() -> Table:
     rows = []
-    for n, noise, scale in ((200, 1e-2, 1), (200, 1e-3, 1), (200, 1e-3, "fit"), (2000, 1e-4, 1)):
+    for n, noise, scale in ((200, 1e-2, 1), (200, 1e-3, "fit"), (2000, 1e-4, 1)):
         t = np.geomspace(0.005, 20, n)
         v = _curves(pmf.models.decay, t, TRUTHS["two broad peaks"], noise, 1, 0)[0]
         fit = pmf.fit(pmf.models.decay, t, v, BOX, scale=scale)
@@ -63,10 +63,10 @@ def speed() -> Table:
         rows += _race(f"50-point band, {name}", fit, partial(fit.cdf_band, x), steps, x)
     return Table(
         "Strict bounds",
-        "`Fit.interval` and `Fit.cdf_band` for `decay`, over the continuous box. Clarabel gets the "
-        "same compressed problem ready made, on the coarsest of the grids 100, 200, 400, … that "
-        "agrees to 1% of the widest interval, with both sides of each jump added. The error is that "
-        "share. One thread.",
+        "The whole call of `Fit.interval` or `Fit.cdf_band` for `decay`, over the continuous box. "
+        "Clarabel gets the compressed problem ready made, with both sides of its jump added: on "
+        "the same 1,025 nodes that ours starts from, and on the coarsest of 100, 200, 400, … that "
+        "agrees to 0.1% of the widest interval. The error is that share. One thread.",
         rows,
     )
 
@@ -98,8 +98,8 @@ def coverage(trials: int = 2000, resampled: int = 40, resamples: int = 100) -> T
         "points and a free scale, `recovery` 32 points and also a free baseline, and the blur 100 "
         f"points. The questions are the mean of log x and the mass below {_SPLIT}. Strict bounds "
         "cover if they hold both answers, and an empty set is a miss. The bootstrap's percentile "
-        f"intervals, from {resamples} resamples in each of the first {resampled} trials, are judged "
-        "on each question apart. Widths are means, and pairs are in the order of the questions.",
+        f"intervals, from {resamples} resamples in each of the first {resampled} trials, are "
+        "judged on each question apart. Widths are means; pairs follow the questions' order.",
         rows,
         ("Kernel", "Truth", "Noise", "Strict", "Empty", "Widths", "Bootstrap", "Its widths"),
     )
@@ -149,21 +149,25 @@ def _race(
     def error(ends: Any) -> float:
         return np.abs(ends - exact[:, some]).max() / np.ptp(exact, axis=0).max()
 
-    def prepare() -> Job:
-        for count in 100 * 2 ** np.arange(7):
+    def prepare(counts: list[int]) -> Job:
+        for count in counts:
             sides = [[x, np.nextafter(x, np.inf)] for x in jumps[some]] or [[]]
             grids = [np.append(np.geomspace(*BOX, count), pair) for pair in sides]
             job = _clarabel(fit, functions[some], grids)
-            if error(job()) <= 0.01:
+            if len(counts) == 1 or error(job()) <= 1e-3:
                 break
         return job
 
+    share, ladder = len(functions[some]) / len(functions), [100 << k for k in range(6)]
     return race(
         name,
         ours,
-        [Rival("Clarabel", prepare, 5, len(functions[some]) / len(functions))],
+        [
+            Rival("Clarabel, same nodes", partial(prepare, [1025]), 5, share),
+            Rival("Clarabel, fewest nodes", partial(prepare, ladder), 2, share),
+        ],
         error=error,
-        tolerance=0.01,
+        tolerance=2e-3,
         our_error=lambda ends: error(np.reshape(ends, (2, -1))[:, some]),
     )
 

@@ -89,11 +89,13 @@ def test_units_do_not_matter(factor, sigma):
     )
 
 
-@pytest.mark.parametrize("options", [{"grid": 7}, {"nodes": [1, 10]}, {"grid": 200}])
-@pytest.mark.filterwarnings("ignore:no mixture fits")
-def test_bounds_range_over_the_box_whatever_the_nodes(options):
-    expected = pmf.fit(model, T, curve(1e-3), **BOX).interval(np.log)
-    assert pmf.fit(model, T, curve(1e-3), **BOX, **options).interval(np.log) == expected
+@pytest.mark.parametrize("noise", ["absolute", "relative"])
+@pytest.mark.parametrize("options", [{"grid": 7}, {"nodes": [1, 10]}, {"smoothing": "auto"}])
+@pytest.mark.filterwarnings("ignore:no mixture", "ignore:the fit and the weights")
+def test_bounds_range_over_the_box_whatever_the_nodes(options, noise):
+    v = curve(1e-3) if noise == "absolute" else curve(0) * (1 + curve(1e-2) - curve(0))
+    expected = pmf.fit(model, T, v, **BOX, noise=noise).interval(np.log)
+    assert pmf.fit(model, T, v, **BOX, noise=noise, **options).interval(np.log) == expected
 
 
 def test_order_and_gaps_do_not_matter():

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fastest._kernels.confidence.lattice import find_dips
 from fastest._kernels.confidence.walk import LEVEL, RADIUS, Walk, admit, load, relevel, settle
 from fastest._kernels.jit import lean_kernel, piece
@@ -95,7 +93,8 @@ def _warm(walk: Walk, extras: Floats, shared: int) -> None:
                 weights[i] += extras[k, EXTRA_WEIGHT] * extras[k, EXTRA_COLUMN + i]
     for k in range(count + walk.slacks):
         j = shared + k if k < count else k - count
-        if not (weights[j] > 0 and append(walk.basis, j, load(walk, j), np.False_)):
+        idle = not weights[j] > 0
+        if idle or not append(walk.basis, j, load(walk, j), idle):
             weights[j] = 0.0
 
 

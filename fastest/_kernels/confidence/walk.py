@@ -9,8 +9,6 @@ ball is out of reach the level is NaN, and they walk towards the least squares.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fastest._kernels.jit import piece, summing
 from fastest._kernels.weights.basis import EPS, Basis, append, remove, strip
 from fastest._kernels.weights.products import dot, subtract
@@ -54,7 +52,7 @@ def admit(walk: Walk, j: int) -> bool:
         state[LEVEL] = walk.costs[j]
         return True
     for _ in range(2):
-        if append(basis, j, length, np.False_):
+        if append(basis, j, length, math.isnan(level)):
             return True
         if math.isnan(level) or not _exchange(walk, j):
             break

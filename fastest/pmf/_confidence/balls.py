@@ -11,6 +11,7 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.space import Space
+from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Values
 
 _SPARED = 0.004  # The share of the risk for each of the three limits.
@@ -64,8 +65,6 @@ def _left_over(
     """The sum of squares in all other directions."""
     system, rest = space.system, targets - centres @ space.directions
     squares = np.vecdot(rest, rest)
-    white = system.whitener(data - system.setup.baseline.offset) / units[:, None]
-    if system.reduction.targets is not system.whitener:  # The targets omit some directions.
-        total = np.vecdot(white, white)
-        squares += np.maximum(total - np.vecdot(targets, targets), 1e-15 * total)
+    if isinstance(system.setup.forward, Factored):  # A difference, with its rounding error.
+        squares += system.outside(data, targets, units) + 1e-15 * np.vecdot(targets, targets)
     return squares

@@ -115,7 +115,7 @@ class Exchange:
         return _points(jobs, program.nodes[index], costs, program.columns[index])
 
     def _seeds(self, levels: Floats, members: Points, dips: Points, done: int) -> Seeds:
-        """The dips, and the atoms once they can lie off the lattice, where they need finer steps."""
+        """The dips, and the atoms once they can lie off the lattice and need finer steps."""
         starts = _joined([dips, members]) if done else dips
         sag = np.maximum(self._pull() * self.program.sag, 1e-16 * self.tolerances + 1e-300)
         jobs, finest = starts.jobs, np.sqrt(np.maximum(self.tolerances / sag, 1e-16))

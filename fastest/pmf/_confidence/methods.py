@@ -15,8 +15,9 @@ from fastest.pmf._confidence.balls import Balls, confidence_balls
 from fastest.pmf._confidence.exchange import extremes
 from fastest.pmf._confidence.integrands import Function, Steps
 from fastest.pmf._confidence.space import Space, over_the_box, span
-from fastest.pmf._fitting.estimate import in_phase
+from fastest.pmf._fitting.estimate import estimate, in_phase
 from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.setup import Setup
 
 if TYPE_CHECKING:
     from fastest.pmf._fitting.batch import Fits
@@ -150,11 +151,20 @@ def _evidence(fit: "Fit") -> _Evidence:
     if fit not in _EVIDENCE:
         setup = over_the_box(fit._setup)
         data = setup.cut(fit.v)
-        mean = setup.cut(fit._fitted) if setup.noise.follows_mean else data
+        mean = setup.cut(_best_curve(fit, setup)) if setup.noise.follows_mean else data
         observed = ~np.isnan(data)
         system = setup.system(None if observed.all() else observed, setup.noise.spread(data, mean))
         _EVIDENCE[fit] = _Evidence(span(system), data, setup.noise.idle(data, mean), {})
     return _EVIDENCE[fit]
+
+
+def _best_curve(fit: "Fit", setup: Setup) -> Values:
+    """That of adaptive nodes, so that the variances owe nothing to a grid or to smoothing."""
+    from fastest.pmf._fitting.result import assemble  # It builds on this module.
+
+    if setup is not fit._setup:
+        fit = assemble(setup, fit.v, estimate(setup, setup.cut(fit.v)[None]))
+    return fit._fitted
 
 
 def _warn_if_empty(ends: Floats, level: float) -> None:

@@ -99,8 +99,10 @@ class Program:
         search, rows = new_search(width, size), np.zeros((size, width))
         rows[:, : self.slacks] = -np.eye(size, self.slacks)
         rows[:, self.slacks : self.slacks + len(self.nodes)] = self.columns.T
-        short, long = np.zeros((4, size + 1)), np.zeros((3, width))
-        return Walk(search.basis, rows, self.slacks, short[0], *long, *short[1:], np.zeros(4))
+        shift, prices, slopes, direction = np.zeros((4, size + 1))
+        costs, weights, heights = np.zeros((3, width))
+        vectors = shift, costs, weights, heights, prices, slopes, direction
+        return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:
         line, cuts = self.axes.line(axis, count), self.integrands.cuts(axis)

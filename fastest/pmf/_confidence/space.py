@@ -34,7 +34,7 @@ def over_the_box(setup: Setup) -> Setup:
         model: Any = forward.model
         forward = _factored(forward, model, box, None, setup.baseline)
     scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
-    return replace(setup, forward=forward, fixed=None, scan=scan, many=False)
+    return replace(setup, forward=forward, fixed=None, scan=scan, many=False, smoother=None)
 
 
 @dataclass(frozen=True)
