@@ -86,7 +86,7 @@ def first_call() -> Table:
     )
 
 
-def coverage(trials: int = 2000, resampled: int = 40, resamples: int = 100) -> Table:
+def coverage(trials: int = 2000, resampled: int = 100, resamples: int = 100) -> Table:
     cases = list(itertools.product(KERNELS, TRUTHS, NOISES))
     study = partial(_study, trials=trials, resampled=resampled, resamples=resamples)
     with ProcessPoolExecutor(thread_count(None), get_context("spawn")) as pool:

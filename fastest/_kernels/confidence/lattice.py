@@ -8,6 +8,8 @@ from fastest._kernels.fit.patches import POSITION, column, focus, new_patches
 from fastest._kernels.jit import kernel, piece
 from fastest._types import Floats, Ints
 
+_REACH = 3
+
 
 @kernel
 def interpolate(table: Floats, counts: Ints, order: int, points: Floats, out: Floats) -> None:
@@ -42,14 +44,17 @@ def find_dips(heights: Floats, counts: Ints, out: Ints) -> int:
 
 @piece
 def _rise(heights: Floats, counts: Ints, j: int) -> float:
-    """The greatest rise from point j to a neighbour, or −∞ if it is no local minimum."""
+    """The steepest rise from point j, or −∞ if it is no local minimum.
+
+    It looks beyond the neighbours, since cuts can leave several points all but in one place.
+    """
     rise, stride = 0.0, 1
     for axis in range(counts.size - 1, -1, -1):
         place = j // stride % counts[axis]
-        before = heights[j - stride if place > 0 else j] - heights[j]
-        after = heights[j + stride if place < counts[axis] - 1 else j] - heights[j]
-        if after < 0 or (place > 0 and before <= 0):
-            return -math.inf
-        rise = max(rise, max(before, after))
+        for k in range(max(-_REACH, -place), min(_REACH + 1, counts[axis] - place)):
+            step = heights[j + k * stride] - heights[j]
+            if (k == 1 and step < 0) or (k == -1 and step <= 0):
+                return -math.inf
+            rise = max(rise, step / max(abs(k), 1))
         stride *= counts[axis]
     return rise

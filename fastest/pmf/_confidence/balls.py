@@ -46,7 +46,8 @@ def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0
         least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
         quantiles = ranks * fdtri(ranks, freedom, level + spared * (3 - system.simplex))
     length = np.sqrt(np.vecdot(centres, centres))[:, None]
-    sigma = np.maximum(sigma[:, None], _QUIETEST * np.where(length > 0, length, 1.0))
+    quietest = max(_QUIETEST, system.model_error)
+    sigma = np.maximum(sigma[:, None], quietest * np.where(length > 0, length, 1.0))
     signal, doubt = (1.0, 0.0) if system.simplex else (length, chdtri(most, spared) ** 0.5)
     # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
     strengths = space.strengths / _VISIBLE

@@ -41,8 +41,9 @@ def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
     for rank in set(balls.ranks.tolist()):
         group = np.flatnonzero(balls.ranks == rank)
         centres, radii = balls.centres[group, :rank], balls.radii[group]
-        noise = 1 / max((np.sqrt(np.vecdot(centres, centres)) / radii).max(), 1.0)
-        program = Program(space, rank, noise, integrands)
+        doubts = space.scan.error * np.sqrt(np.vecdot(centres, centres))
+        interpolate = bool((doubts <= 3 * _TOLERANCE * radii).all())
+        program, radii = Program(space, rank, interpolate, integrands), radii + interpolate * doubts
         rows = np.hstack([np.zeros((len(group), program.slacks)), centres, radii[:, None]])
         chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
         for start in range(0, total, chunk):
@@ -119,7 +120,8 @@ class Exchange:
         starts = _joined([dips, members]) if done else dips
         sag = np.maximum(self._pull() * self.program.sag, 1e-16 * self.tolerances + 1e-300)
         jobs, finest = starts.jobs, np.sqrt(np.maximum(self.tolerances / sag, 1e-16))
-        finest, spacing = np.minimum(finest, 1 / 16)[jobs], np.full(len(jobs), 0.5)
+        coarsest = 0.5 if starts.nodes.shape[1] == 1 else 1 / 16  # Edges can slant.
+        finest, spacing = np.minimum(finest, coarsest)[jobs], np.full(len(jobs), 0.5)
         spacing[len(dips.jobs) :] = np.maximum(0.5 / 8.0**done, finest[len(dips.jobs) :])
         limits = finest, self.tolerances[jobs], levels[jobs]
         return Seeds(jobs, starts.nodes, self._heights(starts), spacing, *limits)

@@ -23,15 +23,16 @@ class Program:
     """Its functions are the integrands, and then their negatives.
 
     A column starts with a heavy row for each limit on a moment, which a slack can take to 0 if the
-    limit holds. `rank` coordinates of the model follow. `noise` is the least radius over the
-    length of its centre.
+    limit holds. `rank` coordinates of the model follow. They come from the scan's polynomials
+    if `interpolate`.
     """
 
-    def __init__(self, space: Space, rank: int, noise: float, integrands: Integrands) -> None:
+    def __init__(self, space: Space, rank: int, interpolate: bool, integrands: Integrands) -> None:
         self.space, self.integrands, self.axes = space, integrands, space.axes
         self.simplex, self._moments = space.system.simplex, space.system.setup.moments
-        accurate = space.scan.error <= 1e-4 * noise
-        self._coordinates = partial(space.interpolated if accurate else space.evaluated, rank=rank)
+        self._coordinates = partial(
+            space.interpolated if interpolate else space.evaluated, rank=rank
+        )
         regular = np.maximum(space.scan.counts, _LEAST_POINTS[len(space.scan.counts)])
         lines = [self._line(axis, count) for axis, count in enumerate(regular)]
         self.cell, self.counts = 1 / (regular - 1), np.array([len(line) for line in lines])
