@@ -168,6 +168,19 @@ def test_mass_that_the_data_cannot_see_may_be_all_of_it():
     assert -TRUTH.expect(np.log) < high < -TRUTH.expect(np.log) + 0.05
 
 
+@pytest.mark.parametrize("noise", [1e-2, 1e-7])
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_faint_columns_do_not_spoil_the_proof(noise):
+    """Nearly all the mass may be unseen, and the bounds must say no less than that."""
+    v = 1 - 2 * curve(noise)
+    fit = pmf.fit(pmf.models.recovery, T, v, (1e-5, 100))
+    x = np.geomspace(1e-5, 100, 40)
+    low, high = fit.cdf_band(x)
+    assert high == pytest.approx(1, abs=1e-6)
+    assert (low[x > 3] > 0.85).all()
+    assert fit.interval(np.log)[0] == pytest.approx(np.log(1e-5), abs=1e-4)
+
+
 def test_without_a_signal_the_bounds_are_the_range_of_g():
     fit = pmf.fit(model, T, curve(1e-3), **BOX, scale="fit", sigma=100)
     assert fit.interval(lambda x: x) == pytest.approx((0.1, 100))

@@ -16,6 +16,8 @@ from fastest._types import Floats
 
 RADIUS, LEVEL, MASS, DOUBT = 0, 1, 2, 3
 
+# A level just below the ratio keeps the huge weights of faint columns out of the final prices.
+_MARGIN = 1e-12
 _FAINT = 1e-7  # A column is unseen if all the mass there would move the fit by so many radii.
 
 
@@ -103,16 +105,18 @@ def relevel(walk: Walk) -> float:
     for _ in range(30):
         settle(walk)
         total = mass = 0.0
+        least, greatest = math.inf, -math.inf
         for k in range(basis.size[0]):
             j = basis.members[k]
             if j >= walk.slacks:
                 total += walk.weights[j] * walk.costs[j]
                 mass += walk.weights[j]
-        mean, level, state[MASS] = total / mass if mass else math.inf, state[LEVEL], mass
+                least, greatest = min(least, walk.costs[j]), max(greatest, walk.costs[j])
+        mean, state[MASS] = total / mass if least < greatest else least, mass
         inside = dot(basis.residual, basis.residual) < state[RADIUS] * state[RADIUS]
-        if mean >= level - 1e-14 * abs(level) or not inside:
+        if mean >= state[LEVEL] or not inside:
             break
-        state[LEVEL] = mean
+        state[LEVEL] = mean - _MARGIN * abs(mean) if least < greatest else mean
     return state[LEVEL]
 
 

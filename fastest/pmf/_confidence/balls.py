@@ -15,7 +15,6 @@ from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Values
 
 _SPARED = 0.004  # The share of the risk for each of the three limits.
-_VISIBLE = 2.0  # A direction counts if the signal's rms in it is this many σ.
 _QUIETEST = 1e-11  # Of the data's length. Less noise would drown in rounding error.
 
 
@@ -50,7 +49,7 @@ def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0
     sigma = np.maximum(sigma[:, None], quietest * np.where(length > 0, length, 1.0))
     signal, doubt = (1.0, 0.0) if system.simplex else (length, chdtri(most, spared) ** 0.5)
     # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    strengths = space.strengths / _VISIBLE
+    strengths = space.strengths
     certain = sigma * greatest * (1 + strengths * doubt) < strengths * signal
     with np.errstate(divide="ignore", invalid="ignore"):
         limits = strengths * signal / np.maximum(least * (1 - strengths * doubt), 0.0)

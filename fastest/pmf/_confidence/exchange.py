@@ -20,6 +20,7 @@ from fastest.pmf._confidence.space import Space
 
 _TOLERANCE = 1e-3  # A bound may be as loose as if the radius were greater by this share.
 _ROUNDS = 60
+_PATIENCE = 4
 _CHUNK = 4096  # Jobs at a time, times their rank.
 
 
@@ -69,6 +70,7 @@ class Exchange:
     def run(self) -> Floats:
         """Each bound is the least height under some prices, so it errs on the safe side."""
         live, bounds = np.arange(len(self.balls)), self.levels.copy()
+        narrowest, idle = np.full(len(live), np.inf), np.zeros(len(live), np.int64)
         extras = self._on_lattice(live[:0], live[:0])
         for done in range(_ROUNDS):
             members, dips = self._solve(live, extras)
@@ -76,7 +78,11 @@ class Exchange:
             levels = np.where(reached, self.levels, 0.0)
             lowest = self._search(live, levels, self._seeds(levels, members, dips, done))
             bounds[live] = np.fmax(bounds, np.where(reached, lowest, np.nan))[live]
-            loose = levels - np.where(reached, bounds, lowest) > self.tolerances
+            gaps = levels - np.where(reached, bounds, lowest)
+            # Rounding error can hold a gap open, most often at nodes that the data barely see.
+            idle = np.where(reached & (gaps > 0.9 * narrowest), idle + 1, 0)
+            narrowest = np.where(reached, np.minimum(gaps, narrowest), np.inf)
+            loose = (gaps > self.tolerances) & (idle < _PATIENCE)
             if not len(live := live[loose[live]]):
                 break
             extras = _joined([members, *self._seen])

@@ -16,7 +16,7 @@ from fastest.pmf._fitting.system import System
 
 _SAMPLE = 1500  # Columns that choose the directions.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
-_SHORT = 0.1  # Of the longest column. Shorter ones are not stretched to unit length.
+_SHORT = 1e-4  # Of the longest column. What free terms leave of a shorter one may be rounding.
 _BLOCK = 1 << 22  # Values of the model in memory at once.
 
 
@@ -91,7 +91,8 @@ def span(system: System) -> Space:
         sample = sample[np.random.default_rng(0).permutation(len(sample))[:_SAMPLE]]
     if not system.simplex:
         lengths = np.sqrt(np.vecdot(sample, sample))
-        sample = sample / np.maximum(lengths, _SHORT * lengths.max() or 1.0)[:, None]
+        shortest = (_SHORT if system.setup.baseline.count else _NEGLIGIBLE) * lengths.max()
+        sample = sample / np.maximum(lengths, shortest or 1.0)[:, None]
     directions, values, _ = np.linalg.svd(sample.T, full_matrices=False)
     strengths = values / len(sample) ** 0.5
     count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
