@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastest import read_table
+from fastest._table.dialect import Dialect
+from fastest._table.pieces import read_pieces
 
 ROWS = [(0.25 * i, round(900 * np.exp(-i / 4) - 30, 4)) for i in range(1, 61)]
 NAMES = ("time", "signal")
@@ -62,6 +64,8 @@ SAME = {
     "long header": SETTINGS + CLEAN.replace(",", "\t"),
     "numbers in the header": "Gains\n1,2,3\n4,5,6\nDelays\n" + "7\n" * 99 + "\n" + CLEAN,
     "units": with_line(CLEAN, 1, "time,signal\nms,mV"),
+    "units in words": with_line(CLEAN, 1, "time,signal\nhours,cells"),
+    "units and remarks": with_line(CLEAN, 1, "time,signal\nms,mV\n,second run"),
     "groups": "Run A,\n" + CLEAN,
     "rule": "time signal\n---- ------\n" + body("{} {}"),
     "savetxt": "# time signal\n" + body(),
@@ -82,7 +86,9 @@ def test_each_form_gives_the_clean_table(text):
     assert table.names == NAMES
 
 
-@pytest.mark.parametrize("above", ["", "Decay\n", "2024-01-05 10:30\n", "Points: 60\n", SETTINGS])
+@pytest.mark.parametrize(
+    "above", ["", "Decay\n", "2024-01-05 10:30\n", "Points: 60\n", "60\n", SETTINGS]
+)
 @pytest.mark.parametrize("form", ["{},{}", "{}\t{}", "{} {}"])
 def test_no_names(above, form):
     assert_array_equal(read(above + body(form)), ROWS)
@@ -138,6 +144,8 @@ def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
     ("text", "message"),
     [
         (with_line(CLEAN, 30, "oops"), "line 30: the text 'oops' interrupts"),
+        (with_line(CLEAN, 30, "n.d.,n.d.\nn.d.,n.d."), "line 30: the text"),
+        (CLEAN + "\nl5.25,4\n", "line 63, column 1"),
         (with_line(CLEAN, 30, "time,signal"), "line 30: the text"),
         (with_line(CLEAN, 30, "\nabc,4\n"), "line 31, column 1"),
         (with_line(CLEAN, 30, "\n7.25;4\n"), "line 31"),
@@ -184,6 +192,9 @@ def test_options_settle_what_is_ambiguous():
         ("t,v\n0,5,2,25\n1,5,1,25\n", "line 1 has 2 names for 4 columns"),
         ("0,1\n" + body(), "line 1 was read as data"),
         ("abc,4.5\n" + body(), "line 1 was read as the columns' names"),
+        ("60,2\n" + body(), "line 1 was read as data"),
+        (with_line(CLEAN, 2, "0.25 sec,4 volts"), "line 2 was read as the columns' names"),
+        (body("{} {}") + "15.25 not measured\n", "line 61 was left out"),
         (CLEAN + "\n" + body(), "starts again at line 63"),
     ],
 )
@@ -191,7 +202,7 @@ def test_a_second_reading_is_noted(text, note):
     assert note in read(text).notes[0]
 
 
-@pytest.mark.parametrize("missing", ["", " ", '""', "NaN", "NA", "n/a", "#N/A"])
+@pytest.mark.parametrize("missing", ["", " ", '""', "NaN", "-nan", "NA", "n/a", "#N/A"])
 @pytest.mark.parametrize("delimiter", [",", "\t", ";"])
 def test_missing_values(missing, delimiter):
     text = with_line(with_line(CLEAN, 2, f"{missing},4"), 40, f"5,{missing}")
@@ -241,6 +252,21 @@ def test_commas_between_whole_numbers_are_no_decimal_commas():
     assert read("1,2\n3,4\n5,6", decimal=",").values.tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
+def test_a_comma_between_semicolons_is_a_decimal_mark():
+    assert read("t;v\n1,250;808,355\n2;723,664\n").values.tolist() == [
+        [1.25, 808.355],
+        [2, 723.664],
+    ]
+
+
+def test_an_index_named_like_a_comment():
+    assert read("#\ttime\tsignal\n" + body("7\t{}\t{}")).names == ("#", *NAMES)
+
+
+def test_a_name_too_many_is_no_sign_of_decimal_commas():
+    assert read(with_line(CLEAN, 1, "time,signal,remark")).notes == ()
+
+
 def test_a_remark_beside_a_missing_value():
     table = read("t,v,remark\n1,2,\n3,,lamp changed\n5,6,\n")
     assert_array_equal(table["v"], [2, np.nan, 6])
@@ -264,6 +290,15 @@ def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
             patch.setattr("fastest._table.pieces._STRETCHES", ())
             expected = outcome(spoilt)
         assert outcome(spoilt) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "delimiter", "row"),
+    [("1.5D+00 2.5d-01", " ", [1.5, 0.25]), ("1, , 2", ",", [1, np.nan, 2])],
+)
+def test_respelt_rows_are_read_in_one_stretch(line, delimiter, row):
+    (piece,) = read_pieces([line] * 100, Dialect(delimiter, ".", len(row)))
+    assert_array_equal(piece.values, [row] * 100)
 
 
 def test_labelled_rows_with_gaps_are_no_header():

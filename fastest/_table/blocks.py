@@ -41,7 +41,7 @@ class Block:
 
     @property
     def size(self) -> int:
-        return sum(len(piece.lines) for piece in self.rows if piece.is_solid)
+        return _count([piece for piece in self.rows if piece.is_solid])
 
     @property
     def span(self) -> str:
@@ -147,19 +147,19 @@ def _continues(block: Block, run: Block) -> bool:
     if len(block.numeric) != len(run.numeric):
         return False
     text = [piece for piece in run.heading if not piece.kinds.strip(WORD + MISSING)]
-    if len(run.heading) > 1 and text:
-        return False
     if text and _is_blank_between(block.rows[-1], *text, run.rows[0]):
         return False
     column = block.numeric.index(True) if any(block.numeric) else 0
     recent = [piece for piece in block.rows[-20:] if len(piece.kinds) > column]
     values = [row[column] for piece in recent for row in piece.values[-20:]]
     after = [piece.values[0][column] for piece in run.rows[:1] if len(piece.kinds) > column]
+    if len(run.heading) > 1 and text:
+        return len(values) >= _FEW_ROWS and bool((np.diff(values + after) > 0).all())
     return not (run.heading and (len(values) == 1 or turns_back(np.array(values + after))))
 
 
 def _trimmed(block: Block) -> Block:
-    """Without the labelled lines at its top, or those after a blank line at its foot."""
+    """Without labelled lines or a row count on top, or labelled lines after a blank below."""
     rows = block.rows
     plain = [i for i, piece in enumerate(rows) if not block.is_labelled(piece)] or [0]
     start, stop = plain[0], plain[-1] + 1
@@ -167,7 +167,13 @@ def _trimmed(block: Block) -> Block:
         stop = len(rows)
     if (start == 1 or not block.numeric[0]) and _starts_with_a_row(block):
         start = 0
+    if stop > start + 1 and rows[start].cells == [str(_count(rows[start + 1 : stop]))]:
+        start += len(block.numeric) > 1
     return Block(block.heading + rows[:start], rows[start:stop])
+
+
+def _count(pieces: list[Piece]) -> int:
+    return sum(len(piece.lines) for piece in pieces)
 
 
 def _starts_with_a_row(block: Block) -> bool:

@@ -11,7 +11,7 @@ MISSPELT = "s"  # Plainly one number, in a form that we do not read: 1.234,5 or 
 JUNK = "j"  # Probably meant as a number: 1.2.3 or O.5
 
 SPACES = " "  # As a delimiter, any run of spaces and tabs
-MISSING_WORDS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+MISSING_WORDS = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null", "none")
 
 _EXPONENT = r"(?:[eEdD][-+−]?\d+)?"
 _NUMBERS = {
@@ -24,7 +24,7 @@ _THOUSANDS = r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+"
 _ANY_NUMBER = re.compile(rf"[-+−–(]?(?:{_THOUSANDS}|\d+|(?=[.,]\d))(?:[.,]\d+)?{_EXPONENT}[-)]?")
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b|\d\d?:\d\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
-_LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?[.,])?\d(?!.*[^\W\d]{3})")
+_LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?\d*[.,])?\d(?!.*[^\W\d]{3})")
 _COMMENT = re.compile(r"\s*(?:#(?![Nn]/[Aa]|[A-Z/0]+[!?])|%(?![,;\t])|//)")
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^ \t]+)')
 _TO_PYTHON = str.maketrans(",−dD", ".-ee")
@@ -60,6 +60,10 @@ def value(cell: str, its_kind: str) -> float:
 def numerals(kinds: str) -> int:
     """How many cells are plainly numbers, readable or not."""
     return kinds.count(NUMBER) + kinds.count(MISSPELT)
+
+
+def starts_with_number(text: str) -> bool:
+    return any(numerals(kind(word, ".")) for word in text.split()[:1])
 
 
 def is_comment(line: str) -> bool:

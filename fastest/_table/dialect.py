@@ -58,7 +58,8 @@ def _decimal_mark(sample: dict[int, str], delimiter: str, width: int) -> str:
         mark = max(".,", key=cell.rfind)
         if mark not in cell:
             with_whole_numbers.add(column)
-        elif cells.may_be_thousands(cell):
+        # Semicolons part the cells because commas are decimal marks.
+        elif cells.may_be_thousands(cell) and (delimiter, mark) != (";", ","):
             doubtful.append((line, column, cell, mark))
         else:
             votes[mark] += 1

@@ -6,9 +6,10 @@ from fastest._table import cells
 from fastest._table.pieces import Piece
 
 _REACH = 4  # Lines above the rows
+_TIME = re.compile(r"[pnuµμm]?s|[hd]|(?i:sec|min|(?:milli|micro|nano)?seconds|minutes|hours|days)")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-1%]?|.*[/°²^].*|[fpnuµμmckMG]?(?:s|sec|Hz|V|A|[oO]hms?|Ω|m|g|l|L|M|K|W|Pa)"
-    r"|(?i:a\.?u\.?|arb.*|cps|counts|units?|min|h|deg|rad|(?:milli|micro|nano)?seconds|volts)"
+    r"|(?i:a\.?u\.?|arb.*|cps|counts|units?|deg|rad|volts)|" + _TIME.pattern
 )
 _NAME_WITH_UNIT = re.compile(r".+?\s*(?:\((.+)\)|\[(.+)\]|/\s*([^/\s]+)|[_ ]([nuµm]?s|[kM]?Hz))")
 
@@ -29,11 +30,19 @@ def header_rows(heading: list[Piece], delimiter: str, width: int) -> list[list[s
 def names_and_units(rows: list[list[str]], width: int) -> tuple[list[str], list[str]]:
     """Each is "" where the file gives none."""
     rows, units = rows or [[""] * width], [""] * width
-    if len(rows) > 1 and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in rows[-1]) > width:
-        *rows, units = rows
+    # A row of remarks may follow the units.
+    for k in range(len(rows) - 1, max(len(rows) - 3, 0), -1):
+        if _are_units(rows[k], rows[k - 1]) and (k == len(rows) - 1 or not all(rows[-1])):
+            rows, units = rows[:k], rows[k]
+            break
     return rows[-1], [
         unit.strip("()[]-") or _unit_in(name) for name, unit in zip(rows[-1], units, strict=True)
     ]
+
+
+def _are_units(row: list[str], above: list[str]) -> bool:
+    known = sum(bool(_UNIT.fullmatch(cell)) for cell in row)
+    return 2 * known > len(row) or (all(above) and bool(_TIME.fullmatch(row[0])))
 
 
 def _fitted(piece: Piece, delimiter: str, width: int) -> list[str] | None:
@@ -43,6 +52,8 @@ def _fitted(piece: Piece, delimiter: str, width: int) -> list[str] | None:
         words = re.findall(r"\S+(?: [(\[]\S*[)\]])?", text)  # A unit stays with its name.
         readings = [cells.split(text, ","), re.split(r"\s*\t\s*|\s{2,}", text.strip()), *readings]
         readings += [words, words[1:] if words and words[0].endswith(":") else []]
+    if not piece.cells and piece.text.startswith(f"#{delimiter}"):  # An index named #
+        readings.append(cells.split(piece.text, delimiter))
     for row in readings:
         if len(row) >= width and not any(row[width:]) and not row[0].endswith((":", "=")):
             return [cell.strip('"') for cell in row[:width]]

@@ -118,11 +118,12 @@ def _load(lines: list[str], numeric: list[bool], delimiter: str) -> Floats:
 
 
 def _respelt(lines: list[str], delimiter: str) -> list[str]:
-    """Missing values and minus signs as NumPy spells them."""
-    text = "\n".join(["", *lines, ""]).replace("−", "-")
+    """Missing values, minus signs and exponents as NumPy spells them."""
+    text = "\n".join(["", *lines, ""]).replace("−", "-").replace("D", "e").replace("d", "e")
     for missing in ("#N/A", "N/A", "n/a", "NA", "null", "None"):
         text = text.replace(missing, "nan")
     if delimiter != cells.SPACES:
+        text = text.replace(f"{delimiter} ", delimiter)
         for gap in (2 * delimiter, 2 * delimiter, f"\n{delimiter}", f"{delimiter}\n"):
             text = text.replace(gap, "nan".join(gap))
     return text.split("\n")[1:-1]

@@ -31,12 +31,15 @@ def parse(text: str, decimal: str | None, number: int | None) -> Table:
         raise ValueError(f"line {numbers[-1]} seems to sum up the rows above; put # before it")
     header, width = _header(block, values, dialect.delimiter)
     names, units = names_and_units(header, width)
+    notes += _doubts(block, names, values[:, 0], numbers)
+    if any(map(cells.starts_with_number, lines[numbers[-1] : numbers[-1] + 1])):
+        notes.append(f"line {numbers[-1] + 1} was left out as text, though it starts with a number")
     return Table(
         values[:, :width],
         tuple(names),
         tuple(units),
         numbers,
-        (*notes, *_doubts(block, names, values[:, 0], numbers)),
+        tuple(notes),
         _header=tuple(map(tuple, header)),
         _text=_text_samples(block),
     )
@@ -110,11 +113,15 @@ def _doubts(block: Block, names: list[str], first: Floats, numbers: Ints) -> Ite
     top = [cell for cell in block.rows[0].cells if cell]
     if not any(names) and len(top) > 1 and top == [str(i) for i in range(len(top))]:
         yield f"line {numbers[0]} was read as data; put # before it if it numbers the columns"
+    if not any(names) and top == [str(len(numbers) - 1), str(len(names))]:
+        yield f"line {numbers[0]} was read as data; put # before it if it gives the table's size"
     for above in block.heading[-1:]:
         are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
-        if above.cells == names and cells.numerals(above.kinds) and not are_counts:
+        has_numbers = cells.numerals(above.kinds) and not are_counts
+        if above.cells == names and (has_numbers or cells.starts_with_number(names[0])):
             yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
-        if not any(names) and above.kinds == WORD * (above.text.count(",") + 1) != WORD:
+        are_too_few = not any(names) and 1 < len(above.kinds) < len(names)
+        if are_too_few and above.kinds == WORD * (above.text.count(",") + 1):
             yield (
                 f"line {above.lines[0]} has {len(above.cells)} names for {len(names)} columns; "
                 "check that no comma is a decimal mark"
