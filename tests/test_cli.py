@@ -64,6 +64,8 @@ def test_a_pipe_and_a_narrow_console(tmp_path):
         ("study --modes 2 --prior uniform:0,1+1", "'1+1' is not a number"),
         ("study --modes 2 --prior 'stats.uniform(0, 1)'", "is none of flat, uniform"),
         ("study --modes 2 --out absent/a.csv", "a folder that exists"),
+        ("study --modes 2 --out -", "must name a file"),
+        ("study --modes 2 --seed -1", "--seed must be at least 0"),
         ("study --modes 2 --plot a.csv", "must end in .png"),
         ("study --modes 2 --plot a.png --out ./a.png", "would overwrite"),
     ],

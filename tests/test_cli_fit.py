@@ -80,6 +80,10 @@ def test_the_summary_has_columns_rows_units_and_peaks(command):
     [
         ("signal,time", [V, T], ""),
         ("wait,f(t)", [T, V], ""),
+        ("y,x", [V, T], ""),
+        ("signal,T (ms)", [V, T], ""),
+        ("t,v,remark", [T, V, T * np.nan], ""),
+        (",a,b", [T * np.nan, T, V], ""),
         ("", [V, T], "--t 2"),
         ("i,b,c", [range(60), T, V], "--t ' B' --v 3"),
         ("i,Time,c", [range(60), T, V], "--v c"),
@@ -90,6 +94,15 @@ def test_columns_are_found(command, header, columns, options):
     save(header, *columns)
     found = command.json(f"fit --model decay {options} a.csv")
     assert found["rss"] == pytest.approx(pmf.fit(pmf.models.decay, T, V).rss)
+
+
+@pytest.mark.parametrize("header", ["n,f(t)", "day,X", "wait,F", "min,T", "a,b"])
+@pytest.mark.parametrize("t", [T, T[::-1], np.arange(60)], ids=["rising", "falling", "whole"])
+def test_data_named_like_a_regressor_stay_the_data(command, header, t):
+    v = pmf.models.recovery(t, 8.0)
+    save(header, t, v)
+    found = command.json("fit a.csv --model recovery --no-intervals")
+    assert found["rss"] == pmf.fit(pmf.models.recovery, t, v).rss
 
 
 @pytest.mark.parametrize(
@@ -108,6 +121,10 @@ def test_columns_are_found(command, header, columns, options):
         ("t,v", [T, V], "--t-range 200 300", "no row is left"),
         ("t,v", [T, V], "--block 2", "no block 2"),
         ("", [range(60), T, V], "--model debye", "give --t, --v and --imag"),
+        ("Re,Im,f", [T, V, T[::-1]], "--model debye", "give --t, --v and --imag"),
+        ("t,v", [T, -V], "", "negate that column, or give --imag"),
+        ("t,v", [T, V], "--bounds 0 9", "pass --no-log"),
+        ("t,v", [T, V], "--model logistic:1,x", "fastest: 'x' is not a number"),
         ("f,Zmod,Zphz", [T, V, W], "--model debye", "give --t, --v and --imag"),
     ],
 )
@@ -174,6 +191,7 @@ def test_the_users_model(command):
     ("source", "message"),
     [
         (MODEL.replace("np.exp", "exp"), "mine.py, line 4: NameError: name 'exp'"),
+        ("import math\nrates = lambda t, k: math.exp(-k * t)", "pass --no-vectorized"),
         ("import absent_module", "mine.py, line 1: ModuleNotFoundError"),
         ("def rates(", "SyntaxError"),
         (MODEL.replace("rates", "other"), "mine.py has no function 'rates'; it has other"),

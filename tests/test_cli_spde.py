@@ -64,6 +64,7 @@ def test_priors(command, spec, prior):
         ("t,1,2,3", [T, *U], ""),
         ("u_3,u_2,u_1,time", [*U[::-1], T], ""),
         (",t,u0,u1,u2", [range(101), T, *U], ""),
+        ("", [T * np.nan, T, *U], ""),
         ("", [range(101), T, *U], "--t 2"),
         ("", [T, *U[::-1], T], "--v 4-2"),
     ],
@@ -83,7 +84,7 @@ def test_drift_finds_its_columns(command, header, columns, options):
         ("t", [T], "", "one for each mode"),
         ("t,u", [np.minimum(T, 0.5), U[0]], "", "line 53, column 1: 0.5 is not after"),
         ("t,u", [T, U[0] * np.sign(0.505 - T)], "", "u.csv: mode 1 changes sign at t = 0.51"),
-        ("", [T, *U], "--sigma 5", "sigma"),
+        ("", [T, *U], "--sigma 5", "with --sigma fit; or pass --no-check"),
         ("", [T, *U], "--modes 4", "from 1 to 3"),
         ("", [T, *U], "--out u.csv", "overwrite an input"),
     ],
@@ -91,6 +92,26 @@ def test_drift_finds_its_columns(command, header, columns, options):
 def test_drift_refuses(command, header, columns, options, message):
     save(header, *columns)
     assert message in command.error(f"drift u.csv {options}")
+
+
+@pytest.mark.parametrize(
+    ("header", "theta", "u0"), [("step,x,y", 0.1, 1), ("", 0.1, -1), ("day,u1,u2", -0.1, 1)]
+)
+def test_times_that_count_the_steps(command, header, theta, u0):
+    paths = spde.simulate(spde.heat(2, sigma=0.01, u0=u0), theta, T=30, dt=1, rng=0)
+    save(header, paths.t, *paths.u)
+    assert command.json("drift u.csv")["mle"] == pytest.approx(theta, rel=0.05)
+
+
+def test_a_column_of_text_does_not_renumber_the_modes(command):
+    Path("u.csv").write_text("".join(f"{t},{a},-,{c}\n" for t, a, _, c in zip(T, *U, strict=True)))
+    assert "among the modes holds text" in command.error("drift u.csv")
+
+
+def test_chosen_modes_that_belie_their_names_are_noted(command):
+    save("t,u1,u2,u3", T, *U)
+    assert "despite their names" in command.json("drift u.csv --v u2")["warnings"][0]
+    assert command.json("drift u.csv --v u2 --mu 4")["warnings"] == []
 
 
 def test_an_empty_mode_keeps_its_place(command):

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import warnings
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -14,6 +14,15 @@ from fastest._cli.parser import UsageError, parse
 
 # How the library's messages spell an option, as in decimal=',' or modes=3
 _KEYWORD = re.compile(r"\b(block|decimal|device|method|modes|sigma)=(?:'([^']*)'|(\d+|None))")
+_PHRASES = {
+    "log=False": "--no-log",
+    "check=False": "--no-check",
+    "vectorized=False": "--no-vectorized",
+    "see the option `vectorized`": "for one at a time, pass --no-vectorized",
+    "sigma=None in the model": "sigma=None",
+    "rng must": "--seed must",
+    "; pass -v": "; negate that column, or give --imag if the signal is not phased",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -51,7 +60,9 @@ def _run(options: Namespace) -> int:
 def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    expected = isinstance(error, ValueError | TypeError | RuntimeError | OSError)
+    expected = isinstance(
+        error, ValueError | TypeError | RuntimeError | OSError | ArgumentTypeError
+    )
     return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
@@ -59,6 +70,8 @@ def _in_command_terms(message: str) -> str:
     def option(match: re.Match[str]) -> str:
         return f"--{match[1]} {'fit' if match[3] == 'None' else match[2] or match[3]}"
 
+    for phrase, ours in _PHRASES.items():
+        message = message.replace(phrase, ours)
     return _KEYWORD.sub(option, " ".join(message.splitlines()))
 
 

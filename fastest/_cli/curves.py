@@ -85,10 +85,13 @@ def _completed(
     source: Source, t: list[int], v: list[int], imag: list[int], sigma: list[int], is_complex: bool
 ) -> tuple[list[int], list[int], list[int]]:
     """With the columns that were not given, where only one choice makes sense."""
-    free = [column for column in source.numeric if column not in t + v + imag + sigma]
+    taken = {*t, *v, *imag, *sigma}
+    free = [column for column in source.filled if column not in taken]
     wanted = "--t, --v and --imag" if is_complex else "--t and --v"
     lacking = (not t) + (not v) + (is_complex and not imag)
     if len(free) < lacking:
+        for k in source.numeric:
+            source.require_values(k)
         source.ask(wanted, "there are too few columns of numbers")
     if not t:
         column = source.named_regressor(free)
@@ -110,14 +113,14 @@ def _leads(source: Source, free: list[int]) -> bool:
     if len(free) == 1:
         return True
     if len(free) > 2:
-        return not source.is_index(free[0])
+        return not (source.is_index(free[0]) or source.regressor_names(free[1:]))
     first, second = free
     if source.rises(first):
         # A recovery rises too, but from below zero.
         return not (
             source.rises(second) and source.values(first)[0] < 0 <= source.values(second)[0]
         )
-    return not (source.rises(second) or (source.steps(second) <= 0).all())
+    return not source.rises(second) and (source.is_sorted(first) or not source.is_sorted(second))
 
 
 def _is_polar(source: Source, columns: list[int]) -> bool:

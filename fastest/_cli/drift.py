@@ -39,6 +39,8 @@ def run(options: Namespace) -> output.Report:
     _write(estimate, data, options)
     if empty := [str(k + 1) for k in np.flatnonzero(paths.sign == 0)]:
         notes.append(f"left out modes with no value but zero: {', '.join(empty)}")
+    if not (options.mu or _are_leading(_numbers(source, used))):
+        notes.append("the columns were taken as modes 1, 2, ..., despite their names; or give --mu")
     heading = [
         f"{source.name}: {len(paths.t):,} rows from lines {'-'.join(map(str, data['lines']))}",
         f"  time is column {source.label(time)}; {_listed(source, used)}",
@@ -49,31 +51,44 @@ def run(options: Namespace) -> output.Report:
 
 
 def _time_column(source: Source, options: Namespace) -> int:
-    columns, numeric = source.find(options.t), source.numeric
-    if len(columns) > 1 or len(numeric) < 2:
+    columns, filled = source.find(options.t), source.filled
+    if len(columns) > 1 or len(filled) < 2:
         source.ask("one column of times, and one for each mode", "the columns do not suit")
-    column = columns[0] if columns else source.named_regressor(numeric)
+    column = columns[0] if columns else source.named_regressor(filled)
     if column is not None:
         return column
-    if len(numeric) > 2 and source.is_index(numeric[0]) and source.rises(numeric[1]):
+    first, second, *others = filled
+    # A negative mode rises too.
+    may_be_time = source.rises(second) and np.nanmax(source.values(second)) > 0
+    if others and source.is_index(first) and may_be_time and not _numbers(source, [second]):
         source.ask("--t", "the first column may be the time or an index")
-    return numeric[0]
+    return first
 
 
 def _mode_columns(source: Source, time: int, options: Namespace) -> list[int]:
     """Those after the time, or before it if it is last; by their numbers if named like u1, u2."""
     others = [column for column in source.numeric if column != time]
     columns = [column for column in others if column > time] or others
-    matches = [re.fullmatch(r"\D*(\d+)\D*", source.table.names[column]) for column in columns]
-    numbers = [int(match[1]) for match in matches if match]
-    if not numbers:
+    if not (numbers := _numbers(source, columns)):
+        if columns[-1] - columns[0] >= len(columns):
+            source.ask("the modes in order with --v", "a column among the modes holds text")
         return columns
     if len(numbers) < len(columns):
         source.ask("the modes in order with --v", "some columns are numbered and some are not")
-    first = min(*numbers, 1)
-    if sorted(numbers) != list(range(first, first + len(numbers))) and not options.mu:
-        source.ask("their --mu, or the modes with --v", "the modes are not numbered 1, 2, 3, ...")
+    if not _are_leading(sorted(numbers)) and not options.mu:
+        source.ask("their --mu", "the modes are not numbered 1, 2, 3, ...")
     return columns if options.mu else [k for _, k in sorted(zip(numbers, columns, strict=True))]
+
+
+def _numbers(source: Source, columns: list[int]) -> list[int]:
+    """The numbers in those names that have one, as u1 and u2 do."""
+    matches = (re.fullmatch(r"\D*(\d+)\D*", source.table.names[column]) for column in columns)
+    return [int(match[1]) for match in matches if match]
+
+
+def _are_leading(numbers: list[int]) -> bool:
+    first = min([*numbers, 1])
+    return numbers == list(range(first, first + len(numbers)))
 
 
 def _paths(source: Source, time: int, columns: list[int], rows: Bools) -> spde.Paths:

@@ -13,6 +13,8 @@ from fastest._table import Table, read_table
 from fastest._types import Bools, Floats
 
 _REGRESSOR = re.compile(r"(?i)(?:t|x|f|tau|time|zeit|lag|delay|freq|frequency)\s*(?:$|[(\[/_])")
+# Also names of data: biomass X, fluorescence F, temperature T, f(t)
+_DOUBTFUL = re.compile(r"[xXfFT](?![a-zA-Z]|[\W_]+\w?(?:s|Hz)\b)")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Source:
     def numeric(self) -> list[int]:
         return [k for k in range(len(self.table.names)) if k not in self.table._text]
 
+    @property
+    def filled(self) -> list[int]:
+        """The columns of numbers, without the empty ones of a spreadsheet's margins."""
+        return [k for k in self.numeric if not np.isnan(self.table.values[:, k]).all()]
+
     def find(self, keys: Iterable[str]) -> list[int]:
         """The columns that these names, numbers, lists such as 2,4 or ranges such as 2-9 mean."""
         return [column for key in keys for column in self._find(key)]
@@ -45,19 +52,28 @@ class Source:
     def label(self, column: int) -> str:
         return self.table._label(column)
 
+    def regressor_names(self, among: list[int]) -> list[int]:
+        return [k for k in among if _REGRESSOR.match(self.table.names[k])]
+
     def named_regressor(self, among: list[int]) -> int | None:
-        """The only one of these columns with a name such as `time`, unless its values belie it."""
-        found = [k for k in among if _REGRESSOR.match(self.table.names[k])]
-        if len(found) != 1:
+        """The only one of these columns with a name such as `time`, unless the first is as apt."""
+        if len(found := self.regressor_names(among)) != 1:
             return None
-        # Below the names `wait` and `f(t)`, it is the first column that rises.
-        is_belied = (
-            self.rises(among[0]) and not self.is_index(among[0]) and not self.rises(found[0])
-        )
-        return None if is_belied else found[0]
+        names, first, column = self.table.names, among[0], found[0]
+        if column == first:
+            return column
+        if _DOUBTFUL.match(names[column]) and names[first].lower() != "y":
+            is_apt = self.is_sorted(column) and not self.is_sorted(first)
+        else:
+            has_index = self.is_index(first) and len(self.numeric) > 2
+            is_apt = self.is_sorted(column) or has_index or not self.is_sorted(first)
+        return column if is_apt else None
 
     def rises(self, column: int) -> bool:
         return bool((self.steps(column) >= 0).all())
+
+    def is_sorted(self, column: int) -> bool:
+        return self.rises(column) or bool((self.steps(column) <= 0).all())
 
     def steps(self, column: int) -> Floats:
         values = self.values(column)

@@ -33,7 +33,8 @@ def loaded(spec: str) -> Iterator[Callable[..., Any]]:
         frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else []
         frames = [*traceback.extract_tb(error.__traceback__), *frames]
         if lines := [frame.lineno for frame in frames if Path(frame.filename) == path]:
-            raise ValueError(f"{path}, line {lines[-1]}: {type(error).__name__}: {error}") from None
+            text = ". ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
+            raise ValueError(f"{path}, line {lines[-1]}: {text}") from None
         raise
     finally:
         sys.path.remove(folder)

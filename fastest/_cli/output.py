@@ -59,7 +59,7 @@ def check_outputs(options: Namespace, inputs: Sequence[str | Path] = ()) -> None
         for what, other in taken:
             if _same_file(path, other):
                 raise ValueError(f"{option} {path} would overwrite {what}; choose another name")
-        if path.is_dir() or not path.parent.is_dir():
+        if str(path) == "-" or path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"{option} {path} must name a file in a folder that exists")
         taken.append((f"that of {option}", path))
     if options.plot and _figure_format(options.plot) not in _FIGURE_FORMATS:
