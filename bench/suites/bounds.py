@@ -181,6 +181,7 @@ def _clarabel(fit: pmf.Fit, functions: list[Callable[..., Any]], grids: list[Flo
     (centre,), (radius,), (rank,) = evidence.balls(0.95)
     settings, problems = clarabel.DefaultSettings(), []
     settings.verbose, settings.max_threads = False, 1
+    settings.iterative_refinement_enable = False  # Twice as fast here, and as accurate.
     settings.tol_gap_abs = settings.tol_gap_rel = 1e-6
     for g, nodes in zip(functions, grids, strict=True):
         count, size = len(nodes), len(nodes) + free

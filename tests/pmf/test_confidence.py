@@ -181,6 +181,21 @@ def test_faint_columns_do_not_spoil_the_proof(noise):
     assert fit.interval(np.log)[0] == pytest.approx(np.log(1e-5), abs=1e-4)
 
 
+def test_a_model_with_jumps():
+    """The data place each atom between two of the times, and nowhere more exactly."""
+    t = np.arange(0.25, 5, 0.5)
+    v = 0.5 * (t > 1.3) + 0.5 * (t > 3)
+    fit = pmf.fit(lambda t, x: 1.0 * (t > x), t, v, (0.1, 5), sigma=1e-6)
+    assert fit.interval(lambda x: x) == pytest.approx((2.0, 2.5), abs=1e-3)
+
+
+def test_a_box_with_a_flat_side():
+    nodes = [[0.5, 1.0], [1.03, 1.0], [9.7, 1.0], [20, 1.0]]
+    fit = pmf.fit(lambda t, rate, size: size * model(t, rate), T, curve(1e-3), nodes=nodes)
+    expected = pmf.fit(model, T, curve(1e-3), (0.5, 20)).interval(np.log)
+    assert fit.interval(lambda rate, size: np.log(rate)) == pytest.approx(expected, abs=2e-4)
+
+
 def test_without_a_signal_the_bounds_are_the_range_of_g():
     fit = pmf.fit(model, T, curve(1e-3), **BOX, scale="fit", sigma=100)
     assert fit.interval(lambda x: x) == pytest.approx((0.1, 100))

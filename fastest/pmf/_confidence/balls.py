@@ -26,37 +26,57 @@ class Balls(NamedTuple):
     ranks: Ints
 
 
+class _Noise(NamedTuple):
+    """Each curve's σ, limits on the truth as factors on it, and radii for 1, 2, ... directions."""
+
+    sigma: Floats
+    least: float
+    greatest: float
+    quantiles: Floats  # In units of `sigma`.
+
+
 def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0) -> Balls:
     """For rows of data. `idle` degrees of freedom hold no noise."""
+    from scipy.special import chdtri
+
+    system, strengths = space.system, space.strengths
+    targets, units = system.targets(data)
+    centres = targets @ space.directions.T
+    if not len(strengths):
+        return Balls(centres, np.ones(len(data)), np.zeros(len(data), np.int64))
+    known, spared = system.setup.noise.level, _SPARED * (1 - level)
+    risk = 1 - level - (0.0 if system.simplex else spared)
+    if known:
+        quantiles = np.sqrt(chdtri(np.arange(1, len(strengths) + 1), risk))
+        noise = _Noise(known / np.abs(units), 1.0, 1.0, quantiles)
+    else:
+        freedom = max(system.whitener.freedom - len(strengths) - idle, 1)
+        squares = _left_over(space, data, targets, units, centres)
+        noise = _estimated(squares, freedom, len(strengths), risk, spared)
+    length = np.sqrt(np.vecdot(centres, centres))[:, None]
+    floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
+    sigma = np.maximum(noise.sigma[:, None], floor)
+    # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
+    signal, doubt = (
+        (1.0, 0.0) if system.simplex else (length, chdtri(len(strengths), spared) ** 0.5)
+    )
+    certain = sigma * noise.greatest * (1 + strengths * doubt) < strengths * signal
+    with np.errstate(divide="ignore", invalid="ignore"):
+        possible = strengths * signal / np.maximum(noise.least * (1 - strengths * doubt), 0.0)
+    possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
+    # Signal can inflate an estimate, so the ball must contain that of any smaller one.
+    reach = sigma * ~(possible < sigma) if known else np.fmin(sigma, possible)
+    radii = (noise.quantiles * reach).max(axis=1)
+    return Balls(centres, radii, np.maximum(certain.sum(axis=1), 1))
+
+
+def _estimated(squares: Floats, freedom: float, most: int, risk: float, spared: float) -> _Noise:
     from scipy.special import chdtri, fdtri
 
-    system, most = space.system, len(space.strengths)
-    targets, units = system.targets(data)
-    centres, risk = targets @ space.directions.T, 1 - level
-    if not most:
-        return Balls(centres, np.ones(len(data)), np.zeros(len(data), np.int64))
-    ranks, spared = np.arange(1, most + 1), _SPARED * risk
-    if known := system.setup.noise.level:
-        sigma, least, greatest = known / np.abs(units), 1.0, 1.0
-        quantiles = chdtri(ranks, risk - spared * (not system.simplex))
-    else:
-        freedom = max(system.whitener.freedom - most - idle, 1)
-        sigma = np.sqrt(_left_over(space, data, targets, units, centres) / freedom)
-        least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
-        quantiles = ranks * fdtri(ranks, freedom, level + spared * (3 - system.simplex))
-    length = np.sqrt(np.vecdot(centres, centres))[:, None]
-    quietest = max(_QUIETEST, system.model_error)
-    sigma = np.maximum(sigma[:, None], quietest * np.where(length > 0, length, 1.0))
-    signal, doubt = (1.0, 0.0) if system.simplex else (length, chdtri(most, spared) ** 0.5)
-    # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    strengths = space.strengths
-    certain = sigma * greatest * (1 + strengths * doubt) < strengths * signal
-    with np.errstate(divide="ignore", invalid="ignore"):
-        limits = strengths * signal / np.maximum(least * (1 - strengths * doubt), 0.0)
-    limits = np.where(ranks == 1, np.inf, limits)
-    reach = np.fmin(sigma, limits) if not known else sigma * ~(limits < sigma)
-    radii = (np.sqrt(quantiles) * reach).max(axis=1)
-    return Balls(centres, radii, np.maximum(certain.sum(axis=1), 1))
+    ranks = np.arange(1, most + 1)
+    least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
+    quantiles = np.sqrt(ranks * fdtri(ranks, freedom, 1 - risk + 2 * spared))
+    return _Noise(np.sqrt(squares / freedom), least, greatest, quantiles)
 
 
 def _left_over(

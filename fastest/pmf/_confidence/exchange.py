@@ -92,10 +92,8 @@ class Exchange:
 
     def _solve(self, live: Ints, extras: Points) -> tuple[Points, Points]:
         """Renew the levels and the prices. Return the atoms, and the dips of the heights."""
-        firsts, balls = (
-            np.searchsorted(extras.jobs, np.append(live, live[-1] + 1)),
-            self.balls[live],
-        )
+        firsts = np.searchsorted(extras.jobs, np.append(live, live[-1] + 1))
+        balls = self.balls[live]
         jobs = Jobs(balls.copy(), self.functions[live], firsts, extras.rows)
         if not len(extras.jobs):  # Each job goes on from the last one in the same ball.
             jobs.balls[1:, -1] *= (balls[1:] != balls[:-1]).any(axis=1)
