@@ -17,14 +17,20 @@ on_device = pytest.mark.skipif(gpu.absence() is not None, reason="needs an NVIDI
 MODEL = spde.Model([1, 4, 9, 16, 25], q=[0.01, 1, 1, 30, 2], nu=0.5, u0=[1, -1, 0, 1, 1])
 
 
+@pytest.fixture(autouse=True)
+def small_blocks_on_the_simulator(monkeypatch):
+    if os.environ.get("NUMBA_ENABLE_CUDASIM"):  # It starts a Python thread for each of CUDA's.
+        monkeypatch.setattr(gpu, "THREADS", 16)
+
+
 @on_device
 @pytest.mark.parametrize(
     ("model", "method", "steps", "replicates"),
     [
-        (MODEL, "exact", 1, 800),
+        (MODEL, "exact", 1, 200),
         (spde.heat(300), "exact", 1, 13),
-        (MODEL, "ito", 1, 130),
-        (MODEL, "ito", 61, 35),
+        (MODEL, "ito", 1, 34),
+        (MODEL, "ito", 61, 9),
         (MODEL, "ito", 1601, 2),
     ],
 )

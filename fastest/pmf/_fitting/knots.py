@@ -104,7 +104,7 @@ class Knots:
         from scipy.linalg import cholesky_banded, lapack, svdvals
 
         bends = self.mesh.bends
-        upper = sparse.triu(bends.T @ bends)
+        upper = sparse.triu(sparse.coo_array(bends.T @ bends))
         width = int((upper.col - upper.row).max())
         band = np.zeros((width + 1, bends.shape[1]))
         band[width + upper.row - upper.col, upper.col] = upper.data

@@ -118,7 +118,10 @@ class _Banded:
             order = np.argsort(self.firsts, kind="stable")
             self.firsts, self.entries = self.firsts[order], self.entries[order]
         else:
-            upper, self.gram = sparse.triu(_gram(rows)), np.zeros((self.count, width))
+            upper, self.gram = (
+                sparse.triu(sparse.coo_array(_gram(rows))),
+                np.zeros((self.count, width)),
+            )
             self.gram[upper.col, width - 1 + upper.row - upper.col] = upper.data
 
     def factor(self, diagonal: Floats, _: Floats) -> None:
