@@ -66,7 +66,7 @@ class Measure:
         every parameter.
         """
         held = self.weights > 0
-        return _evaluate("g", g, self._columns[:, held]) @ self.weights[held]
+        return evaluate("g", g, self._columns[:, held]) @ self.weights[held]
 
     def map(self, f: Callable[..., ArrayLike]) -> "Measure":
         """The law of f(θ).
@@ -74,7 +74,7 @@ class Measure:
         `f(*params)` gets one array of shape (M,) for each parameter, and returns one such array or
         a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter.
         """
-        values = _checks.finite("the result of f", _evaluate("f", f, self._columns.copy()))
+        values = _checks.finite("the result of f", evaluate("f", f, self._columns.copy()))
         if values.ndim > 2:
             raise ValueError(f"f must return one array or a tuple of them, not {values.shape}")
         return Measure(values.T, self.weights)
@@ -160,7 +160,7 @@ def _running_sum(weights: Floats) -> Floats:
     return np.maximum.accumulate(coarse.cumsum() + (weights - coarse).cumsum())
 
 
-def _evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> NDArray[Any]:
+def evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> NDArray[Any]:
     """`function(*columns)`, as an array with the nodes on its last axis."""
     if not callable(function):
         raise TypeError(f"{name} must be a function of the parameters, not {function!r}")

@@ -11,7 +11,7 @@ from fastest import _checks
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.axes import Axes
 from fastest.pmf._confidence.cuts import find_cuts
-from fastest.pmf._measure import _evaluate
+from fastest.pmf._measure import evaluate
 
 
 class Integrands(Protocol):
@@ -73,7 +73,7 @@ class Function:
 
     def _values(self, nodes: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Values that are not finite get a better message.
-            values = _checks.floats("the result of g", _evaluate("g", self._g, nodes.T.copy()))
+            values = _checks.floats("the result of g", evaluate("g", self._g, nodes.T.copy()))
         if not (finite := np.isfinite(values)).all():
             place = np.unravel_index(finite.argmin(), finite.shape)
             raise ValueError(

@@ -17,7 +17,7 @@ from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.noise import checked_noise
 from fastest.pmf._fitting.result import Fit, assemble
 from fastest.pmf._fitting.setup import Options, Setup, prepare, require_usable
-from fastest.pmf._measure import _evaluate
+from fastest.pmf._measure import evaluate
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Fits(FitsBounds):
 
     def expect(self, g: Callable[..., ArrayLike]) -> NDArray[Any]:
         """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
-        return _expect(self._found, _evaluate("g", g, self._found.nodes.T.copy()))
+        return _expect(self._found, evaluate("g", g, self._found.nodes.T.copy()))
 
     def __len__(self) -> int:
         return len(self.errors)
