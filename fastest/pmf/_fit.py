@@ -48,7 +48,8 @@ def fit(
         The data; (n1, n2) for a separable model. NaN marks a point that was not observed. If v is
         complex and the model is real, the phase is fitted and taken out.
     bounds : array_like, shape (2,) or (d, 2)
-        (low, high) for each parameter. `decay`, `recovery` and `debye` have defaults.
+        (low, high) for each parameter, not `curve_fit`'s (lows, highs). `decay`, `recovery` and
+        `debye` have defaults.
     log : bool, or one for each parameter, optional
         Whether an axis is logarithmic. By default only for those three models.
     grid : int, or one for each parameter, optional
@@ -76,7 +77,8 @@ def fit(
     solver : {"auto", "osqp", "active-set"}
         For the weights on fixed nodes; see `solve`.
     workers : int, optional
-        As for `fit_many`. One fit takes one thread, apart from those that the model starts.
+        Has no effect: one fit takes one thread, apart from those that the model starts. It is
+        checked and accepted so that `fit` and `fit_many` can share their options.
 
     Returns
     -------

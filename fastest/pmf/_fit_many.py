@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from fastest import _checks, _run
 from fastest._types import Floats
 from fastest.pmf._fitting.batch import Fits, Task, collect
+from fastest.pmf._fitting.diagnostics import DECISIVE
 from fastest.pmf._fitting.estimate import require_matching_kind
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.setup import Options, Setup, checked_data, prepare
@@ -70,7 +71,7 @@ def fit_many(
     Warns
     -----
     RuntimeWarning
-        Once, if any curve failed or has no adequate fit.
+        Once, if any curve failed, has no adequate fit, or has one that the bounds decide.
     """
     data, workers = checked_data("curves", curves, 1), _run.thread_count(workers)
     seen = np.asarray(~np.isnan(data).all(axis=0))
@@ -107,8 +108,8 @@ def fit_many(
         progress=progress,
     )
     fits = collect(task, items, [part.arrays for part in parts])
-    if not fits.adequate.all():
-        warnings.warn(_trouble(fits), RuntimeWarning, stacklevel=2)
+    if trouble := " and ".join(_troubles(fits)):
+        warnings.warn(f"of {len(fits)} curves, {trouble}", RuntimeWarning, stacklevel=2)
     return fits
 
 
@@ -154,12 +155,10 @@ def _rounded(values: Floats) -> Values:
     return np.array([mantissas, exponents], np.float32)
 
 
-def _trouble(fits: Fits) -> str:
-    failed = np.flatnonzero(fits.errors)
-    poor = np.flatnonzero(~fits.adequate & (fits.errors == ""))
-    parts = []
-    if len(failed):
-        parts.append(f"{len(failed)} failed (curve {failed[0]}: {fits.errors[failed[0]]})")
-    if len(poor):
-        parts.append(f"no mixture fits {len(poor)} adequately (see fits[{poor[0]}].notes)")
-    return f"of {len(fits)} curves, {' and '.join(parts)}"
+def _troubles(fits: Fits) -> Iterator[str]:
+    if len(failed := np.flatnonzero(fits.errors)):
+        yield f"{len(failed)} failed (curve {failed[0]}: {fits.errors[failed[0]]})"
+    if len(poor := np.flatnonzero(~fits.adequate & (fits.errors == ""))):
+        yield f"no mixture fits {len(poor)} adequately (see fits[{poor[0]}].notes)"
+    if len(loose := np.flatnonzero(fits._found.unseen >= DECISIVE)):
+        yield f"the bounds decide the result for {len(loose)} (see fits[{loose[0]}].notes)"

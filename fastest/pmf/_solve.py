@@ -118,7 +118,7 @@ def solve_from(
     workers: int | None = None,
 ) -> Solution:
     """`solve` without its warning, from the weights `start`. Calls on one `A` share its cache."""
-    data, fixed = _checked_data(v, A), _checked_scale(scale)
+    data, fixed = _checked_data(v, A), checked_scale(scale)
     _checks.choice("solver", solver, SOLVERS)
     count = A.shape[1]
     targets = data.reshape(-1, A.shape[0]) / (fixed or 1.0)
@@ -159,9 +159,9 @@ def _checked_data(v: ArrayLike, A: Matrix) -> Floats:
     return data
 
 
-def _checked_scale(scale: float | str) -> float | None:
+def checked_scale(scale: float | str) -> float | None:
     """The fixed scale, or None for a fitted one."""
-    if isinstance(scale, str):
+    if isinstance(scale, str | bool):
         if scale != "fit":
             raise ValueError(f"scale must be a number or 'fit', not {scale!r}")
         return None

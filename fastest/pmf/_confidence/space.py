@@ -11,7 +11,7 @@ from fastest._types import Floats
 from fastest.pmf._confidence.axes import Axes
 from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
-from fastest.pmf._fitting.setup import Setup, _factored
+from fastest.pmf._fitting.setup import Setup, factored
 from fastest.pmf._fitting.system import System
 
 _SAMPLE = 1500  # Columns that choose the directions.
@@ -32,7 +32,7 @@ def over_the_box(setup: Setup) -> Setup:
         )
     if isinstance(forward, Factored):
         model: Any = forward.model
-        forward = _factored(forward, model, box, None, setup.baseline)
+        forward = factored(forward, model, box, None, setup.baseline)
     scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
     return replace(setup, forward=forward, fixed=None, scan=scan, many=False, smoother=None)
 

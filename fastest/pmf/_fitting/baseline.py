@@ -80,7 +80,7 @@ def checked_baseline(
         terms = own_terms(model, t)
         origin: Any = ("number", "constant", "model")[min(len(terms), 2)]
         return Baseline(shape, terms, origin)
-    if isinstance(baseline, str):
+    if isinstance(baseline, str) or baseline is True:
         if baseline != "fit":
             raise ValueError(f"baseline must be a number, 'fit' or an array, not {baseline!r}")
         return Baseline(shape, np.ones((1, size)), "constant")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest import _checks
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Floats, Ints
 
 
 class Box(NamedTuple):
@@ -29,13 +29,13 @@ class Box(NamedTuple):
             np.minimum(values, high, out=nodes[:, axis])
         return nodes
 
-    def on_bounds(self, nodes: Floats) -> Bools:
-        """Which nodes lie on a face, to rounding. A flat side is no face."""
-        found = np.zeros(len(nodes), bool)
+    def faces(self, nodes: Floats) -> Ints:
+        """On how many faces each node lies, to rounding. A flat side is no face."""
+        found = np.zeros(len(nodes), np.int64)
         for values, (low, high), log in zip(nodes.T, self.bounds, self.log, strict=True):
             if low < high:
                 below, above = (low, high) if log else (high - low, high - low)
-                found |= (values <= low + 1e-9 * below) | (values >= high - 1e-9 * above)
+                found += (values <= low + 1e-9 * below) | (values >= high - 1e-9 * above)
         return found
 
     def part(self, axes: slice) -> "Box":

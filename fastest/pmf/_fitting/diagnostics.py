@@ -1,42 +1,61 @@
 """Signs that a fit should not be believed."""
 
-from typing import TypeAlias
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.forward import Regressors
 
-# For each way to order the data, the positions of points and of those that follow them.
-Neighbours: TypeAlias = list[tuple[Ints | slice, Ints | slice]]
-
 TOLERATED = 1.5  # Times the noise. Significance tests would reject good instrument files.
+LONE = math.inf  # The misfit of residuals that lie mostly in one point.
+DECISIVE = 0.1  # Of the mass, or of the signal.
 _EXACT = 1e-6  # Of the data's range.
+_LONE_SHARE, _LONE_FREEDOM = 0.8, 16  # With this freedom, noise has such a point once in 40,000.
+_FAINT = 0.02  # Of the typical column's height.
+_PLAIN = 10.0  # A signal of this many σ is seen, however faint its columns.
 
 
-def neighbours(
-    t: Regressors, shape: tuple[int, ...], separable: bool, seen: Bools | None
-) -> Neighbours:
-    """Consecutive points among those `seen`, with each regressor in turn running fastest."""
+class Walk(NamedTuple):
+    """A way through the data: their `order`, and which steps are `taken`.
+
+    If regressors repeat, each run of equal ones begins at one of `starts`, and steps join runs.
+    """
+
+    order: Ints | slice
+    taken: Bools | slice
+    starts: Ints | None = None
+
+
+def walks(t: Regressors, shape: tuple[int, ...], separable: bool, seen: Bools | None) -> list[Walk]:
+    """Through the points that are `seen`, with each regressor in turn running fastest."""
     if separable:
         t = tuple(np.meshgrid(*t, indexing="ij"))
     elif len(shape) == 1 and not isinstance(t, tuple) and t.ndim == 1:
         times = t if seen is None else t[seen]
-        if (times[1:] >= times[:-1]).all():
-            return [(slice(None, -1), slice(1, None))]
+        if (times[1:] > times[:-1]).all():
+            return [Walk(slice(None), slice(None))]
     quantity = np.arange(shape[0])[:, None] if len(shape) > 1 and not separable else 0
     regressors = t if isinstance(t, tuple) else np.atleast_2d(t)
     keys = np.array([np.broadcast_to(key, shape).ravel() for key in (*regressors, quantity)])
     keys = keys if seen is None else keys[:, seen]
-    pairs: Neighbours = []
-    for fastest in range(len(regressors)):
-        order = np.lexsort([keys[fastest], *np.delete(keys, fastest, axis=0)])
-        same = keys[-1, order[:-1]] == keys[-1, order[1:]]
-        pairs.append((order[:-1][same], order[1:][same]))
-    return pairs
+    return [_walk(keys, fastest) for fastest in range(len(regressors))]
 
 
-def misfit(residuals: Floats, data: Floats, pairs: Neighbours, level: float | None) -> Floats:
+def _walk(keys: Floats, fastest: int) -> Walk:
+    """The last key is the observed quantity. No step leads from one to another."""
+    order = np.lexsort([keys[fastest], *np.delete(keys, fastest, axis=0)])
+    changes = np.diff(keys[:, order]) != 0
+    moves, taken = changes.any(axis=0), ~changes[-1]
+    if moves.all():
+        return Walk(order, slice(None) if taken.all() else taken)
+    return Walk(order, taken[moves], np.flatnonzero(np.append(True, moves)))
+
+
+def misfit(
+    residuals: Floats, data: Floats, ways: list[Walk], level: float | None, freedom: Floats
+) -> Floats:
     """For each row, the rms of the whitened residuals over the noise's.
 
     The noise is `level`, or else what the differences of neighbours suggest. Both arrays have the
@@ -44,8 +63,7 @@ def misfit(residuals: Floats, data: Floats, pairs: Neighbours, level: float | No
     """
     squares = _mean_square(residuals)
     if level is None:
-        steps = [_mean_square(residuals[:, a] - residuals[:, b]) for a, b in pairs]
-        noise = np.min(steps, axis=0) / 2
+        noise = np.min([_mean_step(residuals[:, way.order], way) for way in ways], axis=0) / 2
     else:
         # A few residuals pass 1.5 σ by chance: allow up to the 99.9% point of their χ².
         count = residuals[0].size
@@ -55,7 +73,34 @@ def misfit(residuals: Floats, data: Floats, pairs: Neighbours, level: float | No
     span = np.where(span > 0, span, np.abs(data[:, 0]).max(axis=1))
     judged = (squares > (_EXACT * span) ** 2) & (residuals.shape[1] > 1 or level is not None)
     tiny = np.maximum(1e-12 * squares, np.finfo(float).tiny)
-    return np.where(judged, np.sqrt(squares / np.maximum(noise, tiny)), 0.0)
+    ratios = np.sqrt(squares / np.maximum(noise, tiny))
+    if level is None:  # One great residual makes great differences too, and so passes for noise.
+        lone = np.abs(residuals).max(axis=(1, 2)) ** 2 > _LONE_SHARE * squares * residuals[0].size
+        ratios[lone & (freedom >= _LONE_FREEDOM) & (ratios <= TOLERATED)] = LONE
+    return np.where(judged, ratios, 0.0)
+
+
+def faint_mass(columns: Floats, amplitudes: Floats, sigma: float) -> float:
+    """The share of mass whose whitened columns all but vanish, unless it makes a plain signal."""
+    heights = np.abs(columns).max(axis=1)
+    signals = amplitudes * heights
+    faint = amplitudes * (heights * signals.sum() < _FAINT * (signals @ heights))
+    if not faint.any() or np.linalg.norm(faint @ columns) > _PLAIN * sigma:
+        return 0.0
+    return float(faint.sum() / amplitudes.sum())
+
+
+def _mean_step(ordered: Floats, way: Walk) -> Floats:
+    """The mean square of the steps, averaged over all the orders that repeats could have."""
+    if way.starts is None:
+        return _mean_square((ordered[:, 1:] - ordered[:, :-1])[:, way.taken])
+    sizes = np.diff(way.starts, append=ordered.shape[1])
+    means = np.add.reduceat(ordered, way.starts, axis=1) / sizes[:, None]
+    within = np.add.reduceat((ordered - means.repeat(sizes, axis=1)) ** 2, way.starts, axis=1)
+    spreads = within / sizes[:, None]
+    between = (np.diff(means, axis=1) ** 2 + spreads[:, 1:] + spreads[:, :-1])[:, way.taken]
+    count = ordered[0].size - means[0].size + between[0].size
+    return (2 * within.sum(axis=(1, 2)) + between.sum(axis=(1, 2))) / count
 
 
 def _mean_square(values: Floats) -> Floats:

@@ -6,7 +6,9 @@ import numpy as np
 
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.adaptive import solve_adaptive
-from fastest.pmf._fitting.diagnostics import misfit
+from fastest.pmf._fitting.diagnostics import faint_mass, misfit
+from fastest.pmf._fitting.domain import visible_ranges
+from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.fixed import solve_fixed
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.search import Search
@@ -16,6 +18,7 @@ from fastest.pmf._fitting.system import Atoms, System
 
 _ITERATIONS = 40  # Of the noise's weights and the phase.
 _SETTLED = 1e-6  # Their change, relative and in radians, at which they are final.
+_MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
 
 
 class Estimates(NamedTuple):
@@ -32,6 +35,7 @@ class Estimates(NamedTuple):
     converged: Any
     misfit: Any
     mass_on_bounds: Any
+    unseen: Any  # The mass that the bounds admit, and the data do not show.
     evaluations: Any
     smoothing: Any  # A packed row for each curve, which is empty without smoothing.
     nodes: Any
@@ -200,28 +204,31 @@ def _statistics(found: _Round) -> Estimates:
     weights, starts = np.concatenate([one.weights for one in atoms]), sizes.cumsum() - sizes
     totals = np.add.reduceat(weights, starts)
     objective = np.vecdot(white, white)
-    # Each atom has a weight, and a position if that was free; a fixed scale takes one back.
-    used = sizes * (1 + len(setup.box.log) * bool(setup.scan)) - system.simplex
+    faces, used = setup.box.faces(nodes), sizes - system.simplex
+    if setup.scan:  # Beside its weight, an atom has the coordinates that no bound holds.
+        used += np.add.reduceat(len(setup.box.log) - faces, starts)
     smoothing, penalties = np.empty((len(atoms), 0)), np.zeros(len(atoms))
     if setup.smoother:
         records = [one.choice.smoothing for one in found.smoothed]
         smoothing = np.array([setup.smoother.packed(record) for record in records])
         penalties = np.array([one.penalty for one in found.smoothed]) * units * units
         used = np.minimum(used, [record.freedom - system.simplex for record in records])
-    used = used + setup.noise.idle(found.data[0], found.mean[0])
+    freedom = whitener.freedom - used - setup.noise.idle(found.data[0], found.mean[0])
+    sigma = np.sqrt(objective / np.maximum(freedom, 1))
     return Estimates(
         sizes=sizes,
         scale=units if system.simplex else units * totals,
         coefficients=found.coefficients,
         phase=np.zeros(len(atoms)),
-        sigma=np.sqrt(objective / np.maximum(whitener.freedom - used, 1)),
+        sigma=sigma,
         rss=np.vecdot(plain, plain).real,
         objective=objective + penalties,
         gap=np.array([one.gap for one in atoms]) * units * units,
         converged=np.array([one.converged for one in atoms]),
-        misfit=_misfit(system, white, found.data),
+        misfit=_misfit(system, white, found.data, freedom),
         evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
-        mass_on_bounds=np.add.reduceat(weights * setup.box.on_bounds(nodes), starts) / totals,
+        mass_on_bounds=np.add.reduceat(weights * (faces > 0), starts) / totals,
+        unseen=_unseen(found, sigma),
         smoothing=smoothing,
         nodes=nodes,
         weights=weights / totals.repeat(sizes),
@@ -229,9 +236,32 @@ def _statistics(found: _Round) -> Estimates:
     )
 
 
-def _misfit(system: System, white: Floats, data: Values) -> Floats:
+def _misfit(system: System, white: Floats, data: Values, freedom: Floats) -> Floats:
     setup, whitener = system.setup, system.whitener
-    parts, pairs = (len(data), -1, 1 + setup.is_complex), setup.neighbours(whitener.observed)
-    return misfit(
-        white.reshape(parts), whitener.weigh(data).reshape(parts), pairs, setup.noise.level
-    )
+    parts, ways = (len(data), -1, 1 + setup.is_complex), setup.walks(whitener.observed)
+    data = whitener.weigh(data).reshape(parts)
+    return misfit(white.reshape(parts), data, ways, setup.noise.level, freedom)
+
+
+def _unseen(found: _Round, sigma: Floats) -> Floats:
+    """The mass far outside the default bounds, or else on nodes at which the model vanishes.
+
+    A fixed scale accounts for the second kind. A fitted one lets noise put any amount there.
+    """
+    system, masses = found.system, np.zeros(len(sigma))
+    setup, forward = system.setup, system.setup.forward
+    if setup.default_bounds:
+        return masses
+    seen = setup.seen(system.whitener.observed)
+    seen = np.ones(forward.shape, bool) if seen is None else seen.reshape(forward.shape)
+    if ranges := visible_ranges(forward.model, forward.t, seen):
+        low, high = np.array(list(ranges.values())).T
+        for k, one in enumerate(found.atoms):
+            nodes = one.nodes[:, list(ranges)]
+            outside = ((nodes < low / _MARGIN) | (nodes > high * _MARGIN)).any(axis=1)
+            masses[k] = one.weights @ outside / one.weights.sum()
+    elif not system.simplex and not isinstance(forward, Factored):
+        for k, one in enumerate(found.atoms):
+            noise = (setup.noise.level or sigma[k]) / found.units[k]
+            masses[k] = faint_mass(system.whitener(one.raw), one.weights, noise)
+    return masses

@@ -10,18 +10,32 @@ from fastest.pmf._measure import Measure
 
 _FAINT = 0.01  # Noise raises hills with less mass than this, most often on a bound.
 _LEVEL = 0.02  # A hill that stands out by less than this share of its height is a shoulder.
+_FEWEST = 8  # Fewer listed values are candidates, each in its own right, and no grid.
+_BREAK = 5.0  # A step this many times as long as those around it lies between two grids.
 
 
-def gather_peaks(measure: Measure, log: tuple[bool, ...]) -> Measure:
+def gather_peaks(measure: Measure, log: tuple[bool, ...], listed: bool) -> Measure:
     """Each node passes its mass to its heaviest neighbour, until it reaches a local maximum."""
     nodes = measure.nodes.reshape(len(measure.weights), -1)
-    places = np.array([np.unique(values, return_inverse=True)[1] for values in nodes.T]).T
+    places = np.array([_places(values, listed) for values in nodes.T]).T
     held = np.argsort(-measure.weights, kind="stable")[: np.count_nonzero(measure.weights)]
     places, summits = places[held], np.arange(len(held))
     for k in range(len(held)):
         heaviest = np.argmax((np.abs(places[: k + 1] - places[k]) <= 1).all(axis=1))
         summits[k] = summits[heaviest]
     return _gathered(measure, log, held, summits)
+
+
+def _places(values: Floats, listed: bool) -> Ints:
+    """Positions along one axis, in which neighbours differ by 1."""
+    distinct, ranks = np.unique(values, return_inverse=True)
+    if not listed:
+        return ranks
+    if len(distinct) < _FEWEST:
+        return 2 * ranks
+    steps = np.diff(distinct)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 3, "reflect"), 7)
+    return np.append(0, np.cumsum(1 + (steps > _BREAK * np.median(around, axis=1))))[ranks]
 
 
 def gather_hills(measure: Measure, log: tuple[bool, ...], smoother: Smoother) -> Measure:
@@ -41,7 +55,8 @@ def gather_hills(measure: Measure, log: tuple[bool, ...], smoother: Smoother) ->
     hills, owners = np.bincount(summits, masses, len(masses)), np.arange(len(masses))
     for pair, height in zip(pairs[highest], passes[order][highest], strict=True):
         low, high = sorted(owners[pair], key=lambda summit: ranks[summit])
-        if low != high and (hills[low] < _FAINT or height >= (1 - _LEVEL) * heights[low]):
+        faint = min(hills[low], hills[high]) < _FAINT
+        if low != high and (faint or height >= (1 - _LEVEL) * heights[low]):
             hills[high] += hills[low]
             owners[owners == low] = high
     return _gathered(measure, log, smoother.order[heights > 0], owners[summits][heights > 0])

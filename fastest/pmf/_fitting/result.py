@@ -8,7 +8,7 @@ import numpy as np
 
 from fastest._types import Floats
 from fastest.pmf._confidence.methods import FitBounds
-from fastest.pmf._fitting.diagnostics import TOLERATED
+from fastest.pmf._fitting.diagnostics import DECISIVE, LONE, TOLERATED
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, in_phase
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
@@ -20,9 +20,6 @@ from fastest.pmf._measure import Measure
 
 if TYPE_CHECKING:
     from fastest.pmf._fitting.batch import Fits
-
-_MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
-_DECISIVE = 0.1  # Of the mass, or of the signal.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +49,8 @@ class Fit(FitBounds):
     converged : bool
         Whether gap ≤ 1e-8·objective plus rounding error, and any iterated weights have settled.
     adequate : bool
-        False if the residuals are over 1.5 times the noise, so that no mixture explains the data.
+        False if no mixture explains the data: the residuals are over 1.5 times the noise, or sigma
+        was not given and they lie mostly in one point.
     mass_on_bounds : float
         The mass on the faces of the box.
     evaluations : int
@@ -82,6 +80,7 @@ class Fit(FitBounds):
     _setup: Setup = field(kw_only=True)
     _coefficients: Floats = field(kw_only=True)
     _misfit: float = field(kw_only=True)
+    _unseen: float = field(kw_only=True)
     _out_of_phase: float = field(kw_only=True)  # The sum of squares that phasing discarded.
 
     @property
@@ -140,12 +139,16 @@ class Fit(FitBounds):
         """The measure with each group of neighbouring fixed nodes gathered into one atom.
 
         A grid splits an atom among the nodes around it. Each peak lies at its group's mean, taken
-        in logs on a log axis. Adaptive atoms are peaks already. A smooth density gives an atom for
-        each of its hills that has 1% of the mass and stands 2% above the pass to a higher one.
+        in logs on a log axis. Listed `nodes` are neighbours along an axis only if it has at least
+        eight values, and not across a step five times as long as those around it.
+
+        Adaptive atoms are peaks already. A smooth density gives an atom for each of its hills that
+        has 1% of the mass and stands 2% above the pass to a higher one.
         """
-        if self._setup.smoother:
-            return gather_hills(self.measure, self.log, self._setup.smoother)
-        return self.measure if self._setup.scan else gather_peaks(self.measure, self.log)
+        setup = self._setup
+        if setup.smoother:
+            return gather_hills(self.measure, self.log, setup.smoother)
+        return self.measure if setup.scan else gather_peaks(self.measure, self.log, setup.listed)
 
     def bootstrap(
         self, n: int, *, rng: Any = None, workers: int | None = None, progress: bool | None = None
@@ -211,13 +214,15 @@ class Fit(FitBounds):
     def _misfit_note(self) -> str:
         if self.adequate:
             return ""
-        if self._setup.noise.level is None:
+        if self._misfit == LONE:
+            sign = "lie mostly in one point, which may be an outlier"
+        elif self._setup.noise.level is None:
             sign = f"run in long waves, {self._misfit:.3g} times their scatter from point to point"
         else:
             sign = f"are {self._misfit:.3g} times as large as sigma allows"
         scale = "" if self._setup.scale is None else "the scale, "
         causes = f"the model, {scale}the baseline and the bounds"
-        if self.mass_on_bounds >= _DECISIVE:
+        if self.mass_on_bounds >= DECISIVE:
             causes += f", on which {self.mass_on_bounds:.0%} of the mass lies"
         if self.smoothing:
             causes += ", or try less smoothing or a finer grid"
@@ -227,24 +232,21 @@ class Fit(FitBounds):
         return f"no {mixture} fits these data adequately: the residuals {sign}. Check {causes}"
 
     def _bounds_note(self) -> str:
-        setup, weights = self._setup, self.measure.weights
-        if setup.default_bounds:
+        if self._unseen < DECISIVE:
             return ""
-        nodes = self.measure.nodes.reshape(len(weights), -1)
-        ranges = visible_ranges(setup.forward.model, setup.forward.t, ~np.isnan(self.v))
-        for axis, (low, high) in ranges.items():
-            unseen = (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)
-            if (mass := weights @ unseen) >= _DECISIVE:
-                return (
-                    f"the bounds decide this result: {mass:.0%} of the mass lies far outside "
-                    f"{low:.3g} ≤ {self.names[axis]} ≤ {high:.3g}, where the data cannot see it or "
-                    "cannot tell it from a baseline. Narrow the bounds, or leave them out"
-                )
-        return ""
+        forward, place = self._setup.forward, "where the model all but vanishes, so that"
+        if ranges := visible_ranges(forward.model, forward.t, ~np.isnan(self.v)):
+            sides = (f"{a:.3g} ≤ {self.names[axis]} ≤ {b:.3g}" for axis, (a, b) in ranges.items())
+            place = f"far outside {' or '.join(sides)}, where"
+        return (
+            f"the bounds decide this result: {self._unseen:.0%} of the mass lies {place} the data "
+            "cannot see it or cannot tell it from a baseline. Narrow the bounds, or "
+            + ("leave them out" if ranges else "give the scale")
+        )
 
     def _phase_note(self) -> str:
         lost = self._out_of_phase
-        if lost <= 9 * self.rss or (share := lost / (lost + np.nansum(self.v**2))) < _DECISIVE:
+        if lost <= 9 * self.rss or (share := lost / (lost + np.nansum(self.v**2))) < DECISIVE:
             return ""
         return (
             f"no one phase makes v real: {share:.0%} of its squares are out of phase, and were "
@@ -294,6 +296,7 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
         _setup=setup,
         _coefficients=found.coefficients[k],
         _misfit=float(found.misfit[k]),
+        _unseen=float(found.unseen[k]),
         _out_of_phase=out_of_phase,
     )
 

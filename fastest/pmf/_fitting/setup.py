@@ -13,7 +13,7 @@ from fastest import _checks
 from fastest._types import Bools, Floats
 from fastest.pmf._fitting.baseline import Baseline, checked_baseline, own_terms
 from fastest.pmf._fitting.box import Box, lattice
-from fastest.pmf._fitting.diagnostics import Neighbours, neighbours
+from fastest.pmf._fitting.diagnostics import Walk, walks
 from fastest.pmf._fitting.domain import checked_domain
 from fastest.pmf._fitting.factored import Factored, factor
 from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
@@ -22,7 +22,7 @@ from fastest.pmf._fitting.noise import Noise, checked_noise
 from fastest.pmf._fitting.scan import Scan, scan_box
 from fastest.pmf._fitting.smoothing import Smoother, checked_smoother
 from fastest.pmf._fitting.system import System
-from fastest.pmf._solve import SOLVERS, _checked_scale
+from fastest.pmf._solve import SOLVERS, checked_scale
 from fastest.pmf._weights.matrix import check_size
 from fastest.pmf.models._relaxation import Relaxation
 from fastest.pmf.models._separable import Separable
@@ -64,7 +64,8 @@ class Setup:
     default_bounds: bool
     given_sigma: Any
     many: bool  # Whether enough curves share it to pay for compressing the scan.
-    smoother: Smoother | None = None
+    smoother: Smoother | None
+    listed: bool  # Whether the fixed nodes are the user's own, and so perhaps no grid.
 
     def cut(self, values: Values) -> Values:
         """Arrays whose last axes have the data's shape, flat and at the needed entries."""
@@ -94,20 +95,25 @@ class Setup:
         """Whether the model is."""
         return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
 
-    def neighbours(self, observed: Bools | None) -> Neighbours:
+    def seen(self, observed: Bools | None) -> Bools | None:
+        """Which of all the flat data a curve with these gaps has, unless it has all."""
+        seen = self.forward.needed
+        if observed is not None:
+            seen = np.ones(self.forward.size, bool) if seen is None else seen.copy()
+            seen[seen] = observed
+        return seen
+
+    def walks(self, observed: Bools | None) -> list[Walk]:
         """For a curve with these gaps."""
-        return self._usual_neighbours if observed is None else self._new_neighbours(observed)
+        return self._usual_walks if observed is None else self._new_walks(observed)
 
     @cached_property
-    def _usual_neighbours(self) -> Neighbours:
-        return self._new_neighbours(None)
+    def _usual_walks(self) -> list[Walk]:
+        return self._new_walks(None)
 
-    def _new_neighbours(self, observed: Bools | None) -> Neighbours:
-        forward, seen = self.forward, self.forward.needed
-        if observed is not None:
-            seen = np.ones(forward.size, bool) if seen is None else seen.copy()
-            seen[seen] = observed
-        return neighbours(forward.t, forward.shape, isinstance(forward, Factored), seen)
+    def _new_walks(self, observed: Bools | None) -> list[Walk]:
+        forward = self.forward
+        return walks(forward.t, forward.shape, isinstance(forward, Factored), self.seen(observed))
 
     def with_noise(self, noise: Noise) -> "Setup":
         """The same, with what it has computed, but with other pointwise noise over all the data."""
@@ -184,14 +190,14 @@ def prepare(
     )
     if smooth and fixed is not None:
         smoother = checked_smoother(options.smoothing, box, fixed, options.nodes is not None)
-    scale = _checked_scale(_default_scale(model) if options.scale is None else options.scale)
+    scale = checked_scale(_default_scale(model) if options.scale is None else options.scale)
     noise = checked_noise(options.noise, options.sigma, shape, needed)
     baseline = checked_baseline(options.baseline, model, t, shape, noise.covariance is not None)
     moments = checked_moments(options.moments)
     solver = _checks.choice("solver", options.solver, SOLVERS)
     forward = Forward(model, t, shape, bool(options.vectorized), needed)
     if isinstance(model, Separable):
-        forward = _factored(forward, model, box, fixed, baseline)
+        forward = factored(forward, model, box, fixed, baseline)
     scan = None
     if fixed is None:
         scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
@@ -213,6 +219,7 @@ def prepare(
         sigma,
         many,
         smoother,
+        options.nodes is not None,
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")
@@ -221,6 +228,8 @@ def prepare(
         check_size("the model's values", max(values.max(), -values.min()))
     if moments:
         moments.require_feasible(setup.nodes)
+    if noise.covariance is not None:
+        setup.system(None, noise.covariance)  # It refuses one that is not positive definite.
     return setup
 
 
@@ -237,7 +246,7 @@ def _matching_regressors(model: Callable[..., Any], t: Any, shape: tuple[int, ..
     elif isinstance(model, Relaxation) and (len(shape) > 1 or shapes != [shape]):
         raise ValueError(
             f"{model} needs t and v of one shape (n,), not {' and '.join(map(str, shapes))} and "
-            f"{shape}; fit several curves with fit_many"
+            f"{shape}; fit_many takes several curves, one in each row"
         )
     elif shape[1:] == (1,) and shapes == [shape] and shape[0] > 1:
         raise ValueError(f"t and v must be flat, not columns of shape {shape}; use ravel")
@@ -254,7 +263,7 @@ def _default_scale(model: Callable[..., Any]) -> Any:
     return "fit" if any(isinstance(part, Relaxation) for part in parts) else 1.0
 
 
-def _factored(
+def factored(
     whole: Forward, model: Separable, box: Box, fixed: Floats | None, baseline: Baseline
 ) -> Factored:
     if len(box.log) <= model.split:
