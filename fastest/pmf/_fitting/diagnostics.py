@@ -80,14 +80,12 @@ def misfit(
     return np.where(judged, ratios, 0.0)
 
 
-def faint_mass(columns: Floats, amplitudes: Floats, sigma: float) -> float:
-    """The share of mass whose whitened columns all but vanish, unless it makes a plain signal."""
+def faint(columns: Floats, amplitudes: Floats, sigma: float) -> Bools:
+    """Which whitened columns all but vanish; none, if together they make a plain signal."""
     heights = np.abs(columns).max(axis=1)
     signals = amplitudes * heights
-    faint = amplitudes * (heights * signals.sum() < _FAINT * (signals @ heights))
-    if not faint.any() or np.linalg.norm(faint @ columns) > _PLAIN * sigma:
-        return 0.0
-    return float(faint.sum() / amplitudes.sum())
+    low = heights * signals.sum() < _FAINT * (signals @ heights)
+    return low & (np.linalg.norm((amplitudes * low) @ columns) <= _PLAIN * sigma)
 
 
 def _mean_step(ordered: Floats, way: Walk) -> Floats:

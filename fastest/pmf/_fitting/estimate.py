@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.adaptive import solve_adaptive
-from fastest.pmf._fitting.diagnostics import faint_mass, misfit
+from fastest.pmf._fitting.diagnostics import faint, misfit
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.fixed import solve_fixed
@@ -228,7 +228,7 @@ def _statistics(found: _Round) -> Estimates:
         misfit=_misfit(system, white, found.data, freedom),
         evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
         mass_on_bounds=np.add.reduceat(weights * (faces > 0), starts) / totals,
-        unseen=_unseen(found, sigma),
+        unseen=np.add.reduceat(weights * _unseen(found, nodes, sigma), starts) / totals,
         smoothing=smoothing,
         nodes=nodes,
         weights=weights / totals.repeat(sizes),
@@ -243,25 +243,21 @@ def _misfit(system: System, white: Floats, data: Values, freedom: Floats) -> Flo
     return misfit(white.reshape(parts), data, ways, setup.noise.level, freedom)
 
 
-def _unseen(found: _Round, sigma: Floats) -> Floats:
-    """The mass far outside the default bounds, or else on nodes at which the model vanishes.
+def _unseen(found: _Round, nodes: Floats, sigma: Floats) -> Bools:
+    """Which nodes lie far outside the default bounds, or else where the model vanishes.
 
-    A fixed scale accounts for the second kind. A fitted one lets noise put any amount there.
+    A fixed scale accounts for mass of the second kind. A fitted one lets noise put any there.
     """
-    system, masses = found.system, np.zeros(len(sigma))
-    setup, forward = system.setup, system.setup.forward
+    system, setup = found.system, found.system.setup
+    forward, unseen = setup.forward, np.zeros(len(nodes), bool)
     if setup.default_bounds:
-        return masses
+        return unseen
     seen = setup.seen(system.whitener.observed)
     seen = np.ones(forward.shape, bool) if seen is None else seen.reshape(forward.shape)
-    if ranges := visible_ranges(forward.model, forward.t, seen):
-        low, high = np.array(list(ranges.values())).T
-        for k, one in enumerate(found.atoms):
-            nodes = one.nodes[:, list(ranges)]
-            outside = ((nodes < low / _MARGIN) | (nodes > high * _MARGIN)).any(axis=1)
-            masses[k] = one.weights @ outside / one.weights.sum()
-    elif not system.simplex and not isinstance(forward, Factored):
-        for k, one in enumerate(found.atoms):
-            noise = (setup.noise.level or sigma[k]) / found.units[k]
-            masses[k] = faint_mass(system.whitener(one.raw), one.weights, noise)
-    return masses
+    ranges = visible_ranges(forward.model, forward.t, seen)
+    for axis, (low, high) in ranges.items():
+        unseen |= (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)
+    if ranges or system.simplex or isinstance(forward, Factored):
+        return unseen
+    each = zip(found.atoms, (setup.noise.level or sigma) / found.units, strict=True)
+    return np.concatenate([faint(system.whitener(a.raw), a.weights, noise) for a, noise in each])
