@@ -33,5 +33,6 @@ def band(
     ax = axes(ax)
     steps = points.repeat(2)[1:-1], low[:-1].repeat(2), high[1:].repeat(2)
     ax.fill_between(*steps, color="0.85", label=f"{100 * level:g}% band")
+    marginal = pmf.Measure([*marginal.nodes, points[0], points[-1]], [*marginal.weights, 0, 0])
     measure(marginal, "cdf", log=is_log, label="fit", ax=ax).set_xlabel(result.names[axis])
     return ax

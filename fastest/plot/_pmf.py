@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastest import _checks, pmf
 from fastest._types import Floats
-from fastest.plot._axes import Axes, axes, require_kind
+from fastest.plot._axes import Axes, axes, make_logarithmic, require_kind
 
 _MOST_CURVES = 40
 
@@ -79,10 +79,14 @@ def measure(
         ax.step([x[0], *x], [0, *law.cdf(x)], where="post", label=label)
     else:
         _atoms(ax, nodes[law.weights > 0], law.weights[law.weights > 0], label)
+        if isinstance(source, pmf.Fit):  # Show the whole box.
+            ax.update_datalim(np.transpose([*source.bounds, (0, 0)][:2]))
     names = getattr(source, "names", ["θ"] if count == 1 else ["θ₁", "θ₂"])
     ax.set_ylabel({"atoms": "mass", "density": "density", "cdf": "cumulative mass"}[kind])
     for axis, name, is_log in zip("xy", names, logs, strict=False):
-        ax.set(**{f"{axis}label": name, f"{axis}scale": "log" if is_log else "linear"})
+        ax.set(**{f"{axis}label": name})
+        if is_log:
+            make_logarithmic(ax, axis)
     if label is not None:
         ax.legend(fontsize="small")
     return ax
