@@ -45,12 +45,13 @@ def ito_sums(
     """
     count = out.shape[0]
     across, along = (LANES, GROUP) if short else (1, GROUP * LANES)
+    (all_bits, all_normals), all_sums = buffers(LANES), np.empty(GROUP * LANES)
     for row in range(0, count, across):
         for step in range(steps[0], steps[1], along):
             left = min(steps[1] - step, along)
-            lanes = lanes_for(count - row if short else -(-left // GROUP))
-            bits, normals = buffers(lanes)
-            sums = np.zeros(normals.size)
+            size = GROUP * lanes_for(count - row if short else -(-left // GROUP))
+            bits, normals, sums = all_bits[:size], all_normals[:size], all_sums[:size]
+            sums.fill(0.0)
             mode = modes[0]
             for s in range(stops.size):
                 while mode < min(stops[s], modes[1]):
