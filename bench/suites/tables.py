@@ -56,7 +56,8 @@ def reading() -> Table:
     with tempfile.TemporaryDirectory() as folder:
         rows = list(problems(Path(folder)))
     method = (
-        f"Two columns of {ROWS:,} rows. The rivals are told the header's length, the delimiter and "
+        f"pandas may use every core. Two columns of {ROWS:,} rows. "
+        "The rivals are told the header's length, the delimiter and "
         "the decimal mark; `read_table` finds them and the encoding, and then hands the rows to "
         "`numpy.loadtxt`. The error is the largest difference from the numbers that were written."
     )
