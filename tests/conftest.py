@@ -1,5 +1,6 @@
 import json
 import shlex
+import signal
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,9 @@ class Command:
         status, out, err = self.run(line)
         assert (status != 0, out, err.count("\n")) == (True, "", 1), out + err
         return err
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works():
+    """A shell's background jobs inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -137,13 +137,13 @@ def test_a_study_survives_a_killed_dask_worker(dask_client, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_ctrl_c_stops_one_endless_replicate(workers):
+def test_ctrl_c_stops_one_very_long_replicate(workers):
     spde.study(spde.heat(1), 1, replicates=1, method="ito")
     threads = threading.active_count()
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        spde.study(spde.heat(1), 1, replicates=1, dt=1e-13, method="ito", workers=workers)
+        spde.study(spde.heat(1), 1, replicates=1, dt=1e-11, method="ito", workers=workers)
     timer.join()
     assert threading.active_count() <= threads
 
