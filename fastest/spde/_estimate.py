@@ -7,18 +7,11 @@ import numpy as np
 
 from fastest import _checks, _run
 from fastest._types import Floats, Ints
-from fastest.spde._inference import (
-    METHODS,
-    Inference,
-    Modes,
-    mode_counts,
-    plain,
-    require_information,
-    shown,
-)
+from fastest.spde._inference import METHODS, Inference, Modes, mode_counts, require_information
 from fastest.spde._likelihood import Likelihood, profile_interval
 from fastest.spde._model import Model, checked_model
 from fastest.spde._paths import Paths
+from fastest.spde._presentation import plain, shown
 from fastest.spde._spread import check_spread
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Floats, Ints
 from fastest.spde._posterior import Posterior
+from fastest.spde._presentation import plain
 
 Modes: TypeAlias = int | Sequence[int] | Ints | None
 
@@ -61,15 +62,3 @@ def require_information(weights: Floats, counts: Ints, cause: str) -> None:
         count = counts.flat[informative.argmin()]
         modes = "mode 1 holds" if count == 1 else f"modes 1 to {count} hold"
         raise ValueError(f"{modes} no information about theta: {cause}")
-
-
-def plain(values: Any) -> Any:
-    """A Python number for a scalar; an array stays."""
-    return values if np.ndim(values) else values.item()
-
-
-def shown(values: Any) -> str:
-    """A short form for a repr."""
-    return np.array2string(
-        np.asarray(values), threshold=6, edgeitems=2, formatter={"float": "{:.7g}".format}
-    )

@@ -16,6 +16,7 @@ from fastest.spde import _bayes, _tiles
 from fastest.spde._batch import Batch
 from fastest.spde._bvm import bvm_distance
 from fastest.spde._loss import Loss
+from fastest.spde._presentation import plain
 from fastest.spde._prior import Prior, reduce_prior
 from fastest.spde._tiles import Quantity, Tolerance, in_sds, relative
 
@@ -75,8 +76,8 @@ class Posterior:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, mle, information, prior = state
         vars(self).update(
-            mle=_result(np.broadcast_to(mle, shape)),
-            information=_result(np.broadcast_to(information, shape)),
+            mle=plain(np.broadcast_to(mle, shape)),
+            information=plain(np.broadcast_to(information, shape)),
             _mle=mle,
             _information=information,
             _prior=prior,
@@ -92,34 +93,34 @@ class Posterior:
 
     def mean(self) -> Any:
         """E θ."""
-        return _result(self._mean_and_var[0].copy())
+        return plain(self._mean_and_var[0].copy())
 
     def var(self) -> Any:
         """E (θ − E θ)²."""
-        return _result(self._mean_and_var[1].copy())
+        return plain(self._mean_and_var[1].copy())
 
     def moment(self, order: int) -> Any:
         """E θ^order, about zero, for a whole order from 0 to 100."""
         order = _checks.count("order", order, least=0)
         if order > _MOST_ORDER:
             raise ValueError(f"order must be at most {_MOST_ORDER}, not {order}")
-        return _result(self._compute(lambda batch: batch.at(MOMENT, [order]), [relative])[0])
+        return plain(self._compute(lambda batch: batch.at(MOMENT, [order]), [relative])[0])
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density at `x`, which broadcasts with the batch."""
         self._require_density("pdf")
         values = self._at(LOGPDF, "x", _checks.floats("x", x))
         with np.errstate(over="ignore", under="ignore"):
-            return _result(np.exp(values, out=values))
+            return plain(np.exp(values, out=values))
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log of the density at `x`, also where the density itself underflows."""
         self._require_density("logpdf")
-        return _result(self._at(LOGPDF, "x", _checks.floats("x", x)))
+        return plain(self._at(LOGPDF, "x", _checks.floats("x", x)))
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(θ ≤ x), for an `x` that broadcasts with the batch."""
-        return _result(self._at(CDF, "x", _checks.floats("x", x)))
+        return plain(self._at(CDF, "x", _checks.floats("x", x)))
 
     def ppf(self, q: ArrayLike) -> Any:
         """The least x with P(θ ≤ x) ≥ q, for a `q` in [0, 1] that broadcasts with the batch."""
@@ -127,20 +128,20 @@ class Posterior:
         _checks.require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
         values = self._quantiles([q.item()])[0, ...] if q.ndim == 0 else self._at(PPF, "q", q)
         np.copyto(values, self._prior.end, where=q == 1)
-        return _result(values)
+        return plain(values)
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """The credible interval (low, high) that leaves (1 − level)/2 in each tail."""
         tail = (1 - _checks.level(level)) / 2
         low, high = self._quantiles([tail, 1 - tail])
-        return _result(low), _result(high)
+        return plain(low), plain(high)
 
     def sample(self, size: int | Sequence[int] | None = None, *, rng: Rng = None) -> Any:
         """Independent draws, of shape `size` followed by the shape of the batch."""
         sizes: Any = () if size is None else size if np.ndim(size) else (size,)
         shape = (*(_checks.count("size", n, least=0) for n in sizes), *self._shape)
         _checks.fits_in_memory("these draws", 24.0 * math.prod(shape), "ask for a smaller size")
-        return _result(self._at(PPF, "size", np.asarray(np.random.default_rng(rng).random(shape))))
+        return plain(self._at(PPF, "size", np.asarray(np.random.default_rng(rng).random(shape))))
 
     def bayes(self, loss: Callable[..., Any], *, scaled: bool = False) -> Any:
         """The Bayes estimate: the β ≥ 0 that minimises E loss(θ − β), equation (4.13).
@@ -157,11 +158,11 @@ class Posterior:
         ValueError
             If the risk is infinite.
         """
-        return _result(self._decide(loss, scaled, _bayes.ESTIMATE))
+        return plain(self._decide(loss, scaled, _bayes.ESTIMATE))
 
     def risk(self, loss: Callable[..., Any], *, scaled: bool = False) -> Any:
         """The least value of E loss(θ − β), which `bayes` attains. The arguments are the same."""
-        return _result(self._decide(loss, scaled, _bayes.LEAST_RISK))
+        return plain(self._decide(loss, scaled, _bayes.LEAST_RISK))
 
     def bvm_distance(self, r: float = 0) -> Any:
         """∫ |λ|^r |p̃(λ) − φ(λ)| dλ, equation (4.5), for r from 0 to 100.
@@ -173,7 +174,7 @@ class Posterior:
         if not 0 <= order <= _MOST_ORDER:
             raise ValueError(f"r must lie between 0 and {_MOST_ORDER}, not {order:g}")
         tolerance = relative if self._prior.constant else lambda d, var: relative(d, var) + 1e-12
-        return _result(self._compute(lambda batch: bvm_distance(batch, order), [tolerance])[0])
+        return plain(self._compute(lambda batch: bvm_distance(batch, order), [tolerance])[0])
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -246,7 +247,3 @@ def _check_ranges(mle: Floats, information: Floats) -> None:
     _checks.require("information", information, within, f"between {least:g} and {most:g}")
     within = (mle >= -_LARGEST_MLE) & (mle <= _LARGEST_MLE)
     _checks.require("mle", mle, within, f"at most {_LARGEST_MLE:g} in size")
-
-
-def _result(values: Floats) -> Any:
-    return values if values.ndim else values.item()

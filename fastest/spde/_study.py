@@ -18,16 +18,9 @@ from fastest.spde._experiment import (
     total_weight,
 )
 from fastest.spde._gpu import GpuTask, require_gpu
-from fastest.spde._inference import (
-    METHODS,
-    Inference,
-    Modes,
-    mode_counts,
-    plain,
-    require_information,
-    shown,
-)
+from fastest.spde._inference import METHODS, Inference, Modes, mode_counts, require_information
 from fastest.spde._model import Model, known_sigma
+from fastest.spde._presentation import plain, shown
 from fastest.spde._simulate import Grid, checked_replicates, seed_from, stream_key
 from fastest.spde._summary import Summary, Theory, summarise
 

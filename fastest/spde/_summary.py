@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastest._types import Floats
-from fastest.spde._inference import normal_quantile, plain
+from fastest.spde._inference import normal_quantile
 from fastest.spde._posterior import Posterior
+from fastest.spde._presentation import plain
 
 _MEASURES = ("bias", "sd", "rmse", "coverage")
 _VALUES_PER_BLOCK = 2**18
