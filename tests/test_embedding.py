@@ -75,7 +75,7 @@ print(len(too_narrow.stats.cache_hits), too_narrow.stats.cache_path is not None)
 """
 
 
-def test_a_change_to_any_kernel_source_empties_the_cache(package):
+def test_a_change_to_an_imported_kernel_source_empties_the_cache(package):
     def run():
         return python(SMALL_KERNEL, package.parent, NUMBA_CACHE_DIR=str(package.parent / "cache"))
 

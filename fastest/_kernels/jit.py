@@ -1,9 +1,10 @@
 """How every kernel is compiled and cached."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,17 +16,22 @@ from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
-_SOURCE_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+
+@cache
+def _stamp(module: str) -> str:
+    """A hash of a kernel module's source, and of every kernel module that it imports."""
+    source = Path(__file__).parent.joinpath(*module.split(".")[2:]).with_suffix(".py").read_bytes()
+    imported = re.findall(r"from (fastest\._kernels\.\S+) import", source.decode())
+    return hashlib.sha256(source + "".join(map(_stamp, imported)).encode()).hexdigest()
 
 
 class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """A cache that goes stale when any kernel source changes; Numba's watches one file only."""
+    """A cache that goes stale when a piece's file changes; Numba's watches one file only."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, source_stamp=_SOURCE_STAMP
+            self.cache_path, self._impl.filename_base, source_stamp=_stamp(function.__module__)
         )
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
