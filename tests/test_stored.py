@@ -1,0 +1,123 @@
+"""Results that a released version pickled open, and answer as they did.
+
+`python -m tests.test_stored VERSION` adds a release's sample. Never rewrite an earlier one.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import fastest
+from fastest import pmf, spde
+
+SAMPLES = Path(__file__).parent / "stored"
+T = np.geomspace(0.02, 20, 24)
+
+
+def answers_of_fit(fit):
+    return [fit.measure.nodes, fit.measure.weights, fit.rss, fit.residuals, fit.predict()]
+
+
+def answers_of_posterior(posterior):
+    return [posterior.mle, posterior.mean(), posterior.var(), posterior.cdf(0.9)]
+
+
+QUESTIONS = {
+    "Model": lambda model: [model.mu, model.u0, model.information()],
+    "Paths": lambda paths: [paths.t, paths.u],
+    "Estimate": lambda estimate: [estimate.mle, estimate.sigma, estimate.interval()],
+    "Study": lambda study: [study.mle, study.interval(), study.summary().rmse],
+    "Summary": lambda summary: [summary.bias, summary["coverage"]],
+    "Posterior": answers_of_posterior,
+    "Measure": lambda measure: [measure.nodes, measure.mean()],
+    "Solution": lambda solution: [solution.weights, solution.objective, solution.gap],
+    "Fit": answers_of_fit,
+    "Fits": lambda fits: [fits.rss, fits.expect(np.log), *answers_of_fit(fits[1])],
+    "Table": lambda table: [np.asarray(table["v"])],
+    "growth": lambda model: [model(T[:, None], np.array([0.4, 0.8]))],
+    "transport": lambda model: [model((T[:, None] / 20, T[:, None]), np.array([0.4, 0.8]))],
+    "diffusion": lambda model: [model((T[:, None] / 20, T[:, None]), [0.01], [0.5])],
+    "ode": lambda model: [model(T[:, None], np.array([0.4, 0.8]))],
+}
+
+
+def shrinking(t, y, rate):
+    return (-rate * y[0],)
+
+
+def results(folder):
+    """One result of each kind, named by the questions that it is asked."""
+    from tests.test_stored import shrinking  # Not `__main__`'s
+
+    rng, models, x = np.random.default_rng(0), pmf.models, np.linspace(0, 1, 5)
+    heat = spde.heat(3)
+    paths = spde.simulate(heat, 1.0, dt=0.05, rng=0)
+    study = spde.study(heat, 1.0, replicates=5, modes=[2, 3], rng=0)
+    curves = np.exp(-T / [[0.5], [2.0]]) + rng.normal(0, 0.01, (2, len(T)))
+    spectrum = 2 + models.debye(T, 0.3) + rng.normal(0, 0.001, (len(T), 2)) @ [1, 1j]
+    surface = np.outer(1 - 2 * np.exp(-T[::4]), curves[1]) + rng.normal(0, 0.02, (6, len(T)))
+    covariance = 1e-4 * 0.3 ** abs(np.subtract.outer(*[np.arange(len(T))] * 2))
+    (folder / "table.csv").write_text("t,v\n1,2.5\n2,3.5\n")
+    priors = None, stats.gamma(2), stats.uniform(0, 1.5), pmf.Measure([0.5, 0.8, 1.5])
+    options = [
+        {},
+        {"grid": 20, "baseline": "fit", "sigma": 0.01},
+        {"grid": 20, "smoothing": "auto"},
+        {"noise": covariance, "moments": [(np.log, -3, 3)]},
+    ]
+    return {
+        "Model": [heat],
+        "Paths": [paths],
+        "Estimate": [spde.estimate(spde.heat(3, sigma=sigma), paths) for sigma in (1, None)],
+        "Study": [study],
+        "Summary": [study.summary()],
+        "Posterior": [spde.Posterior([0.7, 1.1], 17.0, prior) for prior in priors],
+        "Measure": [priors[-1]],
+        "Solution": [pmf.solve(models.decay(T[:, None], T), curves)],
+        "Fit": [
+            *(pmf.fit(models.decay, T, curves[1], **option) for option in options),
+            pmf.fit(models.decay, T, 0.5 + curves[1], noise="relative", baseline="fit"),
+            pmf.fit(models.debye, T, spectrum),
+            pmf.fit(models.separable(models.recovery, models.decay), (T[::4], T), surface, grid=20),
+        ],
+        "Fits": [pmf.fit_many(models.decay, T, curves, grid=grid) for grid in (None, 20)],
+        "Table": [fastest.read_table(folder / "table.csv")],
+        "growth": [models.logistic(2, 50)],
+        "transport": [models.sinko_streifer(x, 1 - x, max_size=2)],
+        "diffusion": [models.fisher_kpp(x, 1 - x, 2)],
+        "ode": [models.ode(shrinking, [1.0])],
+    }
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.pickle")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("kind", QUESTIONS)
+def test_a_stored_result_answers_as_it_did(sample, kind):
+    for stored, expected in pickle.loads(sample.read_bytes())[kind]:
+        result = pickle.loads(stored)
+        assert repr(result)
+        for answer, recorded in zip(QUESTIONS[kind](result), expected, strict=True):
+            np.testing.assert_allclose(answer, recorded, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.pickle")), ids=lambda path: path.stem)
+def test_a_stored_fit_still_gives_its_uncertainty(sample):
+    for stored, _ in pickle.loads(sample.read_bytes())["Fit"][:4]:
+        fit = pickle.loads(stored)
+        low, high = fit.interval(np.log)
+        assert low < np.log(2) < high
+        assert low < np.median(fit.bootstrap(9, rng=0).expect(np.log)) < high
+
+
+if __name__ == "__main__":
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as scratch:
+        sample = {
+            kind: [(pickle.dumps(result), QUESTIONS[kind](result)) for result in group]
+            for kind, group in results(Path(scratch)).items()
+        }
+    (SAMPLES / f"{sys.argv[1]}.pickle").write_bytes(pickle.dumps(sample))
