@@ -5,9 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import Job, Rival, Table, race
+from bench.harness import Job, Rival, Table, race, ready
 from fastest import pmf
 from fastest._types import Floats
+
+
+def measure() -> Table:
+    return Table(
+        "Measures",
+        "Random nodes and weights. `cdf`, `ppf` and `sample` take 100,000 points, on a measure "
+        "that is made within the timing. `map` and `marginal` check and build a new measure, which "
+        "NumPy is spared. The error is the greatest difference.",
+        [row for count in (20, 1_000_000) for row in _measure_rows(count)],
+    )
 
 
 def prohorov() -> Table:
@@ -18,6 +28,47 @@ def prohorov() -> Table:
         " and SciPy's `maximum_flow`, which needs whole capacities: the weights are equal.",
         [row for shape in ((100_000, 1), (300, 2), (3000, 2)) for row in _prohorov_rows(*shape)],
     )
+
+
+def _measure_rows(count: int) -> list[list[str]]:
+    rng = np.random.default_rng(0)
+    joint, q = pmf.Measure(rng.lognormal(size=(count, 2)), rng.random(count)), rng.random(100_000)
+    nodes, w, x = joint.nodes, joint.weights, joint.nodes[:, 0].copy()
+    new = partial(pmf.Measure, x, w)
+    single = new()
+
+    def cdf() -> Floats:
+        order = x.argsort()
+        return np.append(0, w[order].cumsum())[x[order].searchsorted(q, "right")]
+
+    calls = {
+        "mean": (joint.mean, lambda: np.average(nodes, 0, w)),
+        "var": (joint.var, lambda: np.average((nodes - np.average(nodes, 0, w)) ** 2, 0, w)),
+        "cov": (joint.cov, lambda: np.cov(nodes.T, aweights=w, bias=True)),
+        "expect": (lambda: single.expect(np.log), lambda: np.average(np.log(x), weights=w)),
+        "map": (lambda: single.map(np.log).nodes, lambda: np.log(x)),
+        "marginal": (
+            lambda: joint.marginal(0).weights,
+            lambda: np.bincount(np.unique(x, return_inverse=True)[1], w),
+        ),
+        "cdf": (lambda: new().cdf(q), cdf),
+        "ppf": (lambda: new().ppf(q), lambda: np.quantile(x, q, weights=w, method="inverted_cdf")),
+        "sample": (
+            lambda: new().sample(q.size, rng=0),
+            lambda: np.random.default_rng(0).choice(x, q.size, p=w),
+        ),
+    }
+    return [
+        row
+        for name, (ours, plain) in calls.items()
+        for row in race(
+            f"`{name}`, {count:,} atoms",
+            ours,
+            [Rival("NumPy", ready(plain))],
+            error=lambda answer, ours=ours: np.abs(answer - ours()).max(),
+            tolerance=1e-9,
+        )
+    ]
 
 
 def _prohorov_rows(count: int, d: int) -> list[list[str]]:
@@ -79,4 +130,4 @@ def _bisect_flows(x: Floats, y: Floats) -> Job:
     return job
 
 
-TABLES = {"prohorov": prohorov}
+TABLES = {"measure": measure, "prohorov": prohorov}

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
-from fastest._types import Floats, Rng
+from fastest._kernels.search import count_at_most
+from fastest._types import Floats, Ints, Rng
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -65,19 +66,25 @@ class Measure:
         values with those nodes on the last axis. A one-argument ufunc such as `np.log` acts on
         every parameter.
         """
-        held = self.weights > 0
-        return evaluate("g", g, self._columns[:, held]) @ self.weights[held]
+        columns, weights = self._atoms
+        return evaluate("g", g, columns.copy()) @ weights
 
     def map(self, f: Callable[..., ArrayLike]) -> "Measure":
         """The law of f(θ).
 
         `f(*params)` gets one array of shape (M,) for each parameter, and returns one such array or
-        a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter.
+        a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter. Nodes
+        without mass are left out if f is not finite there.
         """
-        values = _checks.finite("the result of f", evaluate("f", f, self._columns.copy()))
+        with np.errstate(all="ignore"):
+            values = _checks.floats("the result of f", evaluate("f", f, self._columns.copy()))
         if values.ndim > 2:
             raise ValueError(f"f must return one array or a tuple of them, not {values.shape}")
-        return Measure(values.T, self.weights)
+        if (finite := np.isfinite(values)).all():
+            return Measure(values.T, self.weights)
+        _checks.require("the result of f", values, finite | (self.weights == 0), "finite")
+        kept = np.atleast_2d(finite).all(axis=0)
+        return Measure(values.T[kept], self.weights[kept])
 
     def marginal(self, axis: int) -> "Measure":
         """The law of one parameter, with its nodes sorted and equal ones merged."""
@@ -93,13 +100,14 @@ class Measure:
         shape = tuple(_checks.count("size", count, least=0) for count in counts)
         needed = 8 * (len(self._columns) + 2) * np.prod(shape, dtype=float)
         _checks.fits_in_memory("the sample", float(needed), "ask for a smaller size")
-        return np.random.default_rng(rng).choice(self.nodes, shape, p=self.weights)
+        chosen = _ranks(self._shares, np.random.default_rng(rng).random(shape))
+        return self.nodes.take(chosen, axis=0)
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(θ ≤ x) for one parameter, in the shape of `x`."""
         points = _checks.floats("x", x)
         nodes, levels = self._steps
-        return np.where(np.isnan(points), np.nan, levels[nodes.searchsorted(points, "right")])[()]
+        return np.where(np.isnan(points), np.nan, levels[_ranks(nodes, points)])[()]
 
     def ppf(self, q: ArrayLike) -> Any:
         """The least node with mass at which `cdf` reaches q, in the shape of `q`."""
@@ -107,7 +115,7 @@ class Measure:
         _checks.require("q", shares, (shares >= 0) & (shares <= 1), "between 0 and 1")
         nodes, levels = self._steps
         # Eight weights of 0.1 reach 0.8, however their sum was rounded.
-        first = levels[1:].searchsorted(shares * (1 - _ROUNDING))
+        first = _ranks(levels[1:], shares * (1 - _ROUNDING))
         return nodes[np.where(shares == 1, -1, first)]
 
     def __repr__(self) -> str:
@@ -126,6 +134,18 @@ class Measure:
         return np.atleast_2d(self.nodes.T)
 
     @cached_property
+    def _atoms(self) -> tuple[Floats, Floats]:
+        """The columns that carry mass, and their weights."""
+        held = self.weights > 0
+        return self._columns.compress(held, axis=1), self.weights[held]
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """The mass up to each node, in the order given."""
+        total = self.weights.cumsum()
+        return total / total[-1]
+
+    @cached_property
     def _steps(self) -> tuple[Floats, Floats]:
         """The sorted nodes that carry mass, and the CDF before the first and after each."""
         if len(self._columns) > 1:
@@ -133,10 +153,9 @@ class Measure:
                 f"cdf and ppf need one parameter, and this measure has {len(self._columns)}; "
                 "take marginal(axis) first"
             )
-        held = self.weights > 0
-        nodes = self._columns[0, held]
+        (nodes,), weights = self._atoms
         order = nodes.argsort()
-        levels = np.append(0.0, _running_sum(self.weights[held][order]))
+        levels = np.append(0.0, _running_sum(weights[order]))
         return nodes[order], levels / levels[-1]
 
 
@@ -152,6 +171,15 @@ def _probabilities(weights: ArrayLike, count: int) -> Floats:
         return masses  # Untouched, so that a copy of a measure has the same bits.
     masses /= largest  # Or the sum could overflow.
     return masses / masses.sum()
+
+
+def _ranks(table: Floats, keys: Floats) -> Ints:
+    """How many of the sorted entries are at most each key."""
+    if keys.size < 1000:  # Not worth loading a kernel
+        return table.searchsorted(keys, "right")
+    out = np.zeros(keys.size, np.int64)
+    count_at_most(table, keys.flatten(), out)
+    return out.reshape(keys.shape)
 
 
 def _running_sum(weights: Floats) -> Floats:

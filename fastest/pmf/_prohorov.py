@@ -52,8 +52,8 @@ def _atoms(name: str, measure: Measure) -> tuple[Floats, Floats]:
             f"{name} must be a Measure, such as fit.measure or Measure(nodes, weights), "
             f"not {type(measure).__name__}"
         )
-    held = measure.weights > 0
-    return measure.nodes.reshape(len(held), -1)[held], measure.weights[held]
+    columns, weights = measure._atoms
+    return columns.T.copy(), weights
 
 
 def _least_reach(match: Matcher) -> float:

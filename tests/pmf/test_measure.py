@@ -121,3 +121,23 @@ def test_repr_is_one_short_line():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 64, 1000])
+def test_many_points_at_once_agree_with_numpy(count):
+    rng = np.random.default_rng(count)
+    nodes, weights = rng.integers(0, 50, count), rng.random(count) * (np.arange(count) % 3 != 1)
+    measure, x, q = pmf.Measure(nodes, weights), rng.integers(-2, 52, (50, 41)), rng.random(2001)
+    np.testing.assert_allclose(measure.cdf(x), (nodes <= x[..., None]) @ measure.weights)
+    quantiles = np.quantile(nodes, q, weights=weights, method="inverted_cdf")
+    np.testing.assert_array_equal(measure.ppf(q), quantiles)
+    draws = np.random.default_rng(0).choice(nodes, (3, 700), p=measure.weights)
+    np.testing.assert_array_equal(measure.sample((3, 700), rng=0), draws)
+
+
+def test_a_map_need_be_finite_only_where_there_is_mass():
+    image = pmf.Measure([[0, 1], [1, 1], [np.e, 1], [5, 1]], [0, 1, 3, 0]).map(np.log)
+    np.testing.assert_allclose(image.nodes[:, 0], [0, 1, np.log(5)])
+    np.testing.assert_allclose(image.weights, [0.25, 0.75, 0])
+    with pytest.raises(ValueError, match=r"result of f\[0\] is -inf"):
+        pmf.Measure([0, 1]).map(np.log)
