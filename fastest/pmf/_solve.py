@@ -178,7 +178,7 @@ def _checked_penalty(penalty: Any, count: int) -> Matrix | None:
     if matrix.shape[1] != count:
         raise ValueError(f"penalty must have A's {count} columns, not {matrix.shape[1]}")
     matrix.check()
-    return matrix if matrix.size else None
+    return matrix.as_sparse() if matrix.size else None
 
 
 def _doubt(solution: Solution) -> str:

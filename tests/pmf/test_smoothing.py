@@ -262,3 +262,13 @@ def test_bad_arguments_are_named(options, error, words):
 def test_the_strict_bounds_ignore_it():
     plain = pmf.fit(decay, T, V, BOUNDS).interval(np.log)
     assert smooth(V).interval(np.log) == pytest.approx(plain, rel=1e-5)
+
+
+@pytest.mark.parametrize("sigma", [None, 1e-4])
+@pytest.mark.parametrize("count", [4, 5, 6, 8])
+def test_a_few_close_data_are_not_taken_for_noise(count, sigma):
+    t, truth = np.geomspace(*BOUNDS, count), hills(0.45, width=0.4)
+    v = decay(t[:, None], truth.nodes) @ truth.weights + 1e-4 * WHITE[:count]
+    fit = smooth(v, t, sigma=sigma)
+    assert abs(fit.residuals).max() < 5e-4
+    assert distance(fit.measure, truth) < 0.1

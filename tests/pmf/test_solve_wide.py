@@ -20,6 +20,7 @@ from tests.pmf.test_solve import assert_optimal, scales, solvers
 def unaided(monkeypatch):
     """Denies the banded method the dense one's help, as a problem with a huge support would."""
     monkeypatch.setattr(engines, "_CHEAP", -1)
+    monkeypatch.setattr(engines, "widest_factor", lambda rank: -1)
     monkeypatch.setattr(engines, "_AFFORDABLE", -1)
 
 
@@ -175,7 +176,7 @@ def test_a_band_around_the_cdf(count, scale, unaided):
     band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
     solution = pmf.solve(A, v, scale=scale, constraints=band)
     problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, count))
-    dense = solve_narrow(problem)
+    dense = solve_narrow(problem, np.zeros(count))
     assert solution.converged
     assert dense.converged
     assert solution.objective == pytest.approx(dense.objective, rel=1e-8)

@@ -11,15 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.weights.basis import (
-    EPS,
-    Basis,
-    append,
-    least_squares,
-    new_basis,
-    remove,
-    strip,
-)
+from fastest._kernels.weights.basis import EPS, Basis, append, new_basis, settle, strip
 from fastest._kernels.weights.products import dot, price, slope
 from fastest._types import Floats, Ints
 
@@ -114,7 +106,7 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
     Their `residual`, fit − target, is orthogonal to the columns in use to its own precision, which
     one recomputed from the weights is not.
     """
-    basis, count = search.basis, columns.shape[0]
+    basis, scores, queue, count = search.basis, search.scores, search.queue, columns.shape[0]
     stride = 1
     while basis.size[0] + search.waiting[0] == 0 and count >= 2 * stride * _COARSE:
         stride *= 2
@@ -135,18 +127,20 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
             if misfit <= 0.25 * EPS * _bulk(search) or (idle > 2 * _PATIENCE and wide):
                 status = SOLVED
             elif wide:
-                queued = _queue_peaks(search, columns, stride, 4 * EPS * best)
+                for j in range(0, count, stride):
+                    scores[j] = _score(search, columns, j)
+                queued = queue_peaks(scores, stride, 4 * EPS * best, 8 + basis.size[0], queue)
             else:
                 queued = _queue_neighbours(search, stride)
         entered = 0
         while queued > 0 and budget > 0:
             queued -= 1
-            j = search.queue[queued]
+            j = queue[queued]
             if warming or _score(search, columns, j) > 4 * EPS * best:
                 entered += _enter(search, columns, j, warming)
                 budget -= 4 * (basis.size[0] + 8) * basis.residual.size
                 if not warming:
-                    budget -= _settle(search)
+                    budget -= settle(basis, search.weights)
         if warming:
             search.waiting[0] = queued
         elif entered and idle < _PATIENCE:
@@ -158,7 +152,7 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
         else:
             wide = True
         if status == SOLVED or (warming and queued == 0):
-            budget -= _settle(search)
+            budget -= settle(basis, search.weights)
     _read_out(search, weights, residual)
     return status
 
@@ -197,12 +191,9 @@ def _score(search: Search, columns: Floats, j: int) -> float:
 
 
 @piece
-def _queue_peaks(search: Search, columns: Floats, stride: int, floor: float) -> int:
-    """Queue the best local maxima of the score among every stride-th column, the best last."""
-    scores, queue, count = search.scores, search.queue, columns.shape[0]
-    for j in range(0, count, stride):
-        scores[j] = _score(search, columns, j)
-    room, queued = 8 + search.basis.size[0], 0
+def queue_peaks(scores: Floats, stride: int, floor: float, room: int, queue: Ints) -> int:
+    """Queue the best local maxima among every stride-th score, the best last."""
+    count, queued = scores.size, 0
     for j in range(0, count, stride):
         score = scores[j]
         if score <= floor or (j > 0 and scores[j - stride] >= score):
@@ -245,31 +236,3 @@ def _enter(search: Search, columns: Floats, j: int, warming: bool) -> bool:
         search.weights[j] = 0.0
         return False
     return True
-
-
-@piece
-def _settle(search: Search) -> int:
-    """Walk towards the members' least-squares weights, dropping each member that reaches 0.
-
-    Returns how many entries that visited.
-    """
-    basis, weights = search.basis, search.weights
-    goal, members, work = basis.spare, basis.members, 0
-    while True:
-        least_squares(basis, goal)
-        size = basis.size[0]
-        step, blocking = 1.0, size
-        for k in range(size):
-            if not goal[k] > 0:
-                weight = weights[members[k]]
-                reach = weight / (weight - goal[k]) if weight > 0 else 0.0
-                if blocking == size or reach < step:
-                    step, blocking = reach, k
-        for k in range(size):
-            moved = weights[members[k]] + step * (goal[k] - weights[members[k]])
-            weights[members[k]] = goal[k] if blocking == size else max(moved, 0.0)
-        work += size * size // 2 + 4 * (size - blocking) * basis.residual.size
-        if blocking == size:
-            return work
-        weights[members[blocking]] = 0.0
-        remove(basis, blocking)

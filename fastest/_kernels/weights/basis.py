@@ -103,7 +103,7 @@ def remove(basis: Basis, place: int) -> None:
 
 
 @summing
-def least_squares(basis: Basis, out: Floats) -> None:
+def _least_squares(basis: Basis, out: Floats) -> None:
     """The members' best weights, of either sign."""
     size, r = basis.size[0], basis.r
     for k in range(size):
@@ -112,3 +112,30 @@ def least_squares(basis: Basis, out: Floats) -> None:
         out[k] = weight = out[k] / r[k, k]
         for i in range(k):
             out[i] -= weight * r[k, i]
+
+
+@piece
+def settle(basis: Basis, weights: Floats) -> int:
+    """Walk towards the members' least-squares weights, dropping each member that reaches 0.
+
+    Returns how many entries that visited.
+    """
+    goal, members, work = basis.spare, basis.members, 0
+    while True:
+        _least_squares(basis, goal)
+        size = basis.size[0]
+        step, blocking = 1.0, size
+        for k in range(size):
+            if not goal[k] > 0:
+                weight = weights[members[k]]
+                reach = weight / (weight - goal[k]) if weight > 0 else 0.0
+                if blocking == size or reach < step:
+                    step, blocking = reach, k
+        for k in range(size):
+            moved = weights[members[k]] + step * (goal[k] - weights[members[k]])
+            weights[members[k]] = goal[k] if blocking == size else max(moved, 0.0)
+        work += size * size // 2 + 4 * (size - blocking) * basis.residual.size
+        if blocking == size:
+            return work
+        weights[members[blocking]] = 0.0
+        remove(basis, blocking)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastest._kernels.jit import kernel
+from fastest._kernels.jit import kernel, piece
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, price
 from fastest._types import Bools, Floats
@@ -65,15 +65,33 @@ def certify_each(
     shift, residual = np.empty(length), np.empty(length)
     slopes, squares, errors = np.empty(count), np.empty(count), np.zeros(count)
     for k in range(objectives.size):
-        for i in range(length):
-            shift[i] = targets[k, i] if simplex else 0.0
-            residual[i] = shift[i] - targets[k, i]
-        for j in range(count):
-            weight = weights[k, j]
-            if weight > 0:
-                for i in range(length):
-                    residual[i] += weight * (columns[j, i] - shift[i])
-        price(columns, shift, residual, slopes, squares)
-        objectives[k] = dot(residual, residual)
-        gap, proven = judge(slopes, squares, errors, weights[k], objectives[k], 0.0, simplex)
-        gaps[k], converged[k] = gap, proven
+        objectives[k] = price_at(
+            columns, targets[k], simplex, weights[k], shift, residual, slopes, squares
+        )
+        gaps[k], converged[k] = judge(
+            slopes, squares, errors, weights[k], objectives[k], 0.0, simplex
+        )
+
+
+@piece
+def price_at(
+    columns: Floats,
+    target: Floats,
+    simplex: bool,
+    weights: Floats,
+    shift: Floats,
+    residual: Floats,
+    slopes: Floats,
+    squares: Floats,
+) -> float:
+    """The objective at these weights. It fills in the last four arrays."""
+    for i in range(target.size):
+        shift[i] = target[i] if simplex else 0.0
+        residual[i] = shift[i] - target[i]
+    for j in range(weights.size):
+        weight = weights[j]
+        if weight > 0:
+            for i in range(target.size):
+                residual[i] += weight * (columns[j, i] - shift[i])
+    price(columns, shift, residual, slopes, squares)
+    return dot(residual, residual)

@@ -91,8 +91,7 @@ def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
     targets, units = system.targets(data)
     smoothed = []
     if setup.smoother:
-        problems = zip(targets, system.outside(data, targets, units), units, strict=True)
-        smoothed = [solve_smooth(system, *problem, held) for problem in problems]
+        smoothed = solve_smooth(system, targets, system.outside(data, targets, units), units, held)
         atoms = [one.atoms for one in smoothed]
     else:
         atoms = (solve_adaptive if setup.scan else solve_fixed)(system, targets)

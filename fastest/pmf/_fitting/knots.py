@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastest._types import Floats
+from fastest._types import Bools, Floats
 from fastest.pmf._fitting.mesh import Mesh
-from fastest.pmf._solve import solve_from
-from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.batch import Batch
+from fastest.pmf._weights.constraints import Constraints, checked_constraints
+from fastest.pmf._weights.matrix import Matrix, padded
 
 if TYPE_CHECKING:
     from fastest.pmf._fitting.system import System
@@ -19,13 +20,13 @@ _NO_WEIGHT = 1e-30
 
 
 class Masses(NamedTuple):
-    """A solution, and the two terms of its objective."""
+    """A row for each goal: its solution, and the two terms of its objective."""
 
     values: Floats
-    squares: float
-    penalty: float
-    gap: float
-    converged: bool
+    squares: Floats
+    penalties: Floats
+    gaps: Floats
+    converged: Bools
 
 
 class Ladder:
@@ -43,8 +44,8 @@ class Ladder:
         self.finest = Knots(
             mesh,
             None,
-            Matrix(system.matrix.name, np.vstack([rows, np.zeros(len(order))])),
-            1.0 if system.simplex else "fit",
+            Matrix(system.matrix.name, padded(np.c_[rows.T, np.zeros(len(order))]).T),
+            system.simplex,
             setup.moments.constraints(setup.nodes[order]),
             (mean_square**0.5 or 1.0) * _LENGTH**2,
         )
@@ -55,47 +56,60 @@ class Ladder:
             self._levels[level] = self.finest.on(*self.finest.mesh.coarser[level])
         return self._levels[level]
 
-    def goal(self, target: Floats, outside: float) -> Floats:
-        """The target's coordinates, and last the length of all that they leave out."""
-        inside = target @ self.basis
-        rest = target - self.basis @ inside
-        return np.append(inside, (rest @ rest + outside) ** 0.5)
+    def goals(self, targets: Floats, outside: Floats) -> Floats:
+        """The targets' coordinates, and then the length of all that they leave out."""
+        inside = targets @ self.basis
+        rest = targets - inside @ self.basis.T
+        return padded(np.c_[inside, np.sqrt(np.vecdot(rest, rest) + outside)])
 
 
 @dataclass
 class Knots:
-    """`rows` holds the model's coordinates for masses on `mesh`, and then a row of zeros."""
+    """`rows` holds the model's coordinates for masses on `mesh`, and then rows of zeros."""
 
     mesh: Mesh
     hats: Any  # None if the mesh is the fit's own.
     rows: Matrix
-    scale: float | str
+    simplex: bool
     limits: Any
     unit: float
 
     def on(self, mesh: Mesh, hats: Any) -> "Knots":
         rows, limits = Matrix(self.rows.name, (hats @ self.rows.values.T).T), self.limits
         limits = limits and type(limits)(limits.A @ hats.T, limits.lb, limits.ub)
-        return Knots(mesh, hats, rows, self.scale, limits, self.unit)
+        return Knots(mesh, hats, rows, self.simplex, limits, self.unit)
 
     def solve(
-        self, goal: Floats, weights: Any, start: Floats | None = None, solver: str = "active-set"
+        self, goals: Floats, weights: Any, start: Floats | None = None, solver: str = "active-set"
     ) -> Masses:
-        """`weights` is one weight on roughness, or a column with one for each of the bends."""
-        penalty = self.mesh.bends * (weights * self.unit) if np.any(weights > _NO_WEIGHT) else None
-        best = solve_from(self.rows, goal, start, self.scale, penalty, self.limits, solver, 1)
-        masses = best.weights * best.scale
-        residual = goal - self.rows.values @ masses
-        squares = float(residual @ residual)
-        return Masses(masses, squares, max(best.objective - squares, 0.0), best.gap, best.converged)
+        """`weights` is one weight on roughness, or has one for each goal and each of the bends."""
+        stiffness = np.full((len(goals), self._bends.shape[0]), weights * self.unit)
+        penalty = self._bends if stiffness.max() > _NO_WEIGHT * self.unit else None
+        batch = Batch(self.rows, goals, self.simplex, penalty, self._cone, stiffness)
+        masses, objectives, gaps, converged = batch.solve(solver, start, 1)[0]
+        residuals = goals - masses @ self.rows.columns
+        squares = np.vecdot(residuals, residuals)
+        return Masses(masses, squares, np.maximum(objectives - squares, 0.0), gaps, converged)
+
+    @cached_property
+    def _bends(self) -> Matrix:
+        return Matrix("the roughness", self.mesh.bends).as_sparse()
+
+    @cached_property
+    def _cone(self) -> Constraints | None:
+        return self.limits and checked_constraints(self.limits, self.rows.shape[1])
 
     def spread(self, masses: Floats) -> Floats:
         """The same density on all the nodes."""
-        return masses if self.hats is None else masses @ self.hats
+        return masses if self.hats is None else (self._spreading @ masses.T).T
+
+    @cached_property
+    def _spreading(self) -> Any:
+        return self.hats.T
 
     def freedom(self, weight: float) -> float:
         """The trace of the hat matrix, were the density free to be negative."""
-        return float(np.sum(1 / (1 + weight**2 / self._gains)))
+        return float((1 / (1 + weight**2 / self._gains)).sum())
 
     @cached_property
     def _gains(self) -> Floats:
@@ -103,14 +117,14 @@ class Knots:
         from scipy import sparse
         from scipy.linalg import cholesky_banded, lapack, svdvals
 
-        bends = self.mesh.bends
+        bends = self._bends.values
         upper = sparse.triu(sparse.coo_array(bends.T @ bends))
         width = int((upper.col - upper.row).max())
         band = np.zeros((width + 1, bends.shape[1]))
         band[width + upper.row - upper.col, upper.col] = upper.data
         band[-1] *= 1 + 2e-15 * width  # Straight densities are not rough, so it is singular.
         factor = cholesky_banded(band, check_finite=False)
-        sides = lapack.dtbtrs(factor, self.rows.values.T, trans="T")[0]
+        sides = lapack.dtbtrs(factor, self.rows.columns, trans="T")[0]
         gains = (svdvals(sides, check_finite=False) / self.unit) ** 2
         gains[: self.mesh.straight] = np.inf
         return gains[gains > _NO_WEIGHT**2]

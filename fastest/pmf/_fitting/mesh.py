@@ -9,7 +9,6 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._fitting.box import Box
-from fastest.pmf._weights.engines import FEW_COLUMNS
 from fastest.pmf._weights.matrix import spread
 
 _KNOTS = {1: 64, 2: 24}  # Along each axis of the coarsest mesh.
@@ -41,15 +40,14 @@ class Mesh:
         from scipy import sparse
 
         if len(self.lines) == 1:
-            rows = _derivative(self.lines[0], 2)
-            return rows.toarray() if len(self.cells) <= FEW_COLUMNS else rows
+            return _derivative(self.lines[0], 2)
         first, second = ([_derivative(line, order) for order in range(3)] for line in self.lines)
         parts = [math.comb(2, k) ** 0.5 * sparse.kron(first[k], second[2 - k]) for k in range(3)]
         return sparse.vstack(parts, "csr")
 
-    def at_bends(self, density: Floats) -> Floats:
-        """The density's mean over each row of `bends`."""
-        return (self._stencils @ (density * self.cells)) / (self._stencils @ self.cells)
+    def at_bends(self, densities: Floats) -> Floats:
+        """Each density's mean over each row of `bends`."""
+        return (self._stencils @ (densities * self.cells).T).T / (self._stencils @ self.cells)
 
     @cached_property
     def _stencils(self) -> Any:

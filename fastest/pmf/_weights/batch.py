@@ -3,17 +3,17 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.weights.active_set import NOT_FINITE, SOLVED, nearest_each
+from fastest._kernels.weights.active_set import SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
 from fastest._run import in_threads, one_blas_thread
-from fastest._types import Bools, Floats
+from fastest._types import Floats
 from fastest.pmf._weights.constraints import Constraints
+from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
-from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.matrix import Matrix, padded
 from fastest.pmf._weights.problem import Problem
 from fastest.pmf._weights.stopping import for_each
 
@@ -21,103 +21,82 @@ _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the
 _MANY_CURVES = 64  # From here on, compressing the matrix pays.
 
 
-class Answers(NamedTuple):
-    weights: Floats
-    objectives: Floats
-    gaps: Floats
-    converged: Bools
-
-
 @dataclass
 class Batch:
-    """The `Problem` for each row of `targets`."""
+    """The `Problem` for each row of `targets`. A row of `stiffness` scales its penalty's rows."""
 
     A: Matrix
     targets: Floats
     simplex: bool
     penalty: Matrix | None
     constraints: Constraints | None
+    stiffness: Floats | None = None
 
-    def solve(self, solver: str, start: Floats | None, workers: int | None) -> tuple[Answers, str]:
+    def solve(self, solver: str, start: Floats | None, workers: int) -> tuple[Answers, str]:
         """The answers, and the solver that "auto" came to mean."""
         curves, count = len(self.targets), self.A.shape[1]
+        wide = count > FEW_COLUMNS and (self.penalty or self.constraints) and start is None
         if solver == "auto":
-            wide = count > FEW_COLUMNS and (self.penalty or self.constraints)
-            solver = "osqp" if wide and start is None else "active-set"
-        out = Answers(
-            np.zeros((curves, count)), np.empty(curves), np.empty(curves), np.zeros(curves, bool)
-        )
+            solver = "osqp" if wide else "active-set"
+        out = Answers.starting(np.zeros((curves, count)))
         if start is not None:
             out.weights[:] = start
-        if solver == "active-set" and self._fits_kernel():
+        # Many curves repay a larger copy, and so does a warm start on a wide support.
+        small = self.A.size <= _SMALL * (
+            32 if self.penalty and start is not None else min(curves, 32)
+        )
+        if solver == "active-set" and small and not (wide or self.constraints or self.A.sparse):
             self._solve_in_kernel(out, workers)
         if not out.converged.all():
             self._solve_the_rest(out, solver == "osqp", workers)
         return out, solver
 
-    def _solve_the_rest(self, out: Answers, with_osqp: bool, workers: int | None) -> None:
+    def _solve_in_kernel(self, out: Answers, workers: int) -> None:
+        columns, (short_columns, short_targets) = self.A.columns, self._shortened()
+
+        def work(first: int, last: int) -> None:
+            part = slice(first, last)
+            weights, verdicts = out.weights[part], out.verdicts(part)
+            short, whole = (short_columns, short_targets[part]), (columns, self.targets[part])
+            if self.penalty:
+                stiffness = None if self.stiffness is None else self.stiffness[part]
+                by_cholesky(short, whole, self.simplex, self.penalty, stiffness, weights, verdicts)
+                return
+            residuals, statuses = np.empty_like(short[1]), np.empty(last - first, np.int64)
+            nearest_each(*short, self.simplex, weights, residuals, statuses)
+            certify_each(*whole, self.simplex, weights, *verdicts)
+            out.converged[part] &= statuses == SOLVED
+
+        # Even if every column enters, a chunk takes a fraction of a second.
+        support = len(columns) if self.penalty else min(short_columns.shape)
+        cost = columns.size * 8 + short_columns.size * support
+        in_threads(work, len(self.targets), max(1, min(128, 2**27 // cost)), workers)
+
+    def _shortened(self) -> tuple[Floats, Floats]:
+        """The columns and targets, compressed if that pays."""
+        (n, count), curves = self.A.shape, len(self.targets)
+        laborious = self.penalty and n > max(64, count // 2) and self.A.size * count * curves > 2e7
+        if curves < _MANY_CURVES and not laborious:
+            return self.A.columns, self.targets
+        with _serial_blas():
+            rows, targets = self.A.compression.reduced(self.targets, self.simplex)
+        return padded(rows.T), padded(targets)
+
+    def _solve_the_rest(self, out: Answers, with_osqp: bool, workers: int) -> None:
         left = np.flatnonzero(~out.converged)
 
         def work(index: int) -> None:
-            k = left[index]
-            problem = Problem(self.A, self.targets[k], self.simplex, self.penalty, self.constraints)
+            k, penalty = left[index], self.penalty
+            if penalty and self.stiffness is not None:
+                penalty = Matrix(penalty.name, penalty.values * self.stiffness[k, :, None])
+            problem = Problem(self.A, self.targets[k], self.simplex, penalty, self.constraints)
             answer = solve_one(problem, out.weights[k], with_osqp)
             out.weights[k], out.objectives[k], out.gaps[k], out.converged[k] = answer[:4]
 
         with _serial_blas():
             for_each(work, left.size, workers)
 
-    def _fits_kernel(self) -> bool:
-        size = self.A.size
-        if self.penalty:
-            size += self.penalty.size
-            if self.A.shape[1] > FEW_COLUMNS:
-                return False
-        # Many curves repay a larger copy.
-        limit = _SMALL * min(len(self.targets), 32)
-        return not self.constraints and not self.A.sparse and size <= limit
-
-    def _solve_in_kernel(self, out: Answers, workers: int | None) -> None:
-        columns, targets = self._with_penalty(self.A.columns, self.targets)
-        short_columns, short_targets = columns, targets
-        if len(targets) >= _MANY_CURVES or (self.penalty and self.A.size * len(columns) > 2e7):
-            self.A.check()
-            with _serial_blas():
-                rows, reduced = self.A.compression.reduced(self.targets, self.simplex)
-            short_columns, short_targets = self._with_penalty(_padded(rows.T), _padded(reduced))
-
-        def work(first: int, last: int) -> None:
-            part = slice(first, last)
-            weights, statuses = out.weights[part], np.empty(last - first, np.int64)
-            residuals = np.empty((last - first, short_targets.shape[1]))
-            nearest_each(
-                short_columns, short_targets[part], self.simplex, weights, residuals, statuses
-            )
-            verdicts = out.objectives[part], out.gaps[part], out.converged[part]
-            certify_each(columns, targets[part], self.simplex, weights, *verdicts)
-            if statuses.any():
-                out.converged[part] &= statuses == SOLVED
-                if NOT_FINITE in statuses:
-                    self.A.check()
-
-        # Even if every column enters, a chunk takes a fraction of a second.
-        cost = columns.size * 8 + short_columns.size * min(short_columns.shape)
-        in_threads(work, len(targets), max(1, min(128, 2**27 // cost)), workers)
-
-    def _with_penalty(self, columns: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        if not self.penalty:
-            return columns, targets
-        zeros = np.zeros((len(targets), self.penalty.shape[0]))
-        return np.hstack([columns, self.penalty.columns]), np.hstack([targets, zeros])
-
 
 def _serial_blas() -> AbstractContextManager[None]:
     import_module("scipy.linalg")  # It brings its own BLAS, which must be loaded to be limited.
     return one_blas_thread()
-
-
-def _padded(array: Floats) -> Floats:
-    """Rows lengthened with zeros to whole vector registers, which is faster than a ragged end."""
-    out = np.zeros((len(array), max(16, -(-array.shape[1] // 16) * 16)))
-    out[:, : array.shape[1]] = array
-    return out

@@ -8,7 +8,7 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._weights.dense import nearest_weights
-from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.matrix import Matrix, dense
 
 FEW = 32  # Up to this many rows are kept dense.
 _IMPOSSIBLE = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
@@ -47,7 +47,7 @@ class Constraints:
 def checked_constraints(constraints: Any, count: int) -> Constraints | None:
     """From SciPy's form, or None if they exclude nothing."""
     matrix, low, high = _parts(constraints, count)
-    least, most = (_dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
+    least, most = (dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
     rounding = 1e-14 * np.maximum(abs(least), abs(most))
     if (bad := (low > high) | (low > most + rounding) | (high < least - rounding)).any():
         i = bad.argmax()
@@ -66,7 +66,7 @@ def checked_constraints(constraints: Any, count: int) -> Constraints | None:
     factors /= _units(most[index] - limits, limits - least[index])
     rows = matrix[index]
     if index.size <= FEW:
-        rows, limits = _dense(rows) - limits[:, None], np.zeros(index.size)
+        rows, limits = dense(rows) - limits[:, None], np.zeros(index.size)
     rows = Matrix("constraints", rows * factors[:, None])
     uniform = np.full(count, 1 / count)
     result = Constraints(rows, limits * factors, (low == high)[index], uniform)
@@ -111,11 +111,7 @@ def _parts(constraints: Any, count: int) -> tuple[Any, Floats, Floats]:
     if low.size > FEW:
         stacked = sparse.vstack([sparse.csr_array(m, dtype=np.float64) for m in matrices], "csr")
         return stacked, low, high
-    return np.vstack([np.empty((0, count)), *map(_dense, matrices)]), low, high
-
-
-def _dense(values: Any) -> Floats:
-    return values.toarray() if hasattr(values, "toarray") else values
+    return np.vstack([np.empty((0, count)), *map(dense, matrices)]), low, high
 
 
 def slack_columns(equal: Bools, length: int) -> Floats:

@@ -1,12 +1,34 @@
-"""The active-set kernel, for columns that are all in memory."""
+"""The active-set kernels, for columns that are all in memory."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._kernels.weights import active_set
-from fastest._types import Floats
+from fastest._kernels.weights.normal import smoothest_each
+from fastest._types import Bools, Floats
+from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.stopping import heed
 
 _PAUSES = 10_000  # About half an hour.
+_NO_INDICES = np.zeros(0, np.uint64)
+
+
+class Answers(NamedTuple):
+    """A row for each curve. Weights of 0 are a cold start, and any others a warm one."""
+
+    weights: Floats
+    objectives: Floats
+    gaps: Floats
+    converged: Bools
+
+    @classmethod
+    def starting(cls, weights: Floats) -> "Answers":
+        curves = len(weights)
+        return cls(weights, np.empty(curves), np.empty(curves), np.zeros(curves, bool))
+
+    def verdicts(self, part: slice = slice(None)) -> tuple[Floats, Floats, Bools]:
+        return self.objectives[part], self.gaps[part], self.converged[part]
 
 
 def nearest_weights(columns: Floats, target: Floats, simplex: bool, weights: Floats) -> Floats:
@@ -22,3 +44,25 @@ def nearest_weights(columns: Floats, target: Floats, simplex: bool, weights: Flo
             if active_set.advance(search, columns, weights, residual[0]) == active_set.SOLVED:
                 break
     return residual[0]
+
+
+def widest_factor(rank: int) -> int:
+    """The support up to which a Cholesky factor costs less than interior-point steps."""
+    return min(300 + 3 * rank, 1500)
+
+
+def by_cholesky(
+    short: tuple[Floats, Floats],
+    whole: tuple[Floats, Floats],
+    simplex: bool,
+    penalty: Matrix | None,
+    stiffness: Floats | None,
+    weights: Floats,
+    verdicts: tuple[Floats, Floats, Bools],
+) -> None:
+    """Improve `weights` in place. See `smoothest_each`."""
+    (curves, rank), count = short[1].shape, len(short[0])
+    parts = penalty.parts if penalty else (np.zeros(count + 1, np.uint64), _NO_INDICES, np.zeros(0))
+    if stiffness is None:
+        stiffness = np.ones((curves, penalty.shape[0] if penalty else 0))
+    smoothest_each(short, whole, simplex, parts, stiffness, widest_factor(rank), weights, verdicts)

@@ -5,24 +5,30 @@ import numpy as np
 from fastest._kernels.weights.certificate import TOLERANCE
 from fastest._types import Floats
 from fastest.pmf._weights.constraints import FEW
+from fastest.pmf._weights.dense import Answers, by_cholesky, widest_factor
+from fastest.pmf._weights.matrix import padded
 from fastest.pmf._weights.problem import Answer, Problem
 from fastest.pmf._weights.working_set import solve_narrow
 
-FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the dense kernel.
-_CHEAP = 400  # The dense kernel takes a fraction of a second on a support of this size,
+FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the dense kernels.
+_CHEAP = 400  # Working sets take a fraction of a second on a support of this size,
 _AFFORDABLE = 2_500  # and about a minute on this one.
 
 
 def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     """The optimum, or else the best feasible point found. A `start` of zeros is a cold one."""
-    cone = problem.constraints
+    cone, many = problem.constraints, problem.count > FEW_COLUMNS
     shaped = cone is not None and cone.equal.size > FEW
     local = min(problem.A.shape) > _CHEAP and problem.A.is_local()
-    wide = problem.count > FEW_COLUMNS and (problem.penalty or shaped or local)
-    if wide or _too_tall(problem):
-        answer = _wide(problem, start, with_osqp)
-    else:
-        answer = _narrow(problem, start, with_osqp)
+    wide = (many and (problem.penalty or shaped or local)) or _too_tall(problem)
+    if with_osqp:
+        from fastest.pmf._weights import guess
+
+        start = guess.guess_shape(problem) if wide else guess.guess_atoms(problem)
+    answer = None
+    if problem.penalty and not (cone or problem.A.sparse) and (start.any() or not many):
+        answer = _cholesky(problem, *problem.compressed[:2], start)
+    answer = answer or (_wide if wide else _narrow)(problem, start)
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
     return answer
@@ -34,24 +40,38 @@ def _too_tall(problem: Problem) -> bool:
     return problem.A.sparse and n > 10 * count and 4 * problem.A.values.nnz < n * count > 2**21
 
 
-def _narrow(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
-    widest = _CHEAP if problem.A.sparse and min(problem.A.shape) > 3 * _CHEAP else np.inf
-    if with_osqp:
-        from fastest.pmf._weights.guess import guess_columns
-    answer = solve_narrow(problem, start, guess_columns if with_osqp else None, widest)
-    return answer if answer.converged else _better(problem, answer, _wide(problem, start, False))
+def _cholesky(problem: Problem, matrix: Floats, goal: Floats, start: Floats) -> Answer | None:
+    """The proved optimum, if its support is narrow and well conditioned enough."""
+    out = Answers.starting(_trimmed(start)[None])
+    if np.count_nonzero(out.weights) > widest_factor(len(matrix)):
+        return None
+    pair = padded(matrix.T), padded(goal[None])
+    by_cholesky(pair, pair, problem.simplex, problem.penalty, None, out.weights, out.verdicts())
+    answer = problem.certify(out.weights[0]) if out.converged[0] else None
+    return answer if answer and answer.converged else None
 
 
-def _wide(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
+def _narrow(problem: Problem, start: Floats) -> Answer:
+    A = problem.A
+    if min(A.shape) > _CHEAP and not (A.sparse or problem.constraints):
+        # Where one column in twelve has weight, it is quicker to factorise than to choose.
+        answer = solve_narrow(problem, start, max(problem.count // 12, 64))
+        if answer.converged and 12 * np.count_nonzero(answer.weights) <= problem.count:
+            return answer
+        start = answer.weights
+        if found := _cholesky(problem, A.values, problem.target, start):
+            return found
+    widest = _CHEAP if A.sparse and min(A.shape) > 3 * _CHEAP else np.inf
+    answer = solve_narrow(problem, start, widest)
+    return answer if answer.converged else _better(problem, answer, _wide(problem, start))
+
+
+def _wide(problem: Problem, start: Floats) -> Answer:
     from fastest.pmf._weights.wide import solve_wide
 
-    if with_osqp:
-        from fastest.pmf._weights.guess import guess_shape
-
-        start = guess_shape(problem)
     answer = solve_wide(problem, start)
     # A weak penalty leaves a narrow, ill-conditioned support, on which dense QR is more exact.
-    start = np.where(answer.weights > 1e-4 * answer.weights.max(), answer.weights, 0.0)
+    start = _trimmed(answer.weights)
     blurred = 2 * np.count_nonzero(start) < np.count_nonzero(answer.weights)
     if answer.converged and answer.gap <= TOLERANCE * answer.objective and not blurred:
         return answer
@@ -60,7 +80,11 @@ def _wide(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     widest = (_CHEAP * (3 if close else 1) if answer.converged else _AFFORDABLE) - rows
     if np.count_nonzero(start) > widest or (answer.converged and _too_tall(problem)):
         return answer
-    return _better(problem, answer, solve_narrow(problem, start, None, widest))
+    return _better(problem, answer, solve_narrow(problem, start, widest))
+
+
+def _trimmed(weights: Floats) -> Floats:
+    return np.where(weights > 1e-4 * weights.max(), weights, 0.0)
 
 
 def _better(problem: Problem, first: Answer, second: Answer) -> Answer:

@@ -14,7 +14,7 @@ import osqp
 from scipy import sparse
 
 from fastest._types import Floats
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import dense, spread
 from fastest.pmf._weights.problem import Problem
 
 _SETTINGS = {
@@ -25,7 +25,7 @@ _SETTINGS = {
     "polishing": False,  # It prints, and the exact solves that follow do better.
     "verbose": False,
 }
-_KNOTS = 96
+_ATOMS, _KNOTS = 32, 96
 _MOST_ROWS = 256  # Set-up cannot be interrupted, so OSQP's problem is kept small.
 
 # OSQP swaps the process's Ctrl-C handler for its own, and overlapping solves would lose ours.
@@ -36,19 +36,25 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def guess_columns(problem: Problem) -> Floats:
-    """Rough weights, with an unknown for each column."""
-    return _guess(problem, sparse.eye_array(problem.count, format="csc"))
+def guess_atoms(problem: Problem) -> Floats:
+    """Rough weights on a few of the columns, from which the working sets start."""
+    index, shift = spread(problem.count, _ATOMS), problem.shift
+    matrix = (problem.A.gather(index) - shift).T
+    if not np.isfinite(np.vdot(matrix, matrix)):
+        problem.A.check()
+    shapes = sparse.eye_array(problem.count, format="csc")[:, index]
+    return _guess(problem, shapes, matrix, problem.target - shift)
 
 
 def guess_shape(problem: Problem) -> Floats:
     """Rough weights that are linear between a few knots, so that M adds little to the cost."""
-    if problem.count <= _KNOTS:
-        return guess_columns(problem)
     side = _grid_side(problem)
     if side == 1:
-        return _guess(problem, _hats(problem.count, _KNOTS))
-    return _guess(problem, sparse.kron(_hats(problem.count // side, 14), _hats(side, 14), "csr"))
+        shapes = _hats(problem.count, _KNOTS)
+    else:
+        shapes = sparse.kron(_hats(problem.count // side, 14), _hats(side, 14), "csr")
+    matrix, goal, _ = problem.compressed
+    return _guess(problem, shapes, matrix @ shapes, goal)
 
 
 def _hats(count: int, most: int) -> Any:
@@ -64,7 +70,7 @@ def _hats(count: int, most: int) -> Any:
 
 def _grid_side(problem: Problem) -> int:
     """The length of a line, if the penalty treats the nodes as a two-way grid; else 1."""
-    if not problem.penalty or not problem.penalty.sparse:
+    if not problem.penalty:
         return 1
     penalty, middle = problem.penalty.values, problem.count // 2
     rows = penalty.indices[penalty.indptr[middle] : penalty.indptr[middle + 1]]
@@ -77,10 +83,9 @@ def _grid_side(problem: Problem) -> int:
     return int(sides[0]) if sides else 1
 
 
-def _guess(problem: Problem, shapes: Any) -> Floats:
-    """The best mixture of `shapes`, whose columns sum to 1; zeros if OSQP finds none."""
-    matrix, goal, _ = problem.compressed()
-    matrix, size = matrix @ shapes, shapes.shape[1]
+def _guess(problem: Problem, shapes: Any, matrix: Any, goal: Floats) -> Floats:
+    """The best mixture of `shapes`, which sum to 1 and give `matrix`; zeros if OSQP finds none."""
+    size = shapes.shape[1]
     if sparse.issparse(matrix) or len(matrix) > size:
         matrix, goal = _shortened(matrix, goal)
     # The unknowns are about 1, and so is the largest column.
@@ -93,7 +98,7 @@ def _guess(problem: Problem, shapes: Any) -> Floats:
     curvature = np.diag(np.r_[np.zeros(size), np.ones(rank)])
     if problem.penalty:
         rough = problem.penalty.values @ shapes / length
-        curvature[:size, :size] = sparse.coo_array(rough.T @ rough).toarray()
+        curvature[:size, :size] = dense(rough.T @ rough)
     rows, low, high = _limits(problem, shapes)
     rows = np.block([[matrix, -np.eye(rank)], [rows, np.zeros((len(rows), rank))]])
     curvature = np.triu(curvature / (curvature.max() or 1))
@@ -103,7 +108,7 @@ def _guess(problem: Problem, shapes: Any) -> Floats:
 
 def _shortened(matrix: Any, goal: Floats) -> tuple[Floats, Floats]:
     """A tall, slim matrix at its rank. This squares its condition, which a guess can afford."""
-    squares, directions = np.linalg.eigh(sparse.coo_array(matrix.T @ matrix).toarray())
+    squares, directions = np.linalg.eigh(dense(matrix.T @ matrix))
     kept = squares > 1e-12 * squares[-1]
     lengths, directions = np.sqrt(squares[kept]), directions[:, kept]
     return (directions * lengths).T, (goal @ matrix) @ directions / lengths

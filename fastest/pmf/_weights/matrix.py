@@ -66,6 +66,11 @@ class Matrix:
             _checks.require(self.name, entries, np.isfinite(entries), "finite")
         check_size(self.name, peak)
 
+    def as_sparse(self) -> "Matrix":
+        from scipy.sparse import csc_array
+
+        return self if self.sparse else Matrix(self.name, csc_array(self.values.astype(float)))
+
     def is_local(self) -> bool:
         """Whether it is sparse, with each column's entries close together, as in a narrow blur."""
         if not self.sparse or 16 * self.values.nnz > self.size:
@@ -91,13 +96,16 @@ class Matrix:
         return out
 
     def gather_touched(self, index: Ints) -> tuple[Floats, Ints]:
-        """`gather`, less the rows in which all these columns are 0; and the rows that remain."""
+        """A sparse one's `gather`, less the rows that are then all 0; and the rows that remain."""
         part = self.values[:, index]
-        if self.sparse:
-            touched = np.unique(part.indices)
-            return part[touched].T.toarray(order="C"), touched
-        touched = np.flatnonzero(part.any(axis=1))
-        return np.array(part[touched].T, np.float64, order="C"), touched
+        touched = np.unique(part.indices)
+        return part[touched].T.toarray(order="C"), touched
+
+    @cached_property
+    def parts(self) -> tuple[Any, Any, Floats]:
+        """A sparse one's compressed columns, as the kernels want them."""
+        values = self.values
+        return values.indptr.astype(np.uint64), values.indices.astype(np.uint64), values.data
 
     def misfit(self, weights: Floats, shift: Floats) -> Floats:
         """(A − shift 1ᵀ) @ weights."""
@@ -195,6 +203,17 @@ def spread(total: int, count: int) -> Ints:
     """Up to `count` indices, evenly from the first of `total` to the last."""
     count = min(count, total)
     return np.arange(count) * (total - 1) // max(count - 1, 1)
+
+
+def dense(values: Any) -> Floats:
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
+def padded(array: Floats) -> Floats:
+    """Rows lengthened with zeros to whole vector registers, which is faster than a ragged end."""
+    out = np.zeros((len(array), max(16, -(-array.shape[1] // 16) * 16)))
+    out[:, : array.shape[1]] = array
+    return out
 
 
 def _blocks(array: Any) -> Iterator[tuple[slice, Floats]]:

@@ -1,13 +1,14 @@
 """One curve's problem, and the certificate of an answer to it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import ROUNDING, judge
-from fastest._types import Floats, Ints
+from fastest._types import Floats
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.matrix import Matrix
 
@@ -42,13 +43,7 @@ class Problem:
         """When Σw = 1, the target is taken from each column first: then large offsets cancel."""
         return self.target if self.simplex else np.zeros_like(self.target)
 
-    def restricted(self, index: Ints) -> "Problem":
-        """The problem on these columns alone."""
-        penalty = self.penalty and Matrix("penalty", self.penalty.values[:, index])
-        constraints = self.constraints and self.constraints.restricted(index)
-        values = self.A.values[:, index] if self.A.sparse else self.A.gather(index).T
-        return Problem(Matrix("A", values), self.target, self.simplex, penalty, constraints)
-
+    @cached_property
     def compressed(self) -> tuple[Any, Floats, float]:
         """A matrix and a goal with the same best weights, and the misfit that they leave out."""
         if self.A.sparse and 4 * self.A.values.nnz < self.A.size:

@@ -35,7 +35,7 @@ class Program:
 
     def __init__(self, problem: Problem) -> None:
         self.count, self.simplex, cone = problem.count, problem.simplex, problem.constraints
-        matrix, goal, unreachable = problem.compressed()
+        matrix, goal, unreachable = problem.compressed
         penalty = sparse.csr_array(
             problem.penalty.values if problem.penalty else (0, self.count), dtype=np.float64
         )

@@ -1,6 +1,5 @@
 """Narrow optima among very many columns: solve exactly on a few, price them all, repeat."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,23 +27,11 @@ class _Found(NamedTuple):
     multipliers: Floats | None
 
 
-def solve_narrow(
-    problem: Problem,
-    start: Floats | None = None,
-    guess: Callable[[Problem], Floats] | None = None,
-    widest: float = np.inf,
-) -> Answer:
-    """The optimum, unless it proves to need more than `widest` columns.
-
-    `guess`, if given, proposes the support in each working set, and the exact solve starts there.
-    """
-    weights = np.zeros(problem.count) if start is None else start
+def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
+    """The optimum, from these weights, unless it proves to need more than `widest` columns."""
     index = np.union1d(spread(problem.count, _FIRST), np.flatnonzero(weights))
     best = np.inf
     for _ in range(ROUNDS):
-        if guess and index.size <= 2 * _FIRST:
-            weights = np.zeros(problem.count)
-            weights[index] = guess(problem.restricted(index))
         found = _zoomed(problem, _solved_on(problem, index, weights), widest)
         weights = found.weights
         answer = problem.certify(weights, found.multipliers)
