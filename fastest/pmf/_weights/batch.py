@@ -64,7 +64,7 @@ class Batch:
                 return
             residuals, statuses = np.empty_like(short[1]), np.empty(last - first, np.int64)
             nearest_each(*short, self.simplex, weights, residuals, statuses)
-            certify_each(*whole, self.simplex, weights, *verdicts)
+            certify_each(columns, whole[1], self.simplex, weights, *verdicts)
             out.converged[part] &= statuses == SOLVED
 
         # Even if every column enters, a chunk takes a fraction of a second.
