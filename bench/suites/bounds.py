@@ -14,7 +14,6 @@ from bench.harness import Job, Rival, Table, best_times, clock, race
 from fastest import pmf
 from fastest._run import one_blas_thread, thread_count
 from fastest._types import Floats
-from fastest.pmf._confidence.methods import _evidence
 
 BOX = (0.01, 10.0)
 _FINE = np.geomspace(*BOX, 1501)
@@ -177,8 +176,8 @@ def _clarabel(fit: pmf.Fit, functions: list[Callable[..., Any]], grids: list[Flo
     import clarabel
     from scipy import sparse
 
-    evidence, free = _evidence(fit), not _evidence(fit).space.system.simplex
-    (centre,), (radius,), (rank,) = evidence.balls(0.95)
+    evidence, free = fit._evidence, not fit._evidence.space.system.simplex
+    (centre,), (radius,), (rank,), _ = evidence.balls(0.95)
     settings, problems = clarabel.DefaultSettings(), []
     settings.verbose, settings.max_threads = False, 1
     settings.iterative_refinement_enable = False  # Twice as fast here, and as accurate.

@@ -77,8 +77,8 @@ def fit(
     solver : {"auto", "osqp", "active-set"}
         For the weights on fixed nodes; see `solve`.
     workers : int, optional
-        Has no effect: one fit takes one thread, apart from those that the model starts. It is
-        checked and accepted so that `fit` and `fit_many` can share their options.
+        Has no effect, since the steps of one fit depend on each other. It is accepted so that `fit`
+        and `fit_many` can share their options. The model and NumPy's BLAS may start threads.
 
     Returns
     -------
@@ -97,23 +97,9 @@ def fit(
     >>> fit(lambda t, rate: np.exp(-rate * t), t, v, bounds=(0.1, 100), log=True).measure
     Measure(nodes=[1., 4.], weights=[0.3, 0.7])
     """
-    data = checked_data("v", v, 0)
+    options, data = Options.among(locals()), checked_data("v", v, 0)
     require_usable(data)
     thread_count(workers)
-    options = Options(
-        bounds,
-        log,
-        grid,
-        nodes,
-        sigma,
-        noise,
-        scale,
-        baseline,
-        moments,
-        vectorized,
-        solver,
-        smoothing,
-    )
     setup = prepare(model, t, ~np.isnan(data), options)
     require_matching_kind(setup, data)
     result = assemble(setup, data, estimate(setup, setup.cut(data)[None]))

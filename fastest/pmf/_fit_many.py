@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks, _run
 from fastest._types import Floats
-from fastest.pmf._fitting.batch import Fits, Task, collect
+from fastest.pmf._fitting.batch import Fits, Task, fit_each
 from fastest.pmf._fitting.diagnostics import DECISIVE
 from fastest.pmf._fitting.estimate import require_matching_kind
 from fastest.pmf._fitting.forward import Values
@@ -79,35 +79,12 @@ def fit_many(
         raise ValueError("curves must have a value that is not NaN")
     items, moments = _items(data, sigma), tuple(moments or ())
     sigma = sigma if items.shape[1] == 1 else None
-    options = Options(
-        bounds,
-        log,
-        grid,
-        nodes,
-        sigma,
-        noise,
-        scale,
-        baseline,
-        moments,
-        vectorized,
-        solver,
-        smoothing,
-    )
+    options = Options.among(locals())
     setup = prepare(model, t, seen, options, len(data))
     require_matching_kind(setup, data)
     task = Task(setup, copy.deepcopy(options._replace(moments=()))._replace(moments=moments))
-    parts = _run.run(
-        task,
-        len(data),
-        chunk=task.chunk(items),
-        identity=lambda: _identity(setup, items),
-        items=items,
-        workers=workers,
-        executor=executor,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
-    fits = collect(task, items, [part.arrays for part in parts])
+    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    fits = fit_each(task, items, lambda: _identity(setup, items), **how)
     if trouble := " and ".join(_troubles(fits)):
         warnings.warn(f"of {len(fits)} curves, {trouble}", RuntimeWarning, stacklevel=2)
     return fits

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from fastest import pmf
-from fastest.pmf._confidence.axes import product
-from fastest.pmf._confidence.methods import _evidence
+from fastest.pmf._fitting.box import product
 from tests.naive import confidence as naive
 
 T = np.geomspace(0.005, 20, 120)
@@ -31,8 +30,8 @@ def in_range(rate):
 
 def on_grid(fit, g, nodes, level=0.95):
     """The plain version's bounds for the same ball."""
-    evidence = _evidence(fit)
-    centres, radii, (rank,) = evidence.balls(level)
+    evidence = fit._evidence
+    centres, radii, (rank,), _ = evidence.balls(level)
     columns = evidence.space.evaluated(nodes, rank)
     values = np.asarray(g(*nodes.T), float)
     return naive.interval(columns, values, centres[0, :rank], radii[0], fit._setup.scale is None)

@@ -6,7 +6,6 @@ from scipy import stats
 
 from fastest import pmf
 from fastest.pmf._confidence.balls import confidence_balls
-from fastest.pmf._confidence.methods import _evidence
 from fastest.pmf.models import debye, decay, recovery
 
 pytestmark = pytest.mark.filterwarnings("ignore:no measure on the box", "ignore:of .* curves")
@@ -72,8 +71,8 @@ def test_the_ball_holds_the_true_curve_at_its_level(options, n):
     t = np.geomspace(0.005, 30, n)
     mean = clean(decay, t, TRUTHS["broad"])
     curves = mean + 1e-3 * np.random.default_rng(0).standard_normal((20_000, n))
-    space = _evidence(pmf.fit(decay, t, curves[0], BOX, **options)).space
-    centres, radii, ranks = confidence_balls(space, curves, 0.95)
+    space = pmf.fit(decay, t, curves[0], BOX, **options)._evidence.space
+    centres, radii, ranks, _ = confidence_balls(space, curves, 0.95, np.nan, 0.0)
     errors = centres - space.directions @ mean / space.system.targets(curves)[1][:, None]
     errors *= np.arange(errors.shape[1]) < ranks[:, None]
     assert 0.946 < np.mean(np.linalg.norm(errors, axis=1) <= radii) < (0.955 if options else 0.99)

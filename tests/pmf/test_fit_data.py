@@ -272,7 +272,7 @@ def test_a_fit_is_independent_of_its_inputs_and_pickles():
 
 def test_the_whitened_problem_is_kept():
     fit = pmf.fit(decay, T, np.where(T[7] == T, np.nan, V), noise="relative", baseline="fit")
-    system = fit._system
+    system = fit._evidence.space.system
     (target,), (unit,) = system.targets(fit._setup.cut(fit.v)[None])
     columns = system.evaluate(fit.measure.nodes[:, None])[1]
     residual = unit * target - fit.scale * fit.measure.weights @ columns

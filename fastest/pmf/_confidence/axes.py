@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from fastest._types import Floats
-from fastest.pmf._fitting.box import Box
+from fastest.pmf._fitting.box import Box, lattice
 
 
 class Axes:
@@ -37,14 +37,6 @@ class Axes:
 
 @lru_cache(maxsize=32)
 def _line(side: Box, count: int) -> Floats:
-    line = side.nodes((np.arange(count) / (count - 1))[:, None])[:, 0]
+    line = side.nodes(lattice([count]))[:, 0]
     line.flags.writeable = False
     return line
-
-
-def product(lines: list[Floats]) -> Floats:
-    """All combinations of the parameters' values, (M, d), the last axis running fastest."""
-    nodes = np.empty((*map(len, lines), len(lines)))
-    for axis, line in enumerate(lines):
-        nodes[..., axis] = line.reshape(-1, *[1] * (len(lines) - 1 - axis))
-    return nodes.reshape(-1, len(lines))

@@ -3,14 +3,18 @@
 The best number of directions depends on the true ratio of signal to noise. Choosing it from the
 data would void the guarantee. So a small share of the risk buys limits on that ratio, and the ball
 has the fewest directions and the greatest radius of any ratio between them.
+
+A greater ball keeps the guarantee. So an estimated σ may be raised to the size of an adequate fit's
+misfit, which would otherwise narrow the bounds, and then leave none.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import Floats, Ints
+from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.space import Space
+from fastest.pmf._fitting.diagnostics import EXACT, TOLERATED
 from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Values
 
@@ -24,6 +28,7 @@ class Balls(NamedTuple):
     centres: Floats
     radii: Floats
     ranks: Ints
+    strained: Bools  # Whether the misfit lies far outside the ball that the noise alone gives.
 
 
 class _Noise(NamedTuple):
@@ -35,15 +40,17 @@ class _Noise(NamedTuple):
     quantiles: Floats  # In units of `sigma`.
 
 
-def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0) -> Balls:
-    """For rows of data. `idle` degrees of freedom hold no noise."""
+def confidence_balls(
+    space: Space, data: Values, level: float, fitted: Floats, idle: float
+) -> Balls:
+    """For rows of data; see `Evidence`."""
     from scipy.special import chdtri
 
     system, strengths = space.system, space.strengths
     targets, units = system.targets(data)
     centres = targets @ space.directions.T
     if not len(strengths):
-        return Balls(centres, np.ones(len(data)), np.zeros(len(data), np.int64))
+        return Balls(centres, np.ones(len(data)), *(np.zeros(len(data), t) for t in (int, bool)))
     known, spared = system.setup.noise.level, _SPARED * (1 - level)
     risk = 1 - level - (0.0 if system.simplex else spared)
     if known:
@@ -55,7 +62,7 @@ def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0
         noise = _estimated(squares, freedom, len(strengths), risk, spared)
     length = np.sqrt(np.vecdot(centres, centres))[:, None]
     floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
-    sigma = np.maximum(noise.sigma[:, None], floor)
+    sigma = np.maximum(np.maximum(noise.sigma, _rounding(space, data) / abs(units))[:, None], floor)
     # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
     signal, doubt = (
         (1.0, 0.0) if system.simplex else (length, chdtri(len(strengths), spared) ** 0.5)
@@ -66,8 +73,20 @@ def confidence_balls(space: Space, data: Values, level: float, idle: float = 0.0
     possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
     # Signal can inflate an estimate, so the ball must contain that of any smaller one.
     reach = sigma * ~(possible < sigma) if known else np.fmin(sigma, possible)
-    radii = (noise.quantiles * reach).max(axis=1)
-    return Balls(centres, radii, np.maximum(certain.sum(axis=1), 1))
+    radii, ranks = (noise.quantiles * reach).max(axis=1), np.maximum(certain.sum(axis=1), 1)
+    misfits = (centres - fitted / units[:, None]) * (np.arange(len(strengths)) < ranks[:, None])
+    misfit = np.sqrt(np.vecdot(misfits, misfits)) * (not known)
+    strained = misfit > np.maximum(TOLERATED * radii, EXACT * length[:, 0])
+    radii = np.fmax(radii, misfit / np.sqrt(ranks) * noise.quantiles[ranks - 1])
+    return Balls(centres, radii, ranks, strained)
+
+
+def _rounding(space: Space, data: Values) -> Floats:
+    """The least σ of rows that were held in single precision, and 0 for the others."""
+    parts = np.nan_to_num(np.ascontiguousarray(data).view(float))
+    with np.errstate(over="ignore"):
+        single = (parts.astype(np.float32) == parts).all(axis=1)
+    return single * 2.0**-24 * np.abs(space.system.whitener.weigh(data)).max(axis=1)
 
 
 def _estimated(squares: Floats, freedom: float, most: int, risk: float, spared: float) -> _Noise:

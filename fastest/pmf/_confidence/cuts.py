@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._confidence.axes import Axes, product
-from fastest.pmf._fitting.box import Box
+from fastest.pmf._confidence.axes import Axes
+from fastest.pmf._fitting.box import Box, product
 
 Table = Callable[[Floats], Floats]  # From (M, d) nodes to (functions, M) values.
 

@@ -38,7 +38,7 @@ class Points(NamedTuple):
 def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
     """The least and the greatest integrals, (2, curves, functions). NaN if a ball is empty."""
     count = 2 * len(integrands)
-    least = np.empty((len(balls.radii), count))
+    ends = np.empty((len(balls.radii), count))
     for rank in set(balls.ranks.tolist()):
         group = np.flatnonzero(balls.ranks == rank)
         centres, radii = balls.centres[group, :rank], balls.radii[group]
@@ -49,9 +49,10 @@ def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
         chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
         for start in range(0, total, chunk):
             k, functions = np.divmod(np.arange(start, min(start + chunk, total)), count)
-            least[group[k], functions] = Exchange(program, rows[k], functions).run()
-    least[np.isnan(least).any(axis=1)] = np.nan
-    return np.array([least[:, : count // 2], 0.0 - least[:, count // 2 :]])
+            least = Exchange(program, rows[k], functions).run()
+            ends[group[k], functions] = 0.0 + least * program.units[functions]
+    ends[np.isnan(ends).any(axis=1)] = np.nan
+    return ends.reshape(len(ends), 2, -1).swapaxes(0, 1)
 
 
 class Exchange:
@@ -65,7 +66,7 @@ class Exchange:
         self.program, self.balls, self.functions = program, balls, functions
         self.levels, self.tolerances = np.full((2, len(balls)), np.nan)
         self.prices = np.zeros(balls.shape)
-        self._seen: list[Points] = []
+        self._seen: list[Points] = []  # The atoms, and all that the last search came upon.
 
     def run(self) -> Floats:
         """Each bound is the least height under some prices, so it errs on the safe side."""
@@ -73,25 +74,29 @@ class Exchange:
         narrowest, idle = np.full(len(live), np.inf), np.zeros(len(live), np.int64)
         extras = self._on_lattice(live[:0], live[:0])
         for done in range(_ROUNDS):
-            members, dips = self._solve(live, extras)
+            answers = self._solve(live, extras)
             reached = ~np.isnan(self.levels)
             levels = np.where(reached, self.levels, 0.0)
-            lowest = self._search(live, levels, self._seeds(levels, members, dips, done))
+            lowest, vague = self._lowest(live, levels)
+            if vague.any():
+                seeds = self._seeds(levels, *self._starts(live, answers, extras, vague), done)
+                descend(self._sample, self.program.axes, self.program.cell, seeds)
+                np.minimum.at(lowest, seeds.jobs, seeds.heights)
             bounds[live] = np.fmax(bounds, np.where(reached, lowest, np.nan))[live]
             gaps = levels - np.where(reached, bounds, lowest)
             # Rounding error can hold a gap open, most often at nodes that the data barely see.
             idle = np.where(reached & (gaps > 0.9 * narrowest), idle + 1, 0)
             narrowest = np.where(reached, np.minimum(gaps, narrowest), np.inf)
-            loose = (gaps > self.tolerances) & (idle < _PATIENCE)
+            loose = (gaps > self.tolerances) & (idle < _PATIENCE) & vague
             if not len(live := live[loose[live]]):
                 break
-            extras = _joined([members, *self._seen])
+            extras = _joined(self._seen)
             kept = np.flatnonzero(loose[extras.jobs])
             extras = extras.take(kept[np.argsort(extras.jobs[kept], kind="stable")])
         return bounds
 
-    def _solve(self, live: Ints, extras: Points) -> tuple[Points, Points]:
-        """Renew the levels and the prices. Return the atoms, and the dips of the heights."""
+    def _solve(self, live: Ints, extras: Points) -> Answers:
+        """Renew the levels and the prices."""
         firsts = np.searchsorted(extras.jobs, np.append(live, live[-1] + 1))
         balls = self.balls[live]
         jobs = Jobs(balls.copy(), self.functions[live], firsts, extras.rows)
@@ -101,18 +106,37 @@ class Exchange:
         self.levels[live], self.prices[live] = answers.levels, self.program.proof(balls, answers)
         usual = _TOLERANCE * self._pull() * self.balls[:, -1] + 1e-11 * np.abs(self.levels)
         self.tolerances = np.where(np.isnan(usual), 1.0, usual)
-        k, place = np.nonzero(answers.dips >= 0)
-        dips = self._on_lattice(live[k], answers.dips[k, place])
-        return self._members(live, answers, extras, firsts), dips
+        return answers
 
-    def _members(self, live: Ints, answers: Answers, extras: Points, firsts: Ints) -> Points:
-        k, place = np.nonzero(answers.members >= 0)
+    def _lowest(self, live: Ints, levels: Floats) -> tuple[Floats, Bools]:
+        """Each job's least height on the lattice, and whether to search between its points."""
+        program, reached = self.program, ~np.isnan(self.levels[live])
+        heights = self.prices[live, :-1] @ program.columns.T
+        heights += program.costs[self.functions[live]] * reached[:, None]
+        least, lowest, vague = heights.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
+        vague[live] = True
+        if len(program.counts) == 1 and heights.shape[1] > 2:
+            # A parabola sags by an eighth of its second difference. This allows for twice that.
+            floor = np.minimum(least, (heights[:, 1:-1] - abs(np.diff(heights, 2)) / 4).min(axis=1))
+            gaps = levels[live] - floor - self.prices[live, -1]
+            vague[live] = ~reached | (gaps > self.tolerances[live] / 2)
+            least = np.where(vague[live], least, floor)
+        lowest[live] = np.minimum(least + self.prices[live, -1], levels[live])
+        return lowest, vague
+
+    def _starts(
+        self, live: Ints, answers: Answers, extras: Points, vague: Bools
+    ) -> tuple[Points, Points]:
+        """The atoms of the `vague` jobs, and the dips of their heights."""
+        k, place = np.nonzero((answers.members >= 0) & vague[live, None])
         index, count = answers.members[k, place], len(self.program.nodes)
         members, own = self._on_lattice(live[k], np.minimum(index, count - 1)), index >= count
-        chosen = (firsts[k] + index - count)[own]
+        chosen = (np.searchsorted(extras.jobs, live[k]) + index - count)[own]
         members.nodes[own], members.rows[own] = extras.nodes[chosen], extras.rows[chosen]
         members.rows[:, EXTRA_WEIGHT] = answers.weights[k, place]
-        return members
+        self._seen = [members]
+        k, place = np.nonzero((answers.dips >= 0) & vague[live, None])
+        return members, self._on_lattice(live[k], answers.dips[k, place])
 
     def _on_lattice(self, jobs: Ints, index: Ints) -> Points:
         program = self.program
@@ -129,18 +153,6 @@ class Exchange:
         spacing[len(dips.jobs) :] = np.maximum(0.5 / 8.0**done, finest[len(dips.jobs) :])
         limits = finest, self.tolerances[jobs], levels[jobs]
         return Seeds(jobs, starts.nodes, self._heights(starts), spacing, *limits)
-
-    def _search(self, live: Ints, levels: Floats, seeds: Seeds) -> Floats:
-        """Each job's least height over the box. It leaves the points on the way in `_seen`."""
-        program = self.program
-        self._seen = []
-        descend(self._sample, program.axes, program.cell, seeds)
-        heights = self.prices[live, :-1] @ program.columns.T
-        heights += program.costs[self.functions[live]] * ~np.isnan(self.levels[live, None])
-        lowest = levels.copy()
-        lowest[live] = np.minimum(heights.min(axis=1) + self.prices[live, -1], levels[live])
-        np.minimum.at(lowest, seeds.jobs, seeds.heights)
-        return lowest
 
     def _sample(self, nodes: Floats, jobs: Ints) -> Floats:
         costs = self.program.costs_at(nodes, self.functions[jobs])

@@ -1,9 +1,13 @@
-"""The functions g whose integrals are bounded."""
+"""The functions g whose integrals are bounded.
+
+Each class holds several. Its `table` has them all at (M, d) nodes, and `each` one at each node. Its
+`cuts` are the values of a parameter that a lattice needs in order to see their features.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,22 +15,8 @@ from fastest import _checks
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.axes import Axes
 from fastest.pmf._confidence.cuts import find_cuts
+from fastest.pmf._fitting.box import Box
 from fastest.pmf._measure import evaluate
-
-
-class Integrands(Protocol):
-    """Several functions of the parameters."""
-
-    def __len__(self) -> int: ...
-
-    def table(self, nodes: Floats) -> Floats:
-        """Every function at the (M, d) nodes, (functions, M)."""
-
-    def each(self, nodes: Floats, which: Ints) -> Floats:
-        """One function at each node."""
-
-    def cuts(self, axis: int) -> Floats:
-        """Values of a parameter that a lattice needs in order to see the functions' features."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +42,9 @@ class Steps:
 class Function:
     """A user's g, whose values have this `shape` at each node."""
 
-    def __init__(self, g: Callable[..., Any], axes: Axes) -> None:
-        self._g, self._axes = g, axes
-        self.shape = self._values(np.array([axes.low, axes.high])).shape[:-1]
+    def __init__(self, g: Callable[..., Any], box: Box) -> None:
+        self._g, self._axes = g, Axes(box)
+        self.shape = self._values(np.array(box.bounds).T).shape[:-1]
         self._cuts: dict[int, Floats] = {}
 
     def __len__(self) -> int:
@@ -81,3 +71,6 @@ class Function:
                 f"{', '.join(f'{x:.6g}' for x in nodes[place[-1]])}; change g or the bounds"
             )
         return values
+
+
+Integrands: TypeAlias = Steps | Function

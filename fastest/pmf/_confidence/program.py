@@ -9,10 +9,10 @@ from fastest._kernels.confidence.extremes import Answers, Jobs, least_means
 from fastest._kernels.confidence.walk import Walk
 from fastest._kernels.weights.active_set import new_search
 from fastest._types import Floats, Ints
-from fastest.pmf._confidence.axes import product
 from fastest.pmf._confidence.cuts import find_cuts
 from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.space import Space
+from fastest.pmf._fitting.box import product
 
 _LEAST_POINTS = {1: 1025, 2: 49, 3: 13, 4: 7}  # Along each axis.
 _CAUTION = 32.0  # A ball is empty if no node leads even 1/this of the way to it.
@@ -20,7 +20,7 @@ _FIRMNESS = 1e5  # A known moment may be missed by 1/this of its range.
 
 
 class Program:
-    """Its functions are the integrands, and then their negatives.
+    """Its functions are the integrands, and then their negatives, in `units` near their size.
 
     A column starts with a heavy row for each limit on a moment, which a slack can take to 0 if the
     limit holds. `rank` coordinates of the model follow. They come from the scan's polynomials
@@ -30,16 +30,18 @@ class Program:
     def __init__(self, space: Space, rank: int, interpolate: bool, integrands: Integrands) -> None:
         self.space, self.integrands, self.axes = space, integrands, space.axes
         self.simplex, self._moments = space.system.simplex, space.system.setup.moments
-        self._coordinates = partial(
-            space.interpolated if interpolate else space.evaluated, rank=rank
-        )
+        self._coordinates = partial(space.evaluated, rank=rank)
+        if interpolate:
+            self._coordinates = partial(space.interpolated, table=space.scanned[:, :rank].copy())
         regular = np.maximum(space.scan.counts, _LEAST_POINTS[len(space.scan.counts)])
         lines = [self._line(axis, count) for axis, count in enumerate(regular)]
         self.cell, self.counts = 1 / (regular - 1), np.array([len(line) for line in lines])
         self.sag = float(space.sags @ (self.cell * (space.scan.counts - 1)) ** 2)
         self.nodes = product(lines)
         values = integrands.table(self.nodes)
-        self.costs = np.concatenate([values, -values])
+        units = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=1))[1])
+        self.units = np.concatenate([units, -units])
+        self.costs = np.concatenate([values, values]) / self.units[:, None]
         self.slacks = len(self._limits[0])
         self.columns = self.columns_at(self.nodes)
         self._walk: Walk | None = None
@@ -52,8 +54,7 @@ class Program:
         return np.hstack([(self._moments.rows(nodes)[which].T - limits) * factors, coordinates])
 
     def costs_at(self, nodes: Floats, functions: Ints) -> Floats:
-        negative, which = np.divmod(functions, len(self.integrands))
-        return self.integrands.each(nodes, which) * (1 - 2 * negative)
+        return self.integrands.each(nodes, functions % len(self.integrands)) / self.units[functions]
 
     def solve(self, jobs: Jobs, levels: Floats) -> Answers:
         """On the lattice and each job's extras."""

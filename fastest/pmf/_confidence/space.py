@@ -1,40 +1,20 @@
 """The few directions in which a model's mixtures differ, and the model's coordinates in them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
 from fastest._types import Floats
 from fastest.pmf._confidence.axes import Axes
-from fastest.pmf._fitting.factored import Factored
-from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
-from fastest.pmf._fitting.setup import Setup, factored
+from fastest.pmf._fitting.scan import Scan
 from fastest.pmf._fitting.system import System
 
 _SAMPLE = 1500  # Columns that choose the directions.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
 _SHORT = 1e-4  # Of the longest column. What free terms leave of a shorter one may be rounding.
 _BLOCK = 1 << 22  # Values of the model in memory at once.
-
-
-def over_the_box(setup: Setup) -> Setup:
-    """The same problem with adaptive nodes."""
-    if setup.scan:
-        return setup
-    box, forward = setup.box, setup.forward
-    if len(box.log) > MOST_PARAMETERS:
-        raise ValueError(
-            f"bounds on a measure need a search of the whole box, which handles up to "
-            f"{MOST_PARAMETERS} parameters, and this fit has {len(box.log)}; use bootstrap"
-        )
-    if isinstance(forward, Factored):
-        model: Any = forward.model
-        forward = factored(forward, model, box, None, setup.baseline)
-    scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
-    return replace(setup, forward=forward, fixed=None, scan=scan, many=False, smoother=None)
 
 
 @dataclass(frozen=True)
@@ -47,7 +27,6 @@ class Space:
     system: System
     directions: Floats
     strengths: Floats
-    _tables: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def axes(self) -> Axes:
@@ -69,17 +48,15 @@ class Space:
         bends = (np.diff(scanned, 2, axis) for axis in range(scanned.ndim - 1))
         return np.array([np.sqrt(np.vecdot(bend, bend).max()) / 8 for bend in bends])
 
-    def evaluated(self, nodes: Floats, rank: int) -> Floats:
+    def evaluated(self, nodes: Floats, rank: int | None = None) -> Floats:
         """The first coordinates of the model at (M, d) nodes."""
         block, directions = max(_BLOCK // self.directions.shape[1], 64), self.directions[:rank].T
         parts = np.split(nodes, range(block, len(nodes), block))
         return np.concatenate([self.system.evaluate(part)[1] @ directions for part in parts])
 
-    def interpolated(self, nodes: Floats, rank: int) -> Floats:
-        """The same from the scan, with its error."""
-        if rank not in self._tables:
-            self._tables[rank] = self.scanned[:, :rank].copy()
-        out, table = np.empty((len(nodes), rank)), self._tables[rank]
+    def interpolated(self, nodes: Floats, table: Floats) -> Floats:
+        """The same, with the scan's error, from a `table` of the first columns of `scanned`."""
+        out = np.empty((len(nodes), table.shape[1]))
         interpolate(table, self.scan.counts, self.scan.order, self.axes.points(nodes), out)
         return out
 

@@ -27,21 +27,21 @@ def solve_adaptive(system: System, targets: Floats) -> list[Atoms]:
 
 
 def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
-    system = search.system
+    system, moments = search.system, search.system.setup.moments
     if not len(proposal.weights):
-        return Atoms(atoms.points, proposal.weights, atoms.raw, 0.0, True, 0, proposal.patches)
-    trial = search.reweighed(atoms, proposal.weights)
+        return Atoms(atoms.nodes, proposal.weights, atoms.raw, 0.0, True, 0, proposal.patches)
+    trial, converged = search.reweighed(atoms, proposal.weights), False
     resolved = system.interpolant.error <= _RESOLVED or system.model_error
-    foreseen = resolved and _foreseen(search, trial, proposal)
-    if not (foreseen and (verdict := search.glance(trial)).converged):
-        trial, verdict = _correct(search, trial)
-    box, moments = system.setup.box, system.setup.moments
-    if moments and not moments.hold(box.nodes(trial.atoms.points), trial.weights):
+    if resolved and _foreseen(search, trial, proposal):
+        gap, converged = search.glance(trial)
+    if not converged:
+        trial, (gap, converged, _) = _correct(search, trial)
+    if not moments.hold(trial.atoms.nodes, trial.weights):
         search.moments = moments
-        trial, verdict = zoom(search, trial)
+        trial, (gap, converged, _) = zoom(search, trial)
     order = np.lexsort(trial.atoms.points.T[::-1])
-    found = box.nodes(trial.atoms.points[order]), trial.weights[order], trial.atoms.raw[order]
-    return Atoms(*found, verdict.gap, verdict.converged, search.evaluations, 0 * order)
+    found = trial.atoms.nodes.take(order, 0), trial.weights[order], trial.atoms.raw.take(order, 0)
+    return Atoms(*found, gap, converged, search.evaluations, np.zeros(len(order), np.int64))
 
 
 def _correct(search: Search, trial: Trial) -> tuple[Trial, Verdict]:

@@ -1,18 +1,20 @@
 """A chunk of curves as a task, and the result of many fits."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastest import _checks, _run
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._confidence.methods import FitsBounds
-from fastest.pmf._fitting.diagnostics import TOLERATED
+from fastest.pmf._confidence.evidence import Evidence, warn_of_rejection
+from fastest.pmf._confidence.integrands import Function
+from fastest.pmf._confidence.space import span
 from fastest.pmf._fitting.domain import visible_ranges
-from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
+from fastest.pmf._fitting.estimate import Estimates, estimate, in_phase, is_iterated
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.noise import checked_noise
 from fastest.pmf._fitting.result import Fit, assemble
@@ -48,7 +50,7 @@ class Task:
                 parts.append(self._failure())
                 errors[k] = f"{type(error).__name__}: {error}"
         order = np.argsort(np.append(together, alone))
-        arrays = {**joined(parts).reordered(order)._asdict(), "errors": np.array(errors)}
+        arrays = {**_joined(parts).take(order)._asdict(), "errors": np.array(errors)}
         if not self.setup.smoother:
             del arrays["smoothing"]
         return arrays
@@ -96,13 +98,15 @@ class Task:
         )
 
 
-def joined(parts: Sequence[Estimates]) -> Estimates:
+def _joined(parts: Iterable[Estimates]) -> Estimates:
     return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits(FitsBounds):
+class Fits:
     """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
+
+    A slice, a mask or an array of indices selects a `Fits`.
 
     Attributes
     ----------
@@ -152,12 +156,57 @@ class Fits(FitsBounds):
 
     def expect(self, g: Callable[..., ArrayLike]) -> NDArray[Any]:
         """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
-        return _expect(self._found, evaluate("g", g, self._found.nodes.T.copy()))
+        values = evaluate("g", g, self._found.nodes.T.copy())
+        return self._found.integrals(values.T)
+
+    def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Floats, Floats]:
+        """`Fit.interval` for each curve, on the first axis, with its warnings once for all.
+
+        The bounds are also NaN where a curve failed.
+        """
+        setup, fitted, level = self._task.setup, self.errors == "", _checks.level(level)
+        function, whole = (
+            Function(g, setup.box),
+            ~np.isnan(setup.cut(self._items[:, 0])).any(axis=1),
+        )
+        alike = fitted & whole & (self._items.shape[1] == 1 and not setup.noise.follows_mean)
+        ends, strained = np.zeros((2, len(self), *function.shape)), np.zeros(len(self), bool)
+        groups: list[Any] = [np.flatnonzero(alike)] if alike.any() else []
+        for group in [*groups, *np.flatnonzero(fitted & ~alike)]:
+            evidence = self[group]._evidence
+            ends[:, np.atleast_1d(group)] = evidence.interval(function, level)
+            strained[np.atleast_1d(group)] = evidence.balls(level).strained
+        warn_of_rejection(ends[0], strained, level)
+        ends[:, ~fitted] = np.nan
+        return ends[0], ends[1]
+
+    @property
+    def _evidence(self) -> Evidence:
+        """As for a `Fit`. The curves must have the same gaps and the same noise."""
+        setup, items, found = self._task.setup.over_the_box(), self._items, self._found
+        if items.dtype.kind == "c" and not setup.is_complex:
+            items = in_phase(items.T, found.phase).T
+        if setup is not self._task.setup:
+            found = fit_each(Task(setup, None), items, workers=1, progress=False)._found
+        data = setup.cut(items[:, 0])
+        space, scales = span(setup.system(data[0])), np.where(found.adequate, found.scale, np.nan)
+        return Evidence(
+            space, data, scales[:, None] * found.integrals(space.evaluated(found.nodes))
+        )
 
     def __len__(self) -> int:
         return len(self.errors)
 
-    def __getitem__(self, index: int) -> Fit:
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Fits": ...
+    def __getitem__(self, index: Any) -> "Fit | Fits":
+        if isinstance(index, slice) or np.ndim(index) == 1:
+            some = np.arange(len(self))[index]
+            return _collect(
+                self._task, self._items[some], self._found.take(some), self.errors[some]
+            )
         k = range(len(self))[operator.index(index)]
         if self.errors[k]:
             raise ValueError(f"curve {k} has no fit: {self.errors[k]}")
@@ -174,29 +223,22 @@ class Fits(FitsBounds):
         )
 
 
-def collect(task: Task, items: Values, chunks: Sequence[dict[str, NDArray[Any]]]) -> Fits:
-    """The result, from the task's output for consecutive chunks. It keeps `items`."""
-    whole = [{"smoothing": np.empty((len(chunk["errors"]), 0)), **chunk} for chunk in chunks]
-    found = joined([Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in whole])
-    return Fits(
-        found.scale.copy(),
-        found.phase.copy(),
-        found.rss.copy(),
-        found.objective.copy(),
-        found.gap.copy(),
-        found.converged.copy(),
-        found.misfit <= TOLERATED,
-        found.mass_on_bounds.copy(),
-        np.concatenate([chunk["errors"].astype(object) for chunk in chunks]),
-        _task=task,
-        _items=items,
-        _found=found,
-        _starts=found.starts,
+def fit_each(
+    task: Task, items: Values, identity: Callable[[], dict[str, Any]] = dict, **how: Any
+) -> Fits:
+    """The result keeps `items`. `identity` and `how` are as for `_run.run`."""
+    parts = _run.run(
+        task, len(items), chunk=task.chunk(items), identity=identity, items=items, **how
     )
+    chunks = [{"smoothing": np.empty((done.stop - done.start, 0)), **done.arrays} for done in parts]
+    found = _joined(Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in chunks)
+    errors = np.concatenate([chunk["errors"].astype(object) for chunk in chunks])
+    return _collect(task, items, found, errors)
 
 
-def _expect(found: Estimates, values: NDArray[Any]) -> NDArray[Any]:
-    terms, fitted = (values * found.weights).T, found.sizes > 0
-    means = np.full((len(fitted), *terms.shape[1:]), np.nan, terms.dtype)
-    means[fitted] = np.add.reduceat(terms, found.starts[fitted])
-    return means
+def _collect(task: Task, items: Values, found: Estimates, errors: NDArray[np.object_]) -> Fits:
+    names = "scale", "phase", "rss", "objective", "gap", "converged", "adequate", "mass_on_bounds"
+    public = {name: getattr(found, name).copy() for name in names}
+    return Fits(
+        **public, errors=errors, _task=task, _items=items, _found=found, _starts=found.starts
+    )

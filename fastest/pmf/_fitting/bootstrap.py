@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest import _checks, _run
 from fastest._types import Bools, Floats
-from fastest.pmf._fitting.batch import Fits, Task, collect
+from fastest.pmf._fitting.batch import Fits, Task, fit_each
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.noise import Noise
 from fastest.pmf._fitting.result import Fit
@@ -23,16 +23,7 @@ def bootstrap(fit: Fit, count: int, rng: Any, workers: int | None, progress: boo
         raise type(error)(f"rng must be a seed, a NumPy Generator or None: {error}") from None
     task = Task(fit._setup.for_many(fit.smoothing.weight if fit.smoothing else None), None)
     items = _resamples(fit, count, generator)[:, None]
-    parts = _run.run(
-        task,
-        count,
-        chunk=task.chunk(items),
-        identity=dict,
-        items=items,
-        workers=workers,
-        progress=progress,
-    )
-    return collect(task, items, [part.arrays for part in parts])
+    return fit_each(task, items, workers=workers, progress=progress)
 
 
 def _resamples(fit: Fit, count: int, rng: np.random.Generator) -> Values:

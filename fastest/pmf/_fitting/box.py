@@ -42,13 +42,17 @@ class Box(NamedTuple):
         return Box(self.bounds[axes], self.log[axes])
 
 
+def product(lines: Sequence[Floats]) -> Floats:
+    """All combinations of the parameters' values, (M, d), the last axis running fastest."""
+    nodes = np.empty((*map(len, lines), len(lines)))
+    for axis, line in enumerate(lines):
+        nodes[..., axis] = line.reshape(-1, *[1] * (len(lines) - 1 - axis))
+    return nodes.reshape(-1, len(lines))
+
+
 def lattice(counts: Sequence[int] | Ints) -> Floats:
-    """Regular points of the unit cube from face to face, the last axis running fastest."""
-    points = np.empty((*counts, len(counts)))
-    for axis, count in enumerate(counts):
-        line = np.arange(count) / (count - 1) if count > 1 else np.full(1, 0.5)
-        points[..., axis] = line.reshape(-1, *[1] * (len(counts) - 1 - axis))
-    return points.reshape(-1, len(counts))
+    """Regular points of the unit cube, from face to face."""
+    return product([np.arange(n) / (n - 1) if n > 1 else np.full(1, 0.5) for n in counts])
 
 
 def checked_bounds(bounds: Any) -> tuple[tuple[float, float], ...]:

@@ -11,7 +11,7 @@ from fastest.pmf._fitting.forward import Regressors
 TOLERATED = 1.5  # Times the noise. Significance tests would reject good instrument files.
 LONE = math.inf  # The misfit of residuals that lie mostly in one point.
 DECISIVE = 0.1  # Of the mass, or of the signal.
-_EXACT = 1e-6  # Of the data's range.
+EXACT = 1e-6  # Of the data's range.
 _LONE_SHARE, _LONE_FREEDOM = 0.8, 16  # With this freedom, noise has such a point once in 40,000.
 _FAINT = 0.02  # Of the typical column's height.
 _PLAIN = 10.0  # A signal of this many σ is seen, however faint its columns.
@@ -71,7 +71,7 @@ def misfit(
         noise = np.full(len(squares), level**2 * max(1.0, chance / TOLERATED**2))
     span = (data.max(axis=1) - data.min(axis=1)).max(axis=1)
     span = np.where(span > 0, span, np.abs(data[:, 0]).max(axis=1))
-    judged = (squares > (_EXACT * span) ** 2) & (residuals.shape[1] > 1 or level is not None)
+    judged = (squares > (EXACT * span) ** 2) & (residuals.shape[1] > 1 or level is not None)
     tiny = np.maximum(1e-12 * squares, np.finfo(float).tiny)
     ratios = np.sqrt(squares / np.maximum(noise, tiny))
     if level is None:  # One great residual makes great differences too, and so passes for noise.
@@ -80,12 +80,20 @@ def misfit(
     return np.where(judged, ratios, 0.0)
 
 
-def faint(columns: Floats, amplitudes: Floats, sigma: float) -> Bools:
-    """Which whitened columns all but vanish; none, if together they make a plain signal."""
-    heights = np.abs(columns).max(axis=1)
-    signals = amplitudes * heights
-    low = heights * signals.sum() < _FAINT * (signals @ heights)
-    return low & (np.linalg.norm((amplitudes * low) @ columns) <= _PLAIN * sigma)
+def faint(columns: Floats, amplitudes: Floats, sizes: Ints, sigma: Floats) -> Bools:
+    """Which whitened columns all but vanish; none of a curve's, if they make a plain signal.
+
+    Each curve has `sizes` of them in turn, and its own `sigma`.
+    """
+    heights, starts = np.abs(columns).max(axis=1), sizes.cumsum() - sizes
+    logs, signals = np.log(np.maximum(heights, 1e-300)), amplitudes * heights + 1e-300
+    # In logs, or a trace of one huge column would make all the others faint.
+    usual = np.add.reduceat(signals * logs, starts) / np.add.reduceat(signals, starts)
+    low = logs < math.log(_FAINT) + usual.repeat(sizes)
+    for k in np.flatnonzero(np.logical_or.reduceat(low, starts)):
+        own = slice(starts[k], starts[k] + sizes[k])
+        low[own] &= np.linalg.norm((amplitudes[own] * low[own]) @ columns[own]) <= _PLAIN * sigma[k]
+    return low
 
 
 def _mean_step(ordered: Floats, way: Walk) -> Floats:

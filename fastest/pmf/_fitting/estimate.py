@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.adaptive import solve_adaptive
-from fastest.pmf._fitting.diagnostics import faint, misfit
+from fastest.pmf._fitting.diagnostics import TOLERATED, faint, misfit
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.fixed import solve_fixed
@@ -46,9 +46,23 @@ class Estimates(NamedTuple):
     def starts(self) -> Ints:
         return np.cumsum(self.sizes) - self.sizes
 
-    def reordered(self, order: Ints) -> "Estimates":
-        atoms = np.argsort(np.argsort(order).repeat(self.sizes), kind="stable")
-        return Estimates(*(a[order] for a in self[:-3]), *(a[atoms] for a in self[-3:]))
+    @property
+    def adequate(self) -> Bools:
+        return self.misfit <= TOLERATED
+
+    def take(self, curves: Ints) -> "Estimates":
+        sizes = self.sizes[curves]
+        atoms = (self.starts[curves] - sizes.cumsum() + sizes).repeat(sizes) + np.arange(
+            sizes.sum()
+        )
+        return Estimates(*(a[curves] for a in self[:-3]), *(a[atoms] for a in self[-3:]))
+
+    def integrals(self, values: Values) -> Values:
+        """Of values at the `nodes`, on their first axis. NaN for a curve without atoms."""
+        terms, fitted = (values.T * self.weights).T, self.sizes > 0
+        means = np.full((len(fitted), *terms.shape[1:]), np.nan, terms.dtype)
+        means[fitted] = np.add.reduceat(terms, self.starts[fitted])
+        return means
 
 
 class _Round(NamedTuple):
@@ -77,11 +91,9 @@ def is_iterated(setup: Setup, data: Values) -> bool:
 
 def estimate(setup: Setup, data: Values) -> Estimates:
     """Fit the rows of `data`, which have the same gaps. There is one row if `is_iterated`."""
-    missing = np.isnan(data[0])
-    observed = ~missing if missing.any() else None
     if is_iterated(setup, data):
-        return _iterate(setup, data, observed)
-    return _statistics(_solve(setup.system(observed, setup.noise.spread()), data))
+        return _iterate(setup, data)
+    return _statistics(_solve(setup.system(data[0]), data))
 
 
 def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
@@ -97,7 +109,6 @@ def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
         atoms = (solve_adaptive if setup.scan else solve_fixed)(system, targets)
     mean = np.empty_like(data)
     for k, found in enumerate(atoms):
-        _require_right_sign(system, targets[k], found)
         mean[k] = setup.forward.mixture(found.nodes, units[k] * found.weights, found.raw)
     coefficients = np.empty((len(data), 0))
     if setup.baseline.count:
@@ -105,16 +116,17 @@ def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
     if setup.baseline.count or setup.baseline.offset:
         baseline = setup.baseline.values(coefficients)
         mean += baseline if setup.forward.needed is None else baseline[:, setup.forward.needed]
+    residuals = system.reduction.targets(data - mean) / units[:, None]
+    totals, left = np.vecdot(targets, targets), np.vecdot(residuals, residuals)
+    for k in np.flatnonzero((left > 0.5 * totals) | (totals == 0)).tolist():
+        _require_right_sign(system, targets[k], atoms[k], left[k])
     return _Round(system, data, atoms, units, coefficients, mean, smoothed)
 
 
-def _require_right_sign(system: System, target: Floats, found: Atoms) -> None:
-    total = left = float(target @ target)
-    if len(found.weights):
-        left = _left_over(system, target, found)
-        if left <= 0.5 * total or not total:
-            return
-    if (flipped := _rough_objective(system, -target)) < 0.5 * min(left, total):
+def _require_right_sign(system: System, target: Floats, found: Atoms, left: float) -> None:
+    """For a fit that has `left` much of the target's squares."""
+    total = float(target @ target)
+    if total and (flipped := _rough_objective(system, -target)) < 0.5 * min(left, total):
         raise ValueError(
             f"v has the wrong sign for this model: a mixture explains {1 - flipped / total:.0%} of "
             f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; pass -v"
@@ -126,25 +138,22 @@ def _require_right_sign(system: System, target: Floats, found: Atoms) -> None:
         )
 
 
-def _left_over(system: System, target: Floats, found: Atoms) -> float:
-    residual = target - system.reduction.columns(found.weights[None] @ found.raw)[0]
-    return float(residual @ residual)
-
-
 def _rough_objective(system: System, target: Floats) -> float:
     """The least objective on the scan or the fixed nodes."""
     if system.setup.scan:
         search = Search(system, target)
         return search.reweighed(search.scan, np.zeros(len(system.columns))).objective
-    return _left_over(system, target, solve_fixed(system, target[None])[0])
+    (found,) = solve_fixed(system, target[None])
+    residual = target - system.reduction.columns(found.weights[None] @ found.raw)[0]
+    return float(residual @ residual)
 
 
-def _iterate(setup: Setup, data: Values, observed: Bools | None) -> Estimates:
+def _iterate(setup: Setup, data: Values) -> Estimates:
     """Alternate between the measure, and the weights and the phase that its mean implies."""
     noise, rotating = setup.noise, data.dtype.kind == "c" and not setup.is_complex
     if noise.kind == "poisson" and (data < 0).any():
         raise ValueError("v must not be negative with noise='poisson'; fit the raw counts")
-    system, evaluations, mean = setup.system(observed, noise.spread()), 0, None
+    system, evaluations, mean = setup.system(data[0]), 0, None
     phase = _first_phase(system, data[0]) if rotating else 0.0
     held = None
     for iteration in range(_ITERATIONS):
@@ -158,19 +167,17 @@ def _iterate(setup: Setup, data: Values, observed: Bools | None) -> Estimates:
         if change <= _SETTLED or iteration == _ITERATIONS - 1:
             break
         if found.smoothed and (change < 0.01 or iteration >= 5):
-            held = found.smoothed[
-                0
-            ].choice  # A choice that jumps would keep the rest from settling.
+            held = found.smoothed[0].choice  # If it jumped, the rest would never settle.
         phase += turn
         if noise.follows_mean:
-            system = setup.system(observed, noise.spread(found.data[0], mean))
+            system = setup.system(found.data[0], mean)
     last = found.atoms[0]
     converged = last.converged and change <= 1e3 * _SETTLED
     atoms = [last._replace(evaluations=evaluations, converged=converged)]
     return _statistics(found._replace(atoms=atoms))._replace(phase=np.angle([np.exp(1j * phase)]))
 
 
-def in_phase(data: Values, phase: float) -> Floats:
+def in_phase(data: Values, phase: float | Floats) -> Floats:
     return data.real * np.cos(phase) + data.imag * np.sin(phase)
 
 
@@ -222,7 +229,7 @@ def _statistics(found: _Round) -> Estimates:
         sigma=sigma,
         rss=np.vecdot(plain, plain).real,
         objective=objective + penalties,
-        gap=np.array([one.gap for one in atoms]) * units * units,
+        gap=np.minimum([one.gap for one in atoms] * units * units, objective + penalties),
         converged=np.array([one.converged for one in atoms]),
         misfit=_misfit(system, white, found.data, freedom),
         evaluations=np.array([setup.evaluations + one.evaluations for one in atoms]),
@@ -258,5 +265,8 @@ def _unseen(found: _Round, nodes: Floats, sigma: Floats) -> Bools:
         unseen |= (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)
     if ranges or system.simplex or isinstance(forward, Factored):
         return unseen
-    each = zip(found.atoms, (setup.noise.level or sigma) / found.units, strict=True)
-    return np.concatenate([faint(system.whitener(a.raw), a.weights, noise) for a, noise in each])
+    _, weights, raw, *_ = zip(*found.atoms, strict=True)
+    columns, sizes = system.whitener(np.concatenate(raw)), np.array(list(map(len, weights)))
+    return faint(
+        columns, np.concatenate(weights), sizes, (setup.noise.level or sigma) / found.units
+    )

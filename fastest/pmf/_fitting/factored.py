@@ -35,8 +35,7 @@ class Factor:
 def factor(forward: Forward, axes: slice, box: Box, nodes: Floats | None, free: Floats) -> Factor:
     """The factor at these nodes, or else over its part of the box, apart from `free` terms."""
     if nodes is None:
-        side = box.part(axes)
-        scan = scan_box(lambda points: forward.columns(side.nodes(points)), len(side.log))
+        scan = scan_box(forward, box.part(axes))
         # Between the points of a rough scan, columns could point anywhere.
         sample = _real(scan.columns) if scan.error < 1e-9 else np.eye(forward.size)
     else:

@@ -16,12 +16,16 @@ def solve_fixed(system: System, targets: Floats) -> list[Atoms]:
         search = _FactoredSearch(system, setup.forward)
         return [search.solve(target) for target in targets]
     best = system.solve(system.matrix, setup.nodes, targets)
-    answers = []
-    for k, weights in enumerate(best.weights * best.scale[:, None]):
-        index = np.flatnonzero(weights)
-        atoms = setup.nodes[index], weights[index], setup.raw[index]
-        answers.append(Atoms(*atoms, best.gap[k], best.converged[k], 0, index))
-    return answers
+    amplitudes = best.weights * best.scale[:, None]
+    curves, places = np.nonzero(amplitudes)
+    nodes, weights, raw = setup.nodes[places], amplitudes[curves, places], setup.raw[places]
+    ends = np.searchsorted(curves, np.arange(len(targets) + 1)).tolist()
+    return [
+        Atoms(nodes[own], weights[own], raw[own], gap, converged, 0, places[own])
+        for own, gap, converged in zip(
+            map(slice, ends, ends[1:]), best.gap, best.converged, strict=True
+        )
+    ]
 
 
 class _FactoredSearch:

@@ -1,21 +1,25 @@
 """The result of one fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastest import _checks
 from fastest._types import Floats
-from fastest.pmf._confidence.methods import FitBounds
-from fastest.pmf._fitting.diagnostics import DECISIVE, LONE, TOLERATED
-from fastest.pmf._fitting.domain import visible_ranges
-from fastest.pmf._fitting.estimate import Estimates, in_phase
+from fastest.pmf._confidence.evidence import Evidence, checked_steps, warn_of_rejection
+from fastest.pmf._confidence.integrands import Function
+from fastest.pmf._confidence.space import span
+from fastest.pmf._fitting.diagnostics import TOLERATED
+from fastest.pmf._fitting.estimate import Estimates, estimate, in_phase
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
+from fastest.pmf._fitting.notes import notes_on
 from fastest.pmf._fitting.peaks import gather_hills, gather_peaks
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.smoothing import Smoothing, unpacked
-from fastest.pmf._fitting.system import System
 from fastest.pmf._measure import Measure
 
 if TYPE_CHECKING:
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitBounds):
+class Fit:
     """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
 
     Attributes
@@ -133,7 +137,7 @@ class Fit(FitBounds):
         if t is None or _same(t := checked_regressors(t), forward.t):
             return self._fitted.copy()
         baseline = self._setup.baseline.elsewhere(forward.model, t, self._coefficients)
-        return self._mixture(t) + baseline
+        return forward.predict(t, *self._atoms()) + baseline
 
     def peaks(self) -> Measure:
         """The measure with each group of neighbouring fixed nodes gathered into one atom.
@@ -149,6 +153,58 @@ class Fit(FitBounds):
         if setup.smoother:
             return gather_hills(self.measure, self.log, setup.smoother)
         return self.measure if setup.scan else gather_peaks(self.measure, self.log, setup.listed)
+
+    def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Any, Any]:
+        """Strict confidence bounds on ∫ g dP.
+
+        They are its least and greatest values over all measures on the box, with any free scale and
+        baseline and within the known moments, that pass a χ² test against the data; an F test if
+        sigma is estimated. For Gaussian noise they hold with at least this probability, for every
+        true P in the box and for all g at once. A grid or smoothing does not change them.
+
+        Parameters
+        ----------
+        g : callable
+            Called as `g(*params)`, as by `Measure.expect`. It must be finite on the box, and may
+            jump: `lambda x: (2 < x) & (x < 5)` gives the mass in a range.
+        level : float
+
+        Returns
+        -------
+        low, high : float, or ndarray if g has several values at each node
+
+        Warns
+        -----
+        RuntimeWarning
+            If the data reject the model. The bounds are then NaN, unless the fit is adequate and
+            sigma is estimated: its misfit then counts as noise.
+        """
+        level, function = _checks.level(level), Function(g, self._setup.box)
+        low, high = self._evidence.interval(function, level)[:, 0]
+        warn_of_rejection(low[None], self._evidence.balls(level).strained, level)
+        return (low, high) if function.shape else (float(low), float(high))
+
+    def cdf_band(self, x: ArrayLike, level: float = 0.95, axis: int = 0) -> tuple[Any, Any]:
+        """Strict confidence bounds on P(θ ≤ x), which hold at all x at once.
+
+        Each is the `interval` of a step, with the same guarantee and the same warning.
+
+        Parameters
+        ----------
+        x : array_like
+            Values of the parameter, in any order.
+        level : float
+        axis : int
+            Which parameter θ is.
+
+        Returns
+        -------
+        low, high : ndarray in the shape of x
+        """
+        level, (x, axis) = _checks.level(level), checked_steps(x, axis, len(self.log))
+        low, high = self._evidence.band(x, axis, level)
+        warn_of_rejection(low[None], self._evidence.balls(level).strained, level)
+        return low, high
 
     def bootstrap(
         self, n: int, *, rng: Any = None, workers: int | None = None, progress: bool | None = None
@@ -175,8 +231,7 @@ class Fit(FitBounds):
     @property
     def notes(self) -> tuple[str, ...]:
         """The signs of trouble, in words. `fit` also gives each as a warning."""
-        notes = (self._misfit_note(), self._bounds_note(), self._phase_note(), self._gap_note())
-        return tuple(filter(None, notes))
+        return notes_on(self)
 
     def __repr__(self) -> str:
         names, means = self.names, np.atleast_1d(self.measure.mean())
@@ -191,80 +246,30 @@ class Fit(FitBounds):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_system"}
+        return {name: value for name, value in vars(self).items() if name != "_evidence"}
 
     @cached_property
     def _fitted(self) -> Values:
-        baseline = self._setup.baseline.values(self._coefficients).reshape(self.v.shape)
-        return self._mixture(self._setup.forward.t) + baseline
+        forward, baseline = self._setup.forward, self._setup.baseline.values(self._coefficients)
+        return forward.predict(forward.t, *self._atoms()) + baseline.reshape(self.v.shape)
 
     @cached_property
-    def _system(self) -> System:
-        """The whitened problem that was solved; its data are `_setup.cut(v)`."""
-        setup = self._setup
-        data, mean = setup.cut(self.v), setup.cut(self._fitted)
-        observed = ~np.isnan(data)
-        return setup.system(None if observed.all() else observed, setup.noise.spread(data, mean))
+    def _evidence(self) -> Evidence:
+        """That of the adaptive fit, so that bounds owe nothing to a grid or to smoothing."""
+        setup = self._setup.over_the_box()
+        data = setup.cut(self.v)
+        if setup is not self._setup:
+            return assemble(setup, self.v, estimate(setup, data[None]))._evidence
+        mean = setup.cut(self._fitted) if setup.noise.follows_mean else data
+        space, (nodes, weights) = span(setup.system(data, mean)), self._atoms()
+        fitted = weights @ space.evaluated(nodes) * (1.0 if self.adequate else np.nan)
+        return Evidence(space, data[None], fitted[None], setup.noise.idle(data, mean))
 
-    def _mixture(self, t: Regressors) -> Values:
+    def _atoms(self) -> tuple[Floats, Floats]:
+        """The (M, d) nodes that have mass, and their amplitudes."""
         weights = self.measure.weights
-        nodes = self.measure.nodes.reshape(len(weights), -1)[weights > 0]
-        return self._setup.forward.predict(t, nodes, self.scale * weights[weights > 0])
-
-    def _misfit_note(self) -> str:
-        if self.adequate:
-            return ""
-        if self._misfit == LONE:
-            sign = "lie mostly in one point, which may be an outlier"
-        elif self._setup.noise.level is None:
-            sign = f"run in long waves, {self._misfit:.3g} times their scatter from point to point"
-        else:
-            sign = f"are {self._misfit:.3g} times as large as sigma allows"
-        scale = "" if self._setup.scale is None else "the scale, "
-        causes = f"the model, {scale}the baseline and the bounds"
-        if self.mass_on_bounds >= DECISIVE:
-            causes += f", on which {self.mass_on_bounds:.0%} of the mass lies"
-        if self.smoothing:
-            causes += ", or try less smoothing or a finer grid"
-        elif not self._setup.scan:
-            causes += ", or try adaptive nodes"
-        mixture = "mixture this smooth" if self.smoothing else "mixture"
-        return f"no {mixture} fits these data adequately: the residuals {sign}. Check {causes}"
-
-    def _bounds_note(self) -> str:
-        if self._unseen < DECISIVE:
-            return ""
-        forward, place = self._setup.forward, "where the model all but vanishes, so that"
-        if ranges := visible_ranges(forward.model, forward.t, ~np.isnan(self.v)):
-            sides = (f"{a:.3g} ≤ {self.names[axis]} ≤ {b:.3g}" for axis, (a, b) in ranges.items())
-            place = f"far outside {' or '.join(sides)}, where"
-        return (
-            f"the bounds decide this result: {self._unseen:.0%} of the mass lies {place} the data "
-            "cannot see it or cannot tell it from a baseline. Narrow the bounds, or "
-            + ("leave them out" if ranges else "give the scale")
-        )
-
-    def _phase_note(self) -> str:
-        lost = self._out_of_phase
-        if lost <= 9 * self.rss or (share := lost / (lost + np.nansum(self.v**2))) < DECISIVE:
-            return ""
-        return (
-            f"no one phase makes v real: {share:.0%} of its squares are out of phase, and were "
-            "left out. Correct the phase's drift first, or use a complex model"
-        )
-
-    def _gap_note(self) -> str:
-        if not self.converged and self._setup.noise.follows_mean and self._misfit:
-            return (
-                "the fit and the weights that it implies did not settle. Is the noise really "
-                f"{self._setup.noise.kind}, also where the data are smallest?"
-            )
-        if self.converged or self.gap <= 1e-3 * self.objective or not self._misfit:
-            return ""
-        return (
-            f"the fit could not be proved optimal: its objective {self.objective:.6g} may be up to "
-            f"{self.gap:.2g} too high. Is the model smooth in its parameters?"
-        )
+        nodes = self.measure.nodes.reshape(len(weights), -1)
+        return nodes[weights > 0], self.scale * weights[weights > 0]
 
 
 def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int = 0) -> Fit:

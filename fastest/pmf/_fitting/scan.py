@@ -1,7 +1,6 @@
 """Regular samples of a model, and the search for the best measure on their interpolant."""
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from fastest._kernels.fit.patches import PATCH, POSITION, WEIGHT
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.fit.slide import slide
 from fastest._types import Floats, Ints
-from fastest.pmf._fitting.box import lattice
-from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.box import Box, lattice
+from fastest.pmf._fitting.forward import Forward, Values
 
 MOST_PARAMETERS = 4
 _ROUNDS = 60
@@ -96,11 +95,11 @@ class Interpolant(NamedTuple):
         return found[:, POSITION:] * self.spacing, found[:, WEIGHT]
 
 
-def scan_box(columns_at: Callable[[Floats], Values], d: int) -> Scan:
-    """Sample the unit cube, halving the spacing along the axes that need it."""
-    plan = _PLANS[d]
+def scan_box(forward: Forward, box: Box) -> Scan:
+    """Sample the box, halving the spacing along the axes that need it."""
+    plan = _PLANS[d := len(box.log)]
     counts, before = [plan.first] * d, [math.inf] * d
-    columns = columns_at(lattice(counts))
+    columns = forward.columns(box.nodes(lattice(counts)))
     most = min(plan.most, _MOST_VALUES // columns.shape[1])
     while True:
         errors = _errors(columns, counts, plan.order)
@@ -111,20 +110,18 @@ def scan_box(columns_at: Callable[[Floats], Values], d: int) -> Scan:
             rough = full and errors[axis] > plan.rough
             return Scan(columns, np.array(counts), plan.order, sum(errors), noisy, rough)
         before[axis] = errors[axis]
-        columns = _refined(columns_at, columns, counts, axis)
+        columns = _refined(forward, box, columns, counts, axis)
         counts[axis] += counts[axis] - 1
 
 
-def _refined(
-    columns_at: Callable[[Floats], Values], columns: Values, counts: list[int], axis: int
-) -> Values:
+def _refined(forward: Forward, box: Box, columns: Values, counts: list[int], axis: int) -> Values:
     finer = [*counts[:axis], 2 * counts[axis] - 1, *counts[axis + 1 :]]
     layout = math.prod(counts[:axis]), finer[axis], -1
-    between = lattice(finer).reshape(layout)[:, 1::2].reshape(-1, len(counts))
+    between = box.nodes(lattice(finer).reshape(layout)[:, 1::2].reshape(-1, len(counts)))
     merged = np.empty((math.prod(finer), columns.shape[1]), columns.dtype)
     slabs = merged.reshape(layout)
     slabs[:, ::2] = columns.reshape(layout[0], counts[axis], -1)
-    slabs[:, 1::2] = columns_at(between).reshape(layout[0], counts[axis] - 1, -1)
+    slabs[:, 1::2] = forward.columns(between).reshape(layout[0], counts[axis] - 1, -1)
     return merged
 
 

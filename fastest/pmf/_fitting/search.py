@@ -1,5 +1,6 @@
 """The steps that adaptive methods share. Every verdict here rests on the model itself."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,14 +19,15 @@ _RUNGS = 20
 
 
 class Sample(NamedTuple):
-    """Points of the unit cube, with the model's own columns and the whitened ones."""
+    """Points of the unit cube, with their nodes, the model's own columns and the whitened ones."""
 
     points: Floats
+    nodes: Floats
     raw: Values
     columns: Floats
 
     def take(self, index: Any) -> "Sample":
-        return Sample(self.points[index], self.raw[index], self.columns[index])
+        return Sample(self.points[index], self.nodes[index], self.raw[index], self.columns[index])
 
     def join(self, other: "Sample") -> "Sample":
         return Sample(*map(np.concatenate, zip(self, other, strict=True)))
@@ -53,14 +55,13 @@ class Search:
     evaluations: int = 0
     moments: Moments = field(default_factory=Moments)  # None, until they are known to bind.
 
-    @property
-    def size(self) -> float:
-        return float(self.target @ self.target) ** 0.5
+    def __post_init__(self) -> None:
+        self.size = math.sqrt(self.target @ self.target)
 
     @property
     def scan(self) -> Sample:
-        system = self.system
-        return Sample(lattice(system.interpolant.counts), system.setup.raw, system.columns)
+        system, setup = self.system, self.system.setup
+        return Sample(lattice(system.interpolant.counts), setup.nodes, setup.raw, system.columns)
 
     def is_exact(self, trial: Trial) -> bool:
         """Whether what is left is as small as the errors of computing a model."""
@@ -68,9 +69,10 @@ class Search:
 
     def sample(self, points: Floats) -> Sample:
         if not len(points):
-            return Sample(points, self.system.setup.raw[:0], self.system.columns[:0])
+            return Sample(points, points, self.system.setup.raw[:0], self.system.columns[:0])
         self.evaluations += len(points)
-        return Sample(points, *self.system.evaluate(self.system.setup.box.nodes(points)))
+        nodes = self.system.setup.box.nodes(points)
+        return Sample(points, nodes, *self.system.evaluate(nodes))
 
     def patches(self, centres: Floats, cells: float, count: int) -> tuple[Interpolant, Sample]:
         """A small lattice around each centre and within the cube, spaced by `cells` of the scan."""
@@ -79,13 +81,12 @@ class Search:
         corners = np.clip(centres / spacing - count // 2, 0.0, 1 / spacing - (count - 1))
         points = (corners[:, None] + lattice(counts) * (count - 1)) * spacing
         sample = self.sample(points.reshape(-1, len(spacing)))
-        return Interpolant(
-            sample.columns, corners, spacing, counts, count, 0.0, self.system.rough
-        ), sample
+        shape = corners, spacing, counts, count
+        return Interpolant(sample.columns, *shape, 0.0, self.system.rough), sample
 
     def trial(self, atoms: Sample, weights: Floats) -> Trial:
         """The mixture with these weights, without the atoms that have none."""
-        if not weights.all():
+        if np.count_nonzero(weights) < len(weights):
             atoms, weights = atoms.take(weights > 0), weights[weights > 0]
         residual = self.target - weights @ atoms.columns
         return Trial(atoms, weights, residual, float(residual @ residual))
@@ -108,29 +109,26 @@ class Search:
             return 0.0
         return float(trial.residual @ self.target) - trial.objective
 
-    def glance(self, trial: Trial) -> Verdict:
-        """The verdict from the scan and its interpolant, without calling the model."""
+    def glance(self, trial: Trial) -> tuple[float, bool]:
+        """The gap and its verdict from the scan and its interpolant, without calling the model."""
         system, columns = self.system, trial.atoms.columns
         scanned = system.columns @ trial.residual
-        points, peaks = system.interpolant.peaks(scanned, self.level(trial), len(columns) + 8)
-        heights = np.concatenate([columns @ trial.residual, scanned, peaks])
-        squares = np.full(len(heights), system.longest)
-        squares[: len(columns)] = np.vecdot(columns, columns)
-        squares[len(columns) : len(columns) + len(scanned)] = system.squares
-        return Verdict(*system.judge(heights, squares, trial.weights, trial.objective), points[:0])
+        peak = system.interpolant.peaks(scanned, self.level(trial), 1)[1]
+        heights = np.concatenate([columns @ trial.residual, scanned, peak])
+        squares = np.concatenate([np.vecdot(columns, columns), system.squares, [system.longest]])
+        return system.judge(heights, squares, trial.weights, trial.objective)
 
     def survey(self, trial: Trial, nearby: Sample) -> Verdict:
         """The verdict from the scan, the `nearby` points, and the model at the peaks between."""
         system, moments, residual = self.system, self.moments, trial.residual
-        box, count = system.setup.box, len(trial.weights)
-        own = trial.atoms.columns @ residual
-        charge = moments.charge(box.nodes(trial.atoms.points), trial.weights, own, system.simplex)
+        count, own = len(trial.weights), trial.atoms.columns @ residual
+        charge = moments.charge(trial.atoms.nodes, trial.weights, own, system.simplex)
         scanned = system.columns @ residual - charge(system.setup.nodes)
         level = self.level(trial)
         doubt = system.interpolant.error * (system.longest * trial.objective) ** 0.5
         peaks = self.sample(system.interpolant.peaks(scanned, level - doubt, 2 * count + 8)[0])
         others = trial.atoms.join(peaks).join(nearby)
-        heights = others.columns @ residual - charge(box.nodes(others.points))
+        heights = others.columns @ residual - charge(others.nodes)
         squares = np.append(np.vecdot(others.columns, others.columns), system.squares)
         gap, proven = system.judge(
             np.append(heights, scanned), squares, trial.weights, trial.objective

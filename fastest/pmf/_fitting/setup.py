@@ -19,7 +19,7 @@ from fastest.pmf._fitting.factored import Factored, factor
 from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
 from fastest.pmf._fitting.moments import Moments, checked_moments
 from fastest.pmf._fitting.noise import Noise, checked_noise
-from fastest.pmf._fitting.scan import Scan, scan_box
+from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
 from fastest.pmf._fitting.smoothing import Smoother, checked_smoother
 from fastest.pmf._fitting.system import System
 from fastest.pmf._solve import SOLVERS, checked_scale
@@ -43,6 +43,10 @@ class Options(NamedTuple):
     vectorized: bool
     solver: str
     smoothing: Any = None
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Options":
+        return cls(*(arguments[name] for name in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Setup:
     def cut(self, values: Values) -> Values:
         """Arrays whose last axes have the data's shape, flat and at the needed entries."""
         forward = self.forward
-        flat = values.reshape(*values.shape[: values.ndim - len(forward.shape)], -1)
+        flat = values.reshape(*values.shape[: values.ndim - len(forward.shape)], forward.size)
         return flat if forward.needed is None else flat[..., forward.needed]
 
     @cached_property
@@ -131,11 +135,26 @@ class Setup:
         vars(twin).update(many=not self.noise.follows_mean, smoother=smoother)
         return twin
 
-    def system(self, observed: Bools | None, spread: Floats | None) -> System:
-        """For curves with these gaps and this noise."""
-        if observed is None and spread is self.noise.spread():
-            return self._usual_system
-        return self._new_system(observed, spread)
+    def over_the_box(self) -> "Setup":
+        """The same problem with adaptive nodes."""
+        if self.scan:
+            return self
+        if (count := len(self.box.log)) > MOST_PARAMETERS:
+            raise ValueError(
+                f"bounds on a measure need a search of the whole box, which handles up to "
+                f"{MOST_PARAMETERS} parameters, and this fit has {count}; use bootstrap"
+            )
+        forward, scan = _sampled(self.forward, self.box, None, self.baseline)
+        return replace(self, forward=forward, fixed=None, scan=scan, many=False, smoother=None)
+
+    def system(self, curve: Values, mean: Values | None = None) -> System:
+        """For curves with the gaps of this one, and the noise that its mean implies."""
+        missing, spread = np.isnan(curve), self.noise.spread(curve, mean)
+        if missing.any():
+            return self._new_system(~missing, spread)
+        return (
+            self._usual_system if spread is self.noise.spread() else self._new_system(None, spread)
+        )
 
     @cached_property
     def _usual_system(self) -> System:
@@ -196,30 +215,16 @@ def prepare(
     moments = checked_moments(options.moments)
     solver = _checks.choice("solver", options.solver, SOLVERS)
     forward = Forward(model, t, shape, bool(options.vectorized), needed)
-    if isinstance(model, Separable):
-        forward = factored(forward, model, box, fixed, baseline)
-    scan = None
-    if fixed is None:
-        scan = scan_box(lambda points: forward.columns(box.nodes(points)), len(box.log))
+    forward, scan = _sampled(forward, box, fixed, baseline)
     sigma = noise.level if noise.pointwise is None else noise.pointwise.reshape(shape).copy()
-    noise = noise.restricted(forward.needed)
-    default = options.bounds is None and options.nodes is None
-    many = curves >= 32 and not noise.follows_mean
     setup = Setup(
-        forward,
-        box,
-        fixed,
-        scan,
-        scale,
-        baseline,
-        noise,
-        moments,
-        solver,
-        default,
-        sigma,
-        many,
-        smoother,
-        options.nodes is not None,
+        *(forward, box, fixed, scan, scale, baseline, noise.restricted(forward.needed), moments),
+        solver=solver,
+        default_bounds=options.bounds is None and options.nodes is None,
+        given_sigma=sigma,
+        many=curves >= 32 and not noise.follows_mean,
+        smoother=smoother,
+        listed=options.nodes is not None,
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")
@@ -229,7 +234,7 @@ def prepare(
     if moments:
         moments.require_feasible(setup.nodes)
     if noise.covariance is not None:
-        setup.system(None, noise.covariance)  # It refuses one that is not positive definite.
+        _ = setup._usual_system  # It refuses one that is not positive definite.
     return setup
 
 
@@ -263,7 +268,16 @@ def _default_scale(model: Callable[..., Any]) -> Any:
     return "fit" if any(isinstance(part, Relaxation) for part in parts) else 1.0
 
 
-def factored(
+def _sampled(
+    forward: Forward, box: Box, fixed: Floats | None, baseline: Baseline
+) -> tuple[Forward, Scan | None]:
+    """The model in the form that suits it, and its scan unless the nodes are fixed."""
+    if isinstance(forward.model, Separable):
+        forward = _factored(forward, forward.model, box, fixed, baseline)
+    return forward, scan_box(forward, box) if fixed is None else None
+
+
+def _factored(
     whole: Forward, model: Separable, box: Box, fixed: Floats | None, baseline: Baseline
 ) -> Factored:
     if len(box.log) <= model.split:

@@ -39,7 +39,7 @@ class System:
     whitener: Whitener
     _compressed: tuple[Interpolant, Floats] | None = None
 
-    @property
+    @cached_property
     def simplex(self) -> bool:
         return self.setup.scale is not None
 
@@ -47,7 +47,7 @@ class System:
     def rough(self) -> bool:
         return self.setup.scan is not None and self.setup.scan.rough
 
-    @property
+    @cached_property
     def model_error(self) -> float:
         """The relative error of the model's own values, where the scan shows any."""
         scan = self.setup.scan
@@ -143,7 +143,7 @@ class System:
 
         `weights` belong to the first columns.
         """
-        padded, errors = np.zeros((2, len(heights)))
+        padded, errors = np.zeros(len(heights)), np.zeros(len(heights))
         if self.model_error:
             errors += self.model_error * np.sqrt(squares * objective)
         padded[: len(weights)] = weights

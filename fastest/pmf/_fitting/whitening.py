@@ -1,7 +1,5 @@
 """From the data's own space to one with white noise and no free linear terms."""
 
-from typing import Any
-
 import numpy as np
 
 from fastest._types import Bools, Floats
@@ -19,7 +17,7 @@ class Whitener:
     def __init__(self, observed: Bools | None, spread: Floats | None, terms: Values) -> None:
         self.observed = observed
         self.uniform = observed is None and spread is None
-        self._factor = None if spread is None else _inverse_factor(spread, observed)
+        self._factor = None if spread is None else _factor(spread, observed)
         self._terms = terms
         self.rank = 0
         if len(terms):
@@ -46,7 +44,7 @@ class Whitener:
         if self.observed is not None:
             values = values[..., self.observed]
         if self._factor is not None:
-            values = values * self._factor if self._factor.ndim == 1 else values @ self._factor
+            values = _divided(values, self._factor)
         return np.ascontiguousarray(values).view(float)
 
     def _prepare(self, values: Values) -> Floats:
@@ -98,18 +96,27 @@ class LineWhitener(Whitener):
         return (lines if self._axis else lines.swapaxes(-1, -2)).reshape(*lines.shape[:-2], -1)
 
 
-def _inverse_factor(spread: Floats, observed: Bools | None) -> Any:
-    """What whitens a row of observed values: a factor for each, or a matrix on its right."""
+def _factor(spread: Floats, observed: Bools | None) -> Floats:
+    """For the observed values: the reciprocal of each one's noise, or Cholesky's lower factor."""
     if spread.ndim == 1:
         return 1 / (spread if observed is None else spread[observed])
-    from scipy.linalg import solve_triangular
+    from scipy.linalg import cholesky
 
     covariance = spread if observed is None else spread[np.ix_(observed, observed)]
     try:
-        lower = np.linalg.cholesky(covariance)
+        return cholesky(covariance.T, lower=True, check_finite=False)
     except np.linalg.LinAlgError:
         raise ValueError("noise must be a positive definite covariance matrix") from None
-    return solve_triangular(lower, np.eye(len(lower)), lower=True).T
+
+
+def _divided(values: Values, factor: Floats) -> Values:
+    if factor.ndim == 1:
+        return values * factor
+    if values.dtype.kind == "c":  # SciPy would copy the factor.
+        return _divided(values.real, factor) + 1j * _divided(values.imag, factor)
+    from scipy.linalg import solve_triangular
+
+    return solve_triangular(factor, values.T, lower=True, check_finite=False).T
 
 
 def _orthonormal(terms: Floats) -> tuple[Floats, Floats]:

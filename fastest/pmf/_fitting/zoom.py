@@ -45,12 +45,11 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
 
 
 def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
-    system, pool = search.system, trial.atoms.join(more)
+    pool = trial.atoms.join(more)
     start = np.append(trial.weights, np.zeros(len(more.points)))
     if not search.moments:
         return search.reweighed(pool, start)
-    nodes = system.setup.box.nodes(pool.points)
-    best = system.solve(Matrix("A", pool.columns.T), nodes, search.target, start)
+    best = search.system.solve(Matrix("A", pool.columns.T), pool.nodes, search.target, start)
     return search.trial(pool, best.weights * best.scale)
 
 
@@ -77,7 +76,6 @@ def merge_clusters(search: Search, trial: Trial, limit: float) -> Trial:
 
 
 def _merge(search: Search, trial: Trial, leaders: Ints, limit: float) -> Trial:
-    setup = search.system.setup
     atoms, weights = trial.atoms, trial.weights
     for leader in np.flatnonzero(np.bincount(leaders) > 1):
         members = np.flatnonzero(leaders == leader)
@@ -86,7 +84,6 @@ def _merge(search: Search, trial: Trial, leaders: Ints, limit: float) -> Trial:
         grown, moved = atoms.join(search.sample(centre[None])), np.append(weights, mass)
         moved[members] = 0.0
         merged = search.trial(grown, moved)
-        nodes = setup.box.nodes(merged.atoms.points)
-        if merged.objective <= limit and search.moments.hold(nodes, merged.weights):
+        if merged.objective <= limit and search.moments.hold(merged.atoms.nodes, merged.weights):
             atoms, weights = grown, moved
     return search.trial(atoms, weights)
