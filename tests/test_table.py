@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastest import read_table
+from fastest._table.bulk import bare_rows
 from fastest._table.dialect import Dialect
 from fastest._table.pieces import read_pieces
 
@@ -165,6 +166,13 @@ def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
         (with_line(body(), 1, "about 1,4"), "line 1, column 1"),
         (body("A,{},{}") + "Total,457.5,1365\n", "line 61 seems to sum up"),
         (with_line(CLEAN, 30, "7.25,4\x001"), "line 30, column 2"),
+        ("t,v\n0,5,2,25\n1,5,1,25\n", "line 1 has 2 names for 4 columns"),
+        ("0,1\n" + body(), "line 1: '0,1' is unlike the rows"),
+        ("60,2\n" + body(), "line 1: '60,2' is unlike the rows"),
+        ("0,400,450\n" + body("{0},{1},{1}", np.divide(ROWS, [1, 900])), "line 1: '0,400,450'"),
+        (body("{} {}") + "15.25 not measured\n", "line 61: .* may be a mistyped row"),
+        (body("{} {}") + "\n15.25 not measured\n", "line 62: .* may be a mistyped row"),
+        ("t\tv\n1\t6.000\n2\t5.412\n", "line 2: '6.000' may be"),
         ("", "empty"),
         ("time,signal\n", "no row of numbers"),
         (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "neither text nor"),
@@ -173,6 +181,29 @@ def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
 def test_the_message_names_the_cause(text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "row", ["l5,4", "x15.25,4", "ca. 15,4", "15.25 sec,4", "15.25,4O", "15.25"]
+)
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_mistyped_last_row_after_a_blank_line_is_no_footer(row, delimiter):
+    with pytest.raises(ValueError, match=r"line 63\b"):
+        read(f"{CLEAN}\n{row}\n".replace(",", delimiter))
+
+
+@pytest.mark.parametrize("header", ["t,1,2", "0,1,2", "1,2,3", ",0,1", ",400,450"])
+def test_a_header_of_numbers(header):
+    rows = [(t - 0.25, v, 2 * v) for t, v in ROWS]
+    table = read(f"{header}\n" + body("{},{},{}", rows))
+    assert (table.names, table.lines[0]) == (tuple(header.split(",")), 2)
+    assert_array_equal(table, rows)
+
+
+@pytest.mark.parametrize("start", [[1], [1, 2], [1, 1, 1], [10, 20, 30]])
+def test_a_first_row_of_round_numbers_is_data(start):
+    rows = np.c_[np.arange(9), np.outer(0.5 ** np.arange(9), start)]
+    assert_array_equal(read(body(",".join(["{:.9g}"] * rows.shape[1]), rows)), rows)
 
 
 def test_options_settle_what_is_ambiguous():
@@ -189,12 +220,8 @@ def test_options_settle_what_is_ambiguous():
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("t,v\n0,5,2,25\n1,5,1,25\n", "line 1 has 2 names for 4 columns"),
-        ("0,1\n" + body(), "line 1 was read as data"),
         ("abc,4.5\n" + body(), "line 1 was read as the columns' names"),
-        ("60,2\n" + body(), "line 1 was read as data"),
         (with_line(CLEAN, 2, "0.25 sec,4 volts"), "line 2 was read as the columns' names"),
-        (body("{} {}") + "15.25 not measured\n", "line 61 was left out"),
         (CLEAN + "\n" + body(), "starts again at line 63"),
     ],
 )
@@ -287,9 +314,39 @@ def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
         place = len(text) - rng.integers(600)
         spoilt = text[:place] + rng.choice(slips) + text[place + rng.integers(3) :]
         with monkeypatch.context() as patch:
-            patch.setattr("fastest._table.pieces._STRETCHES", ())
+            patch.setattr("fastest._table.pieces._like_rows", lambda *_: None)
             expected = outcome(spoilt)
         assert outcome(spoilt) == expected
+        with monkeypatch.context() as patch:
+            patch.setattr("fastest._table.pieces._WORTH_SCIPY", 0)
+            assert outcome(spoilt) == expected
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,", "\t.", " ."])
+def test_scipy_is_given_only_what_python_reads_the_same(delimiter, mark):
+    rng, dialect, accepted = np.random.default_rng(0), Dialect(delimiter, mark, 2), 0
+    signs = [*"0123456789" * 2, *"-+eEdD.,_xn \t\n", mark, delimiter]
+    edge_cases = ["1e400", "-1e400", "1e-400", "5e-324", "0" * 400 + "1", "9007199254740993"]
+    for cell in edge_cases + ["".join(rng.choice(signs, rng.integers(7))) for _ in range(1500)]:
+        line = delimiter.join(["1", cell][:: rng.choice([1, -1])])
+        if (values := bare_rows(f"1{delimiter}2\n{line}", "nn", dialect)) is not None:
+            row = [
+                float(x)
+                for x in line.lower()
+                .replace("d", "e")
+                .translate({ord(delimiter): " ", ord(mark): "."})
+                .split()
+            ]
+            assert values.tolist() == [[1, 2], row]
+            accepted += 1
+    assert accepted > 300
+
+
+def test_a_long_table_comes_back_exactly():
+    values = np.random.default_rng(0).normal(size=(20_000, 2)) ** 9
+    table = read("a;b;\n" + body("{};{};", values).replace(".", ","))
+    assert_array_equal(table, values)
+    assert_array_equal(table.lines, np.arange(2, 20_002))
 
 
 @pytest.mark.parametrize(
@@ -297,8 +354,8 @@ def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
     [("1.5D+00 2.5d-01", " ", [1.5, 0.25]), ("1, , 2", ",", [1, np.nan, 2])],
 )
 def test_respelt_rows_are_read_in_one_stretch(line, delimiter, row):
-    (piece,) = read_pieces([line] * 100, Dialect(delimiter, ".", len(row)))
-    assert_array_equal(piece.values, [row] * 100)
+    (piece,) = read_pieces(f"{line}\n" * 10, Dialect(delimiter, ".", len(row)))
+    assert_array_equal(piece.values, [row] * 10)
 
 
 def test_labelled_rows_with_gaps_are_no_header():

@@ -13,7 +13,7 @@ from fastest._table.cells import JUNK, MISSING, WORD
 from fastest._table.pieces import Piece
 from fastest._types import Floats
 
-_FEW_ROWS = 5
+FEW_ROWS = 5
 
 
 @dataclass(eq=False)
@@ -154,7 +154,7 @@ def _continues(block: Block, run: Block) -> bool:
     values = [row[column] for piece in recent for row in piece.values[-20:]]
     after = [piece.values[0][column] for piece in run.rows[:1] if len(piece.kinds) > column]
     if len(run.heading) > 1 and text:
-        return len(values) >= _FEW_ROWS and bool((np.diff(values + after) > 0).all())
+        return len(values) >= FEW_ROWS and bool((np.diff(values + after) > 0).all())
     return not (run.heading and (len(values) == 1 or turns_back(np.array(values + after))))
 
 
@@ -179,7 +179,7 @@ def _count(pieces: list[Piece]) -> int:
 def _starts_with_a_row(block: Block) -> bool:
     """Whether the first line is a row for all its label: it is under names, or is `about 5,2`."""
     if not block.heading:
-        return any(cells.numerals(cells.kind(word, ".")) for word in block.rows[0].cells[0].split())
+        return bool(cells.numerals(cells.kinds(block.rows[0].cells[0].split())))
     names = "".join(piece.kinds for piece in block.heading[-1:]).rstrip(MISSING)
     settings = any(cells.numerals(piece.kinds) for piece in block.heading[-3:])
     filled = len(block.rows[0].kinds.rstrip(MISSING))
@@ -187,7 +187,7 @@ def _starts_with_a_row(block: Block) -> bool:
 
 
 def _is_substantial(block: Block) -> bool:
-    return block.size >= _FEW_ROWS and block.numeric[0] and sum(block.numeric) > 1
+    return block.size >= FEW_ROWS and block.numeric[0] and sum(block.numeric) > 1
 
 
 def _listed(some: list[Block], blocks: list[Block]) -> str:

@@ -4,6 +4,8 @@ import csv
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
+from itertools import repeat
 
 # A cell's kind is a letter, so that a line's kinds are a string.
 NUMBER, MISSING, WORD = "n", "m", "w"
@@ -11,7 +13,7 @@ MISSPELT = "s"  # Plainly one number, in a form that we do not read: 1.234,5 or 
 JUNK = "j"  # Probably meant as a number: 1.2.3 or O.5
 
 SPACES = " "  # As a delimiter, any run of spaces and tabs
-MISSING_WORDS = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null", "none")
+_MISSING_WORDS = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null", "none")
 
 _EXPONENT = r"(?:[eEdD][-+−]?\d+)?"
 _NUMBERS = {
@@ -27,7 +29,13 @@ _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?\d*[.,])?\d(?!.*[^\W\d]{3})")
 _COMMENT = re.compile(r"\s*(?:#(?![Nn]/[Aa]|[A-Z/0]+[!?])|%(?![,;\t])|//)")
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^ \t]+)')
+_FEWER_DIGITS = str.maketrans("23456789", "1" * 8)
 _TO_PYTHON = str.maketrans(",−dD", ".-ee")
+
+
+def line_end(text: str, start: int) -> int:
+    end = text.find("\n", start)
+    return len(text) if end < 0 else end
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -41,10 +49,16 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def kinds(row: list[str], decimal: str = ".") -> str:
+    shapes = "\n".join(row).translate(_FEWER_DIGITS).split("\n")  # So that most are in the cache
+    return "".join(map(kind, shapes[: len(row)], repeat(decimal)))
+
+
+@lru_cache(maxsize=4096)
 def kind(cell: str, decimal: str) -> str:
     if _NUMBERS[decimal].fullmatch(cell):
         return NUMBER
-    if cell.lower() in MISSING_WORDS:
+    if cell.lower() in _MISSING_WORDS:
         return MISSING
     if _ANY_NUMBER.fullmatch(cell):
         return MISSPELT
@@ -63,7 +77,7 @@ def numerals(kinds: str) -> int:
 
 
 def starts_with_number(text: str) -> bool:
-    return any(numerals(kind(word, ".")) for word in text.split()[:1])
+    return bool(numerals(kinds(text.split()[:1])))
 
 
 def is_comment(line: str) -> bool:

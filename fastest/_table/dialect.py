@@ -7,7 +7,8 @@ from typing import NamedTuple
 from fastest._table import cells
 
 _DELIMITERS = ("\t", ";", ",", cells.SPACES)  # The first wins a tie.
-_SAMPLED_LINES, _SAMPLED_CHARACTERS = 600, 100_000
+_WINDOWS, _WINDOW, _MOST_SAMPLED = 32, 256, 100_000  # The last two count characters.
+_CLEAR_LEAD = 20  # Votes for a decimal mark
 _ALL_ONES = str.maketrans("023456789", "1" * 9)
 
 
@@ -17,17 +18,24 @@ class Dialect(NamedTuple):
     width: int  # Cells in the commonest kind of row
 
 
-def find_dialect(lines: list[str], size: int, decimal: str | None) -> Dialect:
-    """The one that makes most lines into rows of numbers. `size` counts the characters."""
-    count = max(min(_SAMPLED_LINES, len(lines) * _SAMPLED_CHARACTERS // (size + 1)), 10)
-    # An odd stride, lest it meet only the blank lines of a double-spaced file
-    sampled = range(0, len(lines), len(lines) // count | 1)
-    sample = {i + 1: lines[i] for i in sampled if not cells.is_comment(lines[i])}
-    shapes = Counter(line.translate(_ALL_ONES) for line in sample.values())
+def find_dialect(text: str, decimal: str | None) -> Dialect:
+    """The one that makes most lines into rows of numbers."""
+    sample = [line for line in _sample(text) if not cells.is_comment(line)]
+    shapes = Counter("\n".join(sample).translate(_ALL_ONES).split("\n"))
     scores = {delimiter: _score(shapes, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(scores, key=lambda delimiter: scores[delimiter][:2])
     width = scores[delimiter][2]
-    return Dialect(delimiter, decimal or _decimal_mark(sample, delimiter, width), width)
+    return Dialect(delimiter, decimal or _decimal_mark(text, sample, delimiter, width), width)
+
+
+def _sample(text: str) -> list[str]:
+    """Whole lines from windows throughout the text, or all of a short one."""
+    windows, start, size = [], 0, 0
+    while start < len(text) and (size < _MOST_SAMPLED or len(windows) < 3):
+        windows.append(text[start : cells.line_end(text, start + _WINDOW)])
+        size += len(windows[-1])
+        start = cells.line_end(text, start + max(len(text) // _WINDOWS, _WINDOW)) + 1
+    return "\n".join(windows).split("\n")
 
 
 def _score(shapes: Counter[str], delimiter: str) -> tuple[int, int, int]:
@@ -36,7 +44,7 @@ def _score(shapes: Counter[str], delimiter: str) -> tuple[int, int, int]:
     junk: Counter[int] = Counter()
     for line, count in shapes.items():
         if delimiter in line or delimiter == cells.SPACES:
-            kinds = "".join(cells.kind(cell, ".") for cell in cells.split(line, delimiter))
+            kinds = cells.kinds(cells.split(line, delimiter))
             worth[len(kinds)] += count * _worth(kinds)
             junk[len(kinds)] += count * kinds.count(cells.JUNK) * bool(_worth(kinds))
     width = max(worth, key=worth.__getitem__, default=1)
@@ -51,10 +59,10 @@ def _worth(kinds: str) -> int:
     return 8 if numerals > 1 else numerals
 
 
-def _decimal_mark(sample: dict[int, str], delimiter: str, width: int) -> str:
+def _decimal_mark(text: str, sample: list[str], delimiter: str, width: int) -> str:
     votes: Counter[str] = Counter()
     doubtful, with_whole_numbers = [], set()
-    for line, column, cell in _numerals(sample, delimiter, width):
+    for line, column, cell in _numerals(sample[::-1], delimiter, width):  # A header comes last.
         mark = max(".,", key=cell.rfind)
         if mark not in cell:
             with_whole_numbers.add(column)
@@ -63,21 +71,25 @@ def _decimal_mark(sample: dict[int, str], delimiter: str, width: int) -> str:
             doubtful.append((line, column, cell, mark))
         else:
             votes[mark] += 1
-    for line, column, cell, mark in [] if votes else doubtful:
-        # A fixed format would give the other numbers three decimals too.
-        if mark == "," or delimiter == ";" or (delimiter != "," and column in with_whole_numbers):
+            if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
+                break
+    for line, column, cell, mark in [] if votes else doubtful[::-1]:
+        # Spreadsheets group digits. A program's fixed format gives every number three decimals.
+        is_uneven = delimiter == cells.SPACES and column in with_whole_numbers
+        if mark == "," or delimiter in ";\t" or is_uneven:
+            number = text.count("\n", 0, f"\n{text}\n".index(f"\n{line}\n")) + 1
             raise ValueError(
-                f"line {line}: {cells.shown(cell)} may be a fraction or have a thousands "
+                f"line {number}: {cells.shown(cell)} may be a fraction or have a thousands "
                 f"separator; pass decimal={mark!r} if it is a fraction, or save the numbers "
                 "without separators"
             )
     return max(".,", key=votes.__getitem__)
 
 
-def _numerals(sample: dict[int, str], delimiter: str, width: int) -> Iterator[tuple[int, int, str]]:
+def _numerals(lines: list[str], delimiter: str, width: int) -> Iterator[tuple[str, int, str]]:
     """The line, column and text of each number in the rows of this width."""
-    for line, text in sample.items():
-        row = cells.split(text, delimiter)
-        kinds = "".join(cells.kind(cell, ".") for cell in row) if len(row) == width else ""
+    for line in lines:
+        row = cells.split(line, delimiter)
+        kinds = cells.kinds(row) if len(row) == width else ""
         if _worth(kinds):
             yield from ((line, k, row[k]) for k, kind in enumerate(kinds) if cells.numerals(kind))

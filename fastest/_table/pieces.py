@@ -1,17 +1,18 @@
 """Lines to numbers: long stretches of like rows at once, and the other lines one by one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from fastest._table import cells
+from fastest._table import bulk, cells
 from fastest._table.cells import JUNK, WORD
 from fastest._table.dialect import Dialect
 from fastest._types import Floats
 
-_STRETCHES = (16384, 512, 16)  # Lines tried at once; what fails is tried in shorter stretches.
+# In characters. A stretch grows after a success, and shrinks after a failure.
+_SHORTEST, _LONGEST, _GROWTH = 2**8, 2**20, 16
+_WORTH_SCIPY = 2**17  # A shorter stretch would not repay the call.
 
 
 class Piece(NamedTuple):
@@ -19,6 +20,7 @@ class Piece(NamedTuple):
 
     lines: Sequence[int]  # Counted from 1
     text: str
+    last_text: str
     cells: list[str]  # Empty for a comment
     kinds: str
     values: Floats | list[list[float]]  # NaN where a cell is no number
@@ -29,101 +31,70 @@ class Piece(NamedTuple):
         return cells.numerals(self.kinds) > (WORD in self.kinds or JUNK in self.kinds)
 
 
-def read_pieces(
-    lines: list[str], dialect: Dialect, first: int = 1, level: int = 0
-) -> Iterator[Piece]:
-    if level == len(_STRETCHES):
-        singles = (_single(line, number, dialect) for number, line in enumerate(lines, first))
-        yield from (piece for piece in singles if piece is not None)
-        return
-    for start in range(0, len(lines), _STRETCHES[level]):
-        stretch = lines[start : start + _STRETCHES[level]]
-        if piece := _like_rows(stretch, first + start, dialect):
+def read_pieces(text: str, dialect: Dialect) -> Iterator[Piece]:
+    start, first, length = 0, 1, _SHORTEST
+    while start < len(text):
+        stop = _stretch_end(text, start, length)
+        stretch = text[start:stop].rstrip("\n")
+        if piece := _like_rows(stretch, first, dialect):
             yield piece
+            last, length = piece.lines[-1], min(length * _GROWTH, _LONGEST)
+        elif length > _SHORTEST and "\n" in stretch:
+            length //= _GROWTH
+            continue
         else:
-            yield from read_pieces(stretch, dialect, first + start, level + 1)
+            for last, line in enumerate(stretch.split("\n"), first):
+                if piece := _unread(line, last, dialect):
+                    yield piece._replace(values=[list(map(cells.value, piece.cells, piece.kinds))])
+        start, first = stop + 1, last + 1 + (stop - start - len(stretch))
 
 
-def _single(line: str, number: int, dialect: Dialect) -> Piece | None:
+def _stretch_end(text: str, start: int, length: int) -> int:
+    """A comment is the commonest interruption, so it makes a stretch of its own."""
+    stop = cells.line_end(text, start + length * (text[start] != "#"))
+    mark = text.find("#", start + 1, stop)
+    return mark - 1 if mark > 0 and text[mark - 1] == "\n" else stop
+
+
+def _unread(line: str, number: int, dialect: Dialect) -> Piece | None:
+    """One line, as yet without its values."""
     if cells.is_comment(line):
-        return Piece((number,), line, [], "", [[]])
+        return Piece((number,), line, line, [], "", [])
     row = cells.split(line, dialect.delimiter)
-    if not any(row):
-        return None
-    kinds = [cells.kind(cell, dialect.decimal) for cell in row]
-    return Piece((number,), line, row, "".join(kinds), [list(map(cells.value, row, kinds))])
+    kinds = cells.kinds(row, dialect.decimal)
+    return Piece((number,), line, line, row, kinds, []) if any(row) else None
 
 
-def _like_rows(lines: list[str], first: int, dialect: Dialect) -> Piece | None:
+def _like_rows(text: str, first: int, dialect: Dialect) -> Piece | None:
     """All these lines as one piece, if all have numbers and text where the first has."""
+    rows = text.lstrip("\n")
+    head = _unread(rows[: cells.line_end(rows, 0)], first, dialect)
+    if not (head and head.is_solid):
+        return None
+    head = head._replace(last_text=text[text.rfind("\n") + 1 :])
+    values = bulk.bare_rows(text, head.kinds, dialect) if len(text) > _WORTH_SCIPY else None
+    if values is not None:
+        return head._replace(lines=range(first, first + len(values)), values=values)
+    lines, layout = text.split("\n"), _layout(head)
     numbers: Sequence[int] = range(first, first + len(lines))
     if not all(lines):
         numbers = [number for number, line in zip(numbers, lines, strict=True) if line]
         lines = list(filter(None, lines))
-    if len(lines) < 2:
+    if not all(layout) and _layout(_unread(lines[-1], first, dialect)) != layout:
         return None
-    head, tail = (_single(line, first, dialect) for line in (lines[0], lines[-1]))
-    if not (head and tail and head.is_solid and _layout(head) == _layout(tail)):
+    # A first column of text may hide a comment.
+    if not layout[0] and any(sign in text for sign in "#%/") and any(map(cells.is_comment, lines)):
         return None
-    values = _parse(lines, _layout(head), dialect)
-    # Rows without a number may be blank ones, and a text cell may hide a comment.
-    if values is None or values.shape != (len(lines), len(head.kinds)) or _has_void_row(values):
-        return None
-    if not _layout(head)[0] and any(map(cells.is_comment, lines)):
+    values = bulk.any_rows(lines, layout, dialect)
+    if values is None or values.shape != (len(lines), len(layout)) or _has_void_row(values):
         return None
     return head._replace(lines=numbers, values=values)
 
 
-def _layout(piece: Piece) -> list[bool]:
-    return [kind not in (WORD, JUNK) for kind in piece.kinds]
+def _layout(piece: Piece | None) -> list[bool]:
+    return [kind not in (WORD, JUNK) for kind in piece.kinds] if piece else []
 
 
 def _has_void_row(values: Floats) -> bool:
-    return bool(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any())
-
-
-def _parse(lines: list[str], numeric: list[bool], dialect: Dialect) -> Floats | None:
-    delimiter = dialect.delimiter
-    if dialect.decimal == ",":
-        # Points turn into something unreadable, so that a mix of both marks is reported.
-        text = "\n".join(lines).replace(".", "?").replace(",", ".")
-        if delimiter == ",":
-            text, delimiter = text.replace('"."', '";"'), ";"
-        lines = text.split("\n")
-    if delimiter == cells.SPACES and not all(map(str.isascii, lines)):
-        return None  # NumPy would part 1 234 at a no-break space.
-    with suppress(ValueError):
-        return _load(lines, numeric, delimiter)
-    with suppress(ValueError):
-        return _load(_respelt(lines, delimiter), numeric, delimiter)
-    return None
-
-
-def _load(lines: list[str], numeric: list[bool], delimiter: str) -> Floats:
-    fields = np.dtype([("", float if is_numeric else "U1") for is_numeric in numeric])
-    rows = np.loadtxt(
-        lines,
-        float if all(numeric) else fields,
-        comments=None,
-        delimiter=None if delimiter == cells.SPACES else delimiter,
-        quotechar='"',
-        ndmin=2,
-    )
-    if all(numeric):
-        return rows
-    values = np.full((len(rows), len(numeric)), np.nan)
-    for column in np.flatnonzero(numeric):
-        values[:, column] = rows[f"f{column}"][:, 0]
-    return values
-
-
-def _respelt(lines: list[str], delimiter: str) -> list[str]:
-    """Missing values, minus signs and exponents as NumPy spells them."""
-    text = "\n".join(["", *lines, ""]).replace("−", "-").replace("D", "e").replace("d", "e")
-    for missing in ("#N/A", "N/A", "n/a", "NA", "null", "None"):
-        text = text.replace(missing, "nan")
-    if delimiter != cells.SPACES:
-        text = text.replace(f"{delimiter} ", delimiter)
-        for gap in (2 * delimiter, 2 * delimiter, f"\n{delimiter}", f"{delimiter}\n"):
-            text = text.replace(gap, "nan".join(gap))
-    return text.split("\n")[1:-1]
+    """Such a row may be a blank line."""
+    return bool(np.isnan(values[np.isnan(values[:, -1])]).all(axis=1).any())

@@ -1,12 +1,9 @@
 """From text to a table, with every row checked."""
 
-import re
-from collections.abc import Iterator
-
 import numpy as np
 
-from fastest._table import cells
-from fastest._table.blocks import Block, choose, find_blocks, turns_back
+from fastest._table import cells, edges
+from fastest._table.blocks import Block, choose, find_blocks
 from fastest._table.cells import JUNK, MISSING, NUMBER, WORD
 from fastest._table.dialect import find_dialect
 from fastest._table.heading import header_rows, names_and_units
@@ -14,26 +11,24 @@ from fastest._table.pieces import Piece, read_pieces
 from fastest._table.table import Table
 from fastest._types import Floats, Ints
 
-_TOTAL = re.compile(r"(?i)\W*(?:grand total|totals?|sum|summe|mean|average)\b")
-_IF_NO_ROW = "If this line is not a row of the table, put # before it"
-
 
 def parse(text: str, decimal: str | None, number: int | None) -> Table:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text.split("\n")
-    dialect = find_dialect(lines, len(text), decimal)
-    block, notes = choose(find_blocks(list(read_pieces(lines, dialect)), dialect.width), number)
+    dialect = find_dialect(text, decimal)
+    pieces = list(read_pieces(text, dialect))
+    block, notes = choose(find_blocks(pieces, dialect.width), number)
     for piece in block.rows:
         _check(piece, block.numeric, dialect.decimal)
     values, numbers = _gathered(block)
-    if _TOTAL.match(lines[numbers[-1] - 1]) and not _TOTAL.match(lines[numbers[0] - 1]):
-        raise ValueError(f"line {numbers[-1]} seems to sum up the rows above; put # before it")
     header, width = _header(block, values, dialect.delimiter)
     names, units = names_and_units(header, width)
-    notes += _doubts(block, names, values[:, 0], numbers)
-    if any(map(cells.starts_with_number, lines[numbers[-1] : numbers[-1] + 1])):
-        notes.append(f"line {numbers[-1] + 1} was left out as text, though it starts with a number")
+    if not any(names[1:]) and edges.starts_with_header(block.rows[0], values[:, :width]):
+        names, values, numbers = block.rows[0].cells[:width], values[1:], numbers[1:]
+    edges.check_names(block, names, values)
+    below = [piece for piece in pieces if piece.cells and piece.lines[0] > numbers[-1]]
+    edges.check_end(block, below[:1])
+    notes += edges.doubts(block, names, values[:, 0], numbers)
     return Table(
         values[:, :width],
         tuple(names),
@@ -59,11 +54,12 @@ def _check(piece: Piece, numeric: list[bool], decimal: str) -> None:
     if any(numeric[len(kinds) :]) or kinds[width:].strip(WORD + MISSING):
         raise ValueError(
             f"{place}: {cells.shown(piece.text)} has {len(kinds)} cell{'s' * (len(kinds) > 1)}, "
-            f"and the table's rows have {width}; look for a lost or stray separator. {_IF_NO_ROW}"
+            f"and the table's rows have {width}; look for a lost or stray separator. "
+            + edges.IF_NO_ROW
         )
     for column, (cell, kind) in enumerate(zip(piece.cells[:width], kinds, strict=False)):
         if numeric[column] and kind not in (NUMBER, MISSING):
-            mend = f". {_IF_NO_ROW}" if column == 0 and kind == WORD else ""
+            mend = f". {edges.IF_NO_ROW}" if column == 0 and kind == WORD else ""
             raise ValueError(
                 f"{place}, column {column + 1}: {cells.complaint(cell, decimal)}{mend}"
             )
@@ -106,29 +102,3 @@ def _text_samples(block: Block) -> dict[int, str]:
         for column, numeric in enumerate(block.numeric)
         if not numeric
     }
-
-
-def _doubts(block: Block, names: list[str], first: Floats, numbers: Ints) -> Iterator[str]:
-    """Where another reading is possible, though less likely."""
-    top = [cell for cell in block.rows[0].cells if cell]
-    if not any(names) and len(top) > 1 and top == [str(i) for i in range(len(top))]:
-        yield f"line {numbers[0]} was read as data; put # before it if it numbers the columns"
-    if not any(names) and top == [str(len(numbers) - 1), str(len(names))]:
-        yield f"line {numbers[0]} was read as data; put # before it if it gives the table's size"
-    for above in block.heading[-1:]:
-        are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
-        has_numbers = cells.numerals(above.kinds) and not are_counts
-        if above.cells == names and (has_numbers or cells.starts_with_number(names[0])):
-            yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
-        are_too_few = not any(names) and 1 < len(above.kinds) < len(names)
-        if are_too_few and above.kinds == WORD * (above.text.count(",") + 1):
-            yield (
-                f"line {above.lines[0]} has {len(above.cells)} names for {len(names)} columns; "
-                "check that no comma is a decimal mark"
-            )
-    for row in np.flatnonzero(np.diff(numbers) > 1)[:1] + 1:
-        if turns_back(first[: row + 1]):
-            yield (
-                f"column 1 starts again at line {numbers[row]}, which was read as part of the same "
-                "table; put a title above that line if it starts another"
-            )
