@@ -20,8 +20,8 @@ from fastest._types import Bools, Floats, Ints
 _STAGES, _RESULT, _ERROR, _INTERPOLANT, _TERMS = 16, 12, 16, 18, 7
 
 # Every _REVIEW steps, a node is given up if its pace foretells more steps than its budget.
-# A stiff node's budget costs about as much as a solve in SciPy.
-_REVIEW, _STIFF_BUDGET, _BUDGET = 500, 10_000, 300_000
+# A stiff node's budget costs about as much as a solve in `stiff.py`.
+_REVIEW, _STIFF_BUDGET, _BUDGET = 100, 3000, 300_000
 
 _FIRST_STEP = 1e-3  # of the whole span
 

@@ -18,7 +18,6 @@ from numba.extending import intrinsic, overload
 from fastest._kernels.lanes import LANES
 from fastest._kernels.tuple_returns import TupleReturningCompiler
 from fastest._kernels.user_function import UserFunction, checked
-from fastest._types import Floats
 
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.intp, _POINTER, _POINTER, _POINTER, _POINTER)
@@ -47,30 +46,6 @@ def call_rhs(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: 
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
     return types.void(types.intp, types.intp, t, y, theta, out), generate
-
-
-def for_one_node(compiled: Any, states: int, theta: Floats) -> Callable[[float, Floats], Floats]:
-    """`f(t, y)` for SciPy. It returns the same array each time."""
-    rows = np.append(np.zeros(2 * states + 1), theta)[:, None].repeat(LANES, axis=1)
-    address, out = compiled.address, np.empty(states)
-
-    def slopes(t: float, y: Floats) -> Floats:
-        _in_first_lane(address, t, y, rows, out)
-        return out
-
-    return slopes
-
-
-@numba.njit  # Unlike a kernel it keeps the GIL, or it would queue for it after every call.
-def _in_first_lane(address: int, t: float, y: Floats, rows: Floats, out: Floats) -> None:
-    """`rows` has lanes for the slopes, the state, the time and the parameters, in that order."""
-    states = len(y)
-    for i in range(states):
-        rows[states + i, 0] = y[i]
-    rows[2 * states, 0] = t
-    call_rhs(address, 1, rows[2 * states], rows[states:], rows[2 * states + 1 :], rows)
-    for i in range(states):
-        out[i] = rows[i, 0]
 
 
 @lru_cache(maxsize=64)

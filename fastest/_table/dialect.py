@@ -30,7 +30,8 @@ def find_dialect(text: str, decimal: str | None) -> Dialect:
 
 def _sample(text: str) -> list[str]:
     """Whole lines from windows throughout the text, or all of a short one."""
-    windows, start, size = [], 0, 0
+    windows: list[str] = []
+    start = size = 0
     while start < len(text) and (size < _MOST_SAMPLED or len(windows) < 3):
         windows.append(text[start : cells.line_end(text, start + _WINDOW)])
         size += len(windows[-1])

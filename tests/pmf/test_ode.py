@@ -119,7 +119,7 @@ def test_what_numba_refuses_or_misreads_is_still_right():
         assert_allclose(models.ode(rhs, 1)(T[:, None], RATES), DECAYS, atol=1e-8)
 
 
-def test_stiff_and_easy_nodes_may_share_a_call():
+def test_stiff_and_easy_nodes_may_share_a_call(no_scipy):
     def rhs(t, y, k):
         return -k * (y[0] - math.cos(t)) - math.sin(t)
 
@@ -132,7 +132,7 @@ def test_many_oscillations_are_not_taken_for_stiffness(no_scipy):
     assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
-def test_robertsons_stiff_kinetics():
+def test_robertsons_stiff_kinetics(no_scipy):
     def rhs(t, y, k):
         slow, back, fast = k * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
         return back - slow, slow - back - fast, fast
@@ -140,6 +140,25 @@ def test_robertsons_stiff_kinetics():
     t = np.geomspace(1e-3, 1e4, 8)
     expected = naive.ode(rhs, [1, 0, 0], t, 0.04, method="LSODA")
     assert_allclose(models.ode(rhs, [1, 0, 0], [0, 1, 2])(t, 0.04), expected, rtol=1e-6, atol=1e-11)
+
+
+@pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
+def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, no_scipy):
+    t, axes = (
+        np.linspace(0, 10, 501),
+        np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0],
+    )
+    rates = np.geomspace(0.1, 1e5, 20)
+    matrix = -axes * rates @ axes.T
+    model = models.ode(lambda t, y, k: matrix @ y, axes.sum(axis=1), axes.T, 0, rtol, rtol / 100)
+    assert_allclose(model(t, 1.0), np.exp(-np.outer(rates, t)), atol=2 * rtol, rtol=0)
+
+
+def test_a_stiff_system_feels_the_whole_of_a_dose(no_scipy):
+    def rhs(t, y, start):
+        return (10.0 if start < t < start + 0.1 else 0.0), -1e7 * (y[1] - y[0] - math.cos(t))
+
+    assert_allclose(models.ode(rhs, [0, 1])(10.0, np.linspace(5, 6, 100)), 1, rtol=1e-6)
 
 
 def test_radau_takes_over_where_lsoda_fails(monkeypatch):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from fastest import _checks
 from fastest._kernels.ode import integrate, tableau
 from fastest._kernels.rhs import compiled_rhs
+from fastest._kernels.stiff import integrate_stiff, radau
 from fastest._kernels.user_function import may_read_first_argument
 from fastest._run import in_threads, thread_count
 from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call
 from fastest.pmf.models._scipy_ode import Problem, solve_one
 
-_CHUNK = 256
+_CHUNK, _STIFF_CHUNK = 256, 4
 _LEAST_RTOL = 1e-14
 _FORCED_STEPS = 64
 
@@ -35,8 +37,8 @@ def ode(
 ) -> "_Ode":
     """The model C y(t; θ), where dy/dt = rhs(t, y, *θ) and y(t0) = y0.
 
-    Numba compiles `rhs`, and all nodes are integrated side by side with error control. SciPy
-    solves the nodes that are stiff, and all of them if `rhs` cannot be compiled.
+    Numba compiles `rhs`, and all nodes are integrated side by side with error control, the stiff
+    ones by an implicit method. SciPy solves them if `rhs` cannot be compiled.
 
     Parameters
     ----------
@@ -136,17 +138,25 @@ class _Ode:
         span = float(times[-1]) - self.t0
         longest = span / _FORCED_STEPS if may_read_first_argument(self.rhs) else span
         if compiled := compiled_rhs(self.rhs, y0.shape[1], theta.shape[1]):
-            method = (compiled.address, tableau(), self.rtol, self.t0, longest, times, matrix)
-
-            def work(start: int, stop: int) -> None:
-                own = slice(start, stop)
-                integrate(*method, theta[own], y0[own], atol[own], out[own], solved[own])
-
-            in_threads(work, len(theta), _CHUNK, self.workers)
+            shared, arrays = (self.rtol, self.t0, longest, times, matrix), (theta, y0, atol, out)
+            explicit = partial(integrate, compiled.address, tableau(), *shared)
+            self._in_chunks(explicit, _CHUNK, *arrays, solved)
+            if not solved.all():
+                left = np.flatnonzero(~solved)
+                own = [array[left] for array in (*arrays, solved)]
+                implicit = partial(integrate_stiff, compiled.address, radau(), *shared)
+                self._in_chunks(implicit, _STIFF_CHUNK, *own)
+                out[left], solved[left] = own[-2:]
         for k in (~solved).nonzero()[0]:
             problem = Problem(y0[k], atol[k], self.rtol, self.t0, longest, times)
-            out[k] = matrix @ solve_one(self.rhs, compiled, theta[k], problem).T
+            out[k] = matrix @ solve_one(self.rhs, theta[k], problem).T
         return out
+
+    def _in_chunks(self, kernel: Callable[..., None], chunk: int, *arrays: NDArray[Any]) -> None:
+        def work(start: int, stop: int) -> None:
+            kernel(*[array[start:stop] for array in arrays])
+
+        in_threads(work, len(arrays[0]), chunk, self.workers)
 
     def _initial_states(self, theta: Floats) -> Floats:
         """One row for each node."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest import _checks
-from fastest._kernels.rhs import for_one_node
 from fastest._types import Floats
 
 # LSODA needs this much less tolerance to be as accurate as the compiled method.
@@ -32,8 +31,8 @@ class Problem(NamedTuple):
     times: Floats
 
 
-def solve_one(rhs: Callable[..., Any], compiled: Any, theta: Floats, problem: Problem) -> Floats:
-    """The states, of shape (n, s): by LSODA, with `compiled` if there is one, or else by Radau."""
+def solve_one(rhs: Callable[..., Any], theta: Floats, problem: Problem) -> Floats:
+    """The states, of shape (n, s): by LSODA, or else by Radau."""
     params = tuple(theta)
 
     def slopes(t: float, y: Floats) -> Any:
@@ -43,8 +42,7 @@ def solve_one(rhs: Callable[..., Any], compiled: Any, theta: Floats, problem: Pr
     with _LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
             _check_slopes(slopes(problem.t0, problem.y0), len(problem.y0))
-            quickest = for_one_node(compiled, len(problem.y0), theta) if compiled else slopes
-            path = _lsoda(problem, quickest)
+            path = _lsoda(problem, slopes)
             if not np.isfinite(path).all():
                 path = _radau(problem, slopes)
         except Exception as error:
