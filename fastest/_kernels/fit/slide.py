@@ -33,30 +33,45 @@ def slide(
     order: int,
     error: float,
     rounds: int,
-    target: Floats,
+    targets: Floats,
     simplex: bool,
     start: Floats,
     out: Floats,
-    residual: Floats,
-) -> int:
-    """Improve the atoms `start`, if any. Fill `out` with the best, and return their number.
+    sizes: Ints,
+    residuals: Floats,
+) -> None:
+    """For each target, improve the atoms `start`, if any, and put the best `sizes[k]` in `out[k]`.
 
     `error` is the relative error of interpolation in `table`, below which no fit is pursued.
     """
-    # The loops are all here because every layer of calls compiles all the layers below it again.
-    size = math.sqrt(dot(target, target))
-    exact = (min(max(error, 1e-13), 1e-7) * size) ** 2
-    problem = Problem(new_patches(corners, counts, order), table, target, simplex, size, exact)
-    if len(start) == 0:
-        weights, search = np.zeros(len(table)), new_search(len(table), target.size)
-        begin(search, table, target, simplex, weights)
-        advance(search, table, weights, residual)
-        start = _on_lattice(problem.patches, weights, out)
-    mixture, finished, last = weigh(problem, start), False, math.inf
+    patches, search = new_patches(corners, counts, order), new_search(len(table), table.shape[1])
+    for k in range(len(targets)):
+        target, atoms = targets[k], start
+        size = math.sqrt(dot(target, target))
+        exact = (min(max(error, 1e-13), 1e-7) * size) ** 2
+        problem = Problem(patches, table, target, simplex, size, exact)
+        if len(start) == 0:
+            weights = np.zeros(len(table))
+            begin(search, table, target, simplex, weights)
+            advance(search, table, weights, residuals[k])
+            atoms = _on_lattice(patches, weights, out[k])
+        best = _improved(problem, weigh(problem, atoms), rounds, out.shape[1])
+        sizes[k] = len(best.atoms)
+        for j in range(sizes[k]):
+            copy_atom(best.atoms[j], out[k, j])
+        copy_atom(best.residual, residuals[k])
+
+
+@piece
+def _improved(problem: Problem, mixture: Mixture, rounds: int, room: int) -> Mixture:
+    """Merge neighbours, polish, and add atoms at the peaks, until nothing changes."""
+    exact, size, finished, last = problem.exact, problem.size, False, math.inf
     for turn in range(rounds):
         count = len(mixture.atoms)
         for k in range(count - 1, -1, -1):
-            fewer = _simpler(problem, mixture, k, _NEAR / counts.size if turn else _NEAR)
+            fewer = _simpler(
+                problem, mixture, k, _NEAR / problem.patches.counts.size if turn else _NEAR
+            )
             if len(fewer) < len(mixture.atoms):
                 goal = max(mixture.objective * (1 + 1e-12) + rounding(problem, mixture), exact)
                 trial = polish(problem, weigh(problem, fewer), goal)[0]
@@ -64,18 +79,14 @@ def slide(
         if (finished and count == len(mixture.atoms)) or turn == rounds - 1:
             break
         mixture, resting = polish(problem, mixture, 0.0)
-        before, more = mixture.objective, _with_peaks(problem, mixture, len(out))
+        before, more = mixture.objective, _with_peaks(problem, mixture, room)
         if len(more) > len(mixture.atoms):
             mixture = weigh(problem, more)
         finished = before <= exact or (resting and before - mixture.objective <= 1e-14 * before)
         # Once a fit is good to eight digits, slow progress is not worth its cost.
         finished |= 0.6 * last < mixture.objective < EPS * size * size
         last = mixture.objective
-    for k in range(len(mixture.atoms)):
-        copy_atom(mixture.atoms[k], out[k])
-    for i in range(residual.size):
-        residual[i] = mixture.residual[i]
-    return len(mixture.atoms)
+    return mixture
 
 
 @piece

@@ -29,7 +29,7 @@ def solve_adaptive(system: System, targets: Floats) -> list[Atoms]:
 def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
     system, moments = search.system, search.system.setup.moments
     if not len(proposal.weights):
-        return Atoms(atoms.nodes, proposal.weights, atoms.raw, 0.0, True, 0, proposal.patches)
+        return Atoms(atoms.nodes, proposal.weights, atoms.raw, 0.0, True, 0, np.zeros(0, np.int64))
     trial, converged = search.reweighed(atoms, proposal.weights), False
     resolved = system.interpolant.error <= _RESOLVED or system.model_error
     if resolved and _foreseen(search, trial, proposal):
@@ -114,7 +114,7 @@ def _descend(
         centres = np.concatenate([trial.atoms.points, newcomers])
         weights = np.append(trial.weights, np.zeros(len(newcomers)))
         patches, nearby = search.patches(centres, cells, count)
-        proposal = patches.best(search.target, system.simplex, (centres, weights))
+        (proposal,) = patches.best(search.target[None], system.simplex, (centres, weights))
         if not len(proposal.weights):
             break
         moved = search.reweighed(search.sample(proposal.points), proposal.weights)
@@ -127,7 +127,9 @@ def _descend(
         trial, newcomers = moved, newcomers[:0]
         if gain < 0.25 * trial.objective < 0.25 * EPS * search.size**2 and cells <= fine:
             break  # Good to eight digits, and slow to improve.
-        steps = np.abs((proposal.points - centres[proposal.patches]) / patches.spacing).max()
+        steps = np.abs(
+            (proposal.points - centres[proposal.patches.astype(int)]) / patches.spacing
+        ).max()
         if steps > 0.99 * (count // 2) and gain > 1e-11 * trial.objective + slack:
             cells = min(4 * cells, 1.0)
         elif cells <= fine and (_foreseen(search, trial, proposal) or gain <= slack):

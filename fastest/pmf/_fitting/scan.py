@@ -14,7 +14,6 @@ from fastest.pmf._fitting.box import Box, lattice
 from fastest.pmf._fitting.forward import Forward, Values
 
 MOST_PARAMETERS = 4
-_ROUNDS = 60
 _MOST_VALUES = 1 << 25
 _NOISE = 1e-6  # An error below this that refinement hardly lowers is the model's own.
 
@@ -25,14 +24,15 @@ class _Plan(NamedTuple):
     error: float  # An axis is refined until its estimated error is below this,
     most: int  # or the scan would have more points than this.
     rough: float  # The error above which it has then failed.
+    rounds: int  # Of a search on the polynomials.
 
 
 # With more parameters accuracy costs more, and is left to small patches around the atoms.
 _PLANS = {
-    1: _Plan(65, 14, 1e-10, 4097, 2e-7),
-    2: _Plan(17, 8, 1e-5, 17_000, 5e-5),
-    3: _Plan(9, 6, 1e-3, 20_000, 3e-2),
-    4: _Plan(7, 4, 1e-2, 31_000, 1e-1),
+    1: _Plan(65, 14, 1e-10, 4097, 2e-7, 60),
+    2: _Plan(17, 8, 1e-5, 17_000, 5e-5, 60),
+    3: _Plan(9, 6, 1e-3, 20_000, 3e-2, 6),
+    4: _Plan(7, 4, 1e-2, 31_000, 1e-1, 6),
 }
 
 
@@ -56,7 +56,7 @@ class Proposal(NamedTuple):
 
     points: Floats
     weights: Floats
-    patches: Ints
+    patches: Floats
     residual: Floats
 
 
@@ -72,21 +72,23 @@ class Interpolant(NamedTuple):
     rough: bool
 
     def best(
-        self, target: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
-    ) -> Proposal:
-        """The least-squares measure. `start` has a point in each patch, and their weights."""
+        self, targets: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
+    ) -> list[Proposal]:
+        """Each one's least-squares measure. `start` has a point in each patch, and its weight."""
         first = np.empty((len(self.corners) if start else 0, POSITION + len(self.counts)))
         if start:
             first[:, POSITION:], first[:, WEIGHT] = start[0] / self.spacing, start[1]
             first[:, PATCH] = np.arange(len(first))
-        atoms = np.empty((2 * min(self.columns.shape) + len(first) + 8, first.shape[1]))
-        residual = np.empty(len(target))
-        shape = self.corners, self.counts, self.order
-        effort = self.error, 2 if self.rough else _ROUNDS  # A poor copy deserves no exact answer.
-        count = slide(self.columns, *shape, *effort, target, simplex, first, atoms, residual)
-        atoms = atoms[:count]
-        patches = atoms[:, PATCH].astype(np.int64)
-        return Proposal(atoms[:, POSITION:] * self.spacing, atoms[:, WEIGHT], patches, residual)
+        room = 2 * min(self.columns.shape) + len(first) + 8
+        atoms, sizes = np.empty((len(targets), room, first.shape[1])), np.empty(len(targets), int)
+        residuals, shape = np.empty(targets.shape), (self.corners, self.counts, self.order)
+        # A poor copy deserves no exact answer.
+        effort = self.error, 2 if self.rough else _PLANS[len(self.counts)].rounds
+        slide(self.columns, *shape, *effort, targets, simplex, first, atoms, sizes, residuals)
+        return [
+            Proposal(own[:k, POSITION:] * self.spacing, own[:k, WEIGHT], own[:k, PATCH], residual)
+            for own, k, residual in zip(atoms, sizes.tolist(), residuals, strict=True)
+        ]
 
     def peaks(self, heights: Floats, level: float, most: int) -> tuple[Floats, Floats]:
         """The points and heights of the highest maxima of a function on the lattices."""

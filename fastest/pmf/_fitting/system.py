@@ -113,10 +113,10 @@ class System:
     def proposals(self, targets: Floats) -> list[Proposal]:
         """Each target's best measure on the scan's interpolant."""
         if self._compressed is None:
-            return [self.interpolant.best(target, self.simplex) for target in targets]
+            return self.interpolant.best(targets, self.simplex)
         interpolant, basis = self._compressed
         short = targets @ basis.T
-        found = [interpolant.best(target, self.simplex) for target in short]
+        found = interpolant.best(short, self.simplex)
         residuals = targets - (short - [proposal.residual for proposal in found]) @ basis
         return [Proposal(*one[:3], rest) for one, rest in zip(found, residuals, strict=True)]
 
