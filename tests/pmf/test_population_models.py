@@ -90,6 +90,18 @@ def test_sinko_streifer_solves_its_equation():
     assert_array_equal(free((x, 0.5), 1.2, 0.9), fixed((x, 0.5), 1.2))
 
 
+def test_sinko_streifer_interpolates_on_an_uneven_grid():
+    size = np.linspace(-0.1, 1.1, 999)
+    found = models.sinko_streifer(X**3, BUMP + X, 2)((size, 0), 1.0)
+    assert_allclose(found, np.interp(size, X**3, BUMP + X, left=0, right=0), rtol=1e-13)
+
+
+def test_debye_is_its_formula_in_any_shape():
+    f, tau = TIME[:, None], NODES[0]
+    assert_allclose(models.debye(f, tau), 1 / (1 + 2j * np.pi * f * tau), rtol=1e-14)
+    assert_allclose(models.debye(TIME, tau[0]), models.debye(f, tau)[:, 0], rtol=1e-14)
+
+
 def test_sinko_streifer_loses_individuals_only_to_mortality():
     size = np.linspace(0, 2, 200_001)
     density = models.sinko_streifer(X, BUMP, 1.5, mortality=0.3)((size, 2.0), 0.8)

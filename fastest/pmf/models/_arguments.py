@@ -1,7 +1,7 @@
 """The arguments that the population models share, checked and made flat for their kernels."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,35 +10,38 @@ from fastest import _checks
 from fastest._types import Floats
 
 
-class Call(NamedTuple):
-    """One call of a model: n points, M nodes, and the shape in which to return n × M values."""
+def flat_call(
+    regressors: dict[str, ArrayLike], parameters: dict[str, ArrayLike]
+) -> tuple[Floats, Floats, tuple[int, ...]]:
+    """A row of n points for each regressor, one of M nodes for each parameter, and the shape.
 
-    points: Floats  # (regressors, n)
-    nodes: Floats  # (parameters, M)
-    shape: tuple[int, ...]
-
-
-def flat_call(regressors: dict[str, ArrayLike], parameters: dict[str, ArrayLike]) -> Call:
-    """Every point meets every node, so the regressors end in axes of length 1 for the nodes."""
-    points, point_shape = _stacked(regressors)
-    nodes, node_shape = _stacked(parameters)
-    own = max(len(point_shape) - len(node_shape), 0)
-    if any(length != 1 for length in point_shape[own:]):
+    Every point meets every node, so the regressors end in axes of length 1 for the nodes.
+    """
+    points, nodes = _stacked(regressors), _stacked(parameters)
+    own = max(points.ndim - nodes.ndim, 0) + 1
+    if points.shape[own:].count(1) < points.ndim - own:
         raise ValueError(
-            f"t of shape {point_shape} needs a last axis of length 1 for parameters of shape "
-            f"{node_shape}: pass t[..., None]"
+            f"t of shape {points.shape[1:]} needs a last axis of length 1 for parameters of shape "
+            f"{nodes.shape[1:]}: pass t[..., None]"
         )
-    _checks.fits_in_memory(
-        "the model's values", 8.0 * points.shape[1] * nodes.shape[1], "use fewer nodes"
+    shape = points.shape[1:own] + nodes.shape[1:]
+    _checks.fits_in_memory("the model's values", 8.0 * math.prod(shape), "use fewer nodes")
+    return (
+        points.reshape(len(points), -1),
+        nodes.reshape(len(nodes), math.prod(nodes.shape[1:])),
+        shape,
     )
-    return Call(points, nodes, point_shape[:own] + node_shape)
 
 
-def place_and_time(t: ArrayLike, place: str) -> dict[str, ArrayLike]:
+def place_and_time(t: Any, place: str) -> dict[str, ArrayLike]:
     """The two regressors of a model in space and time."""
-    if not (isinstance(t, tuple | list) or np.ndim(t)) or len(t) != 2:  # type: ignore[arg-type]
-        raise ValueError(f"t must be a pair ({place}, time) of arrays, or have shape (2, n)")
-    return dict(zip((place, "time"), t, strict=True))  # type: ignore[arg-type]
+    try:
+        first, second = t if isinstance(t, tuple | list) else np.asanyarray(t)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"t must be a pair ({place}, time) of arrays, or have shape (2, n)"
+        ) from None
+    return {place: first, "time": second}
 
 
 def profile(x: ArrayLike, u0: ArrayLike) -> tuple[Floats, Floats]:
@@ -59,11 +62,11 @@ def grid_repr(x: Floats) -> str:
     return f"x=<{len(x)} points from {x[0]:g} to {x[-1]:g}>"
 
 
-def _stacked(arrays: dict[str, ArrayLike]) -> tuple[Floats, tuple[int, ...]]:
-    """The arrays, broadcast and flattened, as rows; and their common shape."""
+def _stacked(arrays: dict[str, ArrayLike]) -> Floats:
+    """The arrays, checked and broadcast, along a new first axis."""
     values = [_checks.floats(name, array) for name, array in arrays.items()]
     try:
-        shape = np.broadcast(*values).shape
+        shape = values[0].shape if len(values) == 1 else np.broadcast(*values).shape
     except ValueError:
         shapes = " and ".join(str(array.shape) for array in values)
         raise ValueError(f"{' and '.join(arrays)} must have one shape, not {shapes}") from None
@@ -73,4 +76,4 @@ def _stacked(arrays: dict[str, ArrayLike]) -> tuple[Floats, tuple[int, ...]]:
     if np.count_nonzero(np.isfinite(rows)) < rows.size:
         for name, array in zip(arrays, values, strict=True):
             _checks.finite(name, array)
-    return rows.reshape(len(values), math.prod(shape)), shape
+    return rows

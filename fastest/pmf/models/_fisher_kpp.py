@@ -60,8 +60,8 @@ class _FisherKpp:
     workers: int | None
 
     def __call__(self, t: ArrayLike, D: ArrayLike, rho: ArrayLike) -> Any:
-        call = flat_call(place_and_time(t, "position"), {"D": D, "rho": rho})
-        (position, time), (diffusivity, rate) = call.points, call.nodes
+        regressors, parameters = place_and_time(t, "position"), {"D": D, "rho": rho}
+        (position, time), (diffusivity, rate), shape = flat_call(regressors, parameters)
         for name, values in (("time", time), ("D", diffusivity), ("rho", rate)):
             _checks.require(name, values, values >= 0, "non-negative")
         low, high = self.x[0], self.x[-1]
@@ -75,7 +75,7 @@ class _FisherKpp:
             if len(nodes):
                 values = self._solve(halvings, position, time, diffusivity[nodes], rate[nodes])
                 out[nodes] += self.capacity * weight[nodes, None] * values
-        return out.T.reshape(call.shape)[()]
+        return out.T.reshape(shape)[()]
 
     def __repr__(self) -> str:
         return f"fisher_kpp({grid_repr(self.x)}, capacity={self.capacity:g})"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._kernels import growth
+from fastest._kernels import closed_forms
 from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call, grid_repr, place_and_time, profile
 
@@ -63,10 +63,10 @@ class _Logistic:
     capacity: float
 
     def __call__(self, t: ArrayLike, rate: ArrayLike) -> Any:
-        (times,), (rates,), shape = flat_call({"t": t}, {"rate": rate})
-        out = np.empty((len(times), len(rates)))
-        growth.logistic(times, rates, self.y0, self.capacity, out)
-        return out.reshape(shape)[()]
+        points, nodes, shape = flat_call({"t": t}, {"rate": rate})
+        out = np.empty((nodes.size, points.size))
+        closed_forms.logistic(points[0], nodes[0], self.y0, self.capacity, out)
+        return out.T.reshape(shape)[()]
 
     def __repr__(self) -> str:
         return f"logistic(y0={self.y0:g}, capacity={self.capacity:g})"
@@ -85,14 +85,11 @@ class _SinkoStreifer:
             raise TypeError(
                 "give max_size once: to sinko_streifer, or as a second parameter with bounds"
             )
-        call = flat_call(place_and_time(t, "size"), {"b": b, "max_size": limit})
-        (size, time), (rates, limits) = call.points, call.nodes
-        _checks.require("time", time, time >= 0, "non-negative")
-        traced = np.empty((2, len(rates), len(size)))
-        growth.trace_back(size, time, rates, limits, self.mortality, traced)
-        density = np.interp(traced[0], self.x, self.u0, left=0, right=0)
-        density *= traced[1]
-        return density.T.reshape(call.shape)[()]
+        points, nodes, shape = flat_call(place_and_time(t, "size"), {"b": b, "max_size": limit})
+        out = np.empty((nodes.shape[1], points.shape[1]))
+        if not closed_forms.sinko_streifer(points, nodes, self.x, self.u0, self.mortality, out):
+            _checks.require("time", points[1], points[1] >= 0, "non-negative")
+        return out.T.reshape(shape)[()]
 
     def __repr__(self) -> str:
         options = f"max_size={self.max_size}, mortality={self.mortality:g}"

@@ -91,8 +91,10 @@ class _Ode:
     _observations: dict[int, tuple[Floats, tuple[int, ...]]] = field(default_factory=dict)
 
     def __call__(self, t: ArrayLike, *params: ArrayLike) -> Any:
-        call = flat_call({"t": t}, {f"params[{i}]": p for i, p in enumerate(params)})
-        (times,), theta = call.points, np.ascontiguousarray(call.nodes.T)
+        points, nodes, shape = flat_call(
+            {"t": t}, {f"params[{i}]": p for i, p in enumerate(params)}
+        )
+        times, theta = points[0], np.ascontiguousarray(nodes.T)
         if not (times.size and len(theta)):
             raise ValueError("t and the parameters must not be empty")
         y0 = self._initial_states(theta)
@@ -102,7 +104,7 @@ class _Ode:
             values = self._solve(distinct, theta, y0, matrix).take(places, axis=2)
         else:
             values = self._solve(times, theta, y0, matrix)
-        return values.transpose(1, 2, 0).reshape(leading + call.shape)[()]
+        return values.transpose(1, 2, 0).reshape(leading + shape)[()]
 
     @property
     def __signature__(self) -> inspect.Signature:

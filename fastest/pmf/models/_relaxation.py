@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastest._kernels import closed_forms
 from fastest._kernels.fit.exponentials import exponentials
 from fastest._types import Floats
 
@@ -67,11 +68,12 @@ class Debye(Relaxation):
     """
 
     def __call__(self, f: ArrayLike, tau: ArrayLike) -> NDArray[np.complex128]:
-        phase = 2 * np.pi * np.asarray(f, float) * np.asarray(tau, float)
-        values = np.empty_like(phase, np.complex128)
-        values.real = real = 1 / (1 + phase * phase)
-        values.imag = -phase * real
-        return values
+        f, tau = np.asarray(f, float), np.asarray(tau, float)
+        if not _is_outer(f, tau):
+            return 1 / (1 + 2j * np.pi * f * tau)
+        columns = np.empty((len(tau), len(f)), np.complex128)
+        closed_forms.debye(f.flatten(), tau.copy(), columns)
+        return columns.T
 
     def visible(self, t: Floats) -> tuple[float, float]:
         low, high = _positive_range(t)
@@ -83,11 +85,16 @@ class Debye(Relaxation):
 
 def _exponentials(t: ArrayLike, tau: ArrayLike) -> Floats:
     times, lifetimes = np.asarray(t, float), np.asarray(tau, float)
-    if times.shape[1:] != (1,) or lifetimes.ndim != 1:
+    if not _is_outer(times, lifetimes):
         return np.exp(-times / lifetimes)
     columns = np.empty((len(lifetimes), len(times)))
     exponentials(times.flatten(), lifetimes.copy(), columns)
     return columns.T
+
+
+def _is_outer(t: Floats, tau: Floats) -> bool:
+    """Whether they are shaped as in a fit. NumPy broadcasts any other shapes."""
+    return t.shape[1:] == (1,) and tau.ndim == 1
 
 
 def _positive_range(t: Floats) -> tuple[float, float]:

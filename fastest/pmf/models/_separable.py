@@ -19,8 +19,8 @@ class Separable:
     split: int = field(compare=False)
 
     def __call__(self, t: tuple[ArrayLike, ArrayLike], *params: ArrayLike) -> NDArray[Any]:
-        rows = np.asarray(self.first(t[0], *params[: self.split]))
-        return rows[:, None] * np.asarray(self.second(t[1], *params[self.split :]))
+        rows = np.asarray(self.first(t[0], *params[: self.split]), order="C")
+        return rows[:, None] * np.asarray(self.second(t[1], *params[self.split :]), order="C")
 
     def __repr__(self) -> str:
         names = (getattr(model, "__name__", model) for model in (self.first, self.second))
