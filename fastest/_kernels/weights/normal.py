@@ -19,6 +19,7 @@ from fastest._types import Bools, Floats, Ints
 
 _INDEPENDENT = 1e-12  # The least share of a newcomer's square that must lie outside the basis.
 _SETTLED = 1e-12  # The share of the objective that is not worth another round.
+_ROUGH = 1e-4  # Where the gap is a greater share than this, rounding may hide a useful column.
 
 
 class _Problem(NamedTuple):
@@ -76,7 +77,7 @@ def smoothest_each(
             weights[k, j] /= total or 1.0
         objectives[k] = _price(original, whole[1][k], simplex, weights[k])
         gaps[k], proven = judge(slopes, squares, errors, weights[k], objectives[k], 0.0, simplex)
-        converged[k] = settled and proven
+        converged[k] = settled and proven and gaps[k] <= _ROUGH * objectives[k]
 
 
 @piece

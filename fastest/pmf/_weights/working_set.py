@@ -32,7 +32,9 @@ def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> A
     index = np.union1d(spread(problem.count, _FIRST), np.flatnonzero(weights))
     best = np.inf
     for _ in range(ROUNDS):
-        found = _zoomed(problem, _solved_on(problem, index, weights), widest)
+        found = _solved_on(problem, index, weights)
+        if gained := found.objective < best * (1 - 1e-12):
+            found = _zoomed(problem, found, widest)
         weights = found.weights
         answer = problem.certify(weights, found.multipliers)
         support = np.flatnonzero(weights)
@@ -42,10 +44,10 @@ def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> A
         if answer.converged or answer.gap < 1e3 * EPS * (weights @ np.sqrt(answer.squares)) ** 2:
             # So close a fit has slopes below the rounding error of a recomputed residual.
             priced = problem.certify(weights, found.multipliers, found.residual)
-        if found.objective < best * (1 - 1e-12):
+        if gained:
             best, tried, kept = found.objective, found.among, support
-        else:  # Without progress nothing is dropped, so that the loop cannot cycle.
-            tried = kept = np.union1d(tried, np.union1d(index, found.among))
+        else:  # Nothing is dropped, so the loop cannot cycle, and the multipliers answer to all.
+            tried = kept = found.among
         fresh = _promising(problem, priced, tried, 16 + support.size)
         if not fresh.size:
             break
