@@ -20,6 +20,7 @@ from tests.pmf.test_solve import assert_optimal, scales, solvers
 def unaided(monkeypatch):
     """Denies the banded method the dense one's help, as a problem with a huge support would."""
     monkeypatch.setattr(engines, "_CHEAP", -1)
+    monkeypatch.setattr(engines, "shape_of", lambda cone: None)
     monkeypatch.setattr(engines, "widest_factor", lambda rank: -1)
     monkeypatch.setattr(engines, "_AFFORDABLE", -1)
 
@@ -155,6 +156,24 @@ def test_a_shape_that_the_truth_has(shape, noise, scale, unaided):
 
 
 @scales
+@pytest.mark.parametrize("noise", [1e-3, 1e-7, 0])
+@pytest.mark.parametrize("shape", ["falling", "rising", "convex"])
+def test_monotone_and_convex_weights_are_exact_on_close_data(shape, noise, scale):
+    A, truth = naive.kernel("laplace", 40, 600), np.exp(-np.linspace(0, 4, 600))
+    v = A @ truth / truth.sum() + noise * np.random.default_rng(0).standard_normal(40)
+    order, sign = {"falling": (1, -1), "rising": (1, 1), "convex": (2, 1)}[shape]
+    rows = sign * naive.differences(600, order)
+
+    def rising(A, *rest):
+        return naive.monotone(A[:, ::-1], *rest)[::-1]
+
+    reference = {"falling": naive.monotone, "rising": rising, "convex": naive.convex}[shape]
+    A = A[:, ::-1] if shape == "rising" else A
+    solution = assert_optimal(A, v, scale, None, reference, constraints=LinearConstraint(rows, 0))
+    assert (rows @ solution.weights).min() > -1e-17
+
+
+@scales
 @pytest.mark.parametrize("moment", [1e-6, 1e-8])
 def test_a_small_moment_of_nodes_that_span_many_decades(moment, scale):
     tau = np.geomspace(1e-6, 1e3, 60)
@@ -194,11 +213,13 @@ def test_a_perfect_fit_needs_no_multipliers(seed):
 
 
 @scales
-def test_forbidden_nodes_are_no_atoms(scale):
-    (A, v), forbidden = naive.problem("laplace", 40, 100), np.arange(100) > 60
+@pytest.mark.parametrize("count", [100, 300])
+def test_forbidden_nodes_are_no_atoms(count, scale):
+    (A, v), forbidden = naive.problem("laplace", 40, count, 0.1), np.arange(count) > count / 2
     solution = pmf.solve(A, v, scale=scale, constraints=LinearConstraint(forbidden, 0, 0))
     assert solution.converged
     assert not solution.weights[forbidden].any()
+    assert np.count_nonzero(solution.weights) < 10
 
 
 @scales

@@ -154,7 +154,7 @@ class _Banded:
 class _Scattered:
     """The same for any sparse rows. A long one keeps its own unknown, and so fills nothing."""
 
-    floors = (1e-17, 2e-14)
+    floors = (1e-16, 2e-14)
 
     def __init__(self, rows: Any, limiting: bool) -> None:
         self.count, self.limiting, gram = rows.shape[1], limiting, None
