@@ -291,3 +291,19 @@ def test_warm_starts_along_a_path_of_penalties(count, scale):
         best = naive.objective(A, v, naive.nnls(A, v, scale, weight * L), weight * L)
         assert solution.objective == pytest.approx(best, rel=1e-9)
         start = solution.scale * solution.weights
+
+
+@scales
+@pytest.mark.filterwarnings("ignore:(?!.*proved)")
+def test_a_fit_with_a_forbidden_range_is_proved(scale):
+    t = np.linspace(0, 5, 30)
+    v = (np.exp(-0.5 * t) + np.exp(-3 * t)) / 2
+    options = {"log": True, "scale": scale}
+
+    def model(t, rate):
+        return np.exp(-rate * t)
+
+    fit = pmf.fit(model, t, v, (0.05, 50), moments=[(lambda k: k > 2, 0, 0)], **options)
+    within = pmf.fit(model, t, v, (0.05, 2), **options)
+    assert fit.converged
+    assert fit.rss == pytest.approx(within.rss, rel=1e-5)

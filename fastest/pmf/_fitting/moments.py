@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastest import _checks
-from fastest._types import Floats
+from fastest._types import Bools, Floats
 from fastest.pmf._weights.constraints import checked_constraints
 
 
@@ -74,6 +74,16 @@ class Moments:
         prices = np.linalg.lstsq((centred / sizes).T, heights - level, 1e-12)[0] / sizes[:, 0]
         prices = np.clip(prices, np.where(below, -np.inf, 0.0), np.where(above, np.inf, 0.0))
         return lambda others: prices @ (self.rows(others) - means[:, None])
+
+    def forbidden(self, nodes: Floats, scan: Floats) -> Bools:
+        """Where a limit at its function's extreme allows no mass. No atom shows that price."""
+        if not self:
+            return np.zeros(len(nodes), bool)
+        rows, extremes = self.rows(nodes), self.rows(scan)
+        low, high = np.array([self.low, self.high])[..., None]
+        over = (rows > high) & (extremes >= high).all(axis=1, keepdims=True)
+        under = (rows < low) & (extremes <= low).all(axis=1, keepdims=True)
+        return (over | under).any(axis=0)
 
 
 def _means(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:

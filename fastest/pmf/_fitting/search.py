@@ -123,12 +123,14 @@ class Search:
         system, moments, residual = self.system, self.moments, trial.residual
         count, own = len(trial.weights), trial.atoms.columns @ residual
         charge = moments.charge(trial.atoms.nodes, trial.weights, own, system.simplex)
-        scanned = system.columns @ residual - charge(system.setup.nodes)
+        scan, ban = system.setup.nodes, 4 * (system.longest * trial.objective) ** 0.5
+        scanned = system.columns @ residual - charge(scan) - ban * moments.forbidden(scan, scan)
         level = self.level(trial)
         doubt = system.interpolant.error * (system.longest * trial.objective) ** 0.5
         peaks = self.sample(system.interpolant.peaks(scanned, level - doubt, 2 * count + 8)[0])
         others = trial.atoms.join(peaks).join(nearby)
         heights = others.columns @ residual - charge(others.nodes)
+        heights -= ban * moments.forbidden(others.nodes, scan)
         squares = np.append(np.vecdot(others.columns, others.columns), system.squares)
         gap, proven = system.judge(
             np.append(heights, scanned), squares, trial.weights, trial.objective
