@@ -22,10 +22,12 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
             before, trial = trial.objective, _solve_on(search, trial, search.ladders(centres))
             if trial.objective > (1 - 1e-4) * before:
                 break
+    # An atom at a kink, or beside forbidden nodes, gains in proportion to the distance left.
+    sharp = system.rough or search.moments.forbidden(scan.nodes, scan.nodes).any()
     nearby = trial.atoms
     for _ in range(_ROUNDS):
         verdict = search.survey(trial, nearby)
-        if cells < _FINEST or (verdict.converged and cells < 1e-3 and not system.rough):
+        if cells < _FINEST or (verdict.converged and cells < 1e-3 and not sharp):
             break
         before = trial.objective
         centres = trial.atoms.points[np.unique(_leaders(search, trial, cells / 2))]
