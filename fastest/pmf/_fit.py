@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest._run import thread_count
-from fastest.pmf._fitting.estimate import estimate, require_matching_kind
+from fastest.pmf._fitting.estimate import estimate
 from fastest.pmf._fitting.result import Fit, assemble
 from fastest.pmf._fitting.setup import Options, checked_data, prepare, require_usable
 
@@ -101,7 +101,7 @@ def fit(
     require_usable(data)
     thread_count(workers)
     setup = prepare(model, t, ~np.isnan(data), options)
-    require_matching_kind(setup, data)
+    setup.require_matching_kind(data)
     result = assemble(setup, data, estimate(setup, setup.cut(data)[None]))
     for note in result.notes:
         warnings.warn(note, RuntimeWarning, stacklevel=2)

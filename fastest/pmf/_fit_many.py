@@ -14,7 +14,6 @@ from fastest import _checks, _run
 from fastest._types import Floats
 from fastest.pmf._fitting.batch import Fits, Task, fit_each
 from fastest.pmf._fitting.diagnostics import DECISIVE
-from fastest.pmf._fitting.estimate import require_matching_kind
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.setup import Options, Setup, checked_data, prepare
 from fastest.pmf._weights.matrix import spread
@@ -81,7 +80,7 @@ def fit_many(
     sigma = sigma if items.shape[1] == 1 else None
     options = Options.among(locals())
     setup = prepare(model, t, seen, options, len(data))
-    require_matching_kind(setup, data)
+    setup.require_matching_kind(data)
     task = Task(setup, copy.deepcopy(options._replace(moments=()))._replace(moments=moments))
     how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
     fits = fit_each(task, items, lambda: _identity(setup, items), **how)

@@ -212,6 +212,42 @@ def test_an_empty_set_gives_nan_and_says_why(scale):
         assert np.isnan(fit.cdf_band([0.01, 1, 1000])).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"grid": 200}])
+def test_a_misfit_widens_the_bounds_until_the_fit_is_inadequate(options):
+    """The noise alone would let it narrow them, and then leave none."""
+    bump = np.exp(-2 * np.log(T / 3) ** 2) * np.cos(4 * np.log(T))
+    curves = curve(1e-3) + np.outer([0, 2e-3, 3.5e-3, 0.1], bump)
+    with pytest.warns(RuntimeWarning, match="no mixture fits 1 adequately"):
+        fits = pmf.fit_many(model, T, curves, **BOX, **options)
+    with pytest.warns(RuntimeWarning) as seen:
+        low, high = fits.interval(np.log)
+    assert [str(w.message).split("first is ")[1][:20] for w in seen] == [
+        "3) at the level 0.95",
+        "2) within the noise.",
+    ]
+    assert (np.diff((high - low)[:3]) > 0).all()
+    assert (low[:3] < TRUTH.expect(np.log)).all()
+    assert (TRUTH.expect(np.log) < high[:3]).all()
+    with pytest.warns(RuntimeWarning, match="these data within the noise.*counted as noise"):
+        assert fits[2].interval(np.log) == pytest.approx((low[2], high[2]), 1e-6)
+    with pytest.warns(RuntimeWarning, match="the bounds are NaN"):
+        pmf.fit(model, T, curves[2], **BOX, sigma=1.2e-3).interval(np.log)
+
+
+@pytest.mark.parametrize("t", [T, np.linspace(0, 20, 500)])
+@pytest.mark.parametrize("scale", [1, "fit"])
+def test_rounding_to_single_precision_is_noise(t, scale):
+    v = (model(t[:, None], TRUTH.nodes) @ TRUTH.weights).astype(np.float32)
+    low, high = pmf.fit(model, t, v, **BOX, scale=scale).interval(np.log)
+    assert low < TRUTH.expect(np.log) < high < low + 1e-4
+
+
+def test_g_may_have_any_size():
+    fit, factors = pmf.fit(model, T, curve(1e-3), **BOX), np.array([1e-300, 1e200, 1e307])
+    ends = np.array(fit.interval(lambda x: np.outer(factors, np.log(x))))
+    assert ends / factors == pytest.approx(np.outer(fit.interval(np.log), [1, 1, 1]), 1e-7)
+
+
 def wave(t, rate, frequency):
     return np.exp(-rate * t) * np.cos(frequency * t)
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from fastest import pmf
 from fastest.pmf._confidence.balls import confidence_balls
-from fastest.pmf.models import debye, decay, recovery
+from fastest.pmf.models import debye, decay, recovery, separable
 
 pytestmark = pytest.mark.filterwarnings("ignore:no measure on the box", "ignore:of .* curves")
 
@@ -96,3 +96,19 @@ def test_good_files_are_not_rejected(public_file, name, delimiter):
     fit = pmf.fit(decay, t, v)
     low, high = fit.interval(np.log)
     assert low < fit.measure.expect(np.log) < high
+
+
+def test_a_map_with_systematic_errors_has_wide_bounds(public_file):
+    values = np.loadtxt(public_file("data/T1IRT2.dat"), delimiter=",")
+    t = np.geomspace(1, 3000, 16), 0.1 * np.arange(1, 1025)
+    fit = pmf.fit(separable(recovery, decay), t, values.view(complex))
+    with pytest.warns(RuntimeWarning, match="counted as noise"):
+        low, high = np.exp(fit.interval(np.log))
+    assert (np.diff([[30, 1], low, [86, 3], high, [200, 4]], axis=0) > 0).all()
+
+
+def test_a_circuit_has_bounds(public_file):
+    file = public_file("data/Circuit1_EIS_1.z")
+    f, real, imaginary = np.loadtxt(file, skiprows=123, usecols=(0, 4, 5), encoding="latin-1").T
+    low, high = np.exp(pmf.fit(debye, f, real + 1j * imaginary).interval(np.log))
+    assert 4.7e-4 < low < 4.86e-4 < high < 5e-4

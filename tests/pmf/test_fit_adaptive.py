@@ -144,6 +144,18 @@ def test_a_distribution_within_one_cell_of_the_scan_is_found():
     assert wide.rss == pytest.approx(close.rss, rel=1e-7)
 
 
+@pytest.mark.parametrize("scale", [1.0, "fit"])
+@pytest.mark.parametrize("fastest", [10, 50])
+def test_a_model_that_spans_many_decades_reaches_the_optimum(fastest, scale):
+    """Rounding error at the huge columns may leave a wide gap, but the fit is none the worse."""
+    v = exponential(T[:, None], np.array([-0.4, 0.5])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(0).standard_normal(80)
+    wide, close = (pmf.fit(exponential, T, v, (-k, 2), scale=scale) for k in (fastest, 2))
+    assert 0.9 * close.rss < wide.rss < close.rss * (1 + 1e-8)
+    assert wide.measure.mean() == pytest.approx(0.05, abs=0.01)
+    assert wide.gap <= wide.objective
+
+
 def test_an_exact_fit_of_a_model_with_kinks_has_no_faint_atoms():
     def ramp(x, start):
         return np.maximum(x - start, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._fitting.diagnostics import misfit, walks
+from fastest.pmf._fitting.diagnostics import faint, misfit, walks
 from fastest.pmf.models import decay
 
 T = np.linspace(0, 10, 80)
@@ -48,7 +48,7 @@ def test_steps_between_replicates_are_the_mean_over_all_their_orders():
     orders = [[*a, 3, *b] for a, b in product(permutations([0, 1, 2]), permutations([4, 5]))]
     steps = np.mean(np.diff(residuals[:, orders]) ** 2)
     flat = residuals.reshape(1, -1, 1)
-    found = misfit(flat, flat, walks(t, (2, 6), False, None), None, np.zeros(1))
+    found = misfit(flat, flat, walks(t, np.ones((2, 6), bool), False), None, np.zeros(1))
     assert found == pytest.approx(np.sqrt(np.mean(residuals**2) / (steps / 2)))
 
 
@@ -107,3 +107,8 @@ def test_true_is_not_taken_for_the_number_one(name):
 def test_a_bad_covariance_stops_a_batch_at_once():
     with pytest.raises(ValueError, match="noise must be a positive definite"):
         pmf.fit_many(decay, T, [V, V], noise=-np.eye(len(T)))
+
+
+def test_a_trace_of_one_huge_column_does_not_hide_unseen_mass():
+    columns, amplitudes = np.array([[1e-9, 0], [1, 1], [0, 1e20]]), np.array([1e6, 1, 1e-23])
+    assert faint(columns, amplitudes, np.array([3]), np.array([1e-3])).tolist() == [1, 0, 0]

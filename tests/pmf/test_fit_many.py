@@ -93,6 +93,19 @@ def test_a_bad_curve_costs_no_other(grid):
     assert fits[-2].rss == fits.rss[6]
 
 
+@pytest.mark.parametrize("options", [{}, {"grid": 40}, {"sigma": 0.01 * CURVES[:5]}])
+@pytest.mark.parametrize("index", [slice(1, 4), slice(None, None, -2), [4, 4, 0], T[:5] > 0.1])
+@pytest.mark.filterwarnings("ignore:of 5 curves, 1 failed", "ignore:no measure")
+def test_a_selection_has_the_same_fits(index, options):
+    fits = pmf.fit_many(decay, T, CURVES[:5] * [[1], [1], [np.nan], [1], [1]], **options)
+    some = fits[index]
+    for name in (*ARRAYS, "gap", "errors"):
+        np.testing.assert_array_equal(getattr(some, name), getattr(fits, name)[index])
+    np.testing.assert_array_equal(some.expect(np.log), fits.expect(np.log)[index])
+    np.testing.assert_array_equal(some[-1].residuals, fits[np.arange(5)[index][-1]].residuals)
+    assert fits[:0].expect(np.log).shape == fits[:0].interval(np.log)[0].shape == (0,)
+
+
 def test_curves_share_the_scan():
     counted = []
 

@@ -14,6 +14,8 @@ from fastest._types import Floats, Ints
 
 WEIGHT, PATCH, POSITION = 0, 1, 2
 
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(16)])  # Beyond any order.
+
 
 class Patches(NamedTuple):
     """Where the patches lie, and the stencil of the atom last given to `focus`."""
@@ -31,10 +33,8 @@ def new_patches(corners: Floats, counts: Ints, order: int) -> Patches:
     size = 1
     for _ in range(counts.size):
         size *= order
-    factors = np.empty((counts.size, 3, order))
-    return Patches(
-        corners, counts, np.empty(size, np.int64), factors, np.empty(size), np.empty(size)
-    )
+    stencil, factors = np.empty(size, np.int64), np.empty((counts.size, 3, order))
+    return Patches(corners, counts, stencil, factors, np.empty(size), np.empty(size))
 
 
 @piece
@@ -72,25 +72,14 @@ def _lagrange(x: float, out: Floats) -> None:
     value, slope, bend = 1.0, 0.0, 0.0
     for j in range(order):
         out[0, j], out[1, j], out[2, j] = value, slope, bend
-        rate = 1 / (j + 1)
-        term = (x - j) * rate
-        value, slope, bend = (
-            value * term,
-            slope * term + value * rate,
-            bend * term + 2 * slope * rate,
-        )
+        value, slope, bend = value * (x - j), slope * (x - j) + value, bend * (x - j) + 2 * slope
     value, slope, bend = 1.0, 0.0, 0.0
     for j in range(order - 1, -1, -1):
-        out[2, j] = out[2, j] * value + 2 * out[1, j] * slope + out[0, j] * bend
-        out[1, j] = out[1, j] * value + out[0, j] * slope
-        out[0, j] *= value
-        rate = -1 / (order - j)
-        term = (x - j) * rate
-        value, slope, bend = (
-            value * term,
-            slope * term + value * rate,
-            bend * term + 2 * slope * rate,
-        )
+        factor = _INVERSE_FACTORIALS[j] * _INVERSE_FACTORIALS[order - 1 - j]
+        out[2, j] = (out[2, j] * value + 2 * out[1, j] * slope + out[0, j] * bend) * factor
+        out[1, j] = (out[1, j] * value + out[0, j] * slope) * factor
+        out[0, j] *= value * factor
+        value, slope, bend = value * (j - x), slope * (j - x) - value, bend * (j - x) - 2 * slope
 
 
 @piece

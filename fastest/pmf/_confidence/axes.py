@@ -1,18 +1,16 @@
 """Moving about in the box by shares of its sides, without rounding the nodes that stay."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from fastest._types import Floats
-from fastest.pmf._fitting.box import Box, lattice
+from fastest.pmf._fitting.box import Box
 
 
 class Axes:
     """Nodes and points have the parameters on their last axis."""
 
     def __init__(self, box: Box) -> None:
-        self.box, self.log = box, np.array(box.log)
+        self.log = np.array(box.log)
         self.low, self.high = np.array(box.bounds).T
         self._origin = self._scaled(self.low)
         self._sides = self._scaled(self.high) - self._origin
@@ -27,16 +25,5 @@ class Axes:
         moved = np.where(self.log, nodes * np.exp(steps * self.log), nodes + steps)
         return np.minimum(np.maximum(moved, self.low), self.high)
 
-    def line(self, axis: int, count: int) -> Floats:
-        """Regular values of one parameter, from bound to bound."""
-        return _line(self.box.part(slice(axis, axis + 1)), count)
-
     def _scaled(self, nodes: Floats) -> Floats:
         return np.log(nodes, out=nodes.copy(), where=self.log)
-
-
-@lru_cache(maxsize=32)
-def _line(side: Box, count: int) -> Floats:
-    line = side.nodes(lattice([count]))[:, 0]
-    line.flags.writeable = False
-    return line

@@ -31,20 +31,11 @@ class Balls(NamedTuple):
     strained: Bools  # Whether the misfit lies far outside the ball that the noise alone gives.
 
 
-class _Noise(NamedTuple):
-    """Each curve's σ, limits on the truth as factors on it, and radii for 1, 2, ... directions."""
-
-    sigma: Floats
-    least: float
-    greatest: float
-    quantiles: Floats  # In units of `sigma`.
-
-
 def confidence_balls(
     space: Space, data: Values, level: float, fitted: Floats, idle: float
 ) -> Balls:
     """For rows of data; see `Evidence`."""
-    from scipy.special import chdtri
+    from scipy.special import chdtri, fdtri
 
     system, strengths = space.system, space.strengths
     targets, units = system.targets(data)
@@ -53,32 +44,33 @@ def confidence_balls(
         return Balls(centres, np.ones(len(data)), *(np.zeros(len(data), t) for t in (int, bool)))
     known, spared = system.setup.noise.level, _SPARED * (1 - level)
     risk = 1 - level - (0.0 if system.simplex else spared)
+    ranks = np.arange(1, len(strengths) + 1)
+    # The true σ lies between these factors on `sigma`, which is also the unit of the quantiles.
     if known:
-        quantiles = np.sqrt(chdtri(np.arange(1, len(strengths) + 1), risk))
-        noise = _Noise(known / np.abs(units), 1.0, 1.0, quantiles)
+        sigma, least, greatest = known / np.abs(units), 1.0, 1.0
+        quantiles = np.sqrt(chdtri(ranks, risk))
     else:
         freedom = max(system.whitener.freedom - len(strengths) - idle, 1)
-        squares = _left_over(space, data, targets, units, centres)
-        noise = _estimated(squares, freedom, len(strengths), risk, spared)
-    length = np.sqrt(np.vecdot(centres, centres))[:, None]
+        sigma = np.sqrt(_left_over(space, data, targets, units, centres) / freedom)
+        least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
+        quantiles = np.sqrt(ranks * fdtri(ranks, freedom, 1 - risk + 2 * spared))
+    length = np.sqrt(np.vecdot(centres, centres))
     floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
-    sigma = np.maximum(np.maximum(noise.sigma, _rounding(space, data) / abs(units))[:, None], floor)
+    sigma = np.max([sigma, floor, _rounding(space, data) / np.abs(units)], axis=0)[:, None]
     # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    signal, doubt = (
-        (1.0, 0.0) if system.simplex else (length, chdtri(len(strengths), spared) ** 0.5)
-    )
-    certain = sigma * noise.greatest * (1 + strengths * doubt) < strengths * signal
+    signal, doubt = (1.0, 0.0) if system.simplex else (length[:, None], chdtri(ranks[-1], spared))
+    blur = strengths * doubt**0.5
+    rank = np.maximum((sigma * greatest * (1 + blur) < strengths * signal).sum(axis=1), 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        possible = strengths * signal / np.maximum(noise.least * (1 - strengths * doubt), 0.0)
+        possible = strengths * signal / np.maximum(least * (1 - blur), 0.0)
     possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
     # Signal can inflate an estimate, so the ball must contain that of any smaller one.
     reach = sigma * ~(possible < sigma) if known else np.fmin(sigma, possible)
-    radii, ranks = (noise.quantiles * reach).max(axis=1), np.maximum(certain.sum(axis=1), 1)
-    misfits = (centres - fitted / units[:, None]) * (np.arange(len(strengths)) < ranks[:, None])
+    radii = (quantiles * reach).max(axis=1)
+    misfits = (centres - fitted / units[:, None]) * (ranks <= rank[:, None])
     misfit = np.sqrt(np.vecdot(misfits, misfits)) * (not known)
-    strained = misfit > np.maximum(TOLERATED * radii, EXACT * length[:, 0])
-    radii = np.fmax(radii, misfit / np.sqrt(ranks) * noise.quantiles[ranks - 1])
-    return Balls(centres, radii, ranks, strained)
+    strained = misfit > np.maximum(TOLERATED * radii, EXACT * length)
+    return Balls(centres, np.fmax(radii, misfit / rank**0.5 * quantiles[rank - 1]), rank, strained)
 
 
 def _rounding(space: Space, data: Values) -> Floats:
@@ -87,15 +79,6 @@ def _rounding(space: Space, data: Values) -> Floats:
     with np.errstate(over="ignore"):
         single = (parts.astype(np.float32) == parts).all(axis=1)
     return single * 2.0**-24 * np.abs(space.system.whitener.weigh(data)).max(axis=1)
-
-
-def _estimated(squares: Floats, freedom: float, most: int, risk: float, spared: float) -> _Noise:
-    from scipy.special import chdtri, fdtri
-
-    ranks = np.arange(1, most + 1)
-    least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
-    quantiles = np.sqrt(ranks * fdtri(ranks, freedom, 1 - risk + 2 * spared))
-    return _Noise(np.sqrt(squares / freedom), least, greatest, quantiles)
 
 
 def _left_over(

@@ -1,13 +1,11 @@
 """Where functions of the parameters jump or bend sharply, so that a lattice must have points."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._confidence.axes import Axes
-from fastest.pmf._fitting.box import Box, product
+from fastest.pmf._fitting.box import Box, axis_values, product
 
 Table = Callable[[Floats], Floats]  # From (M, d) nodes to (functions, M) values.
 
@@ -18,12 +16,12 @@ _ODD = 1e-6  # A third difference beyond this share of a function's range is loo
 _SPLITS = np.linspace(0, 1, 257)
 
 
-def find_cuts(table: Table, axes: Axes, axis: int) -> Floats:
+def find_cuts(table: Table, box: Box, axis: int) -> Floats:
     """Both sides of the jumps and kinks across an axis, and the tips of narrow peaks."""
-    d = len(axes.low)
+    d = len(box.log)
     samples, across, most = _PLANS[d]
-    line = _samples(axes.box.part(slice(axis, axis + 1)), samples)
-    feet = product([line[:1] if a == axis else axes.line(a, across) for a in range(d)])
+    line = axis_values(box, axis, samples, crowded=True)
+    feet = product([line[:1] if a == axis else axis_values(box, a, across) for a in range(d)])
     values = _along(table, feet, axis, line)
     steps = np.diff(values)
     surprise = np.empty(steps.shape)
@@ -31,10 +29,8 @@ def find_cuts(table: Table, axes: Axes, axis: int) -> Floats:
     surprise[..., 0], surprise[..., -1] = surprise[..., 1], surprise[..., -2]
     ranges = np.ptp(values, axis=(1, 2), keepdims=True)
     odd = surprise > _ODD * ranges
-    if not odd.any():
-        return line[:0]
     # A slanting edge meets each line in another cell, and no cut would follow it.
-    cells = np.flatnonzero((odd.sum(axis=1) >= min(d, 2)).any(axis=0))
+    cells = np.flatnonzero((odd.sum(axis=1) >= min(d, 2)).any(axis=0) if odd.any() else [])
     if not len(cells):
         return line[:0]
     scores = (surprise[..., cells] / np.maximum(ranges, 1e-300)).reshape(-1, len(cells))
@@ -45,17 +41,6 @@ def find_cuts(table: Table, axes: Axes, axis: int) -> Floats:
     ends, sharp = _narrowed(table, which, feet[foot], axis, ends, ranges[which, 0, 0])
     turning = steps[which, foot, np.maximum(cells - 1, 0)] * steps[which, foot, cells] < 0
     return np.append(ends[:, sharp], line[cells[turning]])
-
-
-@lru_cache(maxsize=16)
-def _samples(side: Box, count: int) -> Floats:
-    """Regular values. Those of a linear axis also crowd geometrically towards its low end."""
-    shares = np.linspace(0, 1, count)
-    if not side.log[0]:
-        shares[1:] = np.logaddexp(0, 144 * shares[1:] - 16) / 128
-    line = side.nodes(shares[:, None])[:, 0]
-    line.flags.writeable = False
-    return line
 
 
 def _along(table: Table, feet: Floats, axis: int, line: Floats) -> Floats:

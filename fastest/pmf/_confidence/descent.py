@@ -52,9 +52,8 @@ def descend(
         seeds.nodes[live], seeds.heights[live] = nodes[best], heights[best]
         travelled = np.abs((axes.points(nodes[best]) - points[:, 0]) / steps[:, 0]).max(axis=1)
         moving = travelled > 0.99
-        seeds.spacing[live] = np.where(
-            moving, np.minimum(2 * spacing, 0.5), spacing / (8, 3)[d > 1]
-        )
+        finer = spacing / (8 if d == 1 else 3)
+        seeds.spacing[live] = np.where(moving, np.minimum(2 * spacing, 0.5), finer)
         least = heights[best]
         spread = values.max(axis=1) - least
         rough = (spread > seeds.tolerances[live]) & (spacing > seeds.finest[live])

@@ -33,9 +33,8 @@ class Evidence:
 
     def balls(self, level: float) -> Balls:
         if level not in self._balls:
-            self._balls[level] = confidence_balls(
-                self.space, self.data, level, self.fitted, self.idle
-            )
+            found = confidence_balls(self.space, self.data, level, self.fitted, self.idle)
+            self._balls[level] = found
         return self._balls[level]
 
     def interval(self, g: Function, level: float) -> Floats:

@@ -13,7 +13,6 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Floats, Ints
-from fastest.pmf._confidence.axes import Axes
 from fastest.pmf._confidence.cuts import find_cuts
 from fastest.pmf._fitting.box import Box
 from fastest.pmf._measure import evaluate
@@ -43,9 +42,8 @@ class Function:
     """A user's g, whose values have this `shape` at each node."""
 
     def __init__(self, g: Callable[..., Any], box: Box) -> None:
-        self._g, self._axes = g, Axes(box)
+        self._g, self._box = g, box
         self.shape = self._values(np.array(box.bounds).T).shape[:-1]
-        self._cuts: dict[int, Floats] = {}
 
     def __len__(self) -> int:
         return math.prod(self.shape)
@@ -57,9 +55,7 @@ class Function:
         return self.table(nodes)[which, np.arange(len(nodes))]
 
     def cuts(self, axis: int) -> Floats:
-        if axis not in self._cuts:
-            self._cuts[axis] = find_cuts(self.table, self._axes, axis)
-        return self._cuts[axis]
+        return find_cuts(self.table, self._box, axis)
 
     def _values(self, nodes: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Values that are not finite get a better message.

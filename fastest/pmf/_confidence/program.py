@@ -12,7 +12,7 @@ from fastest._types import Floats, Ints
 from fastest.pmf._confidence.cuts import find_cuts
 from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.space import Space
-from fastest.pmf._fitting.box import product
+from fastest.pmf._fitting.box import axis_values, product
 
 _LEAST_POINTS = {1: 1025, 2: 49, 3: 13, 4: 7}  # Along each axis.
 _CAUTION = 32.0  # A ball is empty if no node leads even 1/this of the way to it.
@@ -43,7 +43,11 @@ class Program:
         self.units = np.concatenate([units, -units])
         self.costs = np.concatenate([values, values]) / self.units[:, None]
         self.slacks = len(self._limits[0])
-        self.columns = self.columns_at(self.nodes)
+        # Without cuts, the lattice is the same for every g.
+        known = space.regular if (self.counts == regular).all() else {}
+        if (rank, interpolate) not in known:
+            known[rank, interpolate] = self.columns_at(self.nodes)
+        self.columns = known[rank, interpolate]
         self._walk: Walk | None = None
 
     def columns_at(self, nodes: Floats) -> Floats:
@@ -107,9 +111,10 @@ class Program:
         return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:
-        line, cuts = self.axes.line(axis, count), self.integrands.cuts(axis)
+        box = self.space.system.setup.box
+        line, cuts = axis_values(box, axis, count), self.integrands.cuts(axis)
         if self._moments:
-            cuts = np.append(cuts, find_cuts(self._moments.rows, self.axes, axis))
+            cuts = np.append(cuts, find_cuts(self._moments.rows, box, axis))
         if line[0] == line[-1]:
             return line[:1]
         return np.union1d(line, np.clip(cuts, line[0], line[-1])) if len(cuts) else line

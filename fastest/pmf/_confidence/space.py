@@ -1,6 +1,6 @@
 """The few directions in which a model's mixtures differ, and the model's coordinates in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,7 @@ class Space:
     system: System
     directions: Floats
     strengths: Floats
+    regular: dict[tuple[int, bool], Floats] = field(default_factory=dict)  # Kept by `Program`.
 
     @cached_property
     def axes(self) -> Axes:

@@ -1,5 +1,6 @@
 """What is added to the mixture: a known constant, or free linear terms."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -73,7 +74,7 @@ def checked_baseline(
     baseline: Any, model: Callable[..., Any], t: Regressors, shape: tuple[int, ...], dense: bool
 ) -> Baseline:
     """`dense` rules out `lines`."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     if baseline is None and isinstance(model, Separable):
         return _of_factors([own_terms(model.first, t[0]), own_terms(model.second, t[1])], dense)
     if baseline is None and isinstance(model, Relaxation):

@@ -14,9 +14,10 @@ from fastest.pmf._confidence.evidence import Evidence, warn_of_rejection
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
 from fastest.pmf._fitting.domain import visible_ranges
-from fastest.pmf._fitting.estimate import Estimates, estimate, in_phase, is_iterated
+from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.noise import checked_noise
+from fastest.pmf._fitting.orientation import in_phase
 from fastest.pmf._fitting.result import Fit, assemble
 from fastest.pmf._fitting.setup import Options, Setup, prepare, require_usable
 from fastest.pmf._measure import evaluate
@@ -81,7 +82,8 @@ class Task:
         if len(item) == 1:
             return setup
         noise = checked_noise(self.options.noise, item[1].real, seen.shape, seen.ravel())
-        return setup.with_noise(noise)
+        given, noise = noise.given(seen.shape), noise.restricted(setup.forward.needed)
+        return setup.but(noise=noise, given_sigma=given, many=False)
 
     def _failure(self) -> Estimates:
         smoother = self.setup.smoother
@@ -165,10 +167,8 @@ class Fits:
         The bounds are also NaN where a curve failed.
         """
         setup, fitted, level = self._task.setup, self.errors == "", _checks.level(level)
-        function, whole = (
-            Function(g, setup.box),
-            ~np.isnan(setup.cut(self._items[:, 0])).any(axis=1),
-        )
+        function = Function(g, setup.box)
+        whole = ~np.isnan(setup.cut(self._items[:, 0])).any(axis=1)
         alike = fitted & whole & (self._items.shape[1] == 1 and not setup.noise.follows_mean)
         ends, strained = np.zeros((2, len(self), *function.shape)), np.zeros(len(self), bool)
         groups: list[Any] = [np.flatnonzero(alike)] if alike.any() else []
@@ -184,15 +184,14 @@ class Fits:
     def _evidence(self) -> Evidence:
         """As for a `Fit`. The curves must have the same gaps and the same noise."""
         setup, items, found = self._task.setup.over_the_box(), self._items, self._found
-        if items.dtype.kind == "c" and not setup.is_complex:
+        if setup.needs_phase(items):
             items = in_phase(items.T, found.phase).T
         if setup is not self._task.setup:
             found = fit_each(Task(setup, None), items, workers=1, progress=False)._found
         data = setup.cut(items[:, 0])
         space, scales = span(setup.system(data[0])), np.where(found.adequate, found.scale, np.nan)
-        return Evidence(
-            space, data, scales[:, None] * found.integrals(space.evaluated(found.nodes))
-        )
+        fitted = scales[:, None] * found.integrals(space.evaluated(found.nodes))
+        return Evidence(space, data, fitted)
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -204,9 +203,7 @@ class Fits:
     def __getitem__(self, index: Any) -> "Fit | Fits":
         if isinstance(index, slice) or np.ndim(index) == 1:
             some = np.arange(len(self))[index]
-            return _collect(
-                self._task, self._items[some], self._found.take(some), self.errors[some]
-            )
+            return _fits(self._task, self._items[some], self._found.take(some), self.errors[some])
         k = range(len(self))[operator.index(index)]
         if self.errors[k]:
             raise ValueError(f"curve {k} has no fit: {self.errors[k]}")
@@ -223,22 +220,18 @@ class Fits:
         )
 
 
-def fit_each(
-    task: Task, items: Values, identity: Callable[[], dict[str, Any]] = dict, **how: Any
-) -> Fits:
+def fit_each(task: Task, items: Values, identity: Any = dict, **how: Any) -> Fits:
     """The result keeps `items`. `identity` and `how` are as for `_run.run`."""
-    parts = _run.run(
-        task, len(items), chunk=task.chunk(items), identity=identity, items=items, **how
-    )
+    count, chunk = len(items), task.chunk(items)
+    parts = _run.run(task, count, chunk=chunk, identity=identity, items=items, **how)
     chunks = [{"smoothing": np.empty((done.stop - done.start, 0)), **done.arrays} for done in parts]
     found = _joined(Estimates(*(chunk[name] for name in Estimates._fields)) for chunk in chunks)
     errors = np.concatenate([chunk["errors"].astype(object) for chunk in chunks])
-    return _collect(task, items, found, errors)
+    return _fits(task, items, found, errors)
 
 
-def _collect(task: Task, items: Values, found: Estimates, errors: NDArray[np.object_]) -> Fits:
+def _fits(task: Task, items: Values, found: Estimates, errors: NDArray[np.object_]) -> Fits:
     names = "scale", "phase", "rss", "objective", "gap", "converged", "adequate", "mass_on_bounds"
     public = {name: getattr(found, name).copy() for name in names}
-    return Fits(
-        **public, errors=errors, _task=task, _items=items, _found=found, _starts=found.starts
-    )
+    private: dict[str, Any] = {"_task": task, "_items": items, "_found": found}
+    return Fits(**public, errors=errors, **private, _starts=found.starts)

@@ -21,7 +21,10 @@ def bootstrap(fit: Fit, count: int, rng: Any, workers: int | None, progress: boo
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a seed, a NumPy Generator or None: {error}") from None
-    task = Task(fit._setup.for_many(fit.smoothing.weight if fit.smoothing else None), None)
+    smoother = fit._setup.smoother
+    if smoother and fit.smoothing:
+        smoother = smoother._replace(weight=fit.smoothing.weight)
+    task = Task(fit._setup.but(many=True, smoother=smoother), None)
     items = _resamples(fit, count, generator)[:, None]
     return fit_each(task, items, workers=workers, progress=progress)
 

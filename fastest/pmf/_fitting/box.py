@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,17 @@ class Box(NamedTuple):
 
     def part(self, axes: slice) -> "Box":
         return Box(self.bounds[axes], self.log[axes])
+
+
+@lru_cache(maxsize=32)
+def axis_values(box: Box, axis: int, count: int, crowded: bool = False) -> Floats:
+    """Regular values of one parameter. A linear axis may be `crowded` towards its low end."""
+    shares = lattice([count])
+    if crowded and not box.log[axis]:
+        shares[1:] = np.logaddexp(0, 144 * shares[1:] - 16) / 128
+    values = box.part(slice(axis, axis + 1)).nodes(shares)[:, 0]
+    values.flags.writeable = False
+    return values
 
 
 def product(lines: Sequence[Floats]) -> Floats:

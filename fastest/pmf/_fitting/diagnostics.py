@@ -28,18 +28,15 @@ class Walk(NamedTuple):
     starts: Ints | None = None
 
 
-def walks(t: Regressors, shape: tuple[int, ...], separable: bool, seen: Bools | None) -> list[Walk]:
+def walks(t: Regressors, seen: Bools, separable: bool) -> list[Walk]:
     """Through the points that are `seen`, with each regressor in turn running fastest."""
     if separable:
         t = tuple(np.meshgrid(*t, indexing="ij"))
-    elif len(shape) == 1 and not isinstance(t, tuple) and t.ndim == 1:
-        times = t if seen is None else t[seen]
-        if (times[1:] > times[:-1]).all():
-            return [Walk(slice(None), slice(None))]
-    quantity = np.arange(shape[0])[:, None] if len(shape) > 1 and not separable else 0
+    elif seen.ndim == 1 and not isinstance(t, tuple) and t.ndim == 1 and (t[1:] > t[:-1]).all():
+        return [Walk(slice(None), slice(None))]
+    quantity = np.arange(len(seen))[:, None] if seen.ndim > 1 and not separable else 0
     regressors = t if isinstance(t, tuple) else np.atleast_2d(t)
-    keys = np.array([np.broadcast_to(key, shape).ravel() for key in (*regressors, quantity)])
-    keys = keys if seen is None else keys[:, seen]
+    keys = np.array([np.broadcast_to(key, seen.shape)[seen] for key in (*regressors, quantity)])
     return [_walk(keys, fastest) for fastest in range(len(regressors))]
 
 

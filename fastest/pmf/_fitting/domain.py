@@ -26,7 +26,7 @@ def checked_domain(
     log: Any,
     grid: Any,
     nodes: Any,
-    smooth: bool = False,
+    smooth: bool,
 ) -> tuple[Box, Floats | None]:
     """The box, and the fixed (M, d) nodes unless they are adaptive."""
     if nodes is not None:

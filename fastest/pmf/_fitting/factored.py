@@ -65,20 +65,15 @@ class Factored(Forward):
         return products >= _NEGLIGIBLE * products[0, 0]
 
     def columns(self, nodes: Floats) -> Floats:
-        left, right = self.first.coordinates(nodes), self.second.coordinates(nodes)
-        return self.products(left, right)
+        return self.products(self.first.coordinates(nodes), self.second.coordinates(nodes))
 
     def products(self, left: Floats, right: Floats) -> Floats:
         """The columns of nodes at which the factors have these coordinates."""
-        widths = self.kept.sum(axis=1).tolist()
+        i, j = np.nonzero(self.kept)
         _checks.fits_in_memory(
-            "the model's coordinates", 24.0 * len(left) * sum(widths), "use fewer nodes"
+            "the model's coordinates", 24.0 * len(left) * len(i), "use fewer nodes"
         )
-        columns, start = np.empty((len(left), sum(widths))), 0
-        for i, width in enumerate(widths):
-            np.multiply(left[:, i, None], right[:, :width], out=columns[:, start : start + width])
-            start += width
-        return columns
+        return left.take(i, axis=1) * right.take(j, axis=1)
 
     def mixture(self, nodes: Floats, weights: Floats, columns: Values) -> Floats:
         return ((self.first.values(nodes).T * weights) @ self.second.values(nodes)).ravel()

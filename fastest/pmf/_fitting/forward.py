@@ -1,6 +1,7 @@
 """Calling a model at many nodes, and checking what it returns."""
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -74,7 +75,7 @@ class Forward:
 
     @property
     def size(self) -> int:
-        return self.shape[0] * (self.shape[1] if len(self.shape) > 1 else 1)
+        return math.prod(self.shape)
 
     def names(self, count: int) -> tuple[str, ...]:
         """The parameters' names: the model's own if its signature has them."""

@@ -30,6 +30,10 @@ class Noise:
     def follows_mean(self) -> bool:
         return self.kind != "absolute"
 
+    def given(self, shape: tuple[int, ...]) -> Any:
+        """The option `sigma`, as a fit reports it."""
+        return self.level if self.pointwise is None else self.pointwise.reshape(shape).copy()
+
     def restricted(self, needed: Bools | None) -> "Noise":
         if needed is None:
             return self

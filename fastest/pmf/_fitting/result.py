@@ -14,9 +14,10 @@ from fastest.pmf._confidence.evidence import Evidence, checked_steps, warn_of_re
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
 from fastest.pmf._fitting.diagnostics import TOLERATED
-from fastest.pmf._fitting.estimate import Estimates, estimate, in_phase
+from fastest.pmf._fitting.estimate import Estimates, estimate
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
 from fastest.pmf._fitting.notes import notes_on
+from fastest.pmf._fitting.orientation import in_phase
 from fastest.pmf._fitting.peaks import gather_hills, gather_peaks
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.smoothing import Smoothing, unpacked
@@ -279,7 +280,7 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
     if setup.fixed is not None:
         nodes, weights = setup.fixed, np.bincount(found.places[atoms], weights, len(setup.fixed))
     out_of_phase = 0.0
-    if v.dtype.kind == "c" and not setup.is_complex:
+    if setup.needs_phase(v):
         out_of_phase = float(np.nansum(in_phase(v, found.phase[k] + np.pi / 2) ** 2))
         v = in_phase(v, found.phase[k])
     v.flags.writeable = False

@@ -1,7 +1,7 @@
 """Regular samples of a model, and the search for the best measure on their interpolant."""
 
 import math
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -141,10 +141,6 @@ def _errors(columns: Values, counts: list[int], order: int) -> list[float]:
     return errors
 
 
+@lru_cache(maxsize=4)
 def _directions(length: int) -> Floats:
-    return np.resize(_noise(), (length, 4)) if length > len(_noise()) else _noise()[:length]
-
-
-@cache
-def _noise() -> Floats:
-    return np.random.default_rng(0).standard_normal((4099, 4))
+    return np.random.default_rng(0).standard_normal((length, 4))

@@ -13,7 +13,6 @@ from fastest import _checks
 from fastest._types import Bools, Floats
 from fastest.pmf._fitting.baseline import Baseline, checked_baseline, own_terms
 from fastest.pmf._fitting.box import Box, lattice
-from fastest.pmf._fitting.diagnostics import Walk, walks
 from fastest.pmf._fitting.domain import checked_domain
 from fastest.pmf._fitting.factored import Factored, factor
 from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
@@ -90,49 +89,24 @@ class Setup:
         """The model's columns at the fixed nodes, or on the scan."""
         return self.scan.columns if self.scan else self.forward.columns(self.nodes)
 
-    @property
-    def evaluations(self) -> int:
-        return len(self.scan.columns if self.scan else self.nodes)
-
     @cached_property
     def is_complex(self) -> bool:
         """Whether the model is."""
         return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
 
-    def seen(self, observed: Bools | None) -> Bools | None:
-        """Which of all the flat data a curve with these gaps has, unless it has all."""
-        seen = self.forward.needed
-        if observed is not None:
-            seen = np.ones(self.forward.size, bool) if seen is None else seen.copy()
-            seen[seen] = observed
-        return seen
+    def require_matching_kind(self, data: Values) -> None:
+        if self.is_complex and data.dtype.kind != "c":
+            raise TypeError("v must be complex, as the model is; pass real + 1j * imaginary")
+        if self.noise.kind == "poisson" and data.dtype.kind == "c":
+            raise TypeError("v must be real with noise='poisson'")
 
-    def walks(self, observed: Bools | None) -> list[Walk]:
-        """For a curve with these gaps."""
-        return self._usual_walks if observed is None else self._new_walks(observed)
+    def needs_phase(self, data: Values) -> bool:
+        return data.dtype.kind == "c" and not self.is_complex
 
-    @cached_property
-    def _usual_walks(self) -> list[Walk]:
-        return self._new_walks(None)
-
-    def _new_walks(self, observed: Bools | None) -> list[Walk]:
-        forward = self.forward
-        return walks(forward.t, forward.shape, isinstance(forward, Factored), self.seen(observed))
-
-    def with_noise(self, noise: Noise) -> "Setup":
-        """The same, with what it has computed, but with other pointwise noise over all the data."""
-        assert noise.pointwise is not None
-        twin, sigma = copy.copy(self), noise.pointwise.reshape(self.forward.shape).copy()
-        vars(twin).update(
-            noise=noise.restricted(self.forward.needed), given_sigma=sigma, many=False
-        )
-        return twin
-
-    def for_many(self, smoothing: float | None) -> "Setup":
-        """The same, with what it has computed, for a batch of curves with this smoothing."""
-        twin = copy.copy(self)
-        smoother = self.smoother and self.smoother._replace(weight=smoothing)
-        vars(twin).update(many=not self.noise.follows_mean, smoother=smoother)
+    def but(self, **changes: Any) -> "Setup":
+        """The same model, with what it has computed, but with other noise or smoothing."""
+        twin = copy.copy(self)  # As in a pickle, the usual system stays behind.
+        vars(twin).update(changes)
         return twin
 
     def over_the_box(self) -> "Setup":
@@ -150,25 +124,20 @@ class Setup:
     def system(self, curve: Values, mean: Values | None = None) -> System:
         """For curves with the gaps of this one, and the noise that its mean implies."""
         missing, spread = np.isnan(curve), self.noise.spread(curve, mean)
-        if missing.any():
-            return self._new_system(~missing, spread)
-        return (
-            self._usual_system if spread is self.noise.spread() else self._new_system(None, spread)
-        )
+        if missing.any() or spread is not self.noise.spread():
+            return self._new_system(~missing if missing.any() else None, spread)
+        return self._usual_system
 
     @cached_property
     def _usual_system(self) -> System:
-        system = self._new_system(None, self.noise.spread())
-        if self.many and self.scan:
-            system.compress()
-        return system
+        # Of a twin, or this object and its system would keep each other alive.
+        return self.but()._new_system(None, self.noise.spread())
 
     def _new_system(self, observed: Bools | None, spread: Floats | None) -> System:
         baseline = self.baseline
         if self.is_complex:
             baseline = replace(baseline, terms=baseline.terms.astype(complex))
-        # A copy, or this object and its cached system would keep each other alive.
-        return System(copy.copy(self), baseline.whitener(self.forward.needed, observed, spread))
+        return System(self, baseline.whitener(self.forward.needed, observed, spread))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_usual_system"}
@@ -203,12 +172,11 @@ def prepare(
         raise TypeError(f"model must be a function model(t, *params), not {model!r}")
     t, shape = _matching_regressors(model, t, seen.shape), seen.shape
     needed = None if seen.all() else seen.ravel()
-    smooth, smoother = options.smoothing is not None, None
-    box, fixed = checked_domain(
-        model, t, seen, options.bounds, options.log, options.grid, options.nodes, smooth
-    )
+    smooth, listed = options.smoothing is not None, options.nodes is not None
+    where = options.bounds, options.log, options.grid, options.nodes
+    (box, fixed), smoother = checked_domain(model, t, seen, *where, smooth), None
     if smooth and fixed is not None:
-        smoother = checked_smoother(options.smoothing, box, fixed, options.nodes is not None)
+        smoother = checked_smoother(options.smoothing, box, fixed, listed)
     scale = checked_scale(_default_scale(model) if options.scale is None else options.scale)
     noise = checked_noise(options.noise, options.sigma, shape, needed)
     baseline = checked_baseline(options.baseline, model, t, shape, noise.covariance is not None)
@@ -216,15 +184,14 @@ def prepare(
     solver = _checks.choice("solver", options.solver, SOLVERS)
     forward = Forward(model, t, shape, bool(options.vectorized), needed)
     forward, scan = _sampled(forward, box, fixed, baseline)
-    sigma = noise.level if noise.pointwise is None else noise.pointwise.reshape(shape).copy()
     setup = Setup(
         *(forward, box, fixed, scan, scale, baseline, noise.restricted(forward.needed), moments),
         solver=solver,
-        default_bounds=options.bounds is None and options.nodes is None,
-        given_sigma=sigma,
-        many=curves >= 32 and not noise.follows_mean,
+        default_bounds=options.bounds is None and not listed,
+        given_sigma=noise.given(shape),
+        many=curves >= 32,
         smoother=smoother,
-        listed=options.nodes is not None,
+        listed=listed,
     )
     if not setup.is_complex and (baseline.terms.dtype.kind == "c" or baseline.offset.imag):
         raise TypeError("baseline must be real, as the model is")
@@ -282,17 +249,10 @@ def _factored(
 ) -> Factored:
     if len(box.log) <= model.split:
         raise ValueError(f"bounds must have a pair for each parameter of both factors of {model}")
-    factors = []
-    for part, t, axes in zip(
-        (model.first, model.second),
-        whole.t,
-        (slice(model.split), slice(model.split, None)),
-        strict=True,
-    ):
+    factors, sides = [], (slice(model.split), slice(model.split, None))
+    for part, t, axes in zip((model.first, model.second), whole.t, sides, strict=True):
         free = own_terms(part if baseline.origin == "factors" else None, t)
         forward = Forward(part, t, t.shape, whole.vectorized, None)
         factors.append(factor(forward, axes, box, fixed, free))
-    only_own = baseline.origin in ("factors", "number")
-    return Factored(
-        model, whole.t, whole.shape, whole.vectorized, None, factors[0], factors[1], only_own
-    )
+    (first, second), only_own = factors, baseline.origin in ("factors", "number")
+    return Factored(model, whole.t, whole.shape, whole.vectorized, None, first, second, only_own)

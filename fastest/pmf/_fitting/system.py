@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastest._kernels.weights.certificate import judge
-from fastest._types import Floats, Ints
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._fitting.diagnostics import Walk, walks
+from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Reduction, Values
 from fastest.pmf._fitting.knots import Ladder
 from fastest.pmf._fitting.scan import Interpolant, Proposal
@@ -37,7 +39,6 @@ class System:
 
     setup: "Setup"
     whitener: Whitener
-    _compressed: tuple[Interpolant, Floats] | None = None
 
     @cached_property
     def simplex(self) -> bool:
@@ -52,6 +53,19 @@ class System:
         """The relative error of the model's own values, where the scan shows any."""
         scan = self.setup.scan
         return 4 * scan.error if scan and scan.noisy else 0.0
+
+    @cached_property
+    def seen(self) -> Bools:
+        """Which of the data these curves have, in the data's shape."""
+        forward, observed = self.setup.forward, self.whitener.observed
+        seen = np.ones(forward.size, bool) if forward.needed is None else forward.needed.copy()
+        if observed is not None:
+            seen[seen] = observed
+        return seen.reshape(forward.shape)
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        return walks(self.setup.forward.t, self.seen, isinstance(self.setup.forward, Factored))
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -120,12 +134,20 @@ class System:
         residuals = targets - (short - [proposal.residual for proposal in found]) @ basis
         return [Proposal(*one[:3], rest) for one, rest in zip(found, residuals, strict=True)]
 
-    def compress(self) -> None:
-        """Let `proposals` work at the scan's numerical rank, which pays for many targets."""
+    @cached_property
+    def _compressed(self) -> tuple[Interpolant, Floats] | None:
+        """The interpolant at its numerical rank, and its basis, if enough curves share them."""
+        if (
+            not self.setup.many
+            or self.setup.noise.follows_mean
+            or self.whitener.observed is not None
+        ):
+            return None
         _, values, basis = np.linalg.svd(self.columns, full_matrices=False)
         basis = basis[: max(np.count_nonzero(values > 1e-15 * values[0]), 1)]
-        if 1.5 * len(basis) < basis.shape[1]:
-            self._compressed = self.interpolant._replace(columns=self.columns @ basis.T), basis
+        if 1.5 * len(basis) >= basis.shape[1]:
+            return None
+        return self.interpolant._replace(columns=self.columns @ basis.T), basis
 
     def solve(
         self, matrix: Matrix, nodes: Floats, targets: Floats, start: Floats | None = None
