@@ -104,8 +104,21 @@ class Factored(Forward):
         # Uneven weights, gaps and other terms mix the two axes.
         i, j = np.nonzero(kept)
         _checks.fits_in_memory("the whitened basis", 40.0 * len(i) * self.size, "use fewer data")
-        q, r = np.linalg.qr(whitener((first[i, :, None] * second[j, None]).reshape(len(i), -1)).T)
-        return Reduction(lambda columns: columns @ r.T, lambda data: whitener(data) @ q)
+        basis = whitener((first[i, :, None] * second[j, None]).reshape(len(i), -1))
+        return _triangular(basis, whitener)
+
+
+def _triangular(basis: Floats, whitener: Any) -> Reduction:
+    """By a QR factorisation of the rows. LAPACK's recursive one, with Q left implicit, is quick."""
+    from scipy.linalg.lapack import dgemqrt, dgeqrt
+
+    rank = min(basis.shape)
+    packed, blocks, _ = dgeqrt(min(rank, 64), basis.T, overwrite_a=True)
+    r, q = np.triu(packed[:rank]), (packed[:, :rank], blocks)
+    return Reduction(
+        lambda columns: columns @ r.T,
+        lambda data: dgemqrt(*q, whitener(data).T, trans="T")[0][:rank].T,
+    )
 
 
 def _distinct(nodes: Floats) -> tuple[Floats, Any]:
