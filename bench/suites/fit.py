@@ -1,12 +1,12 @@
 """`pmf.fit` and `pmf.fit_many`, against building a fine grid and calling SciPy's NNLS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.harness import Job, Rival, Table, best_times, clock, race
+from bench.harness import Job, Rival, Table, best_times, clock, race, verdict
 from fastest import pmf
 from fastest._types import Floats
 from fastest.pmf.models import decay, recovery, separable
@@ -18,6 +18,10 @@ def exponential(t: Floats, rate: Floats) -> Floats:
 
 def damped_wave(t: Floats, rate: Floats, frequency: Floats) -> Floats:
     return np.exp(-rate * t) * np.cos(frequency * t)
+
+
+def chirp(t: Floats, rate: Floats, frequency: Floats, phase: Any = 0, drift: Any = 0) -> Floats:
+    return np.exp(-rate * t) * np.cos(phase + (frequency + drift * t) * t)
 
 
 def growth(t: Floats, rate: Floats, capacity: Floats) -> Floats:
@@ -88,6 +92,97 @@ def two_axes() -> Table:
     )
 
 
+def width() -> Table:
+    rows = []
+    for name, ours, rival, theirs in _calls():
+        answers = [job() for job in (ours, theirs) if job]
+        if theirs and not np.allclose(*answers, rtol=1e-3, atol=1e-12):
+            raise SystemExit(f"{name}: {rival} gives another answer")
+        mine, *other = best_times(*filter(None, (ours, theirs)), budget=0.1)
+        cells = [clock(other[0]), verdict(other[0] / mine, None)[0]] if other else ["", ""]
+        rows.append([name, clock(mine), rival, *cells])
+    return Table(
+        "Fits: every other call",
+        "A rival evaluates the model on the fewest nodes of 100, 200, 400, … that agree with `fit` "
+        "to 0.1% in the sum of squares, or on the same grid, and calls `scipy.optimize.nnls`. It "
+        "checks nothing, and gives no gap or diagnostics, while `fit` proves its optimum to 1e-8: "
+        "for a like accuracy see the adaptive nodes. One thread.",
+        rows,
+        ("Call", "fastest", "Rival", "Its time", "Ratio"),
+    )
+
+
+def _calls() -> Iterator[tuple[str, Job, str, Job | None]]:
+    """Each with the name of a rival, and its job."""
+    for n, count, points in ((200, 100, 50), (2000, 1000, 500)):
+        t = np.geomspace(0.005, 20, n)
+        curves = _curves(exponential, t, [(0.1, 100)], True, 1e-3, count)
+        for name, *jobs in _options(t, curves[0]):
+            yield f"`fit`, {n:,} points, {name}", *jobs
+        fit, fits = pmf.fit(decay, t, curves[0]), pmf.fit_many(decay, t, curves)
+        new, (nodes, weights) = t.repeat(count // 10), (fit.measure.nodes, fit.measure.weights)
+        plain = partial(
+            lambda t, x, w: np.exp(-t[:, None] / x) @ w, new, nodes, fit.scale * weights
+        )
+        yield f"`predict`, {len(new):,} points", partial(fit.predict, new), "NumPy", plain
+        on_grid, x = pmf.fit(decay, t, curves[0], grid=n), np.geomspace(0.01, 10, points)
+        yield f"`peaks`, {n:,} nodes", on_grid.peaks, "", None
+        yield f"`cdf_band`, {points} points", partial(fit.cdf_band, x), "", None
+        yield f"`fits[i].residuals`, {n:,} points", lambda fits=fits: fits[1].residuals, "", None
+        yield f"`Fits.expect`, {count:,} curves", partial(fits.expect, np.log), "", None
+        yield f"`Fits.interval`, {count:,} curves", partial(fits.interval, np.log), "", None
+    t, box = np.linspace(0, 5, 120), [(0.2, 1.5), (1, 5), (-1, 1), (0, 0.2)]
+    for d in (2, 3, 4):
+        job = partial(pmf.fit, chirp, t, _curves(chirp, t, box[:d], False, 1e-3, 1)[0], box[:d])
+        yield f"`fit`, {d} parameters", job, "", None
+        if d < 4:
+            band = partial(job().cdf_band, np.linspace(0.3, 1.4, 10))
+            yield f"`cdf_band`, 10 points, {d} parameters", band, "", None
+
+
+def _options(t: Floats, v: Floats) -> Iterator[tuple[str, Job, str, Job]]:
+    from scipy.linalg import cholesky, solve_triangular
+    from scipy.optimize import nnls
+
+    def ours(v: Any, model: Any = exponential, **options: Any) -> Job:
+        return lambda: pmf.fit(model, t, v, (0.1, 100), log=True, scale="fit", **options).objective
+
+    def matrix(count: int) -> Floats:
+        return exponential(t[:, None], np.geomspace(0.1, 100, count))
+
+    def by_node(count: int) -> float:
+        return _nnls(np.transpose([exponential(t, k) for k in np.geomspace(0.1, 100, count)]), v)
+
+    def correlated(count: int) -> float:
+        both = np.column_stack([matrix(count), v])
+        white = solve_triangular(cholesky(covariance, lower=True), both, lower=True)
+        return _nnls(white[:, :-1], white[:, -1])
+
+    def reweighted(count: int) -> float:
+        A, spread = matrix(count), np.ones(len(t))
+        for _ in range(4):
+            weights, distance = nnls(A / spread[:, None], counts / spread, maxiter=10 * count)
+            spread = np.sqrt(np.maximum(A @ weights, 0.1 * counts.min()))
+        return distance**2
+
+    def phased(count: int) -> float:
+        return _nnls(matrix(count), (echoes * np.exp(-0.5j * np.angle(echoes @ echoes))).real)
+
+    rng, covariance = np.random.default_rng(1), 0.3 ** abs(np.subtract.outer(*[range(len(t))] * 2))
+    counts = rng.poisson(2000 * matrix(7)[:, [0, 3]].sum(axis=1))
+    echoes = (v + 1e-3j * rng.standard_normal(len(t))) * np.exp(0.7j)
+    yield "grid=100", ours(v, grid=100), "nnls, 100 nodes", lambda: _nnls(matrix(100), v)
+    for name, job, rival in (
+        ("vectorized=False", ours(v, vectorized=False), by_node),
+        ("a covariance", ours(v, noise=covariance), correlated),
+        ("Poisson noise", ours(counts, noise="poisson"), reweighted),
+        ("a phase", ours(echoes), phased),
+    ):
+        least = job()
+        count = next(100 << k for k in range(6) if rival(100 << k) < 1.001 * least)
+        yield name, job, f"nnls, {count} nodes", partial(rival, count)
+
+
 def _race(
     model: Callable[..., Floats], t: Floats, bounds: Any, log: bool, noise: float, count: int
 ) -> list[list[str]]:
@@ -126,4 +221,4 @@ def _nnls(A: Floats, v: Floats) -> float:
     return nnls(A, v, maxiter=10 * A.shape[1])[1] ** 2
 
 
-TABLES = {"fit": adaptive, "fit-many": many, "separable": two_axes}
+TABLES = {"fit": adaptive, "fit-many": many, "separable": two_axes, "width-fit": width}

@@ -131,7 +131,8 @@ def _checked_covariance(noise: Any, shape: tuple[int, ...]) -> Floats:
             f"noise must be one of {', '.join(map(repr, KINDS))} or a covariance of shape "
             f"({size}, {size}), not of shape {matrix.shape}; pass standard deviations as sigma"
         )
-    if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
+    if (matrix - matrix.T).max() > 1e-8 * np.abs(matrix.diagonal()).max():
         raise ValueError("noise must be a symmetric matrix")
     _checks.fits_in_memory("the covariance", 32.0 * size * size, "use a diagonal one, as sigma")
-    return np.asarray(np.kron(np.eye(size // len(matrix)), matrix), float)
+    blocks = size // len(matrix)
+    return np.asarray(np.kron(np.eye(blocks), matrix), float) if blocks > 1 else matrix.copy()
