@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastest._kernels.posterior import distribution
+from fastest._kernels.posterior.distribution import MEAN_AND_VAR, at_points
 from fastest._kernels.posterior.quadrature import workspace
 from fastest._run import in_threads
 from fastest._types import Floats
 from fastest.spde._prior import Prior
-
-# Posteriors, or points, in one call of a kernel: a few milliseconds of work.
-_CHUNK = 2**12
 
 
 @dataclass(frozen=True)
@@ -33,41 +30,35 @@ class Batch:
 
     def mean_and_var(self) -> Floats:
         """Shape (n, 2)."""
-        return self.run(distribution.mean_and_var, np.empty((len(self), 2)))
+        return self.at(MEAN_AND_VAR, np.zeros(2))
 
-    def at(self, what: int, points: Any) -> Floats:
-        """One of `distribution.at_points`' functions, at points of shape (m,) or (n, m)."""
-        points = np.broadcast_to(points, (len(self), np.shape(points)[-1]))
-        out, chunk = np.empty(points.shape), _CHUNK * (1 if points.shape[1] < 64 else 8)
-        return self.run(distribution.at_points, out, what, points=points, chunk=chunk)
+    def at(self, what: int, points: Floats) -> Floats:
+        """One of `at_points`' functions, at points of shape (m,) or (n, m)."""
+        width = points.shape[-1]
+        return self.run(at_points, points, width, what, chunk=2**12 if width < 64 else 2**15)
 
     def run(
-        self,
-        kernel: Callable[..., float],
-        out: Floats,
-        *extras: Any,
-        points: Floats | None = None,
-        chunk: int = _CHUNK,
+        self, kernel: Callable[..., float], points: Floats, width: int, *extras: Any, chunk: int
     ) -> Floats:
-        """Fill `out` in chunks, each of whole rows or of a part of one row."""
-        table, rules = self.prior.table, self.prior.rules
-        width = 1 if points is None else max(points.shape[1], 1)
-        height, slices = max(chunk // width, 1), -(-width // chunk)
+        """Shape (n, width). A call takes about `chunk` points: whole rows, or a part of one."""
+        prior, out, count = self.prior, np.empty((len(self), width)), max(points.shape[-1], 1)
+        height, slices = max(chunk // count, 1), -(-count // chunk)
         failures: dict[int, float] = {}
 
         def work(task: int, _: int) -> None:
+            if failures and task > min(failures):
+                return
             row, column = divmod(task, slices)
             rows = slice(row * height, (row + 1) * height)
-            cells = (
-                (rows,) if points is None else (rows, slice(column * chunk, (column + 1) * chunk))
-            )
+            columns = slice(column * chunk, (column + 1) * chunk)
             # Copies, so that the kernel sees one type of array and compiles once.
-            inputs = [np.array(self.mle[rows]), np.array(self.information[rows]), out[cells]]
-            inputs += [] if points is None else [np.array(points[cells], float, order="C")]
-            if task < min(failures, default=math.inf):
-                where = kernel(table, rules, workspace(len(table)), *inputs, *extras)
-                if not math.isnan(where):
-                    failures[task] = where
+            mle, information = self.mle[rows].copy(), self.information[rows].copy()
+            own = np.empty((mle.size, min(points.shape[-1] - columns.start, chunk)))
+            own[:] = points[columns] if points.ndim == 1 else points[rows, columns]
+            room = workspace(prior.rules, len(prior.table), prior.discrete)
+            where = kernel(prior.table, room, mle, information, own, out[rows, columns], *extras)
+            if not math.isnan(where):
+                failures[task] = where
 
         in_threads(work, -(-len(self) // height) * slices, 1)
         if failures:

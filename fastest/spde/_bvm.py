@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastest._kernels.posterior.expectations import overlaps
+from fastest._kernels.posterior.distance import overlaps
 from fastest._kernels.posterior.panels import HIGH, LOW
 from fastest._types import Floats
 from fastest.spde._batch import Batch
@@ -21,7 +21,7 @@ def bvm_distance(batch: Batch, order: float) -> Floats:
         distance[small] = (cut_moment + cut * (1 - cut_moment) / np.where(small, 1 - cut, 1))[small]
         distance *= normal_moment
     rest = np.flatnonzero(np.isnan(distance))
-    overlap = batch[rest].run(overlaps, np.empty(rest.size), order, chunk=256)
+    overlap = batch[rest].run(overlaps, np.array([order]), 1, chunk=512)[:, 0]
     distance[rest] = np.maximum(normal_moment + overlap, 0.0)
     return distance[:, None]
 

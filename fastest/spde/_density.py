@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, ORIGIN, POWER, TERMS
+from fastest._kernels.posterior.probes import surprises
 from fastest._types import Bools, Floats
 from fastest.spde import _piecewise, _probes
 from fastest.spde._piecewise import EPSILON, Attempt, is_among
@@ -19,7 +20,7 @@ _UNKNOWN = 1e3
 # pair is for one that was computed as log(pdf), and so underflows.
 _UNDERFLOW, _OUT_OF_RANGE = (-690.0, -670.0), (-1e100, -1e50)
 _LEAST_POWER = -1 + 1e-6
-_BUDGET = 2**17
+_BUDGET, _CHUNK = 2**17, 2**13
 _INNER = np.array([False, *[True] * (DEGREE + 1), False])
 
 
@@ -29,18 +30,18 @@ def tabulate(
     *,
     support: tuple[float, float],
     hints: Floats,
-    opaque: bool,
+    probes: Floats,
 ) -> Floats:
     """The table of a density on `support`, without the panels where it is zero.
 
-    `hints` are places where it may peak. An `opaque` one may peak anywhere, and is scanned closely.
+    `hints` are places where it may peak. The fit must agree with it there, and at `probes`.
     """
     low, high = support
     typical = float(hints.max(initial=low)) or 1.0
     top = min(high, max(1e12, 1e3 * typical, 4 * window.span(100)[1]))
     poles = np.array([low, top] if top == high else [low])
-    places = np.hstack([hints, _probes.approaches(poles), _probes.scan(window) if opaque else []])
-    places = np.sort(places[(low < places) & (places < top)], kind="stable")
+    places = np.sort(np.hstack([hints, _probes.approaches(poles), probes]), kind="stable")
+    places = places[np.searchsorted(places, low, side="right") : np.searchsorted(places, top)]
     # Not at round numbers, where θ tends to be: a posterior within one panel is the quickest.
     rungs = 1.375 * 2.0 ** np.arange(math.ceil(math.log2(2 * typical)), math.log2(top / 2))
     with np.errstate(all="ignore"):
@@ -53,6 +54,17 @@ def tabulate(
     return _without_zeros(rows)
 
 
+def overlooked(log_density: Callable[[Floats], Floats], table: Floats, x: Floats) -> Floats:
+    """The places among x where the density is not what a table claims to know."""
+    k = np.maximum(np.searchsorted(table[:, LOW], x, side="right") - 1, 0)
+    with np.errstate(all="ignore"):
+        inside, heights = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
+        fits = np.where(inside, _piecewise.evaluate(table, x), -np.inf)
+        agree = np.abs(heights - fits) < 10 * (_AIM + table[k, DOUBT]) + 1e-13 * np.abs(fits)
+        nil = (np.fmin(heights, fits) == -np.inf) & (np.fmax(heights, fits) < _UNDERFLOW[1])
+    return x[~(agree | nil | (inside & (table[k, DOUBT] == _UNKNOWN)))]
+
+
 class _Fitter:
     """Fits that must also agree with the density at every probe.
 
@@ -63,15 +75,12 @@ class _Fitter:
         self, log_density: Callable[[Floats], Floats], window: Window, places: Floats
     ) -> None:
         self.log_density, self.window = log_density, window
-        self.poles, self.unsampled = np.empty(0), places
-        # The places above their heights: all of them, and those still to be explained.
-        self.all_probes = self.probes = np.empty((2, 0))
+        self.poles, self.places, self.heights = np.empty(0), places, np.empty(0)
         self.floor, self.fading = _UNDERFLOW
         self.log_mass = -math.inf
 
     def run(self, edges: Floats, poles: Floats, hints: Floats) -> Floats:
-        self.poles, self.probes = poles, self.all_probes
-        edges = np.union1d(edges, poles)
+        self.poles, edges = poles, np.union1d(edges, poles)
         crowded = np.diff(np.searchsorted(edges, poles)) == 1
         if crowded.any():  # A panel has one pole at most.
             edges = np.union1d(edges, (poles[:-1] + 0.45 * np.diff(poles))[crowded])
@@ -79,13 +88,15 @@ class _Fitter:
 
     def sample(self, x: Floats) -> Floats:
         """The log density, and on the first call also at the probes, since each call is costly."""
-        values = self.log_density(np.append(x, self.unsampled))
-        if self.unsampled.size and (values[values > -np.inf] < -746).any():
+        first = self.heights.size < self.places.size
+        places = np.append(x, self.places) if first else x.ravel()
+        starts = range(0, places.size, _CHUNK)
+        values = np.concatenate([self.log_density(places[k : k + _CHUNK]) for k in starts])
+        if first and ((values < -746) & (values > -np.inf)).any():
             self.floor, self.fading = _OUT_OF_RANGE
-        values = np.where(values < self.floor, -np.inf, values)
-        if self.unsampled.size:
-            self.all_probes = self.probes = np.array([self.unsampled, values[x.size :]])
-            self.unsampled = np.empty(0)
+        values[values < self.floor] = -np.inf
+        if first:
+            self.heights = values[x.size :]
         return values[: x.size].reshape(x.shape)
 
     def attempt(self, low: Floats, high: Floats) -> Attempt:
@@ -98,13 +109,11 @@ class _Fitter:
             blank = zero.all(axis=1) | ~(finite | zero).any(axis=1)
             _piecewise.flatten(rows, blank, np.where(zero[blank, 0], -np.inf, np.nan))
             misfit[blank], allowed[blank] = 0.0, _AIM
-        misfit = np.maximum(misfit, self.surprises(rows, misfit <= allowed, allowed))
+        misfit = np.maximum(misfit, self.surprises(rows, misfit <= allowed + 10 * _NOISE))
         accepted = misfit <= allowed
         if accepted.all():
             return Attempt(rows, misfit, accepted, 0.0)
 
-        unexplained = _probes.within(self.probes[0], low[~accepted], high[~accepted])
-        self.probes = self.probes.take(unexplained, axis=1)
         highest = values.max(axis=1, where=finite, initial=-np.inf)
         lowest = values.min(axis=1, where=finite, initial=np.inf)
         rows[:, DOUBT] = np.where(accepted, 0.0, np.where(misfit < _NONSENSE, misfit, _UNKNOWN))
@@ -142,29 +151,11 @@ class _Fitter:
         rows[k, ORIGIN], rows[k, POWER] = pole, power
         return rows, np.fmin(misfit.max(axis=1), np.inf)
 
-    def surprises(self, rows: Floats, fitted: Bools, allowed: Floats) -> Floats:
+    def surprises(self, rows: Floats, fitted: Bools) -> Floats:
         """For each fitted panel, the most that a probe within it departs from the fit."""
-        worst = np.zeros(len(rows))
-        own = _probes.within(self.probes[0], rows[fitted, LOW], rows[fitted, HIGH])
-        x, heights = self.probes.take(own, axis=1)
-        fits = _piecewise.evaluate(rows, x)
-        suspect = np.flatnonzero(~(np.abs(heights - fits) < 10 * _AIM) & (heights != fits))
-        if not suspect.size:
-            return worst
-        x, heights, fits = x[suspect], heights[suspect], fits[suspect]
-        k = np.searchsorted(rows[:, LOW], x, side="right") - 1
-        power = rows[k, POWER]
-        # Near a pole, the power's own error and the rounding of θ are both magnified.
-        rounding = 1e-13 * np.abs(fits) + 8 * EPSILON * np.abs(power * x / (x - rows[k, ORIGIN]))
-        error = np.fmin((np.abs(heights - fits) - rounding) / np.where(power, 300, 10), np.inf)
-        # What is not a number where the density is nil is an underflow, or its product with ∞.
-        excused = (x == rows[k, LOW]) | (~np.isfinite(heights) & ~(fits > self.fading))
-        if self.floor == _UNDERFLOW[0]:
-            # Formulas such as 1 − exp(−θ) are all rounding near 0, where they have no mass.
-            share = (x / np.minimum(self.window.finest, rows[k, HIGH])) ** (1 + power)
-            excused |= (power > 0.25) & (share * np.exp(np.maximum(heights - fits, 0)) < 1e-11)
-        wrong = (error > allowed[k]) & ~excused
-        np.maximum.at(worst, k[wrong], error[wrong])
+        spans = np.searchsorted(self.places, rows[:, LOW : HIGH + 1]) * fitted[:, None]
+        finest, worst = self.window.finest * (self.floor == _UNDERFLOW[0]), np.empty(len(rows))
+        surprises(rows, spans, self.places, self.heights, self.fading, finest, worst)
         return worst
 
     def exhausted(

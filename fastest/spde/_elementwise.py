@@ -1,5 +1,6 @@
 """A user's function of one number, called on arrays."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,6 @@ class Elementwise:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         self.takes_arrays: bool | None = None
-        self.largest = 0.0
 
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -26,14 +26,11 @@ class Elementwise:
             else:
                 values = self._on_array(x) if self.takes_arrays else None
             if values is None:
-                values = _checks.floats(
-                    f"the {self.name}'s values", [*map(self._on_number, x.tolist())]
-                )
+                values = _checks.floats(f"the {self.name}'s values", self._on_numbers(x.tolist()))
                 if values.size != x.size:
                     raise ValueError(
                         f"{self.name} must return one number for each that it is given"
                     )
-        self.largest = values[np.isfinite(values)].max(initial=self.largest)
         return values.reshape(x.shape)
 
     def _try_array(self, x: Floats) -> Floats | None:
@@ -42,9 +39,12 @@ class Elementwise:
             values = self._on_array(x)
         except (TypeError, ValueError, AttributeError, IndexError):
             return None
-        for k in (np.nan_to_num(np.abs(values), posinf=0).argmax(), x.size // 3):
+        for k in (np.where(np.isfinite(values), np.abs(values), 0).argmax(), x.size // 3):
             with suppress(TypeError, AttributeError, IndexError):  # It may take arrays only.
-                if not np.allclose(self._on_number(x[k]), values[k], 1e-5, 0, equal_nan=True):
+                alone = np.asarray(self._on_number(x[k]), float).item()
+                if not (
+                    math.isclose(alone, values[k], rel_tol=1e-5) or math.isnan(alone + values[k])
+                ):
                     raise ValueError(
                         f"{self.name} must act on each number separately, but its value at "
                         f"{x[k]:g} changes from call to call, or depends on the rest of the array"
@@ -56,6 +56,12 @@ class Elementwise:
         if values.ndim == 0 and values == self._on_number(x[0]) == self._on_number(x[-1]):
             return np.full(x.shape, values)
         return values.reshape(x.shape)
+
+    def _on_numbers(self, x: list[float]) -> list[Any]:
+        try:
+            return [*map(self.function, x)]
+        except ArithmeticError:
+            return [*map(self._on_number, x)]
 
     def _on_number(self, x: float) -> Any:
         try:

@@ -14,6 +14,7 @@ EPSILON = float(np.finfo(float).eps)
 # A panel this many floats wide is not split again.
 FEWEST_FLOATS = 16
 
+_NOWHERE = np.full(1, np.inf)
 _NODES = chebyshev.chebpts1(DEGREE + 1)
 _FRACTIONS = np.concatenate([[0.0], (1 + _NODES) / 2, [1.0]])
 _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_NODES, DEGREE)).T
@@ -60,6 +61,10 @@ def misfits(rest: Floats) -> Floats:
     return rest @ _TO_MISFITS
 
 
+def misfit(rest: Floats) -> Floats:
+    return np.abs(misfits(rest)).max(axis=-1)
+
+
 def interpolate(
     low: Floats, high: Floats, middle: Floats, rest: Floats, *, ulps: float = 16
 ) -> Floats:
@@ -97,6 +102,11 @@ def evaluate(table: Floats, x: Floats) -> Floats:
     return out
 
 
+def steps(table: Floats) -> Floats:
+    """The jump from each panel's polynomial to the next one's."""
+    return table[1:, TERMS:] @ (-1.0) ** np.arange(DEGREE + 1) - table[:-1, TERMS:].sum(axis=1)
+
+
 def is_narrow(low: Floats, high: Floats) -> Bools:
     return high - low <= FEWEST_FLOATS * np.spacing(np.minimum(np.abs(low), np.abs(high)))
 
@@ -106,8 +116,8 @@ def refine(
     edges: Floats,
     *,
     budget: float,
-    poles: Floats,
-    hints: Floats,
+    poles: Floats = _NOWHERE,
+    hints: Floats = _NOWHERE,
 ) -> Floats:
     """Split the panels between `edges` until their fits are accepted, or `budget` fits were made.
 

@@ -11,17 +11,18 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._kernels.posterior.distribution import CDF, LOGPDF, MOMENT, PPF
+from fastest._kernels.posterior.panels import LOW
 from fastest._types import Floats, Rng
-from fastest.spde import _bayes, _tiles
+from fastest.spde import _bayes, _inverse, _tiles
 from fastest.spde._batch import Batch
 from fastest.spde._bvm import bvm_distance
 from fastest.spde._loss import Loss
 from fastest.spde._presentation import plain
-from fastest.spde._prior import Prior, reduce_prior
+from fastest.spde._prior import Prior
+from fastest.spde._reduce import reduce_prior
 from fastest.spde._tiles import Quantity, Tolerance, in_sds, relative
 
 _MOST_ORDER = 100
-_LARGEST_MLE, _INFORMATION_RANGE = 1e30, (1e-60, 1e60)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -57,17 +58,18 @@ class Posterior:
     _prior: Prior
 
     def __init__(self, mle: ArrayLike, information: ArrayLike, prior: Any = None) -> None:
-        mle, information = _checks.finite("mle", mle), _checks.finite("information", information)
+        mle, information = _checks.floats("mle", mle), _checks.floats("information", information)
         try:
-            shape = np.broadcast_shapes(mle.shape, information.shape)
+            shape = np.broadcast(mle, information).shape
         except ValueError:
             raise ValueError(
                 f"mle and information must broadcast, but their shapes are {mle.shape} and "
                 f"{information.shape}"
             ) from None
-        _checks.require("information", information, information > 0, "positive")
+        _checks.require("mle", mle, np.abs(mle) <= 1e30, "finite, and at most 1e30 in size")
+        within = (information >= 1e-60) & (information <= 1e60)
+        _checks.require("information", information, within, "positive, from 1e-60 to 1e60")
         mle, information = mle.copy(), _without_repeats(information).copy()
-        _check_ranges(mle, information)
         self.__setstate__((shape, mle, information, reduce_prior(prior, mle, information)))
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -76,8 +78,8 @@ class Posterior:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, mle, information, prior = state
         vars(self).update(
-            mle=plain(np.broadcast_to(mle, shape)),
-            information=plain(np.broadcast_to(information, shape)),
+            mle=np.broadcast_to(mle, shape) if shape else mle.item(),
+            information=np.broadcast_to(information, shape) if shape else information.item(),
             _mle=mle,
             _information=information,
             _prior=prior,
@@ -104,7 +106,9 @@ class Posterior:
         order = _checks.count("order", order, least=0)
         if order > _MOST_ORDER:
             raise ValueError(f"order must be at most {_MOST_ORDER}, not {order}")
-        return plain(self._compute(lambda batch: batch.at(MOMENT, [order]), [relative])[0])
+        return plain(
+            self._compute(lambda batch: batch.at(MOMENT, np.array([order])), [relative])[0]
+        )
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density at `x`, which broadcasts with the batch."""
@@ -127,6 +131,7 @@ class Posterior:
         q = _checks.floats("q", q)
         _checks.require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
         values = self._quantiles([q.item()])[0, ...] if q.ndim == 0 else self._at(PPF, "q", q)
+        np.copyto(values, self._prior.table[0, LOW], where=q == 0)
         np.copyto(values, self._prior.end, where=q == 1)
         return plain(values)
 
@@ -178,25 +183,24 @@ class Posterior:
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return np.shape(self.mle)
+        return getattr(self.mle, "shape", ())
 
     @cached_property
     def _mean_and_var(self) -> Floats:
-        return self._compute(Batch.mean_and_var, [in_sds, relative], from_size=5_000)
+        return _tiles.mean_and_var(self._prior, np.asarray(self.mle), np.asarray(self.information))
 
     def _compute(
-        self, quantity: Quantity, tolerances: Sequence[Tolerance], *, from_size: float = 2_000
+        self, quantity: Quantity, tolerances: Sequence[Tolerance], **options: float
     ) -> Floats:
-        """`from_size` is the size of batch from which interpolating the quantity pays."""
         mle, information = np.asarray(self.mle), np.asarray(self.information)
-        return _tiles.compute(
-            self._prior, mle, information, quantity, tolerances, from_size=from_size
-        )
+        return _tiles.compute(self._prior, mle, information, quantity, tolerances, **options)
 
     def _quantiles(self, levels: list[float]) -> Floats:
         # A discrete prior's quantiles must be its very nodes: only a constant will do.
         tolerance = (lambda x, var: 0 * x) if self._prior.discrete else in_sds
-        return self._compute(lambda batch: batch.at(PPF, levels), [tolerance] * len(levels))
+        return self._compute(
+            lambda batch: batch.at(PPF, np.array(levels)), [tolerance] * len(levels)
+        )
 
     def _decide(self, loss: Callable[..., Any], scaled: bool, column: int) -> Floats:
         tabulated = Loss(loss, on_atoms=self._prior.discrete)
@@ -221,7 +225,8 @@ class Posterior:
         axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
         points = np.broadcast_to(points, shape).transpose(axes)
         batch = Batch(self._prior, np.reshape(self.mle, -1), np.reshape(self.information, -1))
-        values = batch.at(what, points.reshape(len(batch), points.size // max(len(batch), 1)))
+        rows = points.reshape(len(batch), points.size // max(len(batch), 1))
+        values = _inverse.quantiles(batch, rows) if what == PPF else batch.at(what, rows)
         return values.reshape(points.shape).transpose(np.argsort(axes))
 
     def _require_density(self, method: str) -> None:
@@ -239,11 +244,3 @@ def _without_repeats(array: Floats) -> Floats:
         if length > 1 and (array.strides[axis] == 0 or (array == first).all()):
             array = first
     return array
-
-
-def _check_ranges(mle: Floats, information: Floats) -> None:
-    least, most = _INFORMATION_RANGE
-    within = (information >= least) & (information <= most)
-    _checks.require("information", information, within, f"between {least:g} and {most:g}")
-    within = (mle >= -_LARGEST_MLE) & (mle <= _LARGEST_MLE)
-    _checks.require("mle", mle, within, f"at most {_LARGEST_MLE:g} in size")

@@ -1,24 +1,16 @@
-"""Every kind of prior, reduced to arrays that a kernel can read."""
+"""A prior as arrays that a kernel can read."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fastest import _checks
 from fastest._kernels.posterior import panels
 from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, POWER, TERMS
 from fastest._kernels.posterior.quadrature import NODES
 from fastest._types import Floats
-from fastest.spde import _scipy_prior
-from fastest.spde._density import tabulate
-from fastest.spde._elementwise import Elementwise
-from fastest.spde._piecewise import evaluate
-from fastest.spde._probes import Window
+from fastest.spde._piecewise import evaluate, steps
 
-_FLAT_END = 1e100
 _ORDERS = np.arange(DEGREE + 1.0)
 
 
@@ -30,6 +22,40 @@ class Prior:
     table: Floats
     rules: Floats
     end: float
+
+    @classmethod
+    def of(cls, name: str, table: Floats, end: float | None) -> "Prior":
+        """Add the bounds and the rules that the kernels read."""
+        if not len(table):
+            raise ValueError(
+                "prior has no mass on θ > 0 that could be found; if it is a narrow peak, pass it "
+                "as a SciPy distribution"
+            )
+        width, power = table[:, HIGH] - table[:, LOW], table[:, POWER]
+        width[width == 0] = 1.0
+        sizes = np.abs(table[:, TERMS:])
+        table[:, panels.TWIST] = (
+            sizes @ (_ORDERS * (_ORDERS - 1) * (_ORDERS - 2)) * (2 / width) ** 3
+        )
+        table[:, panels.SWING] = swing = 2 * sizes[:, 1:].sum(axis=1)
+        ceiling = table[:, TERMS] + swing / 2 + np.log(width / (1 + power))
+        table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
+        table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
+        table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]
+        singular = np.flatnonzero(power)
+        table[singular, panels.RULE] = 1 + np.arange(singular.size)
+        rules = np.array([_LEGENDRE, *map(_gauss_jacobi, power[singular]), _HERMITE])
+        return cls(name, table, rules, float(table[-1, HIGH]) if end is None else end)
+
+    @classmethod
+    def of_atoms(
+        cls, name: str, nodes: Floats, log_weights: Floats, end: float | None = None
+    ) -> "Prior":
+        keep = (nodes > 0) & (log_weights > -np.inf)
+        table = np.zeros((np.count_nonzero(keep), COLUMNS))
+        table[:, LOW] = table[:, HIGH] = nodes[keep]
+        table[:, TERMS] = log_weights[keep]
+        return cls.of(name, table, end)
 
     @property
     def discrete(self) -> bool:
@@ -57,107 +83,12 @@ class Prior:
         table = self.table
         rows = table[np.searchsorted(table[:, HIGH], low) : np.searchsorted(table[:, LOW], high)]
         before, after = rows[:-1], rows[1:]
-        steps = after[:, TERMS:] @ (-1.0) ** _ORDERS - before[:, TERMS:].sum(axis=1)
-        jumps = np.abs(steps) > 2e-9 + 1e-12 * np.abs(after[:, TERMS])
+        jumps = np.abs(steps(rows)) > 2e-9 + 1e-12 * np.abs(after[:, TERMS])
         jumps |= (before[:, POWER] != 0) & (before[:, panels.ORIGIN] == before[:, HIGH])
         jumps |= (after[:, POWER] != 0) & (after[:, panels.ORIGIN] == after[:, LOW])
         if (jumps | (before[:, HIGH] != after[:, LOW])).any():
             return 0.0
         return float((rows[:, HIGH] - rows[:, LOW]).min(initial=math.inf))
-
-
-def reduce_prior(prior: Any, mle: Floats, information: Floats) -> Prior:
-    """The prior as these likelihoods need it. The result keeps no reference to `prior`."""
-    if prior is None:
-        table = np.zeros((1, COLUMNS))
-        table[0, HIGH] = _FLAT_END
-        return _finish("flat", table, math.inf)
-    if hasattr(prior, "nodes") and hasattr(prior, "weights"):
-        return _from_measure(prior)
-    window = Window.of(mle, information)
-    if hasattr(prior, "support") and hasattr(prior, "median"):
-        return _from_distribution(prior, window)
-    density = getattr(prior, "pdf", prior)
-    if not callable(density) or isinstance(prior, type):
-        raise TypeError(
-            "prior must be None, a SciPy distribution, a density function, or a measure with "
-            f"nodes and weights, not {prior!r}"
-        )
-    name = getattr(prior, "__name__", type(prior).__name__)
-    table = tabulate(
-        _logarithm(density), window, support=(0.0, math.inf), hints=np.empty(0), opaque=True
-    )
-    return _finish(name, table, math.inf if table[-1:, panels.DOUBT].any() else None)
-
-
-def _logarithm(density: Callable[..., Any]) -> Callable[[Floats], Floats]:
-    function = Elementwise("prior", density)
-
-    def log_density(x: Floats) -> Floats:
-        values = function(x)
-        # Rounding may take a formula just below zero, where it should vanish.
-        negative = values < -1e-14 * values[np.isfinite(values)].max(initial=function.largest)
-        if negative.any():
-            k = negative.argmax()
-            raise ValueError(
-                f"prior must be a density, but it is {values[k]:g} at θ = {x[k]:g}; pass the "
-                "density and not its logarithm, and return 0 outside its support"
-            )
-        return np.log(np.maximum(values, 0.0))
-
-    return log_density
-
-
-def _from_measure(measure: Any) -> Prior:
-    nodes = _checks.finite("prior.nodes", measure.nodes)
-    weights = _checks.finite("prior.weights", measure.weights)
-    if weights.ndim != 1 or nodes.shape not in (weights.shape, (*weights.shape, 1)):
-        raise ValueError(
-            f"prior must have one node for each weight, not shapes {nodes.shape} and "
-            f"{weights.shape}; for a measure of several parameters, pass a marginal"
-        )
-    _checks.require("prior.weights", weights, weights >= 0, "non-negative")
-    nodes, places = np.unique(nodes.ravel(), return_inverse=True)
-    with np.errstate(divide="ignore"):
-        return _from_atoms("discrete", nodes, np.log(np.bincount(places, weights, nodes.size)))
-
-
-def _from_atoms(name: str, nodes: Floats, log_weights: Floats, end: float | None = None) -> Prior:
-    keep = (nodes > 0) & (log_weights > -np.inf)
-    table = np.zeros((np.count_nonzero(keep), COLUMNS))
-    table[:, LOW] = table[:, HIGH] = nodes[keep]
-    table[:, TERMS] = log_weights[keep]
-    return _finish(name, table, end)
-
-
-def _from_distribution(law: Any, window: Window) -> Prior:
-    with np.errstate(all="ignore"):
-        name, (low, high) = _scipy_prior.name(law), _scipy_prior.support(law)
-        if _scipy_prior.is_discrete(law):
-            return _from_atoms(name, *_scipy_prior.atoms(law, low, high, window), high)
-        return _finish(name, _scipy_prior.density_table(law, low, high, window), high)
-
-
-def _finish(name: str, table: Floats, end: float | None) -> Prior:
-    """Add the bounds and the rules that the kernels read."""
-    if not len(table):
-        raise ValueError(
-            "prior has no mass on θ > 0 that could be found; if it is a narrow peak, pass it as a "
-            "SciPy distribution"
-        )
-    width, power = table[:, HIGH] - table[:, LOW], table[:, POWER]
-    width[width == 0] = 1.0
-    sizes = np.abs(table[:, TERMS:])
-    table[:, panels.TWIST] = sizes @ (_ORDERS * (_ORDERS - 1) * (_ORDERS - 2)) * (2 / width) ** 3
-    table[:, panels.SWING] = swing = 2 * sizes[:, 1:].sum(axis=1)
-    ceiling = table[:, TERMS] + swing / 2 + np.log(width / (1 + power))
-    table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
-    table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
-    table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]
-    singular = np.flatnonzero(power)
-    table[singular, panels.RULE] = 1 + np.arange(singular.size)
-    rules = np.array([_LEGENDRE, *map(_gauss_jacobi, power[singular]), _HERMITE])
-    return Prior(name, table, rules, float(table[-1, HIGH]) if end is None else end)
 
 
 def _gauss_jacobi(power: float) -> Floats:
@@ -176,3 +107,4 @@ def _gauss_hermite() -> Floats:
 
 
 _LEGENDRE, _HERMITE = _gauss_jacobi(0.0), _gauss_hermite()
+FLAT = Prior.of("flat", 1e100 * np.eye(1, COLUMNS, HIGH), math.inf)

@@ -1,7 +1,7 @@
 """Reading SciPy's distributions, frozen and new-style."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from fastest._kernels.posterior.panels import DOUBT, HIGH, LOW, POWER, TERMS
 from fastest._types import Floats
 from fastest.spde._density import tabulate
+from fastest.spde._prior import Prior
 from fastest.spde._probes import Window
 
 _MOST_ATOMS = 10**6
@@ -17,7 +18,7 @@ _MOST_ATOMS = 10**6
 _NEAREST_HINT, _FARTHEST_HINT = 1e-80, 1e80
 
 
-def name(law: Any) -> str:
+def _name(law: Any) -> str:
     return getattr(_family(law), "name", None) or type(law).__name__
 
 
@@ -25,7 +26,7 @@ def is_discrete(law: Any) -> bool:
     return any("discrete" in kind.__name__.lower() for kind in type(_family(law)).__mro__)
 
 
-def support(law: Any) -> tuple[float, float]:
+def _support(law: Any) -> tuple[float, float]:
     """The ends of the support, once the distribution is known to be one, and valid."""
     if isinstance(law, type) or getattr(law, "shapes", None):
         raise TypeError("prior must be a distribution with its parameters, such as gamma(2)")
@@ -33,37 +34,66 @@ def support(law: Any) -> tuple[float, float]:
     if np.ndim(low) or np.ndim(high):
         raise ValueError("prior must be one distribution, but its parameters are arrays")
     if not low <= high:
-        raise ValueError(f"prior has invalid parameters: the support of this {name(law)} is NaN")
+        raise ValueError(f"prior has invalid parameters: the support of this {_name(law)} is NaN")
     if high <= 0:
         raise ValueError(f"prior has no mass on θ > 0: its support ends at {high:g}")
     return float(low), float(high)
 
 
-def atoms(law: Any, low: float, high: float, window: Window) -> tuple[Floats, Floats]:
-    """Nodes and log weights, as far out as the likelihoods or the distribution's bulk reach."""
-    family = _family(law)
+@np.errstate(all="ignore")
+def from_atoms(law: Any, window: Window) -> Prior:
+    """Atoms as far out as the likelihoods or the distribution's bulk reach."""
+    family, (low, high) = _family(law), _support(law)
     if hasattr(family, "xk"):
-        return family.xk + (low - family.xk[0]), np.log(family.pk)
+        return Prior.of_atoms(_name(law), family.xk + (low - family.xk[0]), np.log(family.pk), high)
     median = float(law.median())
     first = median - math.floor(median - max(low, 0.0))
     last = min(high, max(median, 0.0) + window.span(40)[1] + 40 * math.sqrt(abs(median)) + 1000)
     if last - first > _MOST_ATOMS:
         raise ValueError(f"prior would have over {_MOST_ATOMS:,} atoms; use a continuous one")
     nodes = np.arange(first, last + 0.5)
-    return nodes, law.logpmf(nodes)
+    return Prior.of_atoms(_name(law), nodes, law.logpmf(nodes), high)
 
 
-def density_table(law: Any, low: float, high: float, window: Window) -> Floats:
+def fingerprint(law: Any) -> Hashable | None:
+    """All that decides the density of one of SciPy's own families, as it is now.
+
+    None if the density may be anyone's formula, or may have more peaks than its median shows.
+    """
+    family, own = _family(law), getattr(law, "__dict__", {})
+    module, kind = type(family).__module__, type(family).__name__
+    if not type(law).__module__.startswith("scipy.stats."):
+        return None
+    if module == "scipy.stats._continuous_distns" and kind != "rv_histogram":
+        parts, values = [], {"support": (family.a, family.b), **own.get("kwds", {})}
+        values.update(enumerate(own.get("args", ())))
+    elif kind == "Mixture":
+        parts, values = law.components, {"weights": law.weights}
+    elif is_discrete(law):
+        return None
+    elif module == "scipy.stats._new_distributions" and "_parameters" in own:
+        parts, values = [], own["_parameters"]
+    elif kind in ("ShiftedScaledDistribution", "TruncatedDistribution") and "_dist" in own:
+        parts, values = [own["_dist"]], own["_parameters"]
+    else:
+        return None
+    inner, arrays = [*map(fingerprint, parts)], map(np.asarray, values.values())
+    numbers = [(array.dtype.char, array.shape, array.tobytes()) for array in arrays]
+    return None if None in inner else (type(family), *values, *numbers, *inner)
+
+
+@np.errstate(all="ignore")
+def from_density(law: Any, window: Window, probes: Floats) -> Prior:
+    low, high = _support(law)
     parts, low = getattr(law, "components", [law]), max(low, 0.0)
     ends = [end for part in parts for end in part.support()] if len(parts) > 1 else []
     hints = np.array([*ends, *(part.median() for part in parts if _has_median(part))], float)
     hints = hints[(max(low, _NEAREST_HINT) < hints) & (hints < min(high, _FARTHEST_HINT))]
-    opaque = any(map(_is_opaque, parts))
-    fit = partial(tabulate, window=window, support=(low, high), hints=hints, opaque=opaque)
+    fit = partial(tabulate, window=window, support=(low, high), hints=hints, probes=probes)
     table = fit(law.logpdf)
-    if not opaque and len(parts) == 1 and (tails := _lost_tails(table, window)):
-        return fit(partial(_with_tails, law.logpdf, tails))
-    return table
+    if not probes.size and len(parts) == 1 and (tails := _lost_tails(table, window)):
+        table = fit(partial(_with_tails, law.logpdf, tails))
+    return Prior.of(_name(law), table, high)
 
 
 def _family(law: Any) -> Any:
@@ -74,13 +104,6 @@ def _has_median(law: Any) -> bool:
     """False for a user's subclass with only a density: SciPy's quadrature may miss its mass."""
     kind = type(_family(law))
     return kind.__module__.startswith("scipy.") or not {"_cdf", "_ppf"}.isdisjoint(vars(kind))
-
-
-def _is_opaque(law: Any) -> bool:
-    """Whether the density may be anyone's formula, or may have more peaks than its median shows."""
-    kind = type(_family(law))
-    standard = ("scipy.stats._continuous_distns", "scipy.stats._new_distributions")
-    return kind.__module__ not in standard or kind.__name__ == "rv_histogram"
 
 
 def _lost_tails(table: Floats, window: Window) -> list[tuple[int, Floats]]:

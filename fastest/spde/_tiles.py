@@ -36,6 +36,10 @@ def relative(values: Floats, var: Floats) -> Floats:
     return 2e-10 * np.abs(values)
 
 
+def mean_and_var(prior: Prior, mle: Floats, information: Floats) -> Floats:
+    return compute(prior, mle, information, Batch.mean_and_var, [in_sds, relative], from_size=5_000)
+
+
 def compute(
     prior: Prior,
     mle: Floats,
@@ -43,9 +47,12 @@ def compute(
     quantity: Quantity,
     tolerances: Sequence[Tolerance],
     *,
-    from_size: float,
+    from_size: float = 2_000,
 ) -> Floats:
-    """Each column of the quantity, in the shape that `mle` and `information` share."""
+    """Each column of the quantity, in the shape that `mle` and `information` share.
+
+    `from_size` is the size of batch from which interpolating the quantity pays.
+    """
 
     def take(rows: slice | Ints) -> Batch:
         return Batch(prior, _take(mle, rows), _take(information, rows))
@@ -223,5 +230,5 @@ class _Tree:
 
 def _error(changes: Floats) -> Floats:
     """For each quantity, the error of polynomials along the last axis: misfit, or else rounding."""
-    misfit = np.abs(_piecewise.misfits(changes)).max(axis=(1, 2))
+    misfit = _piecewise.misfit(changes).max(axis=1)
     return np.maximum(misfit, _piecewise.EPSILON * np.ptp(changes, axis=2).max(axis=1))

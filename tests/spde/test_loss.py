@@ -84,6 +84,45 @@ def test_finds_the_least_of_several_minima():
     assert post.bayes(lambda x: np.minimum(x**2, 0.25)) == pytest.approx(2.0, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_finds_the_best_of_many_light_spikes(seed):
+    rng = np.random.default_rng(seed)
+    places, widths = rng.uniform(0.5, 2, 12), 10 ** rng.uniform(-7, -5, 12)
+    weights = 0.1 * rng.dirichlet(np.full(12, 5))
+    parts = [stats.Normal(mu=mu, sigma=sigma) for mu, sigma in zip(places, widths, strict=True)]
+    prior = stats.Mixture([*parts, stats.Normal(mu=1.0, sigma=0.5)], weights=[*weights, 0.9])
+    post = Posterior(1.0, 1e-6, prior)
+    for shift in (0, 0.3):
+        beta = post.bayes(lambda x, shift=shift: -np.expm1(-(((x - shift) / 3e-3) ** 2)))
+        heights = weights + 0.9 * 3e-3 * np.pi**0.5 * stats.norm(1, 0.5).pdf(places)
+        assert beta + shift == pytest.approx(places[heights.argmax()], abs=1e-4)
+
+
+def test_a_narrow_window_in_the_loss_is_seen():
+    post = Posterior(2.0, 17)
+    assert post.bayes(lambda x: np.abs(x - 0.31) > 0.003) == pytest.approx(1.69, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda x: np.abs(x) > 0.0123, lambda x: np.minimum(np.abs(x), 0.001)]
+)
+def test_no_estimate_beats_that_for_many_atoms(loss):
+    rng = np.random.default_rng(0)
+    nodes, weights = rng.uniform(0.5, 1.5, 1000), rng.dirichlet(np.ones(1000))
+    post, p = Posterior(1, 1, Measure(nodes, weights)), weights * np.exp(-((nodes - 1) ** 2) / 2)
+    rivals = np.append(nodes, nodes + 0.0123 - 1e-9)
+    least = (loss(nodes - rivals[:, None]) @ p).min() / p.sum()
+    assert loss(nodes - post.bayes(loss)) @ p / p.sum() == pytest.approx(least, rel=1e-10)
+    assert post.risk(loss) == pytest.approx(least, rel=1e-10)
+
+
+def test_too_many_atoms_for_a_loss_that_is_not_convex():
+    post = Posterior(1, 1, Measure(np.linspace(0.5, 1.5, 40_001)))
+    assert post.bayes(np.abs) == pytest.approx(1, abs=1e-9)
+    with pytest.raises(ValueError, match="not convex"):
+        post.bayes(lambda x: np.abs(x) > 0.1)
+
+
 def test_huber_loss_that_takes_only_numbers():
     post = Posterior(0.2, 17)
     beta = post.bayes(lambda x: x * x / 2 if abs(x) < 0.13 else 0.13 * (abs(x) - 0.065))

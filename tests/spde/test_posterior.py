@@ -77,6 +77,25 @@ def test_density_probability_and_moments(name):
         assert post.moment(order) == pytest.approx(wanted, rel=1e-8, abs=0)
 
 
+@pytest.mark.parametrize("order", [3, 5, 7, 12, 30, 100])
+@pytest.mark.parametrize("shape", [0.5, 1.0, 3.5])
+def test_high_moments_of_a_gamma_posterior(order, shape):
+    post = Posterior(-1e20, 1e-20, stats.gamma(shape))  # The likelihood is exp(−θ).
+    assert post.moment(order) == pytest.approx(special.poch(shape, order) / 2**order, rel=1e-9)
+
+
+@pytest.mark.parametrize("information", [0.5, 17, 1e15])
+@pytest.mark.parametrize("name", ["flat", "arcsine", "lognormal", "step", "spike and slab"])
+def test_many_quantiles_are_the_few(name, information):
+    post, rng = Posterior([1.1, -0.1], information, PRIORS[name].prior), np.random.default_rng(0)
+    tails = 10 ** rng.uniform(-9, 0, 500)
+    q = np.hstack([0, 1, tails, 1 - tails, rng.random(20_000)])[:, None]
+    found, wanted = post.ppf(q)[:2000], post.ppf(q[:2000])
+    np.testing.assert_array_equal(found[:2], wanted[:2])
+    tolerance = np.maximum(1e-9 * np.minimum(post.var() ** 0.5, wanted), 3 * np.spacing(wanted))
+    assert (np.abs(found[2:] - wanted[2:]) <= tolerance[2:]).all()
+
+
 def test_far_tails_keep_their_precision():
     post, z = Posterior(1.0, 1e4), np.array([-35.0, -20, -8, -5])
     np.testing.assert_allclose(post.cdf(1 + z / 100), special.ndtr(z), rtol=1e-9)
@@ -131,9 +150,9 @@ def test_is_independent_of_the_arrays_that_go_in_and_out():
     ("call", "message"),
     [
         (lambda: Posterior([1, np.nan], 1), r"mle\[1\] is nan"),
-        (lambda: Posterior(1e40, 1), "mle must be at most"),
-        (lambda: Posterior(1, [1, 0]), r"positive, but information\[1\]"),
-        (lambda: Posterior(1, 1e80), "information must be between"),
+        (lambda: Posterior(1e40, 1), "mle must be finite, and at most 1e30"),
+        (lambda: Posterior(1, [1, 0]), r"positive.* but information\[1\]"),
+        (lambda: Posterior(1, 1e80), "information must be .* to 1e60"),
         (lambda: Posterior([1, 2], [1, 2, 3]), "must broadcast"),
         (lambda: Posterior([1, 2], 1).pdf([1, 2, 3]), "x must broadcast"),
         (lambda: Posterior(1, 1).ppf(95), "q must be between 0 and 1"),

@@ -1,5 +1,7 @@
 """The Bernstein–von Mises distance, and the paper's Theorems 4.2 and 4.6."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -91,3 +93,17 @@ def test_theorem_4_6(prior):
     limit = 2**0.75 * special.gamma(1.25) / np.sqrt(np.pi)
     np.testing.assert_allclose(unit[-1] ** 1.5 * post.risk(loss)[:, -1], limit, rtol=1e-4)
     assert stats.kstest(unit[-1] * (estimate[:, -1] - 1), "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize("r", [0, 0.5, 1, 2, 3])
+@pytest.mark.parametrize("information", [1e4, 1e8, 1e10])
+def test_distance_of_a_shifted_normal(r, information):
+    shift = -(information**-0.5)  # The prior exp(−θ) moves λ by this much.
+
+    def integrand(z):
+        return abs(z) ** r * stats.norm.pdf(z) * abs(np.expm1(shift * (z - shift / 2)))
+
+    spans = pairwise([-12, shift / 2, 0, 12])
+    wanted = sum(integrate.quad(integrand, *span, epsabs=1e-14)[0] for span in spans)
+    found = Posterior(1.0, information, stats.expon()).bvm_distance(r)
+    assert found == pytest.approx(wanted, abs=2e-11, rel=0)

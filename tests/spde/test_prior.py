@@ -126,6 +126,74 @@ def test_trouble_where_the_likelihood_is_nil_does_no_harm():
     )
 
 
+def bumped(base, place, width):
+    return lambda x: base(x) * (1 + 50 * np.exp(-(((x - place) / width) ** 2) / 2))
+
+
+@pytest.mark.parametrize("information", [1e8, 1e12, 1e15])
+@pytest.mark.parametrize("others", [0, 3, 5000])
+def test_a_peak_beside_any_likelihood_of_a_batch_is_found(information, others):
+    sd, rng = information**-0.5, np.random.default_rng(0)
+    mle = np.append(np.e, rng.uniform(0, 30, others))
+    informations = np.append(information, 10 ** rng.uniform(0, 15, others))
+    post = Posterior(mle, informations, bumped(np.ones_like, np.e + 2 * sd, sd / 16))
+    spread = 1 + 1 / 16**2  # of the likelihood, seen through the peak
+    weight = 50 / 16 * math.exp(-2 / spread) / math.sqrt(spread)
+    wanted = np.e + 2 * sd / spread * weight / (1 + weight)
+    assert post.mean()[0] == pytest.approx(wanted, abs=1e-8 * sd + 2e-15, rel=0)
+
+
+@pytest.mark.parametrize(
+    ("base", "mle", "information", "place", "width"),
+    [
+        (np.ones_like, -1.0, 1e8, 1.2345e-8, 3e-12),
+        (lambda x: x > 2.5, 1.0, 1e4, 2.5 + 1.2345e-4, 1e-7),
+        (stats.norm(1.7, 1e-5).pdf, 1.0, 17.0, 1.7 + 1.2345e-5, 1e-8),
+    ],
+)
+def test_a_peak_is_found_where_the_prior_puts_the_posterior(base, mle, information, place, width):
+    plain = Posterior(mle, information, base)
+    z, weights = np.polynomial.hermite_e.hermegauss(20)
+    mass = 50 * width * weights * plain.pdf(place + width * z)
+    shift = mass @ (place + width * z - plain.mean()) / (1 + mass.sum())
+    post = Posterior(mle, information, bumped(base, place, width))
+    assert abs(shift) > 1e-3 * plain.var() ** 0.5
+    assert post.mean() - plain.mean() == pytest.approx(shift, abs=1e-8 * plain.var() ** 0.5)
+
+
+def test_a_peak_is_found_under_rounding_noise():
+    def noisy(x):
+        return 1 + 3e-9 * np.sin(1e15 * x)
+
+    found, wanted = (Posterior(1, 17, bumped(f, 1.2345, 1e-4)) for f in (noisy, np.ones_like))
+    assert found.mean() == pytest.approx(wanted.mean(), abs=1e-8)
+
+
+def test_a_prior_that_changes_is_tabulated_anew():
+    shape, state = np.array(2.0), {"rate": 1.0}
+    frozen, new = stats.gamma(shape, scale=1.0), stats.Normal(mu=np.array(1.0), sigma=1.0)
+    for prior, change, same in [
+        (frozen, lambda: frozen.kwds.update(scale=0.5), stats.gamma(2, scale=0.5)),
+        (frozen, lambda: shape.fill(3), stats.gamma(3, scale=0.5)),
+        (frozen, lambda: setattr(frozen, "args", (4,)), stats.gamma(4, scale=0.5)),
+        (3 * new, lambda: None, stats.norm(3, 3)),
+        (2 * new, lambda: None, stats.norm(2, 2)),
+        (stats.truncate(new, lb=0.5), lambda: None, stats.truncnorm(-0.5, np.inf, 1)),
+        (stats.truncate(new, ub=0.5), lambda: None, stats.truncnorm(-np.inf, -0.5, 1)),
+        (lambda x: np.exp(-state["rate"] * x), lambda: state.update(rate=2), stats.expon(0, 0.5)),
+    ]:
+        Posterior(MLE, INFORMATION, prior)
+        change()
+        assert_same(Posterior(MLE, INFORMATION, prior), Posterior(MLE, INFORMATION, same.pdf))
+
+
+def test_a_loop_tabulates_its_prior_once(monkeypatch):
+    first = Posterior(1.1, 17, stats.gamma(2.125))
+    monkeypatch.setattr(type(stats.gamma), "logpdf", None)
+    assert Posterior(1.1, 17, stats.gamma(2.125)).mean() == first.mean()
+    assert Posterior(1.2, 20, stats.gamma(2.125)).mean() > first.mean()
+
+
 @pytest.mark.parametrize(
     ("prior", "mle", "information", "message"),
     [
@@ -184,6 +252,12 @@ def test_discrete_priors(prior, nodes, weights):
     for q in (0.1, 0.45, 0.9):
         np.testing.assert_array_equal(post.ppf(q), nodes[(p.cumsum(-1) < q).sum(-1)])
     assert np.isin(post.sample(10, rng=0), nodes).all()
+
+
+def test_atoms_at_high_information():
+    nodes, information = np.array([0.5, 1.0, 1 + 2**-25]), 2.0**50
+    post = Posterior(1 - 2**-25, information, Measure(nodes))
+    assert post.cdf(1.0) == pytest.approx(special.expit(1.5), rel=1e-12)
 
 
 @pytest.mark.parametrize("method", ["pdf", "logpdf", "bvm_distance"])

@@ -9,14 +9,8 @@ import math
 from fastest._kernels.jit import inlined, lean_kernel, piece
 from fastest._kernels.posterior.panels import HIGH, LOW, locate, value_at
 from fastest._kernels.posterior.quadrature import (
-    ABOVE,
-    BELOW,
     DEEP,
-    FROM,
-    MASS,
-    SEGMENT,
     SHALLOW,
-    TO,
     WHOLE,
     Summary,
     Workspace,
@@ -25,160 +19,145 @@ from fastest._kernels.posterior.quadrature import (
     settle,
     sums,
 )
-from fastest._kernels.posterior.segments import (
-    ANCHOR,
-    BASE,
-    JACOBI,
-    LEVEL,
-    STRETCH,
-    log_likelihood,
-    nearest,
-    rise,
-)
+from fastest._kernels.posterior.segments import Segment, log_likelihood, rise, rough_log
+from fastest._kernels.posterior.survey import nearest
 from fastest._types import Floats
 
-LOGPDF, CDF, PPF, MOMENT, MODE = range(5)
-
-
-@lean_kernel
-def mean_and_var(
-    table: Floats, rules: Floats, work: Workspace, mle: Floats, information: Floats, out: Floats
-) -> float:
-    for i in range(mle.size):
-        summary = settle(table, rules, mle[i], information[i], WHOLE, work)
-        if not summary.parts:
-            return summary.mean
-        out[i, 0], out[i, 1] = summary.mean, summary.var
-    return math.nan
+MEAN_AND_VAR, MOMENT, LOGPDF, CDF, PPF = range(5)
+TAIL = 1e-5
 
 
 @lean_kernel
 def at_points(
     table: Floats,
-    rules: Floats,
     work: Workspace,
     mle: Floats,
     information: Floats,
-    out: Floats,
     points: Floats,
+    out: Floats,
     what: int,
 ) -> float:
-    """`what` is LOGPDF or CDF at θ, PPF at a probability, MOMENT of an order, or the MODE."""
+    """`what` is MEAN_AND_VAR, a MOMENT of an order, LOGPDF or CDF at θ, or PPF at a probability."""
     for i in range(mle.size):
-        summary = Summary(0, 0.0, 0.0, 0.0, 0.0)
         # Tails need a deeper mesh, which is slower: they wait for a second round.
-        for depth in (SHALLOW, DEEP):
-            settled = False
-            for j in range(points.shape[1]):
-                x = points[i, j]
-                if depth == DEEP:
-                    if not _needs_depth(what, x, out[i, j]):
-                        continue
-                elif _needs_depth(what, x, 1.0):
-                    continue
-                if not settled:
-                    summary, settled = (
-                        settle(table, rules, mle[i], information[i], depth, work),
-                        True,
-                    )
-                    if not summary.parts:
-                        return summary.mean
-                if math.isnan(x):
-                    out[i, j] = x
-                elif what == LOGPDF:
-                    out[i, j] = _logpdf(table, work, summary, mle[i], information[i], x)
-                elif what == CDF:
-                    out[i, j] = _cdf(rules, work, summary, x)
-                elif what == PPF:
-                    out[i, j] = _ppf(table, rules, work, summary, x)
-                else:
-                    out[i, j] = _moment_or_mode(rules, work, summary, x, what)
+        depth, needed = 0.0, WHOLE if what == MEAN_AND_VAR else SHALLOW
+        while depth < needed:
+            depth = needed
+            summary = settle(table, mle[i], information[i], depth, work)
+            if not summary.parts:
+                return summary.mean
+            if what == MEAN_AND_VAR:
+                out[i, 0], out[i, 1] = summary.mean, summary.var
+            elif what == MOMENT:
+                out[i, 0] = _moment(work, summary, int(points[i, 0]))
+                # θ² is allowed for, and each further θ can magnify the tail by this ratio.
+                ratio = (
+                    2.0 + (2.0 * max(mle[i], 0.0) + 40.0 / math.sqrt(information[i])) / summary.mean
+                )
+                if depth == SHALLOW:
+                    needed = min(26.0 + (points[i, 0] - 2.0) * rough_log(ratio), DEEP)
+            elif what == LOGPDF:
+                _logpdf(table, work, summary, mle[i], information[i], points[i], out[i])
+            else:
+                for j in range(points.shape[1]):
+                    x = points[i, j]
+                    if depth == SHALLOW or _in_tail(what, x, out[i, j]):
+                        out[i, j] = (
+                            _cdf(work, summary, x) if what == CDF else _ppf(work, summary, x)
+                        )
+                        needed = DEEP if _in_tail(what, x, out[i, j]) else needed
     return math.nan
 
 
 @inlined
-def _needs_depth(what: int, x: float, first_answer: float) -> bool:
-    if what == PPF:
-        return 0 < min(x, 1 - x) < 1e-5
-    return first_answer < 1e-5 if what == CDF else what == MOMENT and x > 2
+def _in_tail(what: int, x: float, answer: float) -> bool:
+    return answer < TAIL if what == CDF else min(x, 1.0 - x) < TAIL
 
 
-@piece
-def _part_at(work: Workspace, count: int, x: float) -> tuple[int, int, float]:
-    """The last part that starts at or before θ = x, or else the first; its segment; x's offset."""
-    segments, parts = work.segments, work.parts
+@inlined
+def _part_at(work: Workspace, count: int, x: float) -> tuple[int, float]:
+    """The last part that starts at or before θ = x, or else the first; and x's offset in it."""
     p = 0
     while count > 1:
         half = count >> 1
-        s = int(parts[p + half, SEGMENT])
-        if parts[p + half, FROM] <= (x - segments[s, BASE]) - segments[s, ANCHOR]:
-            p += half
+        part = work.parts[p + half]
+        s = work.segments[part.segment]
+        p += half * (part.start <= (x - s.base) - s.anchor)
         count -= half
-    s = int(parts[p, SEGMENT])
-    return p, s, (x - segments[s, BASE]) - segments[s, ANCHOR]
-
-
-@piece
-def _logpdf(
-    table: Floats, work: Workspace, summary: Summary, mle: float, information: float, x: float
-) -> float:
-    p, s, d = _part_at(work, summary.parts, x)
-    if work.parts[p, FROM] <= d <= work.parts[p, TO]:
-        return work.segments[s, LEVEL] + rise(work.segments, s, d) - math.log(summary.mass)
-    k, near = locate(table, x), nearest(table, mle)[1]
-    if not table[k, LOW] <= x <= table[k, HIGH]:
-        return -math.inf
-    level = value_at(table, k, x) + log_likelihood(mle, information, near, x - near)
-    return level - summary.log_scale - math.log(summary.mass)
+    s = work.segments[work.parts[p].segment]
+    return p, (x - s.base) - s.anchor
 
 
 @inlined
-def _mass(rules: Floats, work: Workspace, s: int, a: float, b: float) -> float:
-    place(work.segments, s, rules, a, b, work.offsets, work.weights)
+def _logpdf(
+    table: Floats,
+    work: Workspace,
+    summary: Summary,
+    mle: float,
+    information: float,
+    points: Floats,
+    out: Floats,
+) -> None:
+    near, log_mass = nearest(table, mle)[1], math.log(summary.mass)
+    for j in range(points.size):
+        x = points[j]
+        p, d = _part_at(work, summary.parts, x)
+        part = work.parts[p]
+        if not (d < part.start or d > part.stop):
+            s = work.segments[part.segment]
+            out[j] = s.level + rise(s, d) - log_mass
+            continue
+        panel, out[j] = table[locate(table, x)], -math.inf
+        if panel[LOW] <= x <= panel[HIGH]:
+            level = value_at(panel, x) + log_likelihood(mle, information, near, x - near)
+            out[j] = level - summary.log_scale - log_mass
+
+
+@inlined
+def _mass(s: Segment, a: float, b: float, work: Workspace) -> float:
+    place(s, a, b, work)
     return sums(work.offsets, work.weights, 0.0)[0]
 
 
-@piece
-def _cdf(rules: Floats, work: Workspace, summary: Summary, x: float) -> float:
-    p, s, d = _part_at(work, summary.parts, x)
-    a, b, mass = work.parts[p, FROM], work.parts[p, TO], work.parts[p, MASS]
-    if d < b:
-        if d <= a:
+@inlined
+def _cdf(work: Workspace, summary: Summary, x: float) -> float:
+    p, d = _part_at(work, summary.parts, x)
+    part = work.parts[p]
+    s, mass = work.segments[part.segment], part.mass
+    if d < part.stop:
+        if d <= part.start:
             mass = 0.0
-        elif work.segments[s, JACOBI] and b == 0:
-            mass = max(mass - _mass(rules, work, s, d, b), 0.0)
+        elif s.jacobi and part.stop == 0:
+            mass = max(mass - _mass(s, d, 0.0, work), 0.0)
         else:
-            mass = min(_mass(rules, work, s, a, d), mass)
-    return (work.parts[p, BELOW] + mass) / summary.mass
+            mass = min(_mass(s, part.start, d, work), mass)
+    return x if math.isnan(x) else (part.below + mass) / summary.mass
 
 
 @piece
-def _ppf(table: Floats, rules: Floats, work: Workspace, summary: Summary, q: float) -> float:
-    if q == 0 or q == 1:
-        return table[0, LOW] if q == 0 else table[-1, HIGH]
-    segments, parts = work.segments, work.parts
+def _ppf(work: Workspace, summary: Summary, q: float) -> float:
     # Count from the nearer end, where the small masses are exact.
-    upward = q <= 0.5
-    target = (q if upward else 1 - q) * summary.mass
+    parts, upward, target = work.parts, q <= 0.5, min(q, 1.0 - q) * summary.mass
     p, count = 0, summary.parts
     while count > 1:
         half = count >> 1
-        if parts[p + half, BELOW] < target if upward else parts[p + half - 1, ABOVE] > target:
+        if parts[p + half].below < target if upward else parts[p + half - 1].above > target:
             p += half
         count -= half
-    s, a, b = int(parts[p, SEGMENT]), parts[p, FROM], parts[p, TO]
-    target -= parts[p, BELOW if upward else ABOVE]
-    if segments[s, JACOBI] and upward != (a == 0):  # A pole's rule starts at the pole.
-        upward, target = not upward, parts[p, MASS] - target
+    part = parts[p]
+    s, a, b = work.segments[part.segment], part.start, part.stop
+    target -= part.below if upward else part.above
+    if s.jacobi and upward != (a == 0):  # A pole's rule starts at the pole.
+        upward, target = not upward, part.mass - target
     d = a if upward else b
-    if segments[s, STRETCH] and target > 0:
-        d += _advance(rules, work, s, d, b - a if upward else a - b, parts[p, MASS], target)
-    return segments[s, BASE] + (segments[s, ANCHOR] + d)
+    if a < b and target > 0:
+        d += _advance(s, d, b - a if upward else a - b, part.mass, target, work)
+    return s.base + (s.anchor + d)
 
 
-@inlined
+@piece
 def _advance(
-    rules: Floats, work: Workspace, s: int, start: float, length: float, whole: float, target: float
+    s: Segment, start: float, length: float, whole: float, target: float, work: Workspace
 ) -> float:
     """The step from `start` that passes the `target` mass, given that `length` passes the `whole`.
 
@@ -188,11 +167,11 @@ def _advance(
     share = math.sqrt(share) if share < 1e-3 else share
     for _ in range(100):
         end = start + share * length
-        if end == start or abs(end - start) < 1e-290:
+        if abs(end - start) < 1e-290:
             break
-        mass = _mass(rules, work, s, min(start, end), max(start, end))
+        mass = _mass(s, min(start, end), max(start, end), work)
         low, high = (share, high) if mass < target else (low, share)
-        step = math.log(target / mass) * mass / (abs(end - start) * density(work.segments, s, end))
+        step = math.log(target / mass) * mass / (abs(end - start) * density(s, end))
         if abs(step) < 1e-6:
             return (end - start) * math.exp(step)
         share *= math.exp(max(step, -200.0))
@@ -202,20 +181,21 @@ def _advance(
 
 
 @piece
-def _moment_or_mode(
-    rules: Floats, work: Workspace, summary: Summary, order: float, what: int
-) -> float:
-    """E θ^order, or the quadrature node of the highest density."""
-    segments, _, parts, offsets, weights = work
-    total, highest, mode = 0.0, 0.0, summary.mean
+def _moment(work: Workspace, summary: Summary, order: int) -> float:
+    total, offsets, weights = 0.0, work.offsets, work.weights
     for p in range(summary.parts):
-        s, a, b = int(parts[p, SEGMENT]), parts[p, FROM], parts[p, TO]
-        place(segments, s, rules, a, b, offsets, weights)
-        for j in range(offsets.size):
-            theta = segments[s, BASE] + (segments[s, ANCHOR] + offsets[j])
-            height = weights[j] / rules[0, 1, j] / (b - a if a < b else 1.0)
-            if height > highest:
-                highest, mode = height, theta
-            if weights[j] > 0:
-                total += weights[j] * (theta / summary.mean) ** order
-    return mode if what == MODE else total / summary.mass * summary.mean**order
+        part = work.parts[p]
+        s, b = work.segments[part.segment], part.start
+        # θ^order uses up some of a rule's degree, so it takes shorter spans.
+        count, spans = (offsets.size, 1 + order // 4) if s.stretch else (1, 1)
+        for left in range(spans - 1, -1, -1):
+            a, b = b, part.stop - (part.stop - part.start) * (left / spans)
+            offsets[0], weights[0] = a, part.mass
+            if s.stretch:
+                place(s, a, b, work)
+            for j in range(count):
+                term = weights[j]
+                for _ in range(order):  # From the weight up, so that no factor overflows alone
+                    term *= s.base + (s.anchor + offsets[j])
+                total += term
+    return total / summary.mass

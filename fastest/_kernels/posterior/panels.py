@@ -28,33 +28,32 @@ def locate(table: Floats, x: float) -> int:
     first, size = 0, table.shape[0]
     while size > 1:
         half = size >> 1
-        first += half if table[first + half, LOW] <= x else 0
+        first += half * (table[first + half, LOW] <= x)
         size -= half
     return first
 
 
 @inlined
-def stretch(table: Floats, k: int) -> float:
+def stretch(panel: Floats) -> float:
     """dt/dx."""
-    width = table[k, HIGH] - table[k, LOW]
-    return 2.0 / width if width > 0 else 0.0
+    return 2.0 / (panel[HIGH] - panel[LOW])
 
 
 @inlined
-def polynomial(table: Floats, k: int, t: float) -> float:
+def polynomial(panel: Floats, t: float) -> float:
     """Horner's rule in t⁴, on cubics that do not wait for each other."""
-    square, value = t * t, table[k, TERMS + DEGREE]
+    square, value = t * t, panel[TERMS + DEGREE]
     for j in range(TERMS + DEGREE - 4, TERMS - 1, -4):
-        low, high = fma(table[k, j + 1], t, table[k, j]), fma(table[k, j + 3], t, table[k, j + 2])
+        low, high = fma(panel[j + 1], t, panel[j]), fma(panel[j + 3], t, panel[j + 2])
         value = fma(value, square * square, fma(high, square, low))
     return value
 
 
 @inlined
-def value_at(table: Floats, k: int, x: float) -> float:
-    value = polynomial(table, k, fma(x - table[k, LOW], stretch(table, k), -1.0))
-    if table[k, POWER] != 0:
-        value += table[k, POWER] * math.log(abs(x - table[k, ORIGIN]) * stretch(table, k) / 2)
+def value_at(panel: Floats, x: float) -> float:
+    value = polynomial(panel, fma(x - panel[LOW], stretch(panel), -1.0))
+    if panel[POWER] != 0:
+        value += panel[POWER] * math.log(abs(x - panel[ORIGIN]) * stretch(panel) / 2)
     return value
 
 
@@ -62,4 +61,4 @@ def value_at(table: Floats, k: int, x: float) -> float:
 def evaluate(table: Floats, x: Floats, out: Floats) -> None:
     """The tabulated function, at points that lie in its panels."""
     for i in range(x.size):
-        out[i] = value_at(table, locate(table, x[i]), x[i])
+        out[i] = value_at(table[locate(table, x[i])], x[i])

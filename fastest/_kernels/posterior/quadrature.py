@@ -1,58 +1,49 @@
-"""Gauss rules over a posterior's segments.
-
-`rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1], the last row those of
-Gauss–Hermite, and the rows between those of Gauss–Jacobi rules. The weight functions are divided
-out, so that every rule is applied to the whole density.
-"""
+"""A posterior as a run of weighed parts, each of them an atom or the span of one Gauss rule."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastest._kernels.elementary import exp, fma
 from fastest._kernels.jit import inlined, piece, summing
-from fastest._kernels.posterior.panels import DOUBT
+from fastest._kernels.posterior.panels import CEILING_ABOVE, CEILING_BELOW, HIGH, LOW, TERMS
 from fastest._kernels.posterior.segments import (
-    ANCHOR,
-    BASE,
-    BELL,
-    CUBIC,
-    EXPONENT,
-    JACOBI,
-    LEFT,
-    LEVEL,
-    MOST,
-    PANEL,
-    PARTS,
-    POLE_SPAN,
-    RIGHT,
-    SEGMENT_COLUMNS,
-    STRETCH,
-    WIDTH,
-    cubic_rise,
-    is_negligible,
+    SEGMENT,
+    Segment,
+    log_likelihood,
     power_rise,
     quadratic_rise,
     rise,
+    twisted_rise,
 )
-from fastest._kernels.posterior.survey import survey
+from fastest._kernels.posterior.survey import is_negligible, nearest, survey
 from fastest._types import Floats
 
 NODES = 16
-# Columns of a part, which one rule integrates: offsets in its segment, its mass, and the masses on
-# either side of it.
-SEGMENT, FROM, TO, MASS, BELOW, ABOVE = range(6)
+# A part has offsets start ≤ d ≤ stop in its segment, a mass, and masses on either side of it.
+PART = np.dtype(
+    [("segment", np.int64)] + [(x, float) for x in ("start", "stop", "mass", "below", "above")],
+    align=True,
+)
 TOLERATED_DOUBT = 1e-7
-# Depths, in logs below the summit. The first serves a mean and a variance: at it, a BELL segment is
-# one part, which cannot be cut. The second serves probabilities, and the third their tails.
+# Depths, in logs below the summit. The first serves a mean and a variance: at it, a nearly normal
+# segment is one part, which cannot be cut. The second serves probabilities, the third their tails.
 WHOLE, SHALLOW, DEEP = 30.0, 36.0, 770.0
 
 
 class Workspace(NamedTuple):
-    segments: Floats
+    """A prior's Gauss rules, and room for one posterior.
+
+    `rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1], the last row those of
+    Gauss–Hermite, and the rows between those of Gauss–Jacobi rules. The weight functions are
+    divided out, so that every rule is applied to the whole density.
+    """
+
+    rules: Floats
+    segments: Any
+    parts: Any
     stack: Floats
-    parts: Floats
     offsets: Floats
     weights: Floats
 
@@ -67,52 +58,122 @@ class Summary(NamedTuple):
     log_scale: float
 
 
-def workspace(panels: int) -> Workspace:
-    rows = 4 * panels + 2000
-    return Workspace(
-        np.empty((rows, SEGMENT_COLUMNS)),
-        np.empty((400, 2)),
-        np.empty((2 * rows, ABOVE + 1)),
-        np.empty(NODES),
-        np.empty(NODES),
-    )
-
-
-@inlined
-def place(
-    segments: Floats, s: int, rules: Floats, a: float, b: float, offsets: Floats, weights: Floats
-) -> None:
-    """A rule for the density over the offsets a ≤ d ≤ b of a segment."""
-    rule = int(segments[s, JACOBI]) if a == 0 or b == 0 else 0
-    start, length = (b, a - b) if rule and b == 0 else (a, b - a)
-    apply_rule(segments, s, rules, rule, start, length, offsets, weights)
+def workspace(rules: Floats, panels: int, discrete: bool) -> Workspace:
+    count = 4 * panels + 2000
+    segments = np.zeros(1, SEGMENT) if discrete else np.empty(count, SEGMENT)
+    parts = np.empty(panels if discrete else 2 * count, PART)
+    return Workspace(rules, segments, parts, np.empty(400), np.empty(NODES), np.empty(NODES))
 
 
 @piece
-def apply_rule(
-    segments: Floats,
-    s: int,
-    rules: Floats,
-    rule: int,
-    start: float,
-    length: float,
-    offsets: Floats,
-    weights: Floats,
+def settle(table: Floats, mle: float, information: float, depth: float, work: Workspace) -> Summary:
+    """Cut a posterior into parts, weigh them, and find its mean and variance."""
+    if table[0, LOW] == table[0, HIGH]:
+        summary = _weigh_atoms(table, mle, information, work.parts)
+    else:
+        summary = _weigh_segments(table, mle, information, depth, work)
+    below = above = 0.0
+    for p in range(summary.parts):
+        part, opposite = work.parts[p], work.parts[summary.parts - 1 - p]
+        part.below, opposite.above = below, above
+        below, above = below + part.mass, above + opposite.mass
+    return summary
+
+
+@piece
+def _weigh_segments(
+    table: Floats, mle: float, information: float, depth: float, work: Workspace
+) -> Summary:
+    rules, segments, parts, stack, offsets, weights = work
+    first, last, heaviest, log_scale = survey(table, mle, information, depth, segments, stack)
+    top, count, mass, moment, square = segments[heaviest], 0, 0.0, 0.0, 0.0
+    doubt, worst, worst_at = 0.0, 0.0, mle
+    for n in range(first, last):
+        s = segments[n]
+        shift = (s.base - top.base) + (s.anchor - top.anchor)
+        if is_negligible(s.level + s.most + depth, abs(shift) + (s.right - s.left), top.width):
+            continue
+        if not count + s.parts <= len(parts):
+            return Summary(0, 0.0, top.base + top.anchor, 0.0, 0.0)
+        bell = s.bell != 0 and depth == WHOLE
+        pieces = 1 if bell else int(s.parts)
+        b, step = s.left, (s.right - s.left) / pieces
+        for j in range(pieces):
+            a, b = b, b + step if j + 1 < pieces else s.right
+            if bell:
+                _apply_rule(s, rules[-1], 0.0, s.bell, offsets, weights)
+            else:
+                place(s, a, b, work)
+            zeroth, first_sum, second_sum = sums(offsets, weights, shift)
+            part, count = parts[count], count + 1
+            part.segment, part.start, part.stop, part.mass = n, a, b, zeroth
+            mass, moment, square = mass + zeroth, moment + first_sum, square + second_sum
+            doubt += zeroth * s.doubt
+            if zeroth * s.doubt > worst:
+                worst, worst_at = zeroth * s.doubt, s.base + s.anchor + a
+    if not (doubt < TOLERATED_DOUBT * mass < math.inf):
+        return Summary(0, 0.0, worst_at, 0.0, 0.0)
+    moment /= mass
+    var = max(square / mass - moment * moment, 0.0)
+    return Summary(count, mass, top.base + (top.anchor + moment), var, log_scale)
+
+
+@piece
+def _weigh_atoms(table: Floats, mle: float, information: float, parts: Any) -> Summary:
+    """Every atom whose mass does not underflow. They share one segment, which is all zeros."""
+    centre, near = nearest(table, mle)
+    if centre + 1 < len(table) and table[centre + 1, LOW] - mle < mle - near:
+        near = table[centre + 1, LOW]
+    first, last, best, mode = centre, centre, -math.inf, near
+    for way in (1, -1):
+        for k in range(centre, len(table), 1) if way > 0 else range(centre - 1, -1, -1):
+            level = log_likelihood(mle, information, near, table[k, LOW] - near)
+            if level + table[k, CEILING_ABOVE if way > 0 else CEILING_BELOW] < best - DEEP:
+                break
+            level = parts[k].mass = level + table[k, TERMS]
+            first, last = min(first, k), max(last, k)
+            if level > best:
+                best, mode = level, table[k, LOW]
+    for k in range(first, last + 1):
+        parts[max(k, 0)].mass = exp(parts[max(k, 0)].mass - best)
+    count, mass, moment, square = 0, 0.0, 0.0, 0.0
+    for k in range(first, last + 1):
+        part, x, weight = parts[count], table[k, LOW], parts[k].mass
+        part.segment, part.start, part.stop, part.mass = 0, x, x, weight
+        count += weight > 0
+        mass, moment = mass + weight, moment + weight * (x - mode)
+        square += weight * (x - mode) * (x - mode)
+    moment /= mass
+    return Summary(count, mass, mode + moment, max(square / mass - moment * moment, 0.0), best)
+
+
+@inlined
+def place(s: Segment, a: float, b: float, work: Workspace) -> int:
+    """Put a rule for the density over the offsets a ≤ d ≤ b into the workspace, and say which."""
+    rule = s.jacobi if a == 0 or b == 0 else 0
+    start, length = (b, a - b) if rule and b == 0 else (a, b - a)
+    _apply_rule(s, work.rules[rule], start, length, work.offsets, work.weights)
+    return rule
+
+
+@piece
+def _apply_rule(
+    s: Segment, rule: Floats, start: float, length: float, offsets: Floats, weights: Floats
 ) -> None:
-    size, level = abs(length) if segments[s, STRETCH] else 1.0, segments[s, LEVEL]
+    level = s.level
     for j in range(offsets.size):
-        offsets[j] = fma(length, rules[rule, 0, j], start)
-    if segments[s, CUBIC]:
+        offsets[j] = fma(length, rule[0, j], start)
+    if s.twist:
         for j in range(offsets.size):
-            weights[j] = level + cubic_rise(segments, s, offsets[j])
+            weights[j] = level + twisted_rise(s, offsets[j])
     else:
         for j in range(offsets.size):
-            weights[j] = level + quadratic_rise(segments, s, offsets[j])
-    if segments[s, EXPONENT] != 0:
+            weights[j] = level + quadratic_rise(s, offsets[j])
+    if s.power != 0:
         for j in range(offsets.size):
-            weights[j] += power_rise(segments, s, offsets[j])
+            weights[j] += power_rise(s, offsets[j])
     for j in range(offsets.size):
-        weights[j] = exp(weights[j]) * (size * rules[rule, 1, j])
+        weights[j] = exp(weights[j]) * (abs(length) * rule[1, j])
 
 
 @summing
@@ -128,63 +189,5 @@ def sums(offsets: Floats, weights: Floats, shift: float) -> tuple[float, float, 
 
 
 @inlined
-def density(segments: Floats, s: int, d: float) -> float:
-    return math.exp(segments[s, LEVEL] + rise(segments, s, d))
-
-
-@inlined
-def stride(segments: Floats, s: int, a: float, b: float) -> float:
-    """How far from a towards b one rule reaches, for a and b within one part."""
-    if segments[s, JACOBI] == 0 or a == 0 or b == 0:
-        return b
-    return min(b, a * (1 + POLE_SPAN) if a > 0 else a / (1 + POLE_SPAN))
-
-
-@piece
-def settle(
-    table: Floats, rules: Floats, mle: float, information: float, depth: float, work: Workspace
-) -> Summary:
-    """Cut a posterior into parts, weigh them, and find its mean and variance."""
-    segments, stack, parts, offsets, weights = work
-    first, last, heaviest, log_scale = survey(table, mle, information, depth, segments, stack)
-    if first == last:
-        return Summary(0, 0.0, mle, 0.0, 0.0)
-    base, anchor = segments[heaviest, BASE], segments[heaviest, ANCHOR]
-    count, mass, moment, square, doubt = 0, 0.0, 0.0, 0.0, 0.0
-    worst, worst_at = 0.0, mle
-    for s in range(first, last):
-        shift = (segments[s, BASE] - base) + (segments[s, ANCHOR] - anchor)
-        b, right, remaining = segments[s, LEFT], segments[s, RIGHT], int(segments[s, PARTS])
-        margin = segments[s, LEVEL] + segments[s, MOST] + depth
-        if is_negligible(margin, abs(shift) + (right - b), segments[heaviest, WIDTH]):
-            continue
-        if not count + segments[s, PARTS] <= parts.shape[0]:
-            return Summary(0, 0.0, base + anchor, 0.0, 0.0)
-        bell = segments[s, BELL] if depth == WHOLE else 0.0
-        remaining = 1 if bell else remaining
-        step = (right - b) / remaining
-        while remaining:
-            remaining -= 1
-            a, b = b, b + step if remaining else right
-            if bell:
-                apply_rule(segments, s, rules, rules.shape[0] - 1, 0.0, bell, offsets, weights)
-            else:
-                place(segments, s, rules, a, b, offsets, weights)
-            zeroth, first_sum, second_sum = sums(offsets, weights, shift)
-            parts[count, SEGMENT], parts[count, FROM], parts[count, TO] = s, a, b
-            parts[count, MASS], parts[count, BELOW] = zeroth, mass
-            count += 1
-            mass, moment, square = mass + zeroth, moment + first_sum, square + second_sum
-            doubted = zeroth * table[int(segments[s, PANEL]), DOUBT]
-            doubt += doubted
-            if doubted > worst:
-                worst, worst_at = doubted, segments[s, BASE] + segments[s, ANCHOR] + a
-    if not (doubt < TOLERATED_DOUBT * mass < math.inf):
-        return Summary(0, 0.0, worst_at, 0.0, 0.0)
-    above = 0.0
-    for p in range(count - 1, -1, -1):
-        parts[p, ABOVE] = above
-        above += parts[p, MASS]
-    moment /= mass
-    var = max(square / mass - moment * moment, 0.0)
-    return Summary(count, mass, base + (anchor + moment), var, log_scale)
+def density(s: Segment, d: float) -> float:
+    return math.exp(s.level + rise(s, d))

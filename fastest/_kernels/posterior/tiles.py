@@ -38,6 +38,6 @@ def look_up(nodes: Floats, table: Floats, mle: Floats, information: Floats, out:
         for j in range(out.shape[0]):
             last, value = int(nodes[n, FIRST]) + (j + 1) * terms - 1, 0.0
             for k in range(terms):  # The max spares a test for negative indices in each term.
-                value = fma(value, s, polynomial(table, max(last - k, 0), t))
+                value = fma(value, s, polynomial(table[max(last - k, 0)], t))
             out[j, i] = value
     return missed

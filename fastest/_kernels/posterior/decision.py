@@ -1,0 +1,221 @@
+"""Bayes estimates under a tabulated loss. Arguments and results are as in `distribution`."""
+
+import math
+from typing import Any, NamedTuple
+
+from fastest._kernels.elementary import fma
+from fastest._kernels.jit import inlined, lean_kernel, piece, summing
+from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS, locate, stretch
+from fastest._kernels.posterior.quadrature import Summary, Workspace, density, place, settle
+from fastest._kernels.posterior.segments import POLE_SPAN, Segment
+from fastest._types import Floats
+
+# A loss is capped at HUGE, which the posterior's depth makes negligible.
+HUGE, RISK_DEPTH = 1e250, 640.0
+# A risk, its slope in β, and its rim: the part where the loss is capped or the density underflows.
+Sums = tuple[float, float, float]
+
+
+class Problem(NamedTuple):
+    """To minimise E loss(unit·(θ − β)), where β matters on the scale `sd`."""
+
+    work: Workspace
+    summary: Summary
+    loss: Floats
+    unit: float
+    sd: float
+
+
+class Trial(NamedTuple):
+    """A β and its risk. The `score` is the risk, nudged so that it settles ties."""
+
+    beta: float
+    risk: float
+    slope: float
+    score: float
+    overflows: bool
+
+
+@lean_kernel
+def decide(
+    table: Floats,
+    work: Workspace,
+    mle: Floats,
+    information: Floats,
+    points: Floats,
+    out: Floats,
+    loss: Floats,
+    scaled: bool,
+) -> float:
+    """The β of least risk, searched for from the ordered `points`, and that risk.
+
+    The risk is infinite if it overflows, and β is if the risk falls for ever.
+    """
+    for i in range(mle.size):
+        summary = settle(table, mle[i], information[i], RISK_DEPTH, work)
+        if not summary.parts:
+            return summary.mean
+        root, sd = math.sqrt(information[i]), math.sqrt(summary.var)
+        if table[0, LOW] == table[0, HIGH]:
+            sd = min(1.0 / root, summary.mean)
+        best = _minimise(Problem(work, summary, loss, root if scaled else 1.0, sd), points[i])
+        out[i, 0], out[i, 1] = best.beta, math.inf if best.overflows else best.risk
+    return math.nan
+
+
+@piece
+def _minimise(problem: Problem, points: Floats) -> Trial:
+    best = first = last = _try(problem, points[0])
+    for beta in points:
+        if beta > last.beta:
+            previous, last = last, _try(problem, beta)
+            best = _improve(problem, best, previous, last)
+    for way, end in ((-1.0, first), (1.0, last)):
+        best = _descend(problem, best, end, way, problem.sd)
+    if points.size > 1 and best.score >= best.risk:  # No root, though one may hide beside it
+        best = _descend(problem, best, best, -math.copysign(1.0, best.slope), 1e-9 * problem.sd)
+    return best
+
+
+@piece
+def _descend(problem: Problem, best: Trial, end: Trial, way: float, step: float) -> Trial:
+    """Go one way in ever longer steps, until the risk no longer falls, or overflows everywhere."""
+    step = max(step, 1e-15 * end.beta)
+    while way * end.slope < 0 or (best.overflows and step < 1e3 * problem.sd):
+        if not problem.unit * end.beta < problem.loss[-1, HIGH]:
+            return Trial(math.inf, 0.0, 0.0, -math.inf, False)
+        if way < 0 and end.beta == 0:
+            break
+        previous, end = end, _try(problem, max(end.beta + way * step, 0.0))
+        best, step = _improve(problem, best, previous, end), 3.0 * step
+    return best
+
+
+@piece
+def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
+    """The best of `best`, `new`, and a root of the slope if `old` and `new` enclose a minimum."""
+    best, way = new if new.score < best.score else best, math.copysign(1.0, new.beta - old.beta)
+    if not way * old.slope < 0 < way * new.slope:
+        return best
+    a, b, c, share = new, old, old, 0.5
+    for count in range(
+        200
+    ):  # Chandrupatla's method: inverse parabolas where safe, or else bisection
+        trial = _try(problem, a.beta + share * (b.beta - a.beta))
+        a, b, c = (trial, b, a) if (trial.slope > 0) == (a.slope > 0) else (trial, a, b)
+        least = (5e-12 * problem.sd + 2.3e-16 * a.beta) / abs(b.beta - a.beta)
+        if least > 0.5 or a.slope == 0:
+            break
+        xi, phi = (a.beta - b.beta) / (c.beta - b.beta), (a.slope - b.slope) / (c.slope - b.slope)
+        share = 0.5
+        if phi * phi < xi and (1.0 - phi) * (1.0 - phi) < 1.0 - xi:
+            share = a.slope / (b.slope - a.slope) * (c.slope / (b.slope - c.slope))
+            far = a.slope / (c.slope - a.slope) * (b.slope / (c.slope - b.slope))
+            share += (c.beta - a.beta) / (b.beta - a.beta) * far
+        elif count % 2 and abs(phi - 1.0) < 1e-9:  # Atoms give the risk corners: meet the tangents.
+            share = ((b.risk - a.risk) / (b.beta - a.beta) - b.slope) / (a.slope - b.slope)
+        share = min(max(share, least), 1.0 - least)
+    root = a if abs(a.slope) < abs(b.slope) else b
+    # A root is located better than its risk can show, so it wins a tie.
+    score = root.score - 1e-10 * abs(root.risk)
+    root = Trial(root.beta, root.risk, root.slope, score, root.overflows)
+    return root if score <= best.score else best
+
+
+@piece
+def _try(problem: Problem, beta: float) -> Trial:
+    work, summary, loss, unit, sd = problem
+    if work.segments[work.parts[0].segment].stretch:
+        risk, slope, rim = _over_segments(work, summary, loss, unit, beta)
+    else:
+        risk, slope, rim = _over_atoms(work.parts, summary, loss, unit, beta)
+    overflows, risk = not rim <= 1e-9 * abs(risk) + 1e-200, risk / summary.mass
+    away = abs(beta - summary.mean)  # Ties go to the middle.
+    score = risk + (1e-13 * abs(risk) + 1e-300) * (away / (away + sd))
+    return Trial(beta, risk, slope / summary.mass, score, overflows)
+
+
+@piece
+def _over_segments(
+    work: Workspace, summary: Summary, loss: Floats, unit: float, beta: float
+) -> Sums:
+    """Walk along the parts and the loss's panels together, and integrate where they overlap."""
+    risk = slope = rim = trifle = 0.0
+    k, previous, count = 0, -1, summary.parts
+    # Twice: the bulk first, which shows how much of the tails can be skipped.
+    for p in range(2 * count):
+        part, bulk = work.parts[p % count], p < count
+        s, a = work.segments[part.segment], part.start
+        shift, wanted = (s.base - beta) + s.anchor, bulk == (part.mass > 1e-3 * summary.mass)
+        if part.segment != previous or p == count:
+            k, previous = locate(loss, unit * (shift + a)), part.segment
+            trifle = 1e-17 * abs(risk) if p == count else trifle
+        while a < part.stop:
+            panel = loss[k]
+            edge = panel[HIGH] / unit - shift if k + 1 < len(loss) else math.inf
+            b = _stride(s, a, max(a, min(edge, part.stop)))
+            if wanted and part.mass * panel[SIZE] > trifle and a < b:
+                place(s, a, b, work)
+                t, scale = _position(panel, unit, shift), unit * stretch(panel)
+                value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
+                risk, slope = risk + value, slope - rate * scale
+                rim += abs(value) if _at_rim(part.mass, panel) else 0.0
+            if edge <= b < part.stop:
+                k += 1
+                if wanted and loss[k, STEP] != 0:
+                    slope -= loss[k, STEP] * density(s, b)
+            a = b
+    return risk, slope, rim
+
+
+@inlined
+def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: float) -> Sums:
+    k, risk, slope, rim = locate(loss, unit * (parts[0].start - beta)), 0.0, 0.0, 0.0
+    for p in range(summary.parts):
+        error, mass = parts[p].start - beta, parts[p].mass
+        while k + 1 < len(loss) and loss[k, HIGH] <= unit * error:
+            k += 1
+        panel = loss[k]
+        value, rate = _loss_at(panel, _position(panel, unit, error))
+        risk, slope = risk + mass * value, slope - mass * rate * unit * stretch(panel)
+        rim += abs(mass * value) if _at_rim(mass, panel) else 0.0
+    return risk, slope, rim
+
+
+@inlined
+def _position(panel: Floats, unit: float, error: float) -> float:
+    return fma(fma(unit, error, -panel[LOW]), stretch(panel), -1.0)
+
+
+@inlined
+def _at_rim(mass: float, panel: Floats) -> bool:
+    return mass < 1e-260 or panel[SIZE] > 1e-10 * HUGE
+
+
+@inlined
+def _stride(s: Segment, a: float, b: float) -> float:
+    """How far from a towards b one rule reaches, for a and b within one part."""
+    if s.jacobi == 0 or a == 0 or b == 0:
+        return b
+    return min(b, a * (1 + POLE_SPAN) if a > 0 else a / (1 + POLE_SPAN))
+
+
+@inlined
+def _loss_at(panel: Floats, t: float) -> tuple[float, float]:
+    """The polynomial and its derivative."""
+    t, value, slope = max(-1.0, min(t, 1.0)), panel[TERMS + DEGREE], 0.0
+    for term in range(TERMS + DEGREE - 1, TERMS - 1, -1):
+        value, slope = fma(value, t, panel[term]), fma(slope, t, value)
+    return value, slope
+
+
+@summing
+def _weigh_loss(
+    panel: Floats, t: float, scale: float, offsets: Floats, weights: Floats
+) -> tuple[float, float]:
+    value_sum = slope_sum = 0.0
+    for j in range(offsets.size):
+        value, slope = _loss_at(panel, fma(offsets[j], scale, t))
+        value_sum += weights[j] * value
+        slope_sum += weights[j] * slope
+    return value_sum, slope_sum

@@ -1,0 +1,43 @@
+"""Comparing a prior's fitted logarithm with its value at many places."""
+
+import math
+
+from fastest._kernels.jit import lean_kernel
+from fastest._kernels.posterior.panels import HIGH, LOW, ORIGIN, POWER, value_at
+from fastest._types import Floats, Ints
+
+
+@lean_kernel
+def surprises(
+    table: Floats,
+    spans: Ints,
+    x: Floats,
+    heights: Floats,
+    fading: float,
+    finest: float,
+    out: Floats,
+) -> None:
+    """The most that each panel's probes, from spans[k, 0] to spans[k, 1], depart from its fit.
+
+    Below `fading` a density may underflow. Where it vanishes at 0, it may be all rounding in places
+    that hold no mass on the scale `finest`, as 1 − exp(−θ) is.
+    """
+    for k in range(len(table)):
+        panel, worst = table[k], 0.0
+        power = panel[POWER]
+        for j in range(spans[k, 0], spans[k, 1]):
+            place, height = x[j], heights[j]
+            fit = value_at(panel, place)
+            if abs(height - fit) < 1e-9 or height == fit or place == panel[LOW]:
+                continue
+            # What is not a number where the density is nil is an underflow, or its product with ∞.
+            if not (math.isfinite(height) or fit > fading):
+                continue
+            log_share = (1.0 + power) * math.log(place / min(finest, panel[HIGH]))
+            if power > 0.25 and finest > 0 and log_share < -25 and log_share + height - fit < -25:
+                continue
+            # Near a pole, the power's own error and the rounding of θ are both magnified.
+            rounding = 1e-13 * abs(fit) + 2e-15 * abs(power * place / (place - panel[ORIGIN]))
+            error = (abs(height - fit) - rounding) / (300.0 if power else 10.0)
+            worst = math.inf if math.isnan(error) else max(worst, error)
+        out[k] = worst
