@@ -35,42 +35,52 @@ def confidence_balls(
     space: Space, data: Values, level: float, fitted: Floats, idle: float
 ) -> Balls:
     """For rows of data; see `Evidence`."""
-    from scipy.special import chdtri, fdtri
-
-    system, strengths = space.system, space.strengths
+    system, count = space.system, len(space.strengths)
     targets, units = system.targets(data)
-    centres = targets @ space.directions.T
-    if not len(strengths):
+    centres, known = targets @ space.directions.T, system.setup.noise.level
+    if not count:
         return Balls(centres, np.ones(len(data)), *(np.zeros(len(data), t) for t in (int, bool)))
-    known, spared = system.setup.noise.level, _SPARED * (1 - level)
-    risk = 1 - level - (0.0 if system.simplex else spared)
-    ranks = np.arange(1, len(strengths) + 1)
-    # The true σ lies between these factors on `sigma`, which is also the unit of the quantiles.
     if known:
-        sigma, least, greatest = known / np.abs(units), 1.0, 1.0
-        quantiles = np.sqrt(chdtri(ranks, risk))
+        freedom, sigma = None, known / np.abs(units)
     else:
-        freedom = max(system.whitener.freedom - len(strengths) - idle, 1)
+        freedom = max(system.whitener.freedom - count - idle, 1)
         sigma = np.sqrt(_left_over(space, data, targets, units, centres) / freedom)
-        least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
-        quantiles = np.sqrt(ranks * fdtri(ranks, freedom, 1 - risk + 2 * spared))
     length = np.sqrt(np.vecdot(centres, centres))
     floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
-    sigma = np.max([sigma, floor, _rounding(space, data) / np.abs(units)], axis=0)[:, None]
-    # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    signal, doubt = (1.0, 0.0) if system.simplex else (length[:, None], chdtri(ranks[-1], spared))
-    blur = strengths * doubt**0.5
-    rank = np.maximum((sigma * greatest * (1 + blur) < strengths * signal).sum(axis=1), 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        possible = strengths * signal / np.maximum(least * (1 - blur), 0.0)
-    possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
-    # Signal can inflate an estimate, so the ball must contain that of any smaller one.
-    reach = sigma * ~(possible < sigma) if known else np.fmin(sigma, possible)
-    radii = (quantiles * reach).max(axis=1)
-    misfits = (centres - fitted / units[:, None]) * (ranks <= rank[:, None])
+    sigma = np.max([sigma, floor, _rounding(space, data) / np.abs(units)], axis=0)
+    ranks, radii, quantiles = _sizes(space, sigma[:, None], freedom, length[:, None], level)
+    misfits = (centres - fitted / units[:, None]) * (np.arange(count) < ranks[:, None])
     misfit = np.sqrt(np.vecdot(misfits, misfits)) * (not known)
     strained = misfit > np.maximum(TOLERATED * radii, EXACT * length)
-    return Balls(centres, np.fmax(radii, misfit / rank**0.5 * quantiles[rank - 1]), rank, strained)
+    return Balls(centres, np.fmax(radii, misfit / np.sqrt(ranks) * quantiles), ranks, strained)
+
+
+def _sizes(
+    space: Space, sigma: Floats, freedom: float | None, length: Floats, level: float
+) -> tuple[Ints, Floats, Floats]:
+    """Each ball's rank, its radius, and that rank's quantile in units of σ.
+
+    `sigma` was estimated with this `freedom`, or is known. `length` is that of the centre.
+    """
+    from scipy.special import chdtri, fdtri
+
+    strengths, simplex, spared = space.strengths, space.system.simplex, _SPARED * (1 - level)
+    counts, risk = np.arange(1, len(strengths) + 1), 1 - level - (0.0 if simplex else spared)
+    if freedom is None:
+        least, greatest, quantiles = 1.0, 1.0, np.sqrt(chdtri(counts, risk))
+    else:  # The true σ lies between two factors on its estimate.
+        least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
+        quantiles = np.sqrt(counts * fdtri(counts, freedom, 1 - risk + 2 * spared))
+    # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
+    signal, doubt = (1.0, 0.0) if simplex else (length, chdtri(counts[-1], spared) ** 0.5)
+    certain = sigma * greatest * (1 + strengths * doubt) < strengths * signal
+    with np.errstate(divide="ignore", invalid="ignore"):
+        possible = strengths * signal / np.maximum(least * (1 - strengths * doubt), 0.0)
+    possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
+    # Signal can inflate an estimate, so the ball must contain that of any smaller one.
+    reach = sigma * ~(possible < sigma) if freedom is None else np.fmin(sigma, possible)
+    ranks = np.maximum(certain.sum(axis=1), 1)
+    return ranks, (quantiles * reach).max(axis=1), quantiles[ranks - 1]
 
 
 def _rounding(space: Space, data: Values) -> Floats:
