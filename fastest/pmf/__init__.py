@@ -3,8 +3,7 @@
 from fastest.pmf import models
 from fastest.pmf._fit import fit
 from fastest.pmf._fit_many import fit_many
-from fastest.pmf._fitting.batch import Fits
-from fastest.pmf._fitting.result import Fit
+from fastest.pmf._fitting.result import Fit, Fits
 from fastest.pmf._fitting.smoothing import Smoothing
 from fastest.pmf._measure import Measure
 from fastest.pmf._prohorov import prohorov

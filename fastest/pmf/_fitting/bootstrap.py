@@ -1,47 +1,36 @@
-"""Fits to data that are drawn from a fit's own noise model."""
+"""Data that are drawn from a fit's own noise model."""
 
 from typing import Any
 
 import numpy as np
 
-from fastest import _checks, _run
+from fastest import _checks
 from fastest._types import Bools, Floats
-from fastest.pmf._fitting.batch import Fits, Task, fit_each
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.noise import Noise
-from fastest.pmf._fitting.result import Fit
+from fastest.pmf._fitting.setup import Setup
 
 _MOST_COUNTS = 1e15  # NumPy refuses means near 2⁶³, and at this one the law is normal anyway.
 
 
-def bootstrap(fit: Fit, count: int, rng: Any, workers: int | None, progress: bool | None) -> Fits:
-    count, workers = _checks.count("n", count), _run.thread_count(workers)
-    _checks.fits_in_memory("the resamples", 4.0 * count * fit.v.nbytes, "ask for a smaller n")
+def resamples(setup: Setup, v: Values, fitted: Values, sigma: Any, count: int, rng: Any) -> Values:
+    """New data around the `fitted` curve, with the shape and the gaps of v."""
+    count, noise = _checks.count("n", count), setup.noise
+    _checks.fits_in_memory("the resamples", 4.0 * count * v.nbytes, "ask for a smaller n")
     try:
-        generator = np.random.default_rng(rng)
+        rng = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a seed, a NumPy Generator or None: {error}") from None
-    smoother = fit._setup.smoother
-    if smoother and fit.smoothing:
-        smoother = smoother._replace(weight=fit.smoothing.weight)
-    task = Task(fit._setup.but(many=True, smoother=smoother), None)
-    items = _resamples(fit, count, generator)[:, None]
-    return fit_each(task, items, workers=workers, progress=progress)
-
-
-def _resamples(fit: Fit, count: int, rng: np.random.Generator) -> Values:
-    """New data in the shape of the fit's, with the same gaps."""
-    setup, noise = fit._setup, fit._setup.noise
-    data, mean = setup.cut(fit.v), setup.cut(fit._fitted)
-    level, seen = noise.level or fit.sigma, ~np.isnan(data)
+    data, mean = setup.cut(v), setup.cut(fitted)
+    level, seen = noise.level or sigma, ~np.isnan(data)
     if noise.kind == "poisson":
         draws = _counts(noise, level, mean[seen], seen, count, rng)
     else:
         draws = _normals(noise.spread(data, mean), seen, setup.is_complex, count, rng)
         draws *= level
         draws += mean[seen]
-    curves = np.full((count, *fit.v.shape), np.nan, draws.dtype)
-    curves[:, ~np.isnan(fit.v)] = draws
+    curves = np.full((count, *v.shape), np.nan, draws.dtype)
+    curves[:, ~np.isnan(v)] = draws
     return curves
 
 

@@ -14,7 +14,7 @@ from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.orientation import first_phase, in_phase, phase_change, require_right_sign
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.smooth import Choice, Smoothed, solve_smooth
-from fastest.pmf._fitting.system import Atoms, System
+from fastest.pmf._fitting.system import Atoms, System, system_for
 
 _ITERATIONS = 40  # Of the noise's weights and the phase.
 _SETTLED = 1e-6  # Their change, relative and in radians, at which they are final.
@@ -85,7 +85,7 @@ def estimate(setup: Setup, data: Values) -> Estimates:
     """Fit the rows of `data`, which have the same gaps. There is one row if `is_iterated`."""
     if is_iterated(setup, data):
         return _iterate(setup, data)
-    return _statistics(_solve(setup.system(data[0]), data))
+    return _statistics(_solve(system_for(setup, data[0]), data))
 
 
 def _solve(system: System, data: Values, held: Choice | None = None) -> _Round:
@@ -120,7 +120,7 @@ def _iterate(setup: Setup, data: Values) -> Estimates:
     noise, rotating = setup.noise, setup.needs_phase(data)
     if noise.kind == "poisson" and (data < 0).any():
         raise ValueError("v must not be negative with noise='poisson'; fit the raw counts")
-    system, evaluations, mean, held = setup.system(data[0]), 0, None, None
+    system, evaluations, mean, held = system_for(setup, data[0]), 0, None, None
     phase = first_phase(system, data[0]) if rotating else 0.0
     for iteration in range(_ITERATIONS):
         found = _solve(system, in_phase(data, phase) if rotating else data, held)
@@ -136,7 +136,7 @@ def _iterate(setup: Setup, data: Values) -> Estimates:
             held = found.smoothed[0].choice  # If it jumped, the rest would never settle.
         phase += turn
         if noise.follows_mean:
-            system = setup.system(found.data[0], mean)
+            system = system_for(setup, found.data[0], mean)
     last = found.atoms[0]
     converged = last.converged and change <= 1e3 * _SETTLED
     atoms = [last._replace(evaluations=evaluations, converged=converged)]

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastest._types import Bools, Floats
 from fastest.pmf._fitting.mesh import Mesh
+from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._weights.batch import Batch
 from fastest.pmf._weights.constraints import Constraints, checked_constraints
 from fastest.pmf._weights.matrix import Matrix, padded
-
-if TYPE_CHECKING:
-    from fastest.pmf._fitting.system import System
 
 _LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
 _NO_WEIGHT = 1e-30
@@ -32,20 +30,19 @@ class Masses(NamedTuple):
 class Ladder:
     """A system on its mesh, and on coarser ones. Each is built when it is first needed."""
 
-    def __init__(self, system: "System") -> None:
-        setup = system.setup
+    def __init__(self, setup: Setup, matrix: Matrix, squares: Floats, freedom: int) -> None:
         assert setup.smoother is not None
         mesh, order = setup.smoother.mesh, setup.smoother.order
-        compression = system.matrix.compression
-        rows = compression.reduced(system.columns[:0], False)[0][:, order]
+        compression = matrix.compression
+        rows = compression.reduced(matrix.values.T[:0], False)[0][:, order]
         # In this unit, the weight depends on neither the model's units nor the noise's.
-        mean_square = float(system.squares[order] @ mesh.cells) / system.whitener.freedom
+        mean_square = float(squares[order] @ mesh.cells) / freedom
         self.basis, self.top = compression.basis, len(mesh.coarser)
         self.finest = Knots(
             mesh,
             None,
-            Matrix(system.matrix.name, padded(np.c_[rows.T, np.zeros(len(order))]).T),
-            system.simplex,
+            Matrix(matrix.name, padded(np.c_[rows.T, np.zeros(len(order))]).T),
+            setup.scale is not None,
             setup.moments.constraints(setup.nodes[order]),
             (mean_square**0.5 or 1.0) * _LENGTH**2,
         )

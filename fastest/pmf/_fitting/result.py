@@ -1,30 +1,31 @@
-"""The result of one fit."""
+"""The results of one fit and of many. Each leads to the other."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from fastest import _checks
-from fastest._types import Floats
+from fastest import _checks, _run
+from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.evidence import Evidence, checked_steps, warn_of_rejection
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
+from fastest.pmf._fitting import notes
+from fastest.pmf._fitting.bootstrap import resamples
 from fastest.pmf._fitting.diagnostics import TOLERATED
 from fastest.pmf._fitting.estimate import Estimates, estimate
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
-from fastest.pmf._fitting.notes import notes_on
 from fastest.pmf._fitting.orientation import in_phase
 from fastest.pmf._fitting.peaks import gather_hills, gather_peaks
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.smoothing import Smoothing, unpacked
-from fastest.pmf._measure import Measure
-
-if TYPE_CHECKING:
-    from fastest.pmf._fitting.batch import Fits
+from fastest.pmf._fitting.system import system_for
+from fastest.pmf._fitting.task import Task
+from fastest.pmf._measure import Measure, evaluate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,14 +226,24 @@ class Fit:
         workers, progress : optional
             As for `fit_many`. The result does not depend on them.
         """
-        from fastest.pmf._fitting.bootstrap import bootstrap  # It builds on this module.
-
-        return bootstrap(self, n, rng, workers, progress)
+        setup, smoother, workers = self._setup, self._setup.smoother, _run.thread_count(workers)
+        items = resamples(setup, self.v, self._fitted, self.sigma, n, rng)[:, None]
+        if smoother and self.smoothing:
+            smoother = smoother._replace(weight=self.smoothing.weight)
+        task = Task(setup.but(many=True, smoother=smoother), None)
+        return assemble_many(task, items, *task.run(items, workers=workers, progress=progress))
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The signs of trouble, in words. `fit` also gives each as a warning."""
-        return notes_on(self)
+        setup, misfit = self._setup, self._misfit
+        found = (
+            not self.adequate and notes.poor_fit(setup, misfit, self.mass_on_bounds),
+            notes.decisive_bounds(setup, self.v, self._unseen),
+            notes.drifting_phase(self.v, self.rss, self._out_of_phase),
+            not self.converged and misfit and notes.open_gap(setup, self.gap, self.objective),
+        )
+        return tuple(str(note) for note in found if note)
 
     def __repr__(self) -> str:
         names, means = self.names, np.atleast_1d(self.measure.mean())
@@ -262,7 +273,7 @@ class Fit:
         if setup is not self._setup:
             return assemble(setup, self.v, estimate(setup, data[None]))._evidence
         mean = setup.cut(self._fitted) if setup.noise.follows_mean else data
-        space, (nodes, weights) = span(setup.system(data, mean)), self._atoms()
+        space, (nodes, weights) = span(system_for(setup, data, mean)), self._atoms()
         fitted = weights @ space.evaluated(nodes) * (1.0 if self.adequate else np.nan)
         return Evidence(space, data[None], fitted[None], setup.noise.idle(data, mean))
 
@@ -271,6 +282,127 @@ class Fit:
         weights = self.measure.weights
         nodes = self.measure.nodes.reshape(len(weights), -1)
         return nodes[weights > 0], self.scale * weights[weights > 0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits:
+    """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
+
+    A slice, a mask or an array of indices selects a `Fits`.
+
+    Attributes
+    ----------
+    scale, phase, rss, objective, gap, mass_on_bounds : ndarray, shape (curves,)
+        As in `Fit`, and NaN where a curve failed.
+    converged, adequate : ndarray of bool, shape (curves,)
+        False where a curve failed.
+    errors : ndarray of str, shape (curves,)
+        Why a curve failed, or "".
+    baseline, sigma : ndarray
+        As in `Fit`, with a first axis of curves.
+    smoothing : ndarray, shape (curves,), or None
+        The weight of each curve's smoothing.
+    """
+
+    scale: Floats
+    phase: Floats
+    rss: Floats
+    objective: Floats
+    gap: Floats
+    converged: Bools
+    adequate: Bools
+    mass_on_bounds: Floats
+    errors: NDArray[np.object_]
+    _task: Task = field(kw_only=True)
+    _items: Values = field(kw_only=True)
+    _found: Estimates = field(kw_only=True)
+    _starts: Ints = field(kw_only=True)
+
+    @property
+    def baseline(self) -> NDArray[Any]:
+        values = self._task.setup.baseline.reported(self._found.coefficients)
+        return np.where(self._found.sizes > 0, values.T, np.nan).T
+
+    @property
+    def sigma(self) -> Floats:
+        given = self._task.setup.given_sigma
+        if self._items.shape[1] > 1:
+            return self._items[:, 1].real.copy()
+        if given is None:
+            return self._found.sigma.copy()
+        return np.multiply.outer(np.where(self._found.sizes > 0, 1.0, np.nan), given)
+
+    @property
+    def smoothing(self) -> Floats | None:
+        return self._found.smoothing[:, 0].copy() if self._task.setup.smoother else None
+
+    def expect(self, g: Callable[..., ArrayLike]) -> NDArray[Any]:
+        """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
+        values = evaluate("g", g, self._found.nodes.T.copy())
+        return self._found.integrals(values.T)
+
+    def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Floats, Floats]:
+        """`Fit.interval` for each curve, on the first axis, with its warnings once for all.
+
+        The bounds are also NaN where a curve failed.
+        """
+        setup, fitted, level = self._task.setup, self.errors == "", _checks.level(level)
+        function = Function(g, setup.box)
+        whole = ~np.isnan(setup.cut(self._items[:, 0])).any(axis=1)
+        alike = fitted & whole & (self._items.shape[1] == 1 and not setup.noise.follows_mean)
+        ends, strained = np.zeros((2, len(self), *function.shape)), np.zeros(len(self), bool)
+        groups: list[Any] = [np.flatnonzero(alike)] if alike.any() else []
+        for group in [*groups, *np.flatnonzero(fitted & ~alike)]:
+            evidence = self[group]._evidence
+            ends[:, np.atleast_1d(group)] = evidence.interval(function, level)
+            strained[np.atleast_1d(group)] = evidence.balls(level).strained
+        warn_of_rejection(ends[0], strained, level)
+        ends[:, ~fitted] = np.nan
+        return ends[0], ends[1]
+
+    @property
+    def _evidence(self) -> Evidence:
+        """As for a `Fit`. The curves must have the same gaps and the same noise."""
+        setup, items, found = self._task.setup.over_the_box(), self._items, self._found
+        if setup.needs_phase(items):
+            items = in_phase(items.T, found.phase).T
+        if setup is not self._task.setup:
+            found = Task(setup, None).run(items, workers=1, progress=False)[0]
+        data = setup.cut(items[:, 0])
+        space, scales = (
+            span(system_for(setup, data[0])),
+            np.where(found.adequate, found.scale, np.nan),
+        )
+        fitted = scales[:, None] * found.integrals(space.evaluated(found.nodes))
+        return Evidence(space, data, fitted)
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Fits": ...
+    def __getitem__(self, index: Any) -> "Fit | Fits":
+        if isinstance(index, slice) or np.ndim(index) == 1:
+            some = np.arange(len(self))[index]
+            return assemble_many(
+                self._task, self._items[some], self._found.take(some), self.errors[some]
+            )
+        k = range(len(self))[operator.index(index)]
+        if self.errors[k]:
+            raise ValueError(f"curve {k} has no fit: {self.errors[k]}")
+        setup, curve = self._task.setup_for(self._items[k]), self._items[k, 0].copy()
+        return assemble(setup, curve, self._found, k, self._starts[k])
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return (
+            f"Fits({len(self)} curves: {self.converged.sum()} converged, "
+            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
+        )
 
 
 def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int = 0) -> Fit:
@@ -305,6 +437,13 @@ def assemble(setup: Setup, v: Values, found: Estimates, k: int = 0, start: int =
         _unseen=float(found.unseen[k]),
         _out_of_phase=out_of_phase,
     )
+
+
+def assemble_many(task: Task, items: Values, found: Estimates, errors: NDArray[np.object_]) -> Fits:
+    names = "scale", "phase", "rss", "objective", "gap", "converged", "adequate", "mass_on_bounds"
+    public = {name: getattr(found, name).copy() for name in names}
+    private: dict[str, Any] = {"_task": task, "_items": items, "_found": found}
+    return Fits(**public, errors=errors, **private, _starts=found.starts)
 
 
 def _same(t: Regressors, other: Regressors) -> bool:

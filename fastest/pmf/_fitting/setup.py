@@ -20,7 +20,6 @@ from fastest.pmf._fitting.moments import Moments, checked_moments
 from fastest.pmf._fitting.noise import Noise, checked_noise
 from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
 from fastest.pmf._fitting.smoothing import Smoother, checked_smoother
-from fastest.pmf._fitting.system import System
 from fastest.pmf._solve import SOLVERS, checked_scale
 from fastest.pmf._weights.matrix import check_size
 from fastest.pmf.models._relaxation import Relaxation
@@ -48,7 +47,7 @@ class Options(NamedTuple):
         return cls(*(arguments[name] for name in cls._fields))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Setup:
     """Either `fixed` nodes (M, d) or a `scan` is given. A `scale` of None is fitted.
 
@@ -105,7 +104,7 @@ class Setup:
 
     def but(self, **changes: Any) -> "Setup":
         """The same model, with what it has computed, but with other noise or smoothing."""
-        twin = copy.copy(self)  # As in a pickle, the usual system stays behind.
+        twin = copy.copy(self)
         vars(twin).update(changes)
         return twin
 
@@ -120,27 +119,6 @@ class Setup:
             )
         forward, scan = _sampled(self.forward, self.box, None, self.baseline)
         return replace(self, forward=forward, fixed=None, scan=scan, many=False, smoother=None)
-
-    def system(self, curve: Values, mean: Values | None = None) -> System:
-        """For curves with the gaps of this one, and the noise that its mean implies."""
-        missing, spread = np.isnan(curve), self.noise.spread(curve, mean)
-        if missing.any() or spread is not self.noise.spread():
-            return self._new_system(~missing if missing.any() else None, spread)
-        return self._usual_system
-
-    @cached_property
-    def _usual_system(self) -> System:
-        # Of a twin, or this object and its system would keep each other alive.
-        return self.but()._new_system(None, self.noise.spread())
-
-    def _new_system(self, observed: Bools | None, spread: Floats | None) -> System:
-        baseline = self.baseline
-        if self.is_complex:
-            baseline = replace(baseline, terms=baseline.terms.astype(complex))
-        return System(self, baseline.whitener(self.forward.needed, observed, spread))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_usual_system"}
 
 
 def checked_data(name: str, values: Any, batch_axes: int) -> Values:
@@ -200,8 +178,6 @@ def prepare(
         check_size("the model's values", max(values.max(), -values.min()))
     if moments:
         moments.require_feasible(setup.nodes)
-    if noise.covariance is not None:
-        _ = setup._usual_system  # It refuses one that is not positive definite.
     return setup
 
 

@@ -1,8 +1,9 @@
 """The least-squares problem in whitened coordinates, which curves with the same noise share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,12 +14,10 @@ from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Reduction, Values
 from fastest.pmf._fitting.knots import Ladder
 from fastest.pmf._fitting.scan import Interpolant, Proposal
+from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
 from fastest.pmf._weights.matrix import Matrix
-
-if TYPE_CHECKING:
-    from fastest.pmf._fitting.setup import Setup
 
 
 class Atoms(NamedTuple):
@@ -37,7 +36,7 @@ class Atoms(NamedTuple):
 class System:
     """Minimise ‖Σ weight · columns(node) − target‖², with weights summing to 1 if `simplex`."""
 
-    setup: "Setup"
+    setup: Setup
     whitener: Whitener
 
     @cached_property
@@ -113,7 +112,7 @@ class System:
 
     @cached_property
     def ladder(self) -> Ladder:
-        return Ladder(self)
+        return Ladder(self.setup, self.matrix, self.squares, self.whitener.freedom)
 
     @cached_property
     def interpolant(self) -> Interpolant:
@@ -170,3 +169,28 @@ class System:
             errors += self.model_error * np.sqrt(squares * objective)
         padded[: len(weights)] = weights
         return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)
+
+
+_USUAL: WeakKeyDictionary[Setup, System] = WeakKeyDictionary()
+
+
+def system_for(setup: Setup, curve: Values, mean: Values | None = None) -> System:
+    """For curves with the gaps of this one, and the noise that its mean implies."""
+    missing, spread = np.isnan(curve), setup.noise.spread(curve, mean)
+    if missing.any() or spread is not setup.noise.spread():
+        return _new_system(setup, ~missing if missing.any() else None, spread)
+    return usual_system(setup)
+
+
+def usual_system(setup: Setup) -> System:
+    """For curves without gaps of their own. It is kept for as long as the setup."""
+    if setup not in _USUAL:  # Of a twin, or the system would keep its own key alive.
+        _USUAL[setup] = _new_system(setup.but(), None, setup.noise.spread())
+    return _USUAL[setup]
+
+
+def _new_system(setup: Setup, observed: Bools | None, spread: Floats | None) -> System:
+    baseline = setup.baseline
+    if setup.is_complex:
+        baseline = replace(baseline, terms=baseline.terms.astype(complex))
+    return System(setup, baseline.whitener(setup.forward.needed, observed, spread))
