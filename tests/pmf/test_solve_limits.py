@@ -89,7 +89,10 @@ def test_a_tall_sparse_matrix_is_not_made_dense(solver):
     rng = np.random.default_rng(0)
     A = sparse.random_array((30_000, 150), density=0.005, rng=rng)
     v = A @ rng.dirichlet(np.full(150, 0.2)) + 0.01 * rng.normal(size=30_000)
-    assert_optimal(A, v, solver=solver)
+    solution = pmf.solve(A, v, solver=solver)
+    gradient = 2 * A.T @ (A @ solution.weights - v)
+    assert solution.converged
+    assert gradient @ solution.weights - gradient.min() <= 1e-8 * solution.objective
     tracemalloc.start()
     try:
         pmf.solve(A, v, solver=solver)

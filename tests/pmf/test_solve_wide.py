@@ -307,3 +307,31 @@ def test_a_fit_with_a_forbidden_range_is_proved(scale):
     within = pmf.fit(model, t, v, (0.05, 2), **options)
     assert fit.converged
     assert fit.rss == pytest.approx(within.rss, rel=1e-5)
+
+
+@scales
+@pytest.mark.parametrize("noise", [1e-3, 1e-6])
+def test_noise_in_the_entries_is_left_out_of_the_search_only(noise, scale, unaided):
+    (A, v), L = naive.problem("laplace", 150, 250, noise), 0.1 * naive.differences(250, 2)
+    A = A.astype(np.float32)
+    assert len(Matrix("A", A).sketch.rows) < 30 < 100 < len(Matrix("A", A).compression.rows)
+    assert_optimal(A, v, scale, L)
+
+
+@scales
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-2])
+def test_random_penalised_problems(noise, scale):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        n, count = rng.integers(1, 30), rng.integers(3, 120)
+        A = rng.normal(size=(n, count)) if seed % 2 else naive.kernel("laplace", n, count)
+        v = A @ rng.dirichlet(np.full(count, 0.3)) + noise * rng.normal(size=n)
+        L = 10 ** rng.uniform(-6, 2) * naive.differences(count, seed % 3)
+        assert_optimal(A, v, scale, L)
+
+
+@scales
+def test_a_large_matrix_of_full_rank(scale):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(1300, 410))
+    assert_optimal(A, A @ rng.normal(size=410) / 200 + 0.1 * rng.normal(size=1300), scale)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastest._kernels.jit import kernel, piece
 from fastest._kernels.weights.basis import EPS, Basis, append, new_basis, settle, strip
-from fastest._kernels.weights.products import dot, price, slope
+from fastest._kernels.weights.products import divide, dot, price, slope, total
 from fastest._types import Floats, Ints
 
 SOLVED, UNFINISHED, NOT_FINITE = 0, 1, 2
@@ -72,79 +72,103 @@ def new_search(count: int, length: int) -> Search:
 
 
 @kernel
+def resume(
+    search: Search,
+    columns: Floats,
+    target: Floats,
+    simplex: bool,
+    out: tuple[Floats, Floats],
+    new: bool,
+) -> int:
+    """One stint of a search that is too long for `nearest_each`; `out` is (weights, residual)."""
+    if new:
+        begin(search, columns, target, simplex, out[0])
+    return advance(search, columns, out[0], out[1])
+
+
+@piece
 def begin(search: Search, columns: Floats, target: Floats, simplex: bool, start: Floats) -> bool:
     """Set the search up for this target. False if the numbers are not finite."""
-    residual, lengths = search.basis.residual, search.lengths
+    basis, shift, tails, lengths, weights, scores, queue, waiting = search
+    residual = basis.residual
     for i in range(target.size):
-        search.shift[i] = target[i] if simplex else 0.0
+        shift[i] = target[i] if simplex else 0.0
         residual[i] = 0.0 if simplex else target[i]
-    price(columns, search.shift, residual, search.scores, lengths)
-    total, shortest = dot(target, target), 0
+    price(columns, shift, residual, scores, lengths)
+    finite = math.isfinite(dot(target, target) + total(lengths))
+    shortest = 0
     for j in range(lengths.size):
-        total += lengths[j]
         if lengths[j] < lengths[shortest]:
             shortest = j
     # The shortest column bounds the misfit, so a tail of its length swamps nothing.
     tail = math.sqrt(lengths[shortest]) if simplex else 0.0
     exact = simplex and tail == 0
-    search.tail[0] = residual[target.size] = tail = 1.0 if exact else tail
-    search.basis.size[0] = waiting = 0
+    tails[0] = residual[target.size] = tail = 1.0 if exact else tail
+    basis.size[0] = waiting[0] = 0
     for j in range(lengths.size - 1, -1, -1):
         lengths[j] = math.sqrt(lengths[j] + tail * tail)
-        search.weights[j] = 0.0
+        weights[j] = 0.0
         if (j == shortest) if exact else (start[j] > 0):
-            search.weights[j], search.queue[waiting] = 1.0 if exact else start[j], j
-            waiting += 1
-    search.waiting[0] = waiting
-    return math.isfinite(total)
+            weights[j], queue[waiting[0]] = 1.0 if exact else start[j], j
+            waiting[0] += 1
+    return finite
 
 
-@kernel
-def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) -> int:
-    """Search for a fraction of a second at most, and give the best weights so far.
+@piece
+def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> int:
+    """Search for a fraction of a second at most, and give the best weights so far in `found`.
 
-    Their `residual`, fit − target, is orthogonal to the columns in use to its own precision, which
-    one recomputed from the weights is not.
+    Their residual `misses`, fit − target, is orthogonal to the columns in use to its own
+    precision, which one recomputed from the weights is not.
     """
-    basis, scores, queue, count = search.basis, search.scores, search.queue, columns.shape[0]
+    basis, shift, tails, lengths, weights, scores, queue, waiting = search
+    residual, size, tail, count = basis.residual, basis.size, tails[0], len(columns)
     stride = 1
-    while basis.size[0] + search.waiting[0] == 0 and count >= 2 * stride * _COARSE:
+    while size[0] + waiting[0] == 0 and count >= 2 * stride * _COARSE:
         stride *= 2
     # Each round queues columns and lets in those that help: a warm start's, the neighbours of the
     # members at this stride, or, when `wide`, the best of all. Only a wide round can prove the end.
     status, budget = UNFINISHED, _BUDGET
     best, idle, wide = math.inf, 0, True
     while budget > 0 and status == UNFINISHED:
-        warming, queued = search.waiting[0] > 0, search.waiting[0]
+        warming, queued = waiting[0] > 0, waiting[0]
         if not warming:
             if wide:
                 # Rounding error in the members' span would drown the slopes of a close fit.
-                strip(basis, basis.residual, basis.z)
+                strip(basis, residual, basis.z)
                 budget -= columns.size / stride
-            misfit = math.sqrt(dot(basis.residual, basis.residual))
+            misfit = math.sqrt(dot(residual, residual))
             idle = 0 if misfit < best * (1 - 4 * EPS) else idle + 1
             best = min(best, misfit)
-            if misfit <= 0.25 * EPS * _bulk(search) or (idle > 2 * _PATIENCE and wide):
+            if misfit <= 0.25 * EPS * dot(weights, lengths) or (idle > 2 * _PATIENCE and wide):
                 status = SOLVED
             elif wide:
                 for j in range(0, count, stride):
-                    scores[j] = _score(search, columns, j)
-                queued = queue_peaks(scores, stride, 4 * EPS * best, 8 + basis.size[0], queue)
+                    scores[j] = _score(columns, j, shift, residual, tail, weights[j], lengths[j])
+                queued = queue_peaks(scores, stride, 4 * EPS * best, 8 + size[0], queue)
             else:
-                queued = _queue_neighbours(search, stride)
+                queued = _queue_neighbours(basis.members, size[0], stride, count, queue)
         entered = 0
         while queued > 0 and budget > 0:
             queued -= 1
             j = queue[queued]
-            if warming or _score(search, columns, j) > 4 * EPS * best:
-                entered += _enter(search, columns, j, warming)
-                budget -= 4 * (basis.size[0] + 8) * basis.residual.size
+            if (
+                warming
+                or _score(columns, j, shift, residual, tail, weights[j], lengths[j])
+                > 4 * EPS * best
+            ):
+                _load(columns, j, shift, tail, basis.q, size[0])
+                if append(basis, j, lengths[j], not warming):
+                    entered += 1
+                else:
+                    weights[j] = 0.0
+                budget -= 4 * (size[0] + 8) * residual.size
                 if not warming:
-                    budget -= settle(basis, search.weights)
+                    budget -= settle(basis, weights)
         if warming:
-            search.waiting[0] = queued
+            waiting[0] = queued
         elif entered and idle < _PATIENCE:
-            wide = wide and basis.size[0] > 0 and stride * 2 * _COARSE > count and stride > 1
+            wide = wide and size[0] > 0 and stride * 2 * _COARSE > count and stride > 1
         elif stride > 1:
             stride, wide, idle = stride // 2, False, 0
         elif wide and not entered and budget > 0:
@@ -152,42 +176,34 @@ def advance(search: Search, columns: Floats, weights: Floats, residual: Floats) 
         else:
             wide = True
         if status == SOLVED or (warming and queued == 0):
-            budget -= settle(basis, search.weights)
-    _read_out(search, weights, residual)
+            budget -= settle(basis, weights)
+    mass = total(weights) if tail else 1.0
+    divide(weights, mass, found)
+    divide(residual, -mass, misses)
     return status
 
 
 @piece
-def _read_out(search: Search, weights: Floats, residual: Floats) -> None:
-    total = 0.0
-    for j in range(weights.size):
-        total += search.weights[j]
-    if search.tail[0] == 0:
-        total = 1.0
-    for j in range(weights.size):
-        weights[j] = search.weights[j] / total
-    for i in range(residual.size):
-        residual[i] = -search.basis.residual[i] / total
-
-
-@piece
-def _bulk(search: Search) -> float:
-    """The size of the terms that make up the fit, which sets its rounding error."""
-    total = 0.0
-    for k in range(search.basis.size[0]):
-        j = search.basis.members[k]
-        total += search.weights[j] * search.lengths[j]
-    return total
-
-
-@piece
-def _score(search: Search, columns: Floats, j: int) -> float:
+def _score(
+    columns: Floats,
+    j: int,
+    shift: Floats,
+    residual: Floats,
+    tail: float,
+    weight: float,
+    length: float,
+) -> float:
     """The residual's component along column j, or 0 if that is in use or has no length."""
-    if search.weights[j] > 0 or search.lengths[j] == 0:
+    if weight > 0 or length == 0:
         return 0.0
-    residual = search.basis.residual
-    along = slope(columns, j, search.shift, residual) + search.tail[0] * residual[-1]
-    return along / search.lengths[j]
+    return (slope(columns, j, shift, residual) + tail * residual[-1]) / length
+
+
+@piece
+def _load(columns: Floats, j: int, shift: Floats, tail: float, q: Floats, row: int) -> None:
+    for i in range(shift.size):
+        q[row, i] = columns[j, i] - shift[i]
+    q[row, shift.size] = tail
 
 
 @piece
@@ -214,25 +230,11 @@ def queue_peaks(scores: Floats, stride: int, floor: float, room: int, queue: Int
 
 
 @piece
-def _queue_neighbours(search: Search, stride: int) -> int:
+def _queue_neighbours(members: Ints, size: int, stride: int, count: int, queue: Ints) -> int:
     queued = 0
-    for k in range(search.basis.size[0]):
-        member = search.basis.members[k]
-        for j in (member - stride, member + stride):
-            if 0 <= j < search.weights.size:
-                search.queue[queued] = j
+    for k in range(size):
+        for j in (members[k] - stride, members[k] + stride):
+            if 0 <= j < count:
+                queue[queued] = j
                 queued += 1
     return queued
-
-
-@piece
-def _enter(search: Search, columns: Floats, j: int, warming: bool) -> bool:
-    basis, shift = search.basis, search.shift
-    column = basis.q[basis.size[0]]
-    for i in range(shift.size):
-        column[i] = columns[j, i] - shift[i]
-    column[shift.size] = search.tail[0]
-    if not append(basis, j, search.lengths[j], not warming):
-        search.weights[j] = 0.0
-        return False
-    return True

@@ -14,7 +14,7 @@ from fastest._kernels.jit import kernel, piece, summing
 from fastest._kernels.weights.active_set import queue_peaks
 from fastest._kernels.weights.basis import EPS, Basis, settle
 from fastest._kernels.weights.certificate import judge, price_at
-from fastest._kernels.weights.products import dot
+from fastest._kernels.weights.products import divide, dot, total
 from fastest._types import Bools, Floats, Ints
 
 _INDEPENDENT = 1e-12  # The least share of a newcomer's square that must lie outside the basis.
@@ -72,9 +72,8 @@ def smoothest_each(
         for e in range(entries.size):
             values[e] = entries[e] * stiffness[k, rows[e]]
         settled = _search(problem, basis, short[1][k], simplex, weights[k])
-        total = _total(weights[k]) if simplex else 1.0
-        for j in range(count):
-            weights[k, j] /= total or 1.0
+        if simplex:
+            divide(weights[k], total(weights[k]) or 1.0, weights[k])
         objectives[k] = _price(original, whole[1][k], simplex, weights[k])
         gaps[k], proven = judge(slopes, squares, errors, weights[k], objectives[k], 0.0, simplex)
         converged[k] = settled and proven and gaps[k] <= _ROUGH * objectives[k]
@@ -98,8 +97,8 @@ def _search(
     while budget > 0 and idle < 4:
         objective = _price(problem, target, simplex, weights)
         if simplex and tail == 0:
-            tail = _tail(problem)
-        excess = _total(weights) - 1
+            tail = _tail(squares, problem.values)
+        excess = total(weights) - 1
         merit = objective + tail * excess * excess
         idle += not merit < best
         best = min(best, merit)
@@ -125,18 +124,10 @@ def _search(
 
 
 @piece
-def _total(values: Floats) -> float:
-    total = 0.0
-    for j in range(values.size):
-        total += values[j]
-    return total
-
-
-@piece
-def _tail(problem: _Problem) -> float:
+def _tail(squares: Floats, values: Floats) -> float:
     """Its square: that of a typical column, less the penalty, which smooth weights hardly feel."""
-    penalty = dot(problem.values, problem.values)
-    return max(_total(problem.squares) - penalty, 1e-8 * penalty) / problem.squares.size or 1.0
+    penalty = dot(values, values)
+    return max(total(squares) - penalty, 1e-8 * penalty) / squares.size or 1.0
 
 
 @piece

@@ -1,15 +1,29 @@
 """Products of a matrix with a vector, four rows at a time so that the vector is loaded less."""
 
-from fastest._kernels.jit import kernel, summing
+from fastest._kernels.jit import kernel, piece, summing
 from fastest._types import Floats
 
 
 @summing
 def dot(a: Floats, b: Floats) -> float:
-    total = 0.0
+    found = 0.0
     for i in range(a.size):
-        total += a[i] * b[i]
-    return total
+        found += a[i] * b[i]
+    return found
+
+
+@summing
+def total(values: Floats) -> float:
+    found = 0.0
+    for i in range(values.size):
+        found += values[i]
+    return found
+
+
+@piece
+def divide(values: Floats, divisor: float, out: Floats) -> None:
+    for i in range(out.size):
+        out[i] = values[i] / divisor
 
 
 @summing
@@ -45,10 +59,10 @@ def subtract(rows: Floats, count: int, amounts: Floats, vector: Floats) -> None:
 @summing
 def slope(columns: Floats, j: int, shift: Floats, vector: Floats) -> float:
     """(columns[j] − shift) · vector."""
-    total = 0.0
+    found = 0.0
     for i in range(shift.size):
-        total += (columns[j, i] - shift[i]) * vector[i]
-    return total
+        found += (columns[j, i] - shift[i]) * vector[i]
+    return found
 
 
 @summing

@@ -96,6 +96,11 @@ class Knots:
     def _cone(self) -> Constraints | None:
         return self.limits and checked_constraints(self.limits, self.rows.shape[1])
 
+    @property
+    def cold(self) -> Floats:
+        """A start that asks for the dense kernel, which suits a pilot's narrow support."""
+        return np.zeros(self.rows.shape[1])
+
     def spread(self, masses: Floats) -> Floats:
         """The same density on all the nodes."""
         return masses if self.hats is None else (self._spreading @ masses.T).T

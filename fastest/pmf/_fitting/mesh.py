@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._fitting.box import Box
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import hats, spread
 
 _KNOTS = {1: 64, 2: 24}  # Along each axis of the coarsest mesh.
 
@@ -64,8 +64,8 @@ class Mesh:
         found, most = [], _KNOTS[len(self.lines)]
         while 1.5 * math.prod(min(count, most) for count in self.shape) < len(self.cells):
             knots = tuple(line[spread(len(line), most)] for line in self.lines)
-            hats = reduce(sparse.kron, map(_hats, knots, self.lines)).tocsr()
-            found.append((Mesh(knots), hats))
+            factors = map(hats, knots, self.lines, map(_widths, self.lines))
+            found.append((Mesh(knots), reduce(sparse.kron, factors).tocsr()))
             most *= 2
         return found
 
@@ -108,14 +108,3 @@ def _derivative(line: Floats, order: int) -> Any:
     places = np.arange(len(stencils))[:, None] + np.arange(order + 1)
     starts = np.arange(len(stencils) + 1) * (order + 1)
     return sparse.csr_array(((stencils / widths[places]).ravel(), places.ravel(), starts))
-
-
-def _hats(knots: Floats, line: Floats) -> Any:
-    from scipy import sparse
-
-    position = np.interp(line, knots, np.arange(len(knots)))
-    left = np.minimum(position.astype(int), len(knots) - 2)
-    rows = np.column_stack([left, left + 1]).ravel()
-    masses = np.column_stack([left + 1 - position, position - left]) * _widths(line)[:, None]
-    shares = masses.ravel() / np.bincount(rows, masses.ravel())[rows]
-    return sparse.csc_array((shares, rows, 2 * np.arange(len(line) + 1)))

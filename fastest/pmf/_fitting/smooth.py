@@ -74,7 +74,7 @@ def _pilots(
         knots, which = ladder[level], np.flatnonzero(levels == level)
         paths = [_Path(knots, goals[k], count, (setup.noise.level or 0) / units[k]) for k in which]
         if weight is not None:  # Then they can be solved together.
-            together = knots.solve(goals[which], weight)
+            together = knots.solve(goals[which], weight, knots.cold)
             for path, masses, squares in zip(paths, *together[:2], strict=True):
                 path.add(weight, masses, squares)
         for k, path in zip(which.tolist(), paths, strict=True):
@@ -126,7 +126,7 @@ class _Path:
     def at(self, weight: float) -> _Pilot:
         if weight not in self.pilots:
             near = min(self.pilots, key=lambda known: abs(math.log(known / weight)), default=None)
-            start = None if near is None else self.pilots[near].masses
+            start = self.knots.cold if near is None else self.pilots[near].masses
             masses, squares, *_ = self.knots.solve(self.goals, weight, start)
             self.add(weight, masses[0], squares.item())
         return self.pilots[weight]

@@ -75,9 +75,10 @@ class Batch:
     def _shortened(self) -> tuple[Floats, Floats]:
         """The columns and targets, compressed if that pays."""
         (n, count), curves = self.A.shape, len(self.targets)
-        laborious = self.penalty and n > max(64, count // 2) and self.A.size * count * curves > 2e7
+        laborious = self.penalty and n > max(64, count) and self.A.size * count * curves > 2e7
         if curves < _MANY_CURVES and not laborious:
             return self.A.columns, self.targets
+        self.A.check()
         with _serial_blas():
             rows, targets = self.A.compression.reduced(self.targets, self.simplex)
         return padded(rows.T), padded(targets)

@@ -37,18 +37,20 @@ def nearest_weights(columns: Floats, target: Floats, simplex: bool, weights: Flo
     residual, status = np.zeros((1, target.size)), np.empty(1, np.int64)
     active_set.nearest_each(columns, target[None], simplex, weights[None], residual, status)
     if status[0] == active_set.UNFINISHED:
-        search = active_set.new_search(*columns.shape)
-        active_set.begin(search, columns, target, simplex, weights)
-        for _ in range(_PAUSES):  # Ctrl-C is seen between calls.
+        search, out = active_set.new_search(*columns.shape), (weights, residual[0])
+        for stint in range(_PAUSES):  # Ctrl-C is seen between calls.
             heed()
-            if active_set.advance(search, columns, weights, residual[0]) == active_set.SOLVED:
+            if (
+                active_set.resume(search, columns, target, simplex, out, not stint)
+                == active_set.SOLVED
+            ):
                 break
     return residual[0]
 
 
 def widest_factor(rank: int) -> int:
     """The support up to which a Cholesky factor costs less than interior-point steps."""
-    return min(300 + 3 * rank, 1500)
+    return min(300 + rank, 1500)
 
 
 def by_cholesky(

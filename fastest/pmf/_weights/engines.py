@@ -27,10 +27,10 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     if with_osqp:
         from fastest.pmf._weights import guess
 
-        start = guess.guess_shape(problem) if wide else guess.guess_atoms(problem)
-    answer = None
-    if problem.penalty and not (cone or problem.A.sparse) and (start.any() or not many):
-        answer = _cholesky(problem, *problem.compressed[:2], start)
+        start = (
+            guess.guess_shape(problem) if wide and problem.count > 1 else guess.guess_atoms(problem)
+        )
+    answer = None if cone or problem.A.sparse else _cholesky(problem, start)
     answer = answer or (_wide if wide else _narrow)(problem, start)
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
@@ -52,8 +52,15 @@ def _too_tall(problem: Problem) -> bool:
     return problem.A.sparse and n > 10 * count and 4 * problem.A.values.nnz < n * count > 2**21
 
 
-def _cholesky(problem: Problem, matrix: Floats, goal: Floats, start: Floats) -> Answer | None:
-    """The proved optimum, if its support is narrow and well conditioned enough."""
+def _cholesky(problem: Problem, start: Floats) -> Answer | None:
+    """The proved optimum, if its support is well conditioned and of a middling size."""
+    A = problem.A
+    if problem.penalty and (start.any() or problem.count <= FEW_COLUMNS):
+        matrix, goal, _ = problem.compressed
+    elif not problem.penalty and min(A.shape) > _CHEAP and A.size < 2**24 and A.is_incoherent():
+        matrix, goal = A.values, problem.target
+    else:
+        return None
     out = Answers.starting(_trimmed(start)[None])
     if np.count_nonzero(out.weights) > widest_factor(len(matrix)):
         return None
@@ -65,14 +72,6 @@ def _cholesky(problem: Problem, matrix: Floats, goal: Floats, start: Floats) -> 
 
 def _narrow(problem: Problem, start: Floats) -> Answer:
     A = problem.A
-    if min(A.shape) > _CHEAP and not (A.sparse or problem.constraints):
-        # Where one column in twelve has weight, it is quicker to factorise than to choose.
-        answer = solve_narrow(problem, start, max(problem.count // 12, 64))
-        if answer.converged and 12 * np.count_nonzero(answer.weights) <= problem.count:
-            return answer
-        start = answer.weights
-        if found := _cholesky(problem, A.values, problem.target, start):
-            return found
     widest = _CHEAP if A.sparse and min(A.shape) > 3 * _CHEAP else np.inf
     answer = solve_narrow(problem, start, widest)
     return answer if answer.converged else _better(problem, answer, _wide(problem, start))

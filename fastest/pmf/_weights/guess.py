@@ -14,7 +14,7 @@ import osqp
 from scipy import sparse
 
 from fastest._types import Floats
-from fastest.pmf._weights.matrix import dense, spread
+from fastest.pmf._weights.matrix import dense, hats, spread
 from fastest.pmf._weights.problem import Problem
 
 _SETTINGS = {
@@ -48,39 +48,10 @@ def guess_atoms(problem: Problem) -> Floats:
 
 def guess_shape(problem: Problem) -> Floats:
     """Rough weights that are linear between a few knots, so that M adds little to the cost."""
-    side = _grid_side(problem)
-    if side == 1:
-        shapes = _hats(problem.count, _KNOTS)
-    else:
-        shapes = sparse.kron(_hats(problem.count // side, 14), _hats(side, 14), "csr")
+    nodes = np.arange(problem.count)
+    shapes = hats(spread(problem.count, _KNOTS), nodes, np.ones(problem.count)).T
     matrix, goal, _ = problem.compressed
     return _guess(problem, shapes, matrix @ shapes, goal)
-
-
-def _hats(count: int, most: int) -> Any:
-    """Columns that rise from one knot to the next and fall to the third. Each sums to 1."""
-    knots = spread(count, most)
-    position = np.interp(np.arange(count), knots, np.arange(knots.size))
-    left = np.minimum(position.astype(int), knots.size - 2)
-    shares = np.column_stack([left + 1 - position, position - left]).ravel()
-    columns = np.column_stack([left, left + 1]).ravel()
-    shares /= np.bincount(columns, shares)[columns]
-    return sparse.csr_array((shares, columns, 2 * np.arange(count + 1)))
-
-
-def _grid_side(problem: Problem) -> int:
-    """The length of a line, if the penalty treats the nodes as a two-way grid; else 1."""
-    if not problem.penalty:
-        return 1
-    penalty, middle = problem.penalty.values, problem.count // 2
-    rows = penalty.indices[penalty.indptr[middle] : penalty.indptr[middle + 1]]
-    if (np.diff(rows) == 1).all():
-        return 1
-    offsets = np.unique(abs(penalty[rows].tocoo().col - middle))
-    sides = [
-        side for side in offsets if 4 < side <= problem.count / 4 and problem.count % side == 0
-    ]
-    return int(sides[0]) if sides else 1
 
 
 def _guess(problem: Problem, shapes: Any, matrix: Any, goal: Floats) -> Floats:

@@ -28,6 +28,7 @@ class Compression:
     origin: Floats
     basis: Floats
     rows: Floats
+    exact: bool
 
     def reduced(self, targets: Floats, simplex: bool) -> tuple[Floats, Floats]:
         """A shorter matrix and targets with the same best weights."""
@@ -76,6 +77,11 @@ class Matrix:
         if not self.sparse or 16 * self.values.nnz > self.size:
             return False
         return bool(spans(self.values).sum() <= 4 * self.values.nnz)
+
+    def is_incoherent(self) -> bool:
+        """Whether neighbouring columns are far from dependent, as no smooth model's are."""
+        some = self.gather(np.arange(self.shape[1] // 2, self.shape[1])[:32])
+        return bool(np.isfinite(some).all() and np.linalg.cond(some) < 1e3)
 
     @cached_property
     def columns(self) -> Floats:
@@ -141,21 +147,33 @@ class Matrix:
     @cached_property
     def compression(self) -> Compression:
         """The matrix at its numerical rank."""
+        return self._compressed(roughly=False)
+
+    @cached_property
+    def sketch(self) -> Compression:
+        """The same, less any noise in its entries, as from float32, that gives it full rank."""
+        return self._compressed(roughly=True)
+
+    def _compressed(self, roughly: bool) -> Compression:
         n, count = self.shape
         zeros = np.zeros(n)
         origin = self.gather(np.argmin(self.price(zeros, zeros)[1], keepdims=True))[0]
         rng, basis = np.random.default_rng(0), np.empty((n, 0))
-        missed = np.arange(count)
+        missed, least = np.arange(count), 2e-15
         while missed.size and basis.shape[1] < n:
             sample = missed[spread(missed.size, max(48, basis.shape[1]))]
-            rank, basis = basis.shape[1], _extended(basis, self.gather(sample) - origin)
+            fresh, sizes = _directions(basis, self.gather(sample) - origin)
+            if roughly and not basis.size:
+                least = max(least, 4 * _noise(sizes))
+            rank, basis = basis.shape[1], _extended(basis, fresh[:, sizes > least])
             # A random direction outside the basis sees whatever a column has outside it.
             slopes, squares = self.price(origin, _outside(basis, rng.standard_normal(n)))
-            missed = np.flatnonzero(abs(slopes) > 2e-14 * np.sqrt(squares))
+            missed = np.flatnonzero(abs(slopes) > 10 * least * np.sqrt(squares))
             if rank == basis.shape[1]:
                 break
-        basis = _extended(basis, origin[None])
-        return Compression(origin, basis, self._projected(basis, origin))
+        fresh, sizes = _directions(basis, origin[None])
+        basis = _extended(basis, fresh[:, sizes > 2e-15])
+        return Compression(origin, basis, self._projected(basis, origin), least == 2e-15)
 
     def _projected(self, basis: Floats, origin: Floats) -> Floats:
         if self.sparse:
@@ -205,6 +223,18 @@ def spread(total: int, count: int) -> Ints:
     return np.arange(count) * (total - 1) // max(count - 1, 1)
 
 
+def hats(knots: Any, line: Any, widths: Floats) -> Any:
+    """Row k spreads a unit of mass over the line's cells, peaking at knot k and 0 at the others."""
+    from scipy import sparse
+
+    position = np.interp(line, knots, np.arange(len(knots)))
+    left = np.minimum(position.astype(int), len(knots) - 2)
+    rows = np.column_stack([left, left + 1]).ravel()
+    masses = (np.column_stack([left + 1 - position, position - left]) * widths[:, None]).ravel()
+    shares = masses / np.bincount(rows, masses)[rows]
+    return sparse.csc_array((shares, rows, 2 * np.arange(len(line) + 1)))
+
+
 def dense(values: Any) -> Floats:
     return values.toarray() if hasattr(values, "toarray") else values
 
@@ -232,14 +262,24 @@ def _outside(basis: Floats, vectors: Floats) -> Floats:
     return vectors
 
 
-def _extended(basis: Floats, columns: Floats) -> Floats:
-    """The basis, with what these columns have outside it, each judged by its own length."""
+def _directions(basis: Floats, columns: Floats) -> tuple[Floats, Floats]:
+    """What these columns have outside the basis, and how much, relative to their own lengths."""
     from scipy.linalg import qr
 
     lengths = np.linalg.norm(columns, axis=1)
     fresh = _outside(basis, columns.T / np.where(lengths > 0, lengths, 1))
     q, r, _ = qr(fresh, mode="economic", pivoting=True, check_finite=False)
-    q = q[:, : min(np.count_nonzero(abs(r.diagonal()) > 2e-15), len(basis) - basis.shape[1])]
-    if basis.size and q.size:
-        q = qr(_outside(basis, q), mode="economic", check_finite=False)[0]
-    return np.hstack([basis, q])
+    room = len(basis) - basis.shape[1]
+    return q[:, :room], abs(r.diagonal())[:room]
+
+
+def _noise(sizes: Floats) -> float:
+    """The level at which a steep fall in the sizes of successive directions stops, or 0."""
+    level = (sizes[:-8] < 1e-6) & (sizes[8:] > np.maximum(sizes[:-8] / 2, 1e-14))
+    return sizes[level.argmax()] if level.any() else 0.0
+
+
+def _extended(basis: Floats, directions: Floats) -> Floats:
+    if basis.size and directions.size:
+        directions = np.linalg.qr(_outside(basis, directions))[0]
+    return np.hstack([basis, directions])

@@ -48,10 +48,15 @@ class Problem:
         """A matrix and a goal with the same best weights, and the misfit that they leave out."""
         if self.A.sparse and 4 * self.A.values.nnz < self.A.size:
             return self.A.values, self.target, 0.0
-        compression = self.A.compression
+        compression = self.A.sketch
         matrix, goal = compression.reduced(self.target, self.simplex)
         rest = self.target - self.simplex * compression.origin - compression.basis @ goal
-        return matrix, goal, float(rest @ rest)
+        size = np.linalg.norm(rest)
+        if compression.exact or not size:
+            return matrix, goal, size**2
+        # The noise that a sketch leaves out counts to first order only along this misfit.
+        row = self.A.price(self.simplex * compression.origin, rest / size)[0]
+        return np.vstack([matrix, row]), np.append(goal, size), 0.0
 
     def fits_exactly(self, objective: float) -> bool:
         """Whether the misfit is within the rounding of the data, so that nothing can be better."""
