@@ -94,6 +94,12 @@ def test_a_measure_in_each_form(ax):
     assert ax.get_xscale() == "log"
 
 
+def test_a_crowd_of_atoms_is_drawn_whole(ax):
+    law = pmf.Measure(np.random.default_rng(0).normal(size=(30_000, 2)))
+    np.testing.assert_array_equal(plot.measure(law, ax=ax).collections[0].get_offsets(), law.nodes)
+    assert len(plot.measure(law.marginal(0), ax=ax).lines[0].get_xdata()) == 30_000
+
+
 def test_two_parameters_give_a_map(ax):
     law = pmf.Measure([[0, 0], [0, 2], [1, 0], [1, 2]], [1, 2, 3, 4])
     mesh = plot.measure(law, "density", ax=ax).collections[0]
@@ -117,3 +123,14 @@ def test_a_smoothed_fit_is_drawn_as_its_density(ax):
     assert curve.get_xdata()[curve.get_ydata().argmin()] == chosen.get_xdata()[0]
     with pytest.raises(ValueError, match="smoothing='auto'"):
         plot.smoothing(pmf.fit(pmf.models.decay, T, v, sigma=1e-3), ax=ax)
+
+
+def test_the_band_holds_the_true_cdf_between_its_points(ax):
+    t = np.geomspace(0.01, 10, 60)
+    v = np.exp(-t / 0.2) + np.exp(-t / 3) + np.random.default_rng(0).normal(0, 0.003, t.size)
+    result = pmf.fit(pmf.models.decay, t, v)
+    plot.band(result, np.geomspace(0.02, 15, 9), ax=ax)
+    (outline,) = ax.collections[0].get_paths()
+    assert outline.contains_points([(x, 0.5) for x in np.geomspace(0.2, 3, 50)]).all()
+    assert not outline.contains_points([(0.03, 0.5), (12, 0.5), (0.8, 0.1), (0.8, 0.9)]).any()
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "tau")

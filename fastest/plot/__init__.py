@@ -3,8 +3,7 @@
 Matplotlib is imported only when a figure is drawn.
 """
 
-from fastest.plot._band import band
-from fastest.plot._pmf import fit, measure, smoothing
+from fastest.plot._pmf import band, fit, measure, smoothing
 from fastest.plot._spde import convergence, errors, field, posteriors
 
 __all__ = ["band", "convergence", "errors", "field", "fit", "measure", "posteriors", "smoothing"]

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks, pmf
 from fastest._types import Floats
 from fastest.plot._axes import Axes, axes, make_logarithmic, require_kind
 
-_MOST_CURVES = 40
+_MOST_CURVES, _BAND_POINTS = 40, 100
+_CROWD = 20_000  # Beyond so many points, what is slow to draw would not show anyway.
 
 
 def fit(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
@@ -26,15 +27,15 @@ def fit(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
     ax.set_axis_off()
     top = ax.inset_axes((0, 0.3, 1, 0.7))
     strip = ax.inset_axes((0, 0, 1, 0.25), sharex=top)
-    fitted = result.predict()
+    fitted, marker = result.predict(), "," if result.v.size > _CROWD else "."
     for colour, (x, place) in enumerate(_curves(result)):
         parts = [np.real, np.imag] if np.iscomplexobj(fitted) else [np.real]
         for shade, part in enumerate(parts, start=colour * len(parts)):
             data, line = part(result.v[place]), part(fitted[place])
             dots: dict[str, Any] = {"color": f"C{shade}", "markersize": 3, "rasterized": True}
-            top.plot(x, data, ".", alpha=0.6, **dots)
+            top.plot(x, data, marker, alpha=0.6, **dots)
             top.plot(x, line, color="black", linewidth=0.8)
-            strip.plot(x, data - line, ".", **dots)
+            strip.plot(x, data - line, marker, **dots)
         if x[0] > 0 and np.median(x) < x[-1] / 8:
             top.set_xscale("log")
     strip.axhline(0, color="black", linewidth=0.8)
@@ -75,8 +76,8 @@ def measure(
     if kind == "density":
         _density(ax, nodes, law.weights, logs, smoothed, label)
     elif kind == "cdf":
-        x = np.unique([*nodes[:, 0], *np.ravel(getattr(source, "bounds", []))])
-        ax.step([x[0], *x], [0, *law.cdf(x)], where="post", label=label)
+        x = np.union1d(nodes, getattr(source, "bounds", []))
+        ax.step(np.append(x[0], x), np.append(0, law.cdf(x)), where="post", label=label)
     else:
         _atoms(ax, nodes[law.weights > 0], law.weights[law.weights > 0], label)
         if isinstance(source, pmf.Fit):  # Show the whole box.
@@ -88,7 +89,33 @@ def measure(
         if is_log:
             make_logarithmic(ax, axis)
     if label is not None:
-        ax.legend(fontsize="small")
+        ax.legend(loc="upper left" if len(nodes) > _CROWD else "best", fontsize="small")
+    return ax
+
+
+def band(
+    result: pmf.Fit,
+    x: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    axis: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """The CDF of parameter `axis`, within `cdf_band` at the points `x`: by default, bound to bound.
+
+    Between two points the band keeps the looser of their bounds, so it holds there too.
+    """
+    require_kind("result", result, pmf.Fit)
+    marginal, is_log = result.measure.marginal(axis), result.log[axis]
+    if x is None:
+        x = (np.geomspace if is_log else np.linspace)(*result.bounds[axis], _BAND_POINTS)
+    points = np.unique(_checks.finite("x", x))
+    low, high = result.cdf_band(points, level, axis)
+    ax = axes(ax)
+    steps = points.repeat(2)[1:-1], low[:-1].repeat(2), high[1:].repeat(2)
+    ax.fill_between(*steps, color="0.85", label=f"{100 * level:g}% band")
+    marginal = pmf.Measure([*marginal.nodes, points[0], points[-1]], [*marginal.weights, 0, 0])
+    measure(marginal, "cdf", log=is_log, label="fit", ax=ax).set_xlabel(result.names[axis])
     return ax
 
 
@@ -121,22 +148,27 @@ def _curves(result: pmf.Fit) -> Iterator[tuple[Floats, tuple[Any, ...]]]:
     else:
         grids = [np.broadcast_to(regressor, result.v.shape) for regressor in regressors]
         grids += [np.indices(result.v.shape)[0]] * (result.v.ndim > 1)
-    x, *others = sorted((grid.ravel() for grid in grids), key=lambda g: -np.unique(g).size)
-    labels = np.unique([0 * x, *others], axis=1, return_inverse=True)[1].ravel()
-    for curve in np.unique(np.linspace(0, labels.max(), _MOST_CURVES).round()):
-        members = np.flatnonzero(labels == curve)
-        members = members[np.argsort(x[members])]
-        yield x[members], np.unravel_index(members, result.v.shape)
+    grids = [grid.ravel() for grid in grids]
+    x, *others = sorted(grids, key=lambda grid: -np.unique(grid).size) if grids[1:] else grids
+    order = np.lexsort([x, *others[::-1]])
+    changes = np.any([np.diff(grid[order]) for grid in others], axis=0)
+    curves = np.split(order, np.flatnonzero(changes) + 1)
+    for k in np.unique(np.linspace(0, len(curves) - 1, _MOST_CURVES).round().astype(int)):
+        yield x[curves[k]], np.unravel_index(curves[k], result.v.shape)
 
 
 def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
+    is_crowd = len(nodes) > _CROWD
     if nodes.shape[1] == 1:
-        (dots,) = ax.plot(nodes[:, 0], weights, "o", label=label)
-        ax.vlines(nodes[:, 0], 0, weights, colors=dots.get_color())
+        (dots,) = ax.plot(nodes[:, 0], weights, "," if is_crowd else "o", label=label)
+        if not is_crowd:
+            ax.vlines(nodes[:, 0], 0, weights, colors=dots.get_color())
         ax.set_ylim(bottom=0)
     else:
-        sizes = 10 + 300 * weights / weights.max()
-        circles = ax.scatter(nodes[:, 0], nodes[:, 1], sizes, weights, vmin=0, label=label)
+        sizes, edges = (4, 0) if is_crowd else (10 + 300 * weights / weights.max(), None)
+        circles = ax.scatter(
+            nodes[:, 0], nodes[:, 1], sizes, weights, vmin=0, linewidths=edges, label=label
+        )
         ax.figure.colorbar(circles, ax=ax, label="mass")
 
 
@@ -157,5 +189,6 @@ def _density(
     if len(lines) == 1:
         ax.plot(lines[0], density, label=label)
     else:
-        mesh = ax.pcolormesh(*lines, density.T, shading="gouraud", rasterized=True)
+        shading: Any = "nearest" if len(nodes) > _CROWD else "gouraud"
+        mesh = ax.pcolormesh(*lines, density.T, shading=shading, rasterized=True)
         ax.figure.colorbar(mesh, ax=ax, label="density")
