@@ -34,6 +34,12 @@ def test_help_imports_neither_numba_nor_numpy():
     assert (done.returncode, re.findall(rb"numba|numpy", done.stderr)) == (0, [])
 
 
+@pytest.mark.parametrize("line", ["fit - --model decay", "drift -", "study --modes 2 --out -"])
+def test_a_mistake_does_not_wait_for_numba(line):
+    done = process("-X", "importtime", "-m", "fastest", *line.split(), input=b"t\n1\n2\n")
+    assert (done.returncode, re.findall(rb"numba|scipy", done.stderr)) == (1, [])
+
+
 def test_a_pipe_and_a_narrow_console(tmp_path):
     table = "t (µs),v\n" + "".join(f"{t},{np.exp(-t / 4)}\n" for t in range(1, 20))
     arguments = "-m", "fastest", "fit", "-", "--model", "decay"
@@ -49,7 +55,7 @@ def test_a_pipe_and_a_narrow_console(tmp_path):
         ("fit --model decay", "give a FILE"),
         ("fit absent.csv --model decay", "absent.csv: No such file"),
         ("fit . --model decay", "fastest: .: "),
-        ("fit a.csv --model decays", "--model must be decay, recovery"),
+        ("fit a.csv --model decays", "--model: it must be decay, recovery"),
         ("fit a.csv --model decay --scale 1,5", "--scale: '1,5' is not a number"),
         ("drift a.csv b.csv", "one FILE"),
         ("study --modes 0", "not a positive whole number"),

@@ -124,7 +124,7 @@ def test_data_named_like_a_regressor_stay_the_data(command, header, t):
         ("Re,Im,f", [T, V, T[::-1]], "--model debye", "give --t, --v and --imag"),
         ("t,v", [T, -V], "", "negate that column, or give --imag"),
         ("t,v", [T, V], "--bounds 0 9", "pass --no-log"),
-        ("t,v", [T, V], "--model logistic:1,x", "fastest: 'x' is not a number"),
+        ("t,v", [T, V], "--model logistic:1,x", "--model: 'x' is not a number"),
         ("f,Zmod,Zphz", [T, V, W], "--model debye", "give --t, --v and --imag"),
     ],
 )

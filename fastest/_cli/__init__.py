@@ -1,11 +1,15 @@
-"""The `fastest` command. It only parses, calls the library and presents."""
+"""The `fastest` command. It only parses, calls the library and presents.
+
+The commands reach `fastest.pmf` and `fastest.spde` through the lazy package, and only once their
+input is checked, so that a mistake does not wait for Numba.
+"""
 
 import io
 import os
 import re
 import sys
 import warnings
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -60,9 +64,7 @@ def _run(options: Namespace) -> int:
 def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    expected = isinstance(
-        error, ValueError | TypeError | RuntimeError | OSError | ArgumentTypeError
-    )
+    expected = isinstance(error, ValueError | TypeError | RuntimeError | OSError)
     return str(error) if expected else f"{type(error).__name__}: {error}"
 
 

@@ -42,7 +42,7 @@ def find_curves(source: Source, options: Namespace) -> tuple[list[Curve], list[s
     """The curves that the options ask for, and notes."""
     t, v, imag = (source.find(keys) for keys in (options.t, options.v, options.imag))
     sigma = source.find([options.sigma_column] if options.sigma_column else [])
-    t, v, imag = _completed(source, t, v, imag, sigma, is_complex=options.model == "debye")
+    t, v, imag = _completed(source, t, v, imag, sigma, is_complex=options.model.name == "debye")
     if len(imag) not in (0, len(v)) or len(sigma) > 1:
         source.refuse("give one --imag for each --v, and at most one --sigma-column")
     if twice := {*t} & {*v, *imag} | {*v} & {*imag}:

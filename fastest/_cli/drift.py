@@ -1,5 +1,7 @@
 """`fastest drift`."""
 
+from __future__ import annotations
+
 import math
 import re
 from argparse import Namespace
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastest import spde
+import fastest
 from fastest._cli import output
 from fastest._cli.equation import build_model, described
 from fastest._cli.inputs import Source, read
@@ -28,7 +30,9 @@ def run(options: Namespace) -> output.Report:
     model = build_model(options, len(columns), sigma)
     settings = given(options, "method", "check", "workers")
     paths = _paths(source, time, used, rows)
-    estimate = spde.estimate(model, paths, modes=one_or_all(options.modes) or len(used), **settings)
+    estimate = fastest.spde.estimate(
+        model, paths, modes=one_or_all(options.modes) or len(used), **settings
+    )
     data = {
         "file": source.name,
         "columns": {"t": time + 1, "v": [column + 1 for column in used]},
@@ -91,19 +95,19 @@ def _are_leading(numbers: list[int]) -> bool:
     return numbers == list(range(first, first + len(numbers)))
 
 
-def _paths(source: Source, time: int, columns: list[int], rows: Bools) -> spde.Paths:
+def _paths(source: Source, time: int, columns: list[int], rows: Bools) -> fastest.spde.Paths:
     """`Paths` checks the same, but does not know the file's lines."""
     t, early = source.values(time)[rows], np.zeros_like(rows)
     early[rows] = np.diff(t, prepend=-np.inf) <= 0
     if early.any():
         source.refuse_row(early, time, "is not after the time above it; sort the rows by time")
     try:
-        return spde.Paths(t, np.array([source.values(column)[rows] for column in columns]))
+        return fastest.spde.Paths(t, np.array([source.values(column)[rows] for column in columns]))
     except ValueError as error:
         source.refuse(str(error))
 
 
-def _results(estimate: spde.Estimate, options: Namespace) -> dict[str, Any]:
+def _results(estimate: fastest.spde.Estimate, options: Namespace) -> dict[str, Any]:
     posterior = estimate.posterior(options.prior.distribution())
     names = ("mle", "stderr", "information", "sigma", "bias", "modes", "method")
     return {
@@ -155,13 +159,11 @@ def _listed(source: Source, columns: list[int]) -> str:
     )
 
 
-def _write(estimate: spde.Estimate, data: dict[str, Any], options: Namespace) -> None:
+def _write(estimate: fastest.spde.Estimate, data: dict[str, Any], options: Namespace) -> None:
     if options.out:
         rows = _by_count(data)
         output.write_csv(options.out, list(rows[0]), (list(row.values()) for row in rows))
     if options.plot:
-        from fastest import plot
-
         with output.figure(options.plot) as axes:
             priors = {options.prior.text: options.prior.distribution()}
-            plot.posteriors(estimate, priors, ax=axes[0, 0])
+            fastest.plot.posteriors(estimate, priors, ax=axes[0, 0])

@@ -1,15 +1,17 @@
 """The SPDE that the options of `drift` and `study` describe."""
 
+from __future__ import annotations
+
 from argparse import Namespace
 from typing import Any
 
-from fastest import spde
+import fastest
 from fastest._cli.settings import one_or_all
 
 
-def build_model(options: Namespace, modes: int, sigma: float | None) -> spde.Model:
+def build_model(options: Namespace, modes: int, sigma: float | None) -> fastest.spde.Model:
     """The heat model, but for the coefficients that are given."""
-    heat = spde.heat(modes, alpha=options.alpha)
+    heat = fastest.spde.heat(modes, alpha=options.alpha)
     coefficients: dict[str, Any] = {"mu": heat.mu, "q": heat.q, "nu": heat.nu, "u0": heat.u0}
     for name, values in _given(options).items():
         if len(values) not in (1, modes):
@@ -17,7 +19,7 @@ def build_model(options: Namespace, modes: int, sigma: float | None) -> spde.Mod
                 f"--{name} has {len(values)} values; give one, or one for each of the {modes} modes"
             )
         coefficients[name] = values * (modes // len(values))
-    return spde.Model(**coefficients, sigma=sigma)
+    return fastest.spde.Model(**coefficients, sigma=sigma)
 
 
 def described(options: Namespace) -> str:

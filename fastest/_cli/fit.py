@@ -1,5 +1,7 @@
 """`fastest fit`."""
 
+from __future__ import annotations
+
 import warnings
 from argparse import Namespace
 from collections import defaultdict
@@ -8,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastest import pmf
+import fastest
 from fastest._cli import fit_report, models, output
 from fastest._cli.curves import Curve, find_curves
 from fastest._cli.fit_report import Found
@@ -22,11 +24,10 @@ _REJECTED = (
 
 
 def run(options: Namespace) -> output.Report:
-    model_file = models.model_file(options.model)
-    output.check_outputs(options, options.files + ([model_file] if model_file else []))
+    output.check_outputs(options, filter(None, [*options.files, options.model.file]))
     settings = _settings(options)
+    curves, notes = _read_curves(options)
     with models.loaded(options.model) as model:
-        curves, notes = _read_curves(options)
         results = _fit_all(model, curves, settings, options)
     return fit_report.report(curves, results, notes, options)
 
@@ -66,20 +67,22 @@ def _fit_all(
         if len(curves) == 1 and not (options.checkpoint or options.scheduler):
             (curve,) = curves
             own = _with_sigma(settings, curve)
-            fit = pmf.fit(model, curve.t, curve.v, **own, workers=options.workers)
+            fit = fastest.pmf.fit(model, curve.t, curve.v, **own, workers=options.workers)
             return _with_intervals(fit, [fit], options)
         for number, members in enumerate(_batches(curves), 1):
             first, data = curves[members[0]], [curves[k].v for k in members]
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
-            fits = pmf.fit_many(model, first.t, data, **_with_sigma(settings, first), **where)
+            fits = fastest.pmf.fit_many(
+                model, first.t, data, **_with_sigma(settings, first), **where
+            )
             each = [error or fits[i] for i, error in enumerate(fits.errors)]
             results |= zip(members, _with_intervals(fits, each, options), strict=True)
     return [results[k] for k in range(len(curves))]
 
 
 def _with_intervals(
-    whole: pmf.Fit | pmf.Fits, each: list[pmf.Fit | str], options: Namespace
+    whole: fastest.pmf.Fit | fastest.pmf.Fits, each: list[fastest.pmf.Fit | str], options: Namespace
 ) -> list[Found | str]:
     """The bounds come from the `whole` batch at once, which shares most of their work."""
     logs = next((fit.log for fit in each if not isinstance(fit, str)), ())
@@ -97,7 +100,9 @@ def _with_intervals(
     ]
 
 
-def _mean_interval(whole: pmf.Fit | pmf.Fits, axis: int, is_log: bool, level: float) -> Any:
+def _mean_interval(
+    whole: fastest.pmf.Fit | fastest.pmf.Fits, axis: int, is_log: bool, level: float
+) -> Any:
     if is_log:
         return np.exp(whole.interval(lambda *params: np.log(params[axis]), level))
     return whole.interval(lambda *params: params[axis], level)

@@ -46,7 +46,7 @@ def _peaks(record: dict[str, Any]) -> list[str]:
 def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
     unit, rows = curve.unit_of("v"), list(_means(record))
     rows.append(["scale", f"{record['scale']:.6g} {unit}"])
-    if options.model == "debye" and np.size(record["baseline"]) == 2:
+    if options.model.name == "debye" and np.size(record["baseline"]) == 2:
         resistance, inductance = record["baseline"]
         rows += [["series R", f"{resistance:.6g} {unit}"], ["series L", f"{inductance:.4g}"]]
     elif np.any(record["baseline"]):

@@ -8,27 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fastest import pmf
-from fastest._cli import values
-
-RELAXATIONS = ("decay", "recovery", "debye")
-
-
-def model_file(spec: str) -> Path | None:
-    path = spec.rpartition(":")[0]
-    return Path(path) if path.lower().endswith(".py") else None
+import fastest
+from fastest._cli.values import Model
 
 
 @contextmanager
-def loaded(spec: str) -> Iterator[Callable[..., Any]]:
+def loaded(spec: Model) -> Iterator[Callable[..., Any]]:
     """The model. While it is in use, an error in the user's file is reported with its line."""
-    if (path := model_file(spec)) is None:
-        yield _built_in(spec)
+    if (path := spec.file) is None:
+        model = getattr(fastest.pmf.models, spec.name)
+        yield model(*spec.arguments) if spec.arguments else model
         return
     folder = str(path.resolve().parent)
     sys.path.append(folder)  # For the modules beside it
     try:
-        yield _from_file(path, spec.rpartition(":")[2])
+        yield _from_file(path, spec.function)
     except Exception as error:
         frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else []
         frames = [*traceback.extract_tb(error.__traceback__), *frames]
@@ -38,18 +32,6 @@ def loaded(spec: str) -> Iterator[Callable[..., Any]]:
         raise
     finally:
         sys.path.remove(folder)
-
-
-def _built_in(spec: str) -> Callable[..., Any]:
-    name, _, rest = spec.partition(":")
-    if spec in RELAXATIONS:
-        return getattr(pmf.models, spec)
-    if name == "logistic" and rest.count(",") == 1:
-        return pmf.models.logistic(*values.numbers(rest))
-    raise ValueError(
-        f"--model must be {', '.join(RELAXATIONS)}, logistic:Y0,CAPACITY or file.py:function, not "
-        f"{spec!r}. For another of pmf.models, make it in a file and give its name there"
-    )
 
 
 def _from_file(path: Path, name: str) -> Callable[..., Any]:

@@ -50,7 +50,7 @@ def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit and not name.rstrip(")]").endswith(unit) else name
 
 
-def check_outputs(options: Namespace, inputs: Sequence[str | Path] = ()) -> None:
+def check_outputs(options: Namespace, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse, before any work is done, an output that would fail or overwrite an input."""
     taken = [("an input", path) for path in inputs]
     for option, path in (("--out", options.out), ("--plot", options.plot)):
@@ -69,8 +69,13 @@ def check_outputs(options: Namespace, inputs: Sequence[str | Path] = ()) -> None
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerow(map(inert, header))
+        writer.writerows(rows)
+
+
+def inert(text: str) -> str:
+    """The user's text for a CSV cell. A spreadsheet must not run it as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 @contextmanager
@@ -98,12 +103,6 @@ def _same_file(path: Path, other: str | Path) -> bool:
     with suppress(OSError, ValueError):
         return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if other == "-" else other))
     return os.path.realpath(path) == os.path.realpath(other)
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
 
 
 def _plain(value: Any) -> Any:

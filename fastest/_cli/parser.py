@@ -87,8 +87,7 @@ def _fit(parser: _Parser) -> None:
     _pair(group, "--t-range", "use only the rows with t in this range")
 
     group = parser.add_argument_group("the model")
-    models = "decay, recovery, debye, logistic:Y0,CAPACITY or file.py:function"
-    _option(group, "--model", "NAME", models, required=True)
+    _option(group, "--model", "NAME", values.MODEL_FORMS, values.model, required=True)
     _pair(group, "--bounds", "once for each parameter; the first three need none", action="append")
     _switch(group, "--log", "whether the parameters' axes are logarithmic")
     _option(group, "--log-axes", "K,...", "only these parameters', counted from 1", values.counts)

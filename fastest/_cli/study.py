@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from fastest import spde
+import fastest
 from fastest._cli import output
 from fastest._cli.equation import build_model, described
 from fastest._cli.settings import given, one_or_all, running
@@ -16,19 +16,17 @@ def run(options: Namespace) -> output.Report:
     prior, modes = options.prior.distribution(), one_or_all(options.modes)
     experiment = given(options, "replicates", "T", "dt", "method", "device")
     with running(options) as where:
-        study = spde.study(
+        study = fastest.spde.study(
             model, options.theta, modes=modes, rng=options.seed, **experiment, **where
         )
     summary = study.summary(prior, level=options.level)
     if options.out:
-        estimates = enumerate(study.mle.reshape(len(study.mle), -1))
+        columns = (map(float, column) for column in study.mle.reshape(len(study.mle), -1).T)
         header = ["replicate", *(f"mle_{count}" for count in options.modes)]
-        output.write_csv(options.out, header, ([r, *row.tolist()] for r, row in estimates))
+        output.write_csv(options.out, header, zip(range(len(study.mle)), *columns, strict=True))
     if options.plot:
-        from fastest import plot
-
         with output.figure(options.plot) as axes:
-            plot.errors(study, ax=axes[0, 0])
+            fastest.plot.errors(study, ax=axes[0, 0])
     data = {
         "theta": study.theta,
         "replicates": len(study.mle),

@@ -3,6 +3,7 @@
 import math
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -42,6 +43,15 @@ _PRIORS = {
 }
 _FORMS = {name: f"{name}:{family.parameters}".rstrip(":") for name, family in _PRIORS.items()}
 PRIOR_FORMS = ", ".join(_FORMS.values())
+RELAXATIONS = ("decay", "recovery", "debye")
+MODEL_FORMS = f"{', '.join(RELAXATIONS)}, logistic:Y0,CAPACITY or file.py:function"
+
+
+class Model(NamedTuple):
+    name: str
+    file: Path | None = None
+    function: str = ""  # In the file
+    arguments: tuple[float, ...] = ()
 
 
 class Prior(NamedTuple):
@@ -67,6 +77,21 @@ def prior(text: str) -> Prior:
     if not family.holds(*parameters):
         raise ArgumentTypeError(f"{_FORMS[name]} needs {family.condition}, not {text!r}")
     return Prior(text, family, parameters)
+
+
+def model(text: str) -> Model:
+    file, _, function = text.rpartition(":")
+    name, _, rest = text.partition(":")
+    if file.lower().endswith(".py"):
+        return Model(text, Path(file), function)
+    if text in RELAXATIONS:
+        return Model(text)
+    if name == "logistic" and rest.count(",") == 1:
+        return Model(name, arguments=tuple(numbers(rest)))
+    raise ArgumentTypeError(
+        f"it must be {MODEL_FORMS}, not {text!r}. For another of pmf.models, make it in a file and "
+        "give its name there"
+    )
 
 
 def number(text: str) -> float:
