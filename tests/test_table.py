@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastest import read_table
-from fastest._table.bulk import bare_rows
 from fastest._table.dialect import Dialect
 from fastest._table.pieces import read_pieces
 
@@ -317,35 +316,13 @@ def test_stretches_are_read_as_their_lines_would_be(name, monkeypatch):
             patch.setattr("fastest._table.pieces._like_rows", lambda *_: None)
             expected = outcome(spoilt)
         assert outcome(spoilt) == expected
-        with monkeypatch.context() as patch:
-            patch.setattr("fastest._table.pieces._WORTH_SCIPY", 0)
-            assert outcome(spoilt) == expected
-
-
-@pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,", "\t.", " ."])
-def test_scipy_is_given_only_what_python_reads_the_same(delimiter, mark):
-    rng, dialect, accepted = np.random.default_rng(0), Dialect(delimiter, mark, 2), 0
-    signs = [*"0123456789" * 2, *"-+eEdD.,_xn \t\n", mark, delimiter]
-    edge_cases = ["1e400", "-1e400", "1e-400", "5e-324", "0" * 400 + "1", "9007199254740993"]
-    for cell in edge_cases + ["".join(rng.choice(signs, rng.integers(7))) for _ in range(1500)]:
-        line = delimiter.join(["1", cell][:: rng.choice([1, -1])])
-        if (values := bare_rows(f"1{delimiter}2\n{line}", "nn", dialect)) is not None:
-            row = [
-                float(x)
-                for x in line.lower()
-                .replace("d", "e")
-                .translate({ord(delimiter): " ", ord(mark): "."})
-                .split()
-            ]
-            assert values.tolist() == [[1, 2], row]
-            accepted += 1
-    assert accepted > 300
 
 
 def test_a_long_table_comes_back_exactly():
     values = np.random.default_rng(0).normal(size=(20_000, 2)) ** 9
+    values[-4:, 1] = -0.0, 5e-324, 2.0**53 + 2, np.inf
     table = read("a;b;\n" + body("{};{};", values).replace(".", ","))
-    assert_array_equal(table, values)
+    assert table.values.tobytes() == values.tobytes()
     assert_array_equal(table.lines, np.arange(2, 20_002))
 
 

@@ -11,8 +11,7 @@ from fastest._table.dialect import Dialect
 from fastest._types import Floats
 
 # In characters. A stretch grows after a success, and shrinks after a failure.
-_SHORTEST, _LONGEST, _GROWTH = 2**8, 2**20, 16
-_WORTH_SCIPY = 2**17  # A shorter stretch would not repay the call.
+_SHORTEST, _LONGEST, _GROWTH = 2**8, 2**18, 16
 
 
 class Piece(NamedTuple):
@@ -72,9 +71,6 @@ def _like_rows(text: str, first: int, dialect: Dialect) -> Piece | None:
     if not (head and head.is_solid):
         return None
     head = head._replace(last_text=text[text.rfind("\n") + 1 :])
-    values = bulk.bare_rows(text, head.kinds, dialect) if len(text) > _WORTH_SCIPY else None
-    if values is not None:
-        return head._replace(lines=range(first, first + len(values)), values=values)
     lines, layout = text.split("\n"), _layout(head)
     numbers: Sequence[int] = range(first, first + len(lines))
     if not all(lines):
@@ -85,7 +81,7 @@ def _like_rows(text: str, first: int, dialect: Dialect) -> Piece | None:
     # A first column of text may hide a comment.
     if not layout[0] and any(sign in text for sign in "#%/") and any(map(cells.is_comment, lines)):
         return None
-    values = bulk.any_rows(lines, layout, dialect)
+    values = bulk.read_rows(lines, layout, dialect)
     if values is None or values.shape != (len(lines), len(layout)) or _has_void_row(values):
         return None
     return head._replace(lines=numbers, values=values)
