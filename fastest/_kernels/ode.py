@@ -76,6 +76,7 @@ def integrate(
     rtol: float,
     t0: float,
     longest: float,
+    stops: Floats,
     times: Floats,
     observe: Floats,
     theta: Floats,
@@ -87,7 +88,7 @@ def integrate(
     """out[k, :, j] = observe @ y(times[j]; theta[k]), wherever solved[k] is set.
 
     `theta`, `y0` and `atol` have a row for each node. The times are sorted, from t0 or later.
-    No step is longer than `longest`.
+    No step is longer than `longest`, or crosses one of the sorted `stops`, which end as `times` do.
     """
     count, end = len(y0), times[-1]
     lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
@@ -98,7 +99,7 @@ def integrate(
         for lane in range(width):
             if node[lane] < 0 and started < count:
                 _start(lanes, lane, started, theta, y0, atol)
-                t[lane], h[lane] = t0, _FIRST_STEP * (end - t0)
+                t[lane], h[lane] = t0, limited(t0, _FIRST_STEP * (end - t0), stops)
                 started += 1
         _try_step(lanes, rhs, width, table)
         _judge_step(lanes, table, rtol)
@@ -109,11 +110,21 @@ def integrate(
             if lanes.error[lane] <= 1:
                 _accept_step(lanes, lane, times, out)
             lanes.steps[lane] += 1
-            h[lane] = min(t[lane] + min(h[lane] * lanes.growth[lane], longest), end) - t[lane]
+            h[lane] = limited(t[lane], min(h[lane] * lanes.growth[lane], longest), stops)
             if h[lane] == 0 or _over_budget(lanes, lane, table, (t[lane] - t0) / (end - t0)):
                 solved[node[lane]] = lanes.written[lane] == len(times)
                 node[lane], h[lane] = -1, 0.0
                 finished += 1
+
+
+@inlined
+def limited(t: float, h: float, stops: Floats) -> float:
+    """The step h, cut short at the first stop after t."""
+    low, high = 0, len(stops) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if stops[middle] <= t else (low, middle)
+    return min(t + h, stops[low]) - t
 
 
 @piece

@@ -3,7 +3,6 @@
 
 import warnings
 from collections.abc import Callable
-from ctypes import POINTER, c_double
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
@@ -15,9 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from fastest._kernels.jit import kernel
 from fastest._kernels.lanes import LANES
 from fastest._kernels.tuple_returns import TupleReturningCompiler
 from fastest._kernels.user_function import UserFunction, checked
+from fastest._types import Floats
 
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.intp, _POINTER, _POINTER, _POINTER, _POINTER)
@@ -48,6 +49,30 @@ def call_rhs(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: 
     return types.void(types.intp, types.intp, t, y, theta, out), generate
 
 
+def sampled(rhs: Any, times: Floats, states: int, parameters: int) -> Floats:
+    """The slopes of a Python or compiled `rhs` at an arbitrary state and node: (times, states)."""
+    y, theta = np.split(np.random.default_rng(0).uniform(0.5, 1, states + parameters), [states])
+    out = np.empty((len(times), states))
+    if hasattr(rhs, "address"):
+        y, theta = (values[:, None].repeat(LANES, axis=1) for values in (y, theta))
+        _sample(rhs.address, times, y, theta, np.empty_like(y), out)
+    else:
+        params = tuple(theta)
+        for j, t in enumerate(times.tolist()):
+            out[j] = rhs(t, y.copy(), *params)
+    return out
+
+
+@kernel
+def _sample(rhs: int, times: Floats, y: Floats, theta: Floats, slopes: Floats, out: Floats) -> None:
+    for first in range(0, len(times), LANES):
+        width = min(LANES, len(times) - first)
+        call_rhs(rhs, width, times[first:], y, theta, slopes)
+        for lane in range(width):
+            for i in range(len(y)):
+                out[first + lane, i] = slopes[i, lane]
+
+
 @lru_cache(maxsize=64)
 def _compile(source: UserFunction, states: int, parameters: int) -> Any:
     with warnings.catch_warnings(action="ignore"):
@@ -61,12 +86,11 @@ def _compile(source: UserFunction, states: int, parameters: int) -> Any:
 
 def _differs(compiled: Any, function: FunctionType, states: int, parameters: int) -> bool:
     """Whether Numba changed the meaning: its integers overflow, and its n ** -1 is 0."""
-    rng = np.random.default_rng(0)
-    t, y, theta, out = (rng.uniform(0.5, 1, (n, LANES)) for n in (1, states, parameters, states))
-    compiled.ctypes(1, *(a.ctypes.data_as(POINTER(c_double)) for a in (t, y, theta, out)))
     try:
-        expected = function(t[0, 0], y[:, 0].copy(), *theta[:, 0])
-        return not np.allclose(out[:, 0], expected, rtol=1e-9, atol=0, equal_nan=True)
+        found, expected = (
+            sampled(f, np.array([0.8]), states, parameters) for f in (compiled, function)
+        )
+        return not np.allclose(found, expected, rtol=1e-9, atol=0, equal_nan=True)
     except Exception:  # The point is outside its domain, and shows nothing.
         return False
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastest._kernels.jit import inlined, kernel, piece
 from fastest._kernels.lanes import LANES, spread, store
+from fastest._kernels.ode import limited
 from fastest._kernels.rhs import call_rhs
 from fastest._types import Bools, Floats
 
@@ -19,7 +20,9 @@ _PAIRS = _STAGES // 2
 # The polynomial's defect at these shares of a step gives its error. The usual first one alone
 # would miss that of a stiff state, which is right at the step's ends however wrong between them.
 _PROBES = (0.0, 0.5)
-_POINTS = _STAGES + len(_PROBES)
+_NUDGED = _STAGES + len(_PROBES)  # The last stage once more, with every state nudged
+_POINTS = _NUDGED + 1
+_COLUMNS = (LANES - 1) // 2  # Of the Jacobian, in one call
 
 _MOST_STEPS, _MOST_ITERATIONS = 100_000, 12
 _SETTLED = 0.01  # Newton's remaining error, in tolerances
@@ -30,7 +33,7 @@ _FIRST_STEP = 1e-6  # of the whole span
 class Method(NamedTuple):
     """A step's polynomial is y + Σ z_i L_i(x) for 0 ≤ x ≤ 1, so that z_i is stage i's change."""
 
-    points: Floats  # The x of the stages and the probes
+    points: Floats  # The x of the stages, the probes and the nudged stage
     basis: Floats  # [k, i]: L_i(x) = x Σ_k basis[k, i] (x − ½)^(_STAGES − 1 − k)
     values: Floats  # [j, i]: L_i at point j
     slopes: Floats  # [j, i]: L_i′ at point j
@@ -46,6 +49,7 @@ class _Work(NamedTuple):
     f: Floats
     state: Floats
     tolerance: Floats
+    nudge: Floats  # For differences
     z: Floats  # (states, stages)
     terms: Floats  # The last accepted step's polynomial
     jacobian: Floats
@@ -56,10 +60,13 @@ class _Work(NamedTuple):
 @cache
 def radau() -> Method:
     roots = np.polynomial.legendre.legroots([0] * (_STAGES - 1) + [-1, 1])
-    points = np.append((roots + 1) / 2, _PROBES)
+    points = np.append((roots + 1) / 2, [*_PROBES, (roots[-1] + 1) / 2])
     basis = np.linalg.inv(np.vander(roots / 2) * points[:_STAGES, None])
-    polynomials = [np.poly1d(column) * np.poly1d([1, 0.5]) for column in basis.T]
-    values, slopes = (np.array([p.deriv(m)(points - 0.5) for p in polynomials]).T for m in (0, 1))
+    factor, its_slope = (
+        np.array([np.polyval(np.polyder(column, m), points - 0.5) for column in basis.T]).T
+        for m in (0, 1)
+    )
+    values, slopes = points[:, None] * factor, factor + points[:, None] * its_slope
     shifts, vectors = np.linalg.eig(slopes[:_STAGES])
     pairs = shifts[::2], np.linalg.inv(vectors)[::2], 2 * vectors.T[::2]
     return Method(*map(np.ascontiguousarray, (points, basis, values, slopes, *pairs)))
@@ -72,6 +79,7 @@ def integrate_stiff(
     rtol: float,
     t0: float,
     longest: float,
+    stops: Floats,
     times: Floats,
     observe: Floats,
     theta: Floats,
@@ -81,24 +89,26 @@ def integrate_stiff(
     solved: Bools,
 ) -> None:
     """With the arguments of `ode.integrate`."""
-    work = _workspace(y0.shape[1], theta.shape[1])
+    work, limits = _workspace(y0.shape[1], theta.shape[1]), (t0, longest, stops)
     for k in range(len(y0)):
         for i in range(y0.shape[1]):
             work.state[i] = y0[k, i]
         for i in range(theta.shape[1]):
             store(work.theta, i, spread(theta[k, i]))
-        solved[k] = _solve(rhs, method, work, rtol, atol[k], t0, longest, times, observe, out[k])
+        solved[k] = _solve(rhs, method, work, rtol, atol[k], limits, times, observe, out[k])
 
 
 @piece
 def _workspace(states: int, parameters: int) -> _Work:
+    vectors = np.empty((3, states))
     return _Work(
         t=np.empty((1, LANES))[0],
         y=np.empty((states, LANES)),
         theta=np.empty((parameters, LANES)),
         f=np.empty((states, LANES)),
-        state=np.empty((1, states))[0],
-        tolerance=np.empty((1, states))[0],
+        state=vectors[0],
+        tolerance=vectors[1],
+        nudge=vectors[2],
         z=np.empty((states, _STAGES)),
         terms=np.empty((states, _STAGES)),
         jacobian=np.empty((states, states)),
@@ -114,20 +124,20 @@ def _solve(
     work: _Work,
     rtol: float,
     atol: Floats,
-    t: float,
-    longest: float,
+    limits: tuple[float, float, Floats],
     times: Floats,
     observe: Floats,
     out: Floats,
 ) -> bool:
-    end, written = times[-1], 0
+    (t, longest, stops), end, written = limits, times[-1], 0
     h, last, growth = _FIRST_STEP * (end - t), 0.0, 0.0
     for _ in range(_MOST_STEPS):
-        h = min(t + min(h, longest), end) - t
+        h = limited(t, min(h, longest), stops)
         if not h > 0:
             break
         for i in range(len(atol)):
             work.tolerance[i] = atol[i] + rtol * abs(work.state[i])
+            work.nudge[i] = 1e-8 * abs(work.state[i]) + 1e-3 * atol[i]
             for stage in range(_STAGES):  # The last step's polynomial gives a first guess.
                 x = 1 + method.points[stage] * h / last
                 work.z[i, stage] = _change(work, i, x) - _change(work, i, 1.0) if last else 0.0
@@ -154,20 +164,25 @@ def _solve(
 
 @piece
 def _differentiate(rhs: int, work: _Work, t: float) -> None:
-    """Fill `jacobian`, by differences from lane 0. Its errors only slow Newton's method down."""
-    states = len(work.state)
-    for first in range(0, states, LANES - 1):
-        width = min(LANES, states - first + 1)
+    """Fill `jacobian` with the lesser of the differences up and down from lane 0.
+
+    One of them may cross a switch. A Jacobian that is far too large would hold its state still.
+    """
+    states, y, f = len(work.state), work.y, work.f
+    for first in range(0, states, _COLUMNS):
+        count = min(_COLUMNS, states - first)
         store(work.t, (), spread(t))
         for i in range(states):
-            store(work.y, i, spread(work.state[i]))
-        for j in range(first, first + width - 1):
-            work.y[j, j - first + 1] += 1e-8 * abs(work.state[j]) + 1e-4 * work.tolerance[j]
-        call_rhs(rhs, width, work.t, work.y, work.theta, work.f)
-        for j in range(first, first + width - 1):
-            inverse = 1 / (work.y[j, j - first + 1] - work.state[j])
+            store(y, i, spread(work.state[i]))
+        for k in range(count):
+            y[first + k, 2 * k + 1] += work.nudge[first + k]
+            y[first + k, 2 * k + 2] -= work.nudge[first + k]
+        call_rhs(rhs, 2 * count + 1, work.t, y, work.theta, f)
+        for k in range(count):
+            inverse = 1 / (y[first + k, 2 * k + 1] - y[first + k, 0])
             for i in range(states):
-                work.jacobian[i, j] = (work.f[i, j - first + 1] - work.f[i, 0]) * inverse
+                up, down = f[i, 2 * k + 1] - f[i, 0], f[i, 0] - f[i, 2 * k + 2]
+                work.jacobian[i, first + k] = inverse * (down if abs(down) < abs(up) else up)
 
 
 @piece
@@ -211,7 +226,7 @@ def _newton(rhs: int, method: Method, work: _Work, t: float, h: float) -> bool:
     for _ in range(_MOST_ITERATIONS):
         _defects(rhs, method, work, t, h)
         if has_settled:
-            return True
+            return not _is_held(method, work, h)
         size = _correct(method, work)
         if not size < last:
             break
@@ -227,6 +242,8 @@ def _defects(rhs: int, method: Method, work: _Work, t: float, h: float) -> None:
         work.t[point] = t + h * method.points[point]
         for i in range(len(work.state)):
             work.y[i, point] = work.state[i] + _weighted(method.values, point, work.z, i)
+    for i in range(len(work.state)):
+        work.y[i, _NUDGED] += work.nudge[i]
     call_rhs(rhs, _POINTS, work.t, work.y, work.theta, work.f)
     for point in range(_POINTS):
         for i in range(len(work.state)):
@@ -260,10 +277,26 @@ def _correct(method: Method, work: _Work) -> float:
 
 
 @piece
+def _is_held(method: Method, work: _Work, h: float) -> bool:
+    """Whether Newton's method would hardly take back some state's nudge at the step's end.
+
+    Then the stiffness has gone since the Jacobian was taken, and small corrections prove nothing.
+    """
+    for i in range(len(work.state)):
+        response = work.f[i, _NUDGED] - work.f[i, _STAGES - 1]
+        work.w[0, i] = method.shifts[0] * (work.nudge[i] / h) - response
+    _substitute(work, 0)
+    is_held = False
+    for i in range(len(work.state)):
+        is_held |= abs(work.w[0, i].real) + abs(work.w[0, i].imag) < 0.1 * work.nudge[i]
+    return is_held
+
+
+@piece
 def _error(method: Method, work: _Work) -> float:
     """In tolerances."""
     size = 0.0
-    for probe in range(_STAGES, _POINTS):
+    for probe in range(_STAGES, _NUDGED):
         for i in range(len(work.state)):
             work.w[0, i] = work.f[i, probe]
         _substitute(work, 0)

@@ -106,18 +106,3 @@ def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
         frozenset(read).union(*(inner for inner, _ in nested)),
         frozenset(code.co_names).union(*(inner for _, inner in nested)),
     )
-
-
-def may_read_first_argument(function: Callable[..., Any]) -> bool:
-    """False only if the code never mentions it."""
-    function = getattr(function, "py_func", function)
-    return not isinstance(function, FunctionType) or _mentions_first(function.__code__)
-
-
-@lru_cache(maxsize=256)
-def _mentions_first(code: CodeType) -> bool:
-    if not code.co_argcount:
-        return True
-    first = code.co_varnames[0]
-    operands = (op.argval for op in dis.get_instructions(code))
-    return any(first in (item if isinstance(item, tuple) else (item,)) for item in operands)

@@ -1,5 +1,8 @@
 """The population models, one node at a time through SciPy."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from scipy.integrate import odeint, solve_ivp
 
@@ -31,3 +34,37 @@ def sinko_streifer(x, u0, time, b, max_size, mortality):
         return -np.gradient(b * (max_size - x) * u, x[1] - x[0]) - mortality * u
 
     return solve_ivp(slopes, (0, time), u0, t_eval=[time], rtol=1e-7, atol=1e-9).y[:, 0]
+
+
+class Stiff(NamedTuple):
+    rhs: Callable
+    parameter: float
+    y0: list[float]
+    end: float
+    last: list[float]
+
+
+def robertson(t, y, k):
+    slow, back, fast = 0.04 * y[0], 1e4 * y[1] * y[2], k * y[1] ** 2
+    return back - slow, slow - back - fast, fast
+
+
+def van_der_pol(t, y, epsilon):
+    return y[1], ((1 - y[0] ** 2) * y[1] - y[0]) / epsilon
+
+
+def oregonator(t, y, s):
+    a, b, c = y
+    return s * (b + a * (1 - 8.375e-6 * a - b)), (c - (1 + a) * b) / s, 0.161 * (a - c)
+
+
+# With the reference solutions of the Test Set for IVP Solvers
+STIFF = {
+    "Robertson": Stiff(
+        robertson, 3e7, [1, 0, 0], 1e11, [2.08334014970e-8, 8.33336077033e-14, 0.999999979167]
+    ),
+    "van der Pol": Stiff(van_der_pol, 1e-6, [2, 0], 2, [1.70616773217, -0.892809701025]),
+    "Oregonator": Stiff(
+        oregonator, 77.27, [1, 2, 3], 360, [1.00081487032, 1228.17852155, 132.055494285]
+    ),
+}

@@ -132,14 +132,10 @@ def test_many_oscillations_are_not_taken_for_stiffness(no_scipy):
     assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
-def test_robertsons_stiff_kinetics(no_scipy):
-    def rhs(t, y, k):
-        slow, back, fast = k * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
-        return back - slow, slow - back - fast, fast
-
-    t = np.geomspace(1e-3, 1e4, 8)
-    expected = naive.ode(rhs, [1, 0, 0], t, 0.04, method="LSODA")
-    assert_allclose(models.ode(rhs, [1, 0, 0], [0, 1, 2])(t, 0.04), expected, rtol=1e-6, atol=1e-11)
+@pytest.mark.parametrize("problem", naive.STIFF.values(), ids=naive.STIFF)
+def test_hard_stiff_problems_reach_their_published_ends(problem, no_scipy):
+    model = models.ode(problem.rhs, problem.y0, range(len(problem.y0)), atol=1e-20)
+    assert_allclose(model(problem.end, problem.parameter), problem.last, rtol=1e-7)
 
 
 @pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
@@ -161,6 +157,29 @@ def test_a_stiff_system_feels_the_whole_of_a_dose(no_scipy):
     assert_allclose(models.ode(rhs, [0, 1])(10.0, np.linspace(5, 6, 100)), 1, rtol=1e-6)
 
 
+def test_a_switch_does_not_freeze_a_stiff_system(no_scipy):
+    def rhs(t, y, inflow):
+        return inflow * (t > 2) - (y[0] > 0), -1e7 * (y[1] - math.cos(t))
+
+    inflow = np.array([1.001, 1.5, 3])
+    expected = np.outer(np.maximum(T - 2, 0), inflow - 1)
+    assert_allclose(models.ode(rhs, [0, 1])(T[:, None], inflow), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("switch", [lambda t, y: t < 2, lambda t, y: y[1] < 2])
+def test_stiffness_that_has_gone_does_not_hold_a_state(switch, no_scipy):
+    def rhs(t, y, k):
+        return 1e-3 - k * switch(t, y) * (y[0] - 1), 1.0
+
+    values = models.ode(rhs, [1, 0])(T[:, None], [1e8, 1e11, 1e13])
+    assert_allclose(values.T, [1 + 1e-3 * np.maximum(T - 2, 0)] * 3, rtol=1e-8)
+
+
+def test_a_stiff_state_may_start_at_the_edge_of_its_domain(no_scipy):
+    model = models.ode(lambda t, y, k: k * (2 + math.sin(t) - math.sqrt(y[0])), 0)
+    assert_allclose(model(T[1:], 1e9), (2 + np.sin(T[1:])) ** 2, rtol=1e-7)
+
+
 def test_radau_takes_over_where_lsoda_fails(monkeypatch):
     monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 2)
     assert_allclose(models.ode(through_scipy(decay), 1)(T, 0.7), DECAYS[:, 1], atol=1e-8)
@@ -173,6 +192,19 @@ def test_a_short_dose_is_not_stepped_over(wrap):
 
     expected = 10 * -np.expm1(-0.1 * RATES) / RATES * np.exp(-3.6 * RATES)
     assert_allclose(models.ode(wrap(rhs), 0)(10.0, RATES), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["explicit", "implicit", "LSODA", "Radau"])
+def test_every_one_of_many_brief_doses_counts(solver, monkeypatch):
+    def rhs(t, y, k):
+        return 100.0 * (3 < t % 8 < 3.01) - 0.1 * y[0], k * (y[0] - y[1] + 1)
+
+    if solver == "Radau":
+        monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 2)
+    model = models.ode(rhs if solver.islower() else through_scipy(rhs), [0, 0])
+    t, starts = np.array([20.0, 20, 48]), np.arange(3, 48, 8)
+    doses = 1000 * np.expm1(0.001) * np.exp(-0.1 * (t[:, None] - starts)) * (t[:, None] > starts)
+    assert_allclose(model(t, 1e7 * (solver == "implicit")), doses.sum(axis=1), rtol=1e-6)
 
 
 @either_solver

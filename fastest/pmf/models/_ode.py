@@ -14,15 +14,14 @@ from fastest import _checks
 from fastest._kernels.ode import integrate, tableau
 from fastest._kernels.rhs import compiled_rhs
 from fastest._kernels.stiff import integrate_stiff, radau
-from fastest._kernels.user_function import may_read_first_argument
 from fastest._run import in_threads, thread_count
 from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call
+from fastest.pmf.models._inputs import step_limits
 from fastest.pmf.models._scipy_ode import Problem, solve_one
 
 _CHUNK, _STIFF_CHUNK = 256, 4
 _LEAST_RTOL = 1e-14
-_FORCED_STEPS = 64
 
 
 def ode(
@@ -136,11 +135,11 @@ class _Ode:
         out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
         size = sizes[:, None]
         atol = self.atol * np.where(size > 1e-100, np.minimum(size, 1), np.ones(y0.shape))
-        # From a state at rest, growing steps would jump over a dose or any other short input.
-        span = float(times[-1]) - self.t0
-        longest = span / _FORCED_STEPS if may_read_first_argument(self.rhs) else span
-        if compiled := compiled_rhs(self.rhs, y0.shape[1], theta.shape[1]):
-            shared, arrays = (self.rtol, self.t0, longest, times, matrix), (theta, y0, atol, out)
+        counts = y0.shape[1], theta.shape[1]
+        compiled = compiled_rhs(self.rhs, *counts)
+        limits = step_limits(self.rhs, compiled, *counts, self.t0, float(times[-1]))
+        if compiled:
+            shared, arrays = (self.rtol, self.t0, *limits, times, matrix), (theta, y0, atol, out)
             explicit = partial(integrate, compiled.address, tableau(), *shared)
             self._in_chunks(explicit, _CHUNK, *arrays, solved)
             if not solved.all():
@@ -150,7 +149,7 @@ class _Ode:
                 self._in_chunks(implicit, _STIFF_CHUNK, *own)
                 out[left], solved[left] = own[-2:]
         for k in (~solved).nonzero()[0]:
-            problem = Problem(y0[k], atol[k], self.rtol, self.t0, longest, times)
+            problem = Problem(y0[k], atol[k], self.rtol, self.t0, *limits, times)
             out[k] = matrix @ solve_one(self.rhs, theta[k], problem).T
         return out
 

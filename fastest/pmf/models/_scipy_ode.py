@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     rtol: float
     t0: float
     longest_step: float  # of the compiled method, which samples a step several times
+    stops: Floats
     times: Floats
 
 
@@ -67,13 +68,14 @@ def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
     from scipy.integrate import odeint
 
     t0, end = problem.t0, problem.times[-1]
+    times = np.union1d(problem.times, problem.stops)  # It heeds a stop only as an output time.
     path, report = odeint(
         slopes,
         problem.y0,
-        np.append(t0, problem.times),
+        np.append(t0, times),
         rtol=max(_TIGHTER * problem.rtol, 1e-13),
         atol=_TIGHTER * problem.atol,
-        tcrit=[end],
+        tcrit=problem.stops,
         hmax=problem.longest_step / 4,
         mxstep=_LSODA_STEPS,
         tfirst=True,
@@ -82,22 +84,24 @@ def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
     # It also claims success when it has stalled at a pole.
     arrived = report["tcur"][-1] >= end - 1e-13 * (abs(t0) + abs(end))
     reached = end == t0 or (arrived and report["message"] == "Integration successful.")
-    return path[1:] if reached else np.full_like(path[1:], np.nan)
+    return path[1 + times.searchsorted(problem.times)] * (1 if reached else np.nan)
 
 
 def _radau(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
     """NaN from where it fails."""
     from scipy.integrate import Radau
 
-    y0, atol, rtol, t0, longest, times = problem
-    path = np.full((len(times), len(y0)), np.nan)
+    y, atol, rtol, t, longest, stops, times = problem
+    path, steps = np.full((len(times), len(y)), np.nan), 0
     with suppress(ValueError):  # Its linear algebra refuses NaN.
-        solver = Radau(
-            lambda t, y: np.array(slopes(t, y), ndmin=1), t0, y0, times[-1], longest / 2, rtol, atol
-        )
-        for _ in range(_RADAU_STEPS):
-            if solver.status != "running" or solver.step() is not None:
-                break
-            inside = (times >= solver.t_old) & (times <= solver.t)
-            path[inside] = solver.dense_output()(times[inside]).T
+        for stop in stops:
+            solver = Radau(
+                lambda t, y: np.array(slopes(t, y), ndmin=1), t, y, stop, longest / 2, rtol, atol
+            )
+            while solver.status == "running":
+                if (steps := steps + 1) > _RADAU_STEPS or solver.step() is not None:
+                    return path
+                inside = (times >= solver.t_old) & (times <= solver.t)
+                path[inside] = solver.dense_output()(times[inside]).T
+            t, y = stop, solver.y
     return path
