@@ -68,7 +68,7 @@ def _leaders(search: Search, trial: Trial, cells: float) -> Ints:
 def merge_clusters(search: Search, trial: Trial, limit: float) -> Trial:
     """Put clusters at their centres of mass, within the moments and a limit on the objective."""
     # Between its kinks a model may be linear, so that atoms many cells apart act as one.
-    wide = (32.0, 4.0) if search.system.rough and limit < np.inf else ()
+    wide = (256.0, 64.0, 16.0, 4.0) if search.system.rough and limit < np.inf else ()
     apart = search.cells_apart(trial.atoms.points, trial.atoms.points)
     for cells in (*wide, *_CLUSTERS):
         if np.count_nonzero(apart <= cells) == len(apart):
