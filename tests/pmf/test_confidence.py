@@ -248,6 +248,32 @@ def test_g_may_have_any_size():
     assert ends / factors == pytest.approx(np.outer(fit.interval(np.log), [1, 1, 1]), 1e-7)
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e-6, 1e6])
+def test_a_fitted_scale_absorbs_the_units_of_the_model(unit):
+    def ends(function):
+        fit = pmf.fit(function, T, curve(1e-3), **BOX, scale="fit")
+        return np.array(fit.interval(lambda rate: [np.log(rate), rate < 9]))
+
+    assert ends(lambda t, rate: unit * model(t, rate)) == pytest.approx(ends(model), 1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, "fit"])
+@pytest.mark.parametrize("fastest", [6, 10, 50])
+def test_a_model_that_spans_many_decades_has_narrow_bounds(fastest, scale):
+    t = np.linspace(0, 5, 80)
+    v = model(t[:, None], np.array([-0.4, 0.5])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(0).standard_normal(80)
+    low, high = pmf.fit(model, t, v, (-fastest, 2), scale=scale).interval(lambda rate: rate)
+    assert 0.04 < low < 0.05 < high < 0.07
+
+
+def test_an_adequate_fit_has_bounds_at_any_level():
+    fit = pmf.fit(model, T, curve(1e-3), **BOX)
+    with pytest.warns(RuntimeWarning, match="counted as noise"):
+        low, high = fit.interval(np.log, level=1e-6)
+    assert low < fit.measure.expect(np.log) < high
+
+
 def wave(t, rate, frequency):
     return np.exp(-rate * t) * np.cos(frequency * t)
 

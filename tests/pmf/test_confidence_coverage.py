@@ -45,6 +45,13 @@ def test_coverage(truth, model, n, noise, options):
     assert_covers(pmf.fit_many(model, t, curves, BOX, **options), TRUTHS[truth])
 
 
+@pytest.mark.parametrize("scale", [1, "fit"])
+def test_coverage_for_a_model_that_spans_many_decades(scale):
+    t, truth = np.geomspace(0.01, 100, 40), TRUTHS["two close atoms"]
+    curves = clean(np.power, t, truth) + 1e-3 * np.random.default_rng(0).standard_normal((100, 40))
+    assert_covers(pmf.fit_many(np.power, t, curves, (0.01, 15), scale=scale), truth)
+
+
 @pytest.mark.parametrize("kind", ["poisson", "relative", "phase", "covariance", "complex"])
 def test_coverage_with_other_noise(kind):
     t, rng, truth = np.geomspace(0.005, 3, 60), np.random.default_rng(0), TRUTHS["two close atoms"]

@@ -145,15 +145,47 @@ def test_a_distribution_within_one_cell_of_the_scan_is_found():
 
 
 @pytest.mark.parametrize("scale", [1.0, "fit"])
-@pytest.mark.parametrize("fastest", [10, 50])
+@pytest.mark.parametrize("fastest", [6, 10, 20, 50])
 def test_a_model_that_spans_many_decades_reaches_the_optimum(fastest, scale):
-    """Rounding error at the huge columns may leave a wide gap, but the fit is none the worse."""
     v = exponential(T[:, None], np.array([-0.4, 0.5])) @ [0.5, 0.5]
     v += 1e-3 * np.random.default_rng(0).standard_normal(80)
     wide, close = (pmf.fit(exponential, T, v, (-k, 2), scale=scale) for k in (fastest, 2))
     assert 0.9 * close.rss < wide.rss < close.rss * (1 + 1e-8)
     assert wide.measure.mean() == pytest.approx(0.05, abs=0.01)
-    assert wide.gap <= wide.objective
+    assert wide.converged
+    assert wide.gap < 1e-6 * wide.objective
+
+
+def sphere(q, radius):
+    return ((np.sin(q * radius) - q * radius * np.cos(q * radius)) * 3 / q**3) ** 2
+
+
+@pytest.mark.parametrize("scale", [1.0, "fit"])
+@pytest.mark.parametrize("count", [None, 300])
+def test_scattering_by_spheres_has_a_narrow_gap(count, scale):
+    q = np.geomspace(0.01, 3, 100)
+    v = sphere(q[:, None], np.array([1.0, 2.0])) @ [0.5, 0.5]
+    v += 0.01 * np.random.default_rng(0).standard_normal(100)
+    fit = pmf.fit(sphere, q, v, (0.3, 300), log=True, scale=scale, grid=count)
+    assert fit.converged
+    assert fit.gap < 1e-6 * fit.objective
+    A = sphere(q[:, None], np.geomspace(0.3, 300, count or 3000))
+    assert fit.rss - fit.gap <= pmf.solve(A, v, scale=scale).objective
+
+
+def test_a_gap_that_rounding_holds_open_is_not_converged():
+    """Faint columns take a huge scale, and the others can cancel beside a free baseline."""
+
+    def blur(t, centre):
+        return np.exp(-((t - centre) ** 2))
+
+    t = np.geomspace(0.01, 10, 60)
+    v = blur(t, 2) + 0.01 * np.random.default_rng(0).standard_normal(60)
+    with pytest.warns(RuntimeWarning) as seen:
+        fit = pmf.fit(blur, t, v, (-5, 20), scale="fit", baseline="fit")
+    assert fit.gap == fit.objective
+    assert not fit.converged
+    assert "could not be proved optimal" in str(seen[-1].message)
 
 
 def test_an_exact_fit_of_a_model_with_kinks_has_no_faint_atoms():

@@ -4,7 +4,17 @@ import math
 from typing import NamedTuple
 
 from fastest._kernels.confidence.lattice import find_dips
-from fastest._kernels.confidence.walk import LEVEL, RADIUS, Walk, admit, load, relevel, settle
+from fastest._kernels.confidence.walk import (
+    DOUBT,
+    LEVEL,
+    MASS,
+    RADIUS,
+    Walk,
+    admit,
+    load,
+    relevel,
+    settle,
+)
 from fastest._kernels.jit import lean_kernel, piece
 from fastest._kernels.weights.basis import append
 from fastest._kernels.weights.products import dot, subtract
@@ -22,6 +32,7 @@ class Jobs(NamedTuple):
 
     balls: Floats  # Each a centre, and then the radius.
     functions: Ints  # The row of the costs.
+    discounts: Floats  # Off a cost, for each unit of its column's length.
     firsts: Ints
     extras: Floats  # Each a cost, a weight for a warm start, and a column.
 
@@ -35,6 +46,7 @@ class Answers(NamedTuple):
     """
 
     levels: Floats  # Also read, for a warm start.
+    masses: Floats  # Σ w, but never 0.
     prices: Floats
     members: Ints
     weights: Floats
@@ -57,9 +69,11 @@ def least_means(
         if jobs.balls[k, -1] > 0:
             _aim(walk, jobs.balls[k], simplex)
             _warm(walk, extras, shared)
+        for j in range(shared + len(extras)):
+            walk.costs[j] -= jobs.discounts[k] * walk.lengths[j]
         walk.state[LEVEL] = answers.levels[k]
         _descend(walk, counts, shared, shared + len(extras), answers.dips[k])
-        answers.levels[k] = walk.state[LEVEL]
+        answers.levels[k], answers.masses[k] = walk.state[LEVEL], max(walk.state[MASS], 1e-200)
         for i in range(walk.prices.size):
             j = basis.members[i] if i < basis.size[0] else -1
             answers.members[k, i], answers.weights[k, i] = j - walk.slacks, walk.weights[j]
@@ -87,6 +101,8 @@ def _warm(walk: Walk, extras: Floats, shared: int) -> None:
     rows, weights, count = walk.rows, walk.weights, len(extras)
     for k in range(count):
         walk.costs[shared + k], weights[shared + k] = extras[k, EXTRA_COST], extras[k, EXTRA_WEIGHT]
+        own = extras[k, EXTRA_COLUMN + walk.slacks :]
+        walk.lengths[shared + k] = math.sqrt(dot(own, own))
         for i in range(len(rows)):
             rows[i, shared + k] = extras[k, EXTRA_COLUMN + i]
             if i < walk.slacks:
@@ -109,8 +125,9 @@ def _descend(walk: Walk, counts: Ints, shared: int, end: int, dips: Ints) -> Non
         merit = level if reached else dot(residual, residual)
         idle, best = idle + 1 if merit == best else 0, merit
         offset = dot(walk.shift, walk.prices) - (level if reached else 0.0)
+        doubt = walk.state[DOUBT]  # Or a huge column's rounding error could hide the true dips.
         for j in range(end):
-            heights[j] = offset + (walk.costs[j] if reached else 0.0)
+            heights[j] = offset + (walk.costs[j] if reached else 0.0) + doubt * walk.lengths[j]
         for i in range(walk.prices.size):
             walk.direction[i] = -walk.prices[i]
         subtract(walk.rows, len(walk.rows), walk.direction, heights)

@@ -31,6 +31,7 @@ class Walk(NamedTuple):
     rows: Floats
     slacks: int
     shift: Floats
+    lengths: Floats  # Of the columns of `rows`, without the entries of the inequalities.
     costs: Floats
     weights: Floats
     heights: Floats

@@ -19,6 +19,7 @@ from fastest.pmf._fitting.factored import Factored
 from fastest.pmf._fitting.forward import Values
 
 _SPARED = 0.004  # The share of the risk for each of the three limits.
+_ROOM = 1.05  # However low the level, the ball is this much wider than an adequate misfit.
 _QUIETEST = 1e-11  # Of the data's length. Less noise would drown in rounding error.
 
 
@@ -52,7 +53,8 @@ def confidence_balls(
     misfits = (centres - fitted / units[:, None]) * (np.arange(count) < ranks[:, None])
     misfit = np.sqrt(np.vecdot(misfits, misfits)) * (not known)
     strained = misfit > np.maximum(TOLERATED * radii, EXACT * length)
-    return Balls(centres, np.fmax(radii, misfit / np.sqrt(ranks) * quantiles), ranks, strained)
+    room = np.maximum(quantiles / np.sqrt(ranks), _ROOM)
+    return Balls(centres, np.fmax(radii, room * misfit), ranks, strained)
 
 
 def _sizes(
@@ -64,15 +66,15 @@ def _sizes(
     """
     from scipy.special import chdtri, fdtri
 
-    strengths, simplex, spared = space.strengths, space.system.simplex, _SPARED * (1 - level)
-    counts, risk = np.arange(1, len(strengths) + 1), 1 - level - (0.0 if simplex else spared)
+    strengths, relative, spared = space.strengths, space.relative, _SPARED * (1 - level)
+    counts, risk = np.arange(1, len(strengths) + 1), 1 - level - relative * spared
     if freedom is None:
         least, greatest, quantiles = 1.0, 1.0, np.sqrt(chdtri(counts, risk))
     else:  # The true σ lies between two factors on its estimate.
         least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
         quantiles = np.sqrt(counts * fdtri(counts, freedom, 1 - risk + 2 * spared))
     # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    signal, doubt = (1.0, 0.0) if simplex else (length, chdtri(counts[-1], spared) ** 0.5)
+    signal, doubt = (length, chdtri(counts[-1], spared) ** 0.5) if relative else (1.0, 0.0)
     certain = sigma * greatest * (1 + strengths * doubt) < strengths * signal
     with np.errstate(divide="ignore", invalid="ignore"):
         possible = strengths * signal / np.maximum(least * (1 - strengths * doubt), 0.0)

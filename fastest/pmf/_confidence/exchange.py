@@ -19,6 +19,7 @@ from fastest.pmf._confidence.program import Program
 from fastest.pmf._confidence.space import Space
 
 _TOLERANCE = 1e-3  # A bound may be as loose as if the radius were greater by this share.
+_DISCOUNT = _TOLERANCE / 5
 _ROUNDS = 60
 _PATIENCE = 4
 _CHUNK = 4096  # Jobs at a time, times their rank.
@@ -43,7 +44,7 @@ def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
         group = np.flatnonzero(balls.ranks == rank)
         centres, radii = balls.centres[group, :rank], balls.radii[group]
         doubts = space.scan.error * np.sqrt(np.vecdot(centres, centres))
-        interpolate = bool((doubts <= 3 * _TOLERANCE * radii).all())
+        interpolate = not space.steep and bool((doubts <= 3 * _TOLERANCE * radii).all())
         program, radii = Program(space, rank, interpolate, integrands), radii + interpolate * doubts
         rows = np.hstack([np.zeros((len(group), program.slacks)), centres, radii[:, None]])
         chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
@@ -99,13 +100,17 @@ class Exchange:
         """Renew the levels and the prices."""
         firsts = np.searchsorted(extras.jobs, np.append(live, live[-1] + 1))
         balls = self.balls[live]
-        jobs = Jobs(balls.copy(), self.functions[live], firsts, extras.rows)
+        # The prices' least error would sink the heights of huge columns, unless they cost less.
+        closeness = balls[:, -1] / np.sqrt(np.vecdot(balls, balls)) * self.program.space.steep
+        discounts = _DISCOUNT * closeness * self._pull()[live] * ~np.isnan(self.levels[live])
+        jobs = Jobs(balls.copy(), self.functions[live], discounts, firsts, extras.rows)
         if not len(extras.jobs):  # Each job goes on from the last one in the same ball.
             jobs.balls[1:, -1] *= (balls[1:] != balls[:-1]).any(axis=1)
         answers = self.program.solve(jobs, self.levels[live])
         self.levels[live], self.prices[live] = answers.levels, self.program.proof(balls, answers)
-        usual = _TOLERANCE * self._pull() * self.balls[:, -1] + 1e-11 * np.abs(self.levels)
-        self.tolerances = np.where(np.isnan(usual), 1.0, usual)
+        usual = _TOLERANCE * self._pull()[live] * balls[:, -1] / answers.masses
+        usual += 1e-11 * np.abs(answers.levels)
+        self.tolerances[live] = np.where(np.isnan(usual), 1.0, usual)
         return answers
 
     def _lowest(self, live: Ints, levels: Floats) -> tuple[Floats, Bools]:
@@ -165,7 +170,7 @@ class Exchange:
         return costs + np.vecdot(prices[:, :-1], points.rows[:, EXTRA_COLUMN:]) + prices[:, -1]
 
     def _pull(self) -> Floats:
-        """How fast each bound moves with the radius."""
+        """How fast each bound moves with the radius, at a scale of 1."""
         prices = self.prices[:, self.program.slacks : -1]
         return np.sqrt(np.vecdot(prices, prices))
 

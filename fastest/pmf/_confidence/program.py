@@ -68,6 +68,7 @@ class Program:
             self._walk = self._new_walk(width + 32 * size)
         answers = Answers(
             levels.copy(),
+            np.empty(count),
             np.empty((count, size)),
             np.empty((count, size), np.int64),
             np.empty((count, size)),
@@ -90,8 +91,7 @@ class Program:
             depths = -most - offsets
             offsets[reached] = -most[reached]
         else:  # No fit in the ball may have a positive price, since its scale is unknown.
-            masses = np.vecdot(answers.weights, answers.members >= 0)
-            depths, lengths = -most / np.maximum(masses, 1e-200), np.vecdot(centres, centres) ** 0.5
+            depths, lengths = -most / answers.masses, np.vecdot(centres, centres) ** 0.5
             signal = lengths > radii
             room = np.where(signal, lengths * (lengths - radii), 1.0)
             prices -= (reached * np.maximum(most, 0.0) / room)[:, None] * centres
@@ -107,7 +107,8 @@ class Program:
         rows[:, self.slacks : self.slacks + len(self.nodes)] = self.columns.T
         shift, prices, slopes, direction = np.zeros((4, size + 1))
         costs, weights, heights = np.zeros((3, width))
-        vectors = shift, costs, weights, heights, prices, slopes, direction
+        lengths = np.sqrt(np.einsum("ij,ij->j", rows[self.slacks :], rows[self.slacks :]))
+        vectors = shift, lengths, costs, weights, heights, prices, slopes, direction
         return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
 from fastest._types import Floats
 from fastest.pmf._confidence.axes import Axes
+from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.scan import Scan
 from fastest.pmf._fitting.system import System
 
 _SAMPLE = 1500  # Columns that choose the directions.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
-_SHORT = 1e-4  # Of the longest column. What free terms leave of a shorter one may be rounding.
+_SHORT = 1e-4  # If free terms leave less of a column than this share, the rest may be rounding.
+_STEEP = 1e3  # The longest column over the median one.
 _BLOCK = 1 << 22  # Values of the model in memory at once.
 
 
@@ -21,12 +24,15 @@ _BLOCK = 1 << 22  # Values of the model in memory at once.
 class Space:
     """Orthonormal `directions` of the whitened data, chosen from the model alone.
 
-    `strengths` are the columns' rms coordinates; with a fitted scale, those of unit columns.
+    `strengths` are the columns' rms coordinates; if `relative`, those of unit columns. That is so
+    with a fitted scale, and for a `steep` model, whose longest columns would hide all the others.
     """
 
     system: System
     directions: Floats
     strengths: Floats
+    relative: bool
+    steep: bool
     regular: dict[tuple[int, bool], Floats] = field(default_factory=dict)  # Kept by `Program`.
 
     @cached_property
@@ -64,17 +70,27 @@ class Space:
 
 def span(system: System) -> Space:
     """The singular vectors of the scan."""
-    sample = system.columns
-    if len(sample) > _SAMPLE:
-        sample = sample[np.random.default_rng(0).permutation(len(sample))[:_SAMPLE]]
-    if not system.simplex:
-        lengths = np.sqrt(np.vecdot(sample, sample))
-        shortest = (_SHORT if system.setup.baseline.count else _NEGLIGIBLE) * lengths.max()
-        sample = sample / np.maximum(lengths, shortest or 1.0)[:, None]
+    some: Any = slice(None)
+    if len(system.columns) > _SAMPLE:
+        some = np.random.default_rng(0).permutation(len(system.columns))[:_SAMPLE]
+    sample, squares = system.columns[some], np.sort(system.squares)
+    steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
+    if relative := steep or not system.simplex:
+        sample = _unit_columns(sample, system.setup.raw[some])
     directions, values, _ = np.linalg.svd(sample.T, full_matrices=False)
     strengths = values / len(sample) ** 0.5
     count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
-    return Space(system, np.ascontiguousarray(directions.T[:count]), strengths[:count])
+    return Space(
+        system, np.ascontiguousarray(directions.T[:count]), strengths[:count], relative, steep
+    )
+
+
+def _unit_columns(columns: Floats, raw: Values) -> Floats:
+    """Those that the free terms all but explain stay short."""
+    heights = np.abs(raw).max(axis=1, keepdims=True)
+    columns = columns / np.where(heights > 0, heights, 1.0)
+    lengths = np.sqrt(np.vecdot(columns, columns))
+    return columns / np.maximum(lengths, _SHORT * lengths.max() or 1.0)[:, None]
 
 
 def _usable(values: Floats, freedom: int, sigma_known: bool) -> int:

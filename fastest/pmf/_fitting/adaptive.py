@@ -34,11 +34,16 @@ def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
     resolved = system.interpolant.error <= _RESOLVED or system.model_error
     if resolved and _foreseen(search, trial, proposal):
         gap, converged = search.glance(trial)
+        converged = converged and system.is_narrow(gap, trial.objective, search.target)
     if not converged:
         trial, (gap, converged, _) = _correct(search, trial)
     if not moments.hold(trial.atoms.nodes, trial.weights):
         search.moments = moments
         trial, (gap, converged, _) = zoom(search, trial)
+    if converged and not system.is_narrow(gap, trial.objective, search.target):
+        tilted = system.tilted(trial.residual, search.target, trial.weights.sum())
+        gap = min(gap, search.survey(trial._replace(residual=tilted), trial.atoms).gap)
+        converged = system.is_narrow(gap, trial.objective, search.target)
     order = np.lexsort(trial.atoms.points.T[::-1])
     found = trial.atoms.nodes.take(order, 0), trial.weights[order], trial.atoms.raw.take(order, 0)
     return Atoms(*found, gap, converged, search.evaluations, np.zeros(len(order), np.int64))

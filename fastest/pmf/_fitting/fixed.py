@@ -17,15 +17,25 @@ def solve_fixed(system: System, targets: Floats) -> list[Atoms]:
         return [search.solve(target) for target in targets]
     best = system.solve(system.matrix, setup.nodes, targets)
     amplitudes = best.weights * best.scale[:, None]
+    gaps, proven = best.gap.copy(), best.converged.copy()
+    for k in np.flatnonzero(proven & ~system.is_narrow(gaps, best.objective, targets)):
+        gaps[k] = min(gaps[k], _tilted_gap(system, targets[k], amplitudes[k]))
+        proven[k] = system.is_narrow(gaps[k], best.objective[k], targets[k])
     curves, places = np.nonzero(amplitudes)
     nodes, weights, raw = setup.nodes[places], amplitudes[curves, places], setup.raw[places]
     ends = np.searchsorted(curves, np.arange(len(targets) + 1)).tolist()
     return [
         Atoms(nodes[own], weights[own], raw[own], gap, converged, 0, places[own])
-        for own, gap, converged in zip(
-            map(slice, ends, ends[1:]), best.gap, best.converged, strict=True
-        )
+        for own, gap, converged in zip(map(slice, ends, ends[1:]), gaps, proven, strict=True)
     ]
+
+
+def _tilted_gap(system: System, target: Floats, weights: Floats) -> float:
+    residual, nodes, held = target - weights @ system.columns, system.setup.nodes, weights > 0
+    heights = system.columns @ system.tilted(residual, target, weights.sum())
+    charge = system.setup.moments.charge(nodes[held], weights[held], heights[held], system.simplex)
+    objective = float(residual @ residual)
+    return system.judge(heights - charge(nodes), system.squares, weights, objective)[0]
 
 
 class _FactoredSearch:

@@ -61,5 +61,6 @@ def open_gap(setup: Setup, gap: float, objective: float) -> str:
         return ""
     return (
         f"the fit could not be proved optimal: its objective {objective:.6g} may be up to "
-        f"{gap:.2g} too high. Is the model smooth in its parameters?"
+        f"{gap:.2g} too high. Is the model smooth in its parameters? Do the bounds reach "
+        "to where it is huge, or all but a baseline?"
     )

@@ -53,7 +53,8 @@ class Fit:
     gap : float
         A bound on objective − optimum at this scale, over the fixed nodes or the whole box.
     converged : bool
-        Whether gap ≤ 1e-8·objective plus rounding error, and any iterated weights have settled.
+        Whether gap ≤ 1e-8·objective plus a small rounding error, and any iterated weights have
+        settled.
     adequate : bool
         False if no mixture explains the data: the residuals are over 1.5 times the noise, or sigma
         was not given and they lie mostly in one point.

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastest._kernels.weights.certificate import judge
+from fastest._kernels.weights.active_set import nearest_each
+from fastest._kernels.weights.certificate import ROUNDING, judge
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.diagnostics import Walk, walks
 from fastest.pmf._fitting.factored import Factored
@@ -18,6 +19,8 @@ from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
 from fastest.pmf._weights.matrix import Matrix
+
+_HUGE = 100.0  # All the mass at such a column would make this many times the data.
 
 
 class Atoms(NamedTuple):
@@ -169,6 +172,28 @@ class System:
             errors += self.model_error * np.sqrt(squares * objective)
         padded[: len(weights)] = weights
         return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)
+
+    def is_narrow(self, gap: Any, objective: Any, target: Floats) -> Any:
+        """`judge` excuses each column's rounding error, and that of a huge one is no proof."""
+        squares = np.vecdot(target, target)
+        inexact = 1e-12 * squares + 16 * self.model_error * np.sqrt(squares * objective)
+        return np.minimum(gap, objective) <= 1e-6 * objective + inexact
+
+    def tilted(self, residual: Floats, target: Floats, mass: float) -> Floats:
+        """The residual, turned from the huge columns by just more than their heights' error.
+
+        Any vector in the residual's place gives a valid gap, but for the square of the change.
+        """
+        size, misfit = np.linalg.norm(target), np.linalg.norm(residual)
+        lengths = np.sqrt(self.squares)
+        if not (huge := mass * lengths > _HUGE * size).any():
+            return residual
+        units = self.columns[huge] / lengths[huge, None]
+        shares, origin = np.zeros((1, len(units))), np.zeros((1, len(target)))
+        nearest_each(units, origin, True, shares, origin.copy(), np.empty(1, np.int64))
+        centre = shares[0] @ units  # It has a product of at least its square with each of them.
+        error = ROUNDING * size + (1e-9 * misfit / size + 2 * self.model_error) * misfit
+        return residual - error / max(centre @ centre, 1e-6) * centre
 
 
 _USUAL: WeakKeyDictionary[Setup, System] = WeakKeyDictionary()
