@@ -14,8 +14,8 @@ def measure() -> Table:
     return Table(
         "Measures",
         "Random nodes and weights. `cdf`, `ppf` and `sample` take 100,000 points, on a measure "
-        "that is made within the timing. `map` and `marginal` check and build a new measure, which "
-        "NumPy is spared. The error is the greatest difference.",
+        "that is made within the timing. `map` and `marginal` also copy their nodes into a new "
+        "measure, which NumPy is spared. The error is the greatest difference.",
         [row for count in (20, 1_000_000) for row in _measure_rows(count)],
     )
 
@@ -46,7 +46,7 @@ def _measure_rows(count: int) -> list[list[str]]:
         "var": (joint.var, lambda: np.average((nodes - np.average(nodes, 0, w)) ** 2, 0, w)),
         "cov": (joint.cov, lambda: np.cov(nodes.T, aweights=w, bias=True)),
         "expect": (lambda: single.expect(np.log), lambda: np.average(np.log(x), weights=w)),
-        "map": (lambda: single.map(np.log).nodes, lambda: np.log(x)),
+        "map": (lambda: single.map(np.log).nodes, lambda: np.asarray_chkfinite(np.log(x))),
         "marginal": (
             lambda: joint.marginal(0).weights,
             lambda: np.bincount(np.unique(x, return_inverse=True)[1], w),

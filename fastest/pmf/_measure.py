@@ -41,10 +41,8 @@ class Measure:
             raise ValueError(
                 f"nodes must have shape (M,) or (M, d), and not be empty; it has {points.shape}"
             )
-        masses = _probabilities(np.ones(len(points)) if weights is None else weights, len(points))
-        for name, array in (("nodes", points), ("weights", masses)):
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        masses = np.ones(len(points)) if weights is None else weights
+        self._hold(points, _probabilities(masses, len(points)))
 
     def mean(self) -> Any:
         """∫ θ dP: a number, or shape (d,)."""
@@ -78,10 +76,10 @@ class Measure:
         """
         with np.errstate(all="ignore"):
             values = _checks.floats("the result of f", evaluate("f", f, self._columns.copy()))
-        if values.ndim > 2:
+        if values.ndim > 2 or values.size == 0:
             raise ValueError(f"f must return one array or a tuple of them, not {values.shape}")
         if (finite := np.isfinite(values)).all():
-            return Measure(values.T, self.weights)
+            return object.__new__(Measure)._hold(values.T.copy(), self.weights)
         _checks.require("the result of f", values, finite | (self.weights == 0), "finite")
         kept = np.atleast_2d(finite).all(axis=0)
         return Measure(values.T[kept], self.weights[kept])
@@ -127,6 +125,12 @@ class Measure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Measure, (self.nodes, self.weights)
+
+    def _hold(self, nodes: Floats, weights: Floats) -> "Measure":
+        """Keep checked arrays that no caller can write to."""
+        nodes.flags.writeable = weights.flags.writeable = False
+        vars(self).update(nodes=nodes, weights=weights)
+        return self
 
     @property
     def _columns(self) -> Floats:
