@@ -11,8 +11,9 @@ from fastest import _checks
 from fastest._run import thread_count
 from fastest._types import Floats
 from fastest.pmf._weights.batch import Batch
-from fastest.pmf._weights.constraints import checked_constraints
+from fastest.pmf._weights.constraints import checked_limits, cone_of
 from fastest.pmf._weights.matrix import Matrix, check_size
+from fastest.pmf._weights.mixtures import Mixture, simplified
 
 SOLVERS = ("auto", "osqp", "active-set")
 
@@ -88,7 +89,7 @@ def solve(
         Limits on linear functions of p.
     solver : {"auto", "osqp", "active-set"}
         How the support is found. Each ends with exact solves and meets the same tolerance. "auto"
-        takes OSQP for more than 200 columns with a penalty or constraints.
+        takes OSQP for more than 200 columns with a penalty or many constraints.
     workers : int, optional
         Threads for a batch; by default all cores. The result does not depend on it.
 
@@ -126,10 +127,12 @@ def solve_from(
     _checks.fits_in_memory("the weights", 8.0 * len(targets) * count, "solve fewer curves at once")
     if A.sparse:
         A.check()
-    cone = None if constraints is None else checked_constraints(constraints, count)
-    batch = Batch(
-        A, np.ascontiguousarray(targets), bool(fixed), _checked_penalty(penalty, count), cone
-    )
+    rough, cone = _checked_penalty(penalty, count), None
+    mixtures: list[Mixture] = []
+    if constraints is not None:
+        A, rough, limits, mixtures = simplified(A, rough, checked_limits(constraints, count))
+        cone, start = cone_of(limits), None if mixtures else start
+    batch = Batch(A, np.ascontiguousarray(targets), bool(fixed), rough, cone)
     (weights, objectives, gaps, converged), used = batch.solve(solver, start, thread_count(workers))
     if fixed:
         scales = np.full(len(targets), fixed)
@@ -138,8 +141,10 @@ def solve_from(
         scales = weights.sum(axis=1)
         if not scales.all():
             A.check()  # Its squares may have underflowed.
-            weights[scales == 0] = cone.feasible if cone else 1 / count
+            weights[scales == 0] = cone.feasible if cone else 1 / A.shape[1]
         weights /= np.where(scales > 0, scales, 1.0)[:, None]
+    for mixture in reversed(mixtures):
+        weights = mixture.weights(weights)
     if data.ndim == 2:
         return Solution(weights, scales, objectives, gaps, converged, used)
     return Solution(

@@ -7,7 +7,7 @@ from scipy.optimize import LinearConstraint
 
 from fastest import pmf
 from fastest.pmf._solve import solve_from
-from fastest.pmf._weights import engines
+from fastest.pmf._weights import engines, mixtures
 from fastest.pmf._weights.constraints import checked_constraints
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
@@ -20,7 +20,7 @@ from tests.pmf.test_solve import assert_optimal, scales, solvers
 def unaided(monkeypatch):
     """Denies the banded method the dense one's help, as a problem with a huge support would."""
     monkeypatch.setattr(engines, "_CHEAP", -1)
-    monkeypatch.setattr(engines, "shape_of", lambda cone: None)
+    monkeypatch.setattr(mixtures, "_shape", lambda limits: None)
     monkeypatch.setattr(engines, "widest_factor", lambda rank: -1)
     monkeypatch.setattr(engines, "_AFFORDABLE", -1)
 
@@ -174,6 +174,58 @@ def test_monotone_and_convex_weights_are_exact_on_close_data(shape, noise, scale
 
 
 @scales
+@pytest.mark.parametrize("direction", [1, -1])
+def test_weights_that_are_both_monotone_and_convex(direction, scale):
+    (A, v), nodes = naive.problem("laplace", 40, 900), np.arange(900)
+    ramps = np.c_[np.maximum(nodes[1:] - nodes[:, None], 0), np.ones(900)][::direction]
+    ramps /= ramps.sum(axis=0)
+    both = [
+        LinearConstraint(direction * naive.differences(900, 1), ub=0),
+        LinearConstraint(naive.differences(900, 2), lb=0),
+    ]
+
+    def reference(A, v, scale, _):
+        return ramps @ naive.nnls(A @ ramps, v, scale)
+
+    assert_optimal(A, v, scale, None, reference, constraints=both)
+
+
+@scales
+@pytest.mark.parametrize(("weight", "noise"), [(None, 1e-7), (0.1, 1e-3)])
+def test_a_shape_with_a_known_mean(weight, noise, scale):
+    A, x = naive.kernel("laplace", 30, 210), np.linspace(0, 1, 210)
+    truth = np.exp(-9 * x) / np.exp(-9 * x).sum()
+    v = A @ truth + noise * np.random.default_rng(0).standard_normal(30)
+    blocks, mean = np.triu(np.ones((210, 210))) / np.arange(1, 211), truth @ x
+    known = [LinearConstraint(x, mean, mean), LinearConstraint(naive.differences(210, 1), ub=0)]
+
+    def reference(A, v, scale, L):
+        L = None if L is None else L @ blocks
+        return blocks @ naive.with_mean(A @ blocks, v, x @ blocks, mean, scale, L)
+
+    penalty = weight and weight * naive.differences(210, 2)
+    solution = assert_optimal(A, v, scale, penalty, reference, constraints=known)
+    assert solution.weights @ x == pytest.approx(mean, abs=1e-11)
+
+
+@pytest.mark.parametrize("weight", [None, 1.0])
+@pytest.mark.parametrize("form", ["mean", "weight", "bounds", "falling"])
+def test_limits_at_an_extreme_leave_exact_zeros(form, weight):
+    (A, v), x = naive.problem("laplace", 20, 100), np.linspace(1, 2, 100)
+    nothing = LinearConstraint(sparse.eye_array(100), ub=np.where(x == 1, 1, 0))
+    constraints = {
+        "mean": LinearConstraint(x, ub=1),
+        "weight": LinearConstraint(np.eye(100), lb=x == 1),
+        "bounds": nothing,
+        "falling": [LinearConstraint(naive.differences(100, 1), ub=0), nothing],
+    }[form]
+    penalty = weight and naive.differences(100, 2)
+    solution = pmf.solve(A, [v, -v], scale="fit", penalty=penalty, constraints=constraints)
+    assert solution.converged.all()
+    assert (solution.weights == (x == 1)).all()
+
+
+@scales
 @pytest.mark.parametrize("moment", [1e-6, 1e-8])
 def test_a_small_moment_of_nodes_that_span_many_decades(moment, scale):
     tau = np.geomspace(1e-6, 1e3, 60)
@@ -233,8 +285,8 @@ def test_a_forbidden_range_among_many_columns(weight, scale):
 
     penalty, nothing = weight and naive.differences(400, 1), LinearConstraint(~allowed, 0, 0)
     solution = assert_optimal(A, v, scale, penalty, reference, constraints=nothing)
-    assert solution.solver == "osqp"
-    assert solution.weights[~allowed].sum() < 1e-13
+    assert solution.solver == ("osqp" if weight else "active-set")
+    assert not solution.weights[~allowed].any()
 
 
 @pytest.mark.parametrize("count", [10, 100, 300])
@@ -264,6 +316,8 @@ def test_data_of_the_wrong_sign_get_a_scale_of_zero(weight, count):
         LinearConstraint(np.arange(50), lb=3, ub=2),
         LinearConstraint([np.arange(50), np.arange(50) ** 2], [10, 0], [10, 99.99]),
         LinearConstraint(np.eye(50), ub=0.0199),
+        LinearConstraint([np.arange(50), np.arange(50)], [0, 49], [0, 49]),
+        [LinearConstraint(naive.differences(50, 1), ub=0), LinearConstraint(np.arange(50), lb=25)],
     ],
 )
 def test_impossible_constraints(constraints, scale, solver):

@@ -35,7 +35,8 @@ class Batch:
     def solve(self, solver: str, start: Floats | None, workers: int) -> tuple[Answers, str]:
         """The answers, and the solver that "auto" came to mean."""
         curves, count = len(self.targets), self.A.shape[1]
-        wide = count > FEW_COLUMNS and (self.penalty or self.constraints) and start is None
+        spreading = self.penalty or (self.constraints and self.constraints.many)
+        wide = count > FEW_COLUMNS and spreading and start is None
         if solver == "auto":
             solver = "osqp" if wide else "active-set"
         out = Answers.starting(np.zeros((curves, count)))

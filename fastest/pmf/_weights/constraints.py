@@ -1,7 +1,7 @@
 """Linear constraints on the weights, in the one form that the solvers use."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,18 @@ from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix, dense
 
 FEW = 32  # Up to this many rows are kept dense.
-_IMPOSSIBLE = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
+_UNMET = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
+IMPOSSIBLE = f"{_UNMET} them all; widen their limits"
+
+
+class Limits(NamedTuple):
+    """low ≤ matrix @ p ≤ high, within each row's `least` and `most`. Many rows are in CSR form."""
+
+    matrix: Any
+    low: Floats
+    high: Floats
+    least: Floats
+    most: Floats
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,11 @@ class Constraints:
     limits: Floats
     equal: Bools
     feasible: Floats
+
+    @property
+    def many(self) -> bool:
+        """Whether there are enough to hold a wide support."""
+        return self.equal.size > FEW
 
     def margins(self, weights: Floats) -> Floats:
         return self.rows.values @ weights - self.limits * weights.sum()
@@ -46,48 +62,10 @@ class Constraints:
 
 def checked_constraints(constraints: Any, count: int) -> Constraints | None:
     """From SciPy's form, or None if they exclude nothing."""
-    matrix, low, high = _parts(constraints, count)
-    least, most = (dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
-    rounding = 1e-14 * np.maximum(abs(least), abs(most))
-    if (bad := (low > high) | (low > most + rounding) | (high < least - rounding)).any():
-        i = bad.argmax()
-        raise ValueError(
-            f"{_IMPOSSIBLE} row {i}, which asks for {low[i]:g} to {high[i]:g} where the values "
-            f"run from {least[i]:g} to {most[i]:g}"
-        )
-    low, high = np.minimum(low, most), np.maximum(high, least)
-    varies = most - least > rounding
-    lower = np.flatnonzero(varies & ((low > least) | (low == high)))
-    upper = np.flatnonzero(varies & (high < most) & (low != high))
-    index, limits = np.r_[lower, upper], np.r_[low[lower], high[upper]]
-    if not index.size:
-        return None
-    factors = np.r_[np.ones(lower.size), -np.ones(upper.size)]
-    factors /= _units(most[index] - limits, limits - least[index])
-    rows = matrix[index]
-    if index.size <= FEW:
-        rows, limits = dense(rows) - limits[:, None], np.zeros(index.size)
-    rows = Matrix("constraints", rows * factors[:, None])
-    uniform = np.full(count, 1 / count)
-    result = Constraints(rows, limits * factors, (low == high)[index], uniform)
-    if index.size > FEW and result.hold(uniform):
-        return result
-    feasible = _by_programming(result) if index.size > FEW else _by_least_squares(result)
-    if feasible is None:
-        raise ValueError(f"{_IMPOSSIBLE} them all; widen their limits")
-    return replace(result, feasible=feasible)
+    return cone_of(checked_limits(constraints, count))
 
 
-def _units(above: Floats, below: Floats) -> Floats:
-    """Each row's longer reach from its limit, or less if that would hide the shorter one.
-
-    A moment over many decades has huge entries at nodes that can carry almost no mass.
-    """
-    longer, shorter = np.maximum(above, below), np.minimum(above, below)
-    return np.where(shorter > 0, np.clip(1e3 * shorter, 1e-12 * longer, longer), longer)
-
-
-def _parts(constraints: Any, count: int) -> tuple[Any, Floats, Floats]:
+def checked_limits(constraints: Any, count: int) -> Limits:
     from scipy import sparse
 
     parts = constraints if isinstance(constraints, list | tuple) else [constraints]
@@ -110,8 +88,58 @@ def _parts(constraints: Any, count: int) -> tuple[Any, Floats, Floats]:
     low, high = np.concatenate(lows), np.concatenate(highs)
     if low.size > FEW:
         stacked = sparse.vstack([sparse.csr_array(m, dtype=np.float64) for m in matrices], "csr")
-        return stacked, low, high
-    return np.vstack([np.empty((0, count)), *map(dense, matrices)]), low, high
+    else:
+        stacked = np.vstack([np.empty((0, count)), *map(dense, matrices)])
+    return limits_on(stacked, low, high)
+
+
+def limits_on(matrix: Any, low: Floats, high: Floats) -> Limits:
+    """The rows that exclude something."""
+    matrix = matrix if low.size > FEW else dense(matrix)
+    least, most = (dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
+    rounding = 1e-14 * np.maximum(abs(least), abs(most))
+    if (bad := (low > high) | (low > most + rounding) | (high < least - rounding)).any():
+        i = bad.argmax()
+        raise ValueError(
+            f"{_UNMET} row {i}, which asks for {low[i]:g} to {high[i]:g} where the values "
+            f"run from {least[i]:g} to {most[i]:g}"
+        )
+    low, high = low.clip(least, most), high.clip(least, most)
+    binds = (most - least > rounding) & ((low > least) | (high < most))
+    return Limits(*(part[binds] for part in (matrix, low, high, least, most)))
+
+
+def cone_of(given: Limits) -> Constraints | None:
+    matrix, low, high, least, most = given
+    count = matrix.shape[1]
+    lower = np.flatnonzero((low > least) | (low == high))
+    upper = np.flatnonzero((high < most) & (low != high))
+    index, limits = np.r_[lower, upper], np.r_[low[lower], high[upper]]
+    if not index.size:
+        return None
+    factors = np.r_[np.ones(lower.size), -np.ones(upper.size)]
+    factors /= _units(most[index] - limits, limits - least[index])
+    rows = matrix[index]
+    if index.size <= FEW:
+        rows, limits = dense(rows) - limits[:, None], np.zeros(index.size)
+    rows = Matrix("constraints", rows * factors[:, None])
+    uniform = np.full(count, 1 / count)
+    result = Constraints(rows, limits * factors, (low == high)[index], uniform)
+    if result.many and result.hold(uniform):
+        return result
+    feasible = _by_programming(result) if result.many else _by_least_squares(result)
+    if feasible is None:
+        raise ValueError(IMPOSSIBLE)
+    return replace(result, feasible=feasible)
+
+
+def _units(above: Floats, below: Floats) -> Floats:
+    """Each row's longer reach from its limit, or less if that would hide the shorter one.
+
+    A moment over many decades has huge entries at nodes that can carry almost no mass.
+    """
+    longer, shorter = np.maximum(above, below), np.minimum(above, below)
+    return np.where(shorter > 0, np.clip(1e3 * shorter, 1e-12 * longer, longer), longer)
 
 
 def slack_columns(equal: Bools, length: int) -> Floats:

@@ -4,11 +4,9 @@ import numpy as np
 
 from fastest._kernels.weights.certificate import TOLERANCE
 from fastest._types import Floats
-from fastest.pmf._weights.constraints import FEW
 from fastest.pmf._weights.dense import Answers, by_cholesky, widest_factor
-from fastest.pmf._weights.matrix import Matrix, padded
+from fastest.pmf._weights.matrix import padded
 from fastest.pmf._weights.problem import Answer, Problem
-from fastest.pmf._weights.shapes import Shape, shape_of
 from fastest.pmf._weights.working_set import solve_narrow
 
 FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the dense kernels.
@@ -19,11 +17,8 @@ _AFFORDABLE = 2_500  # and about a minute on this one.
 def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     """The optimum, or else the best feasible point found. A `start` of zeros is a cold one."""
     cone, many = problem.constraints, problem.count > FEW_COLUMNS
-    if cone and not (problem.penalty or problem.A.sparse) and (shape := shape_of(cone)):
-        return _mixture(problem, shape, with_osqp)
-    shaped = cone is not None and cone.equal.size > FEW
     local = min(problem.A.shape) > _CHEAP and problem.A.is_local()
-    wide = (many and (problem.penalty or shaped or local)) or _too_tall(problem)
+    wide = (many and (problem.penalty or (cone and cone.many) or local)) or _too_tall(problem)
     if with_osqp:
         from fastest.pmf._weights import guess
 
@@ -35,15 +30,6 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
     return answer
-
-
-def _mixture(problem: Problem, shape: Shape, with_osqp: bool) -> Answer:
-    """The gap over a shape's extreme points is the gap over the shape."""
-    problem.A.check()
-    A = Matrix("A", shape.columns(problem.A.values - problem.shift[:, None]))
-    free = Problem(A, problem.target - problem.shift, problem.simplex)
-    answer = solve_one(free, np.zeros(free.count), with_osqp)
-    return answer._replace(weights=shape.weights(answer.weights))
 
 
 def _too_tall(problem: Problem) -> bool:

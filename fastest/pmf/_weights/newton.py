@@ -1,6 +1,7 @@
 """Linear systems that are sparse, mostly banded, plus low rank."""
 
 from contextlib import suppress
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.linalg import blas, lapack, qr
 from scipy.sparse.linalg import splu
 
 from fastest._kernels.weights.banded import rotate_in, solve_forward
-from fastest._types import Floats, Ints
-from fastest.pmf._weights.matrix import spans
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._weights.matrix import dense, spans
 
 _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's method.
 
@@ -18,29 +19,27 @@ _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's 
 class Newton:
     """Solves  diagonal·x + Rᵀy = h,  R x − softness·y = k  for the stacked rows R.
 
-    The `fitting` rows belong to the objective and have softness 1; an equality among the
-    `limiting` rows has softness 0. Sparse rows are factorised, and dense ones enter through their
-    Schur complement, less those too faint to change the answer by a thousandth.
+    The `fitting` rows belong to the objective and have softness 1. The `limiting` rows are followed
+    by a row of ones, and an equality among them has softness 0. Sparse rows are factorised, and
+    dense ones enter through their Schur complement, less those too faint to change the answer by a
+    thousandth.
     """
 
-    def __init__(self, fitting: list[Any], limiting: list[Any]) -> None:
-        self.count = fitting[0].shape[1]
-        thin, full = self._split(fitting)
-        thin_limits, full_limits = self._split(limiting)
-        self.is_thin = np.concatenate([np.full(b.shape[0], sparse.issparse(b)) for b in limiting])
-        rows = sparse.vstack(thin + thin_limits, "csr")
+    def __init__(self, fitting: list[Any], limiting: Any) -> None:
+        self.count, is_thin = limiting.shape[1], _thin_rows(limiting)
+        self.is_thin = np.append(is_thin, False)
+        thin = list(filter(sparse.issparse, fitting))
+        full = np.vstack([np.empty((0, self.count)), *filterfalse(sparse.issparse, fitting)])
+        full_limits = np.vstack([dense(limiting[~is_thin]), np.ones(self.count)])
+        rows = sparse.vstack([*thin, limiting[is_thin]] if is_thin.any() else thin, "csr")
         rows.sort_indices()
         self.thin_fitting = sum(block.shape[0] for block in thin)
-        self.base = _base(rows, bool(thin_limits))
+        self.base = _base(rows, bool(is_thin.any()))
         turned = full.T @ np.linalg.eigh(full @ full.T)[1]
         # Small eigenvalues are mere rounding error, so the rows are measured afresh.
         self.squares = np.einsum("ij,ij->j", turned, turned)
         self.full = np.hstack([full_limits.T, turned[:, np.argsort(-self.squares)]])
         self.limits, self.probe = len(full_limits), np.full(self.count, self.count**-0.5)
-
-    def _split(self, blocks: list[Any]) -> tuple[list[Any], Floats]:
-        dense = [block for block in blocks if not sparse.issparse(block)]
-        return list(filter(sparse.issparse, blocks)), np.vstack([np.empty((0, self.count)), *dense])
 
     def factor(self, diagonal: Floats, softness: Floats) -> None:
         """`softness` is that of the limiting rows."""
@@ -189,6 +188,15 @@ class _Scattered:
 
     def finish(self, half: Floats, limiting: int) -> tuple[Floats, Floats]:
         return half[: self.count], half[half.size - limiting :]
+
+
+def _thin_rows(rows: Any) -> Bools:
+    """Which rows to factorise. A few long ones would fill the factor, and are better dense."""
+    height, count = rows.shape
+    if not sparse.issparse(rows) or (4 * rows.nnz > height * count and count > 4 * height):
+        return np.zeros(height, bool)
+    long = np.bincount(rows.tocoo().row, minlength=height) ** 2 > count
+    return ~long | (4 * long.sum() > count)
 
 
 def _gram(rows: Any) -> Any:

@@ -1,7 +1,6 @@
 """A problem in standard form, with the Newton step for its optimality conditions."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -46,11 +45,11 @@ class Program:
             part / self.unit for part in (matrix, goal, penalty, lengths)
         )
         self.unreachable = unreachable / self.unit**2
-        self.rows = _for_factorising(cone.rows.values) if cone else np.empty((0, self.count))
+        self.rows = cone.rows.values if cone else np.empty((0, self.count))
         self.limits = np.r_[cone.limits if cone else [], 1.0]
         self.signed = np.r_[np.ones(self.count), ~cone.equal if cone else [], 0].astype(bool)
         self.transposed = self.matrix.T, self.penalty.T, self.rows.T
-        self.newton = Newton([self.matrix, self.penalty], [self.rows, np.ones((1, self.count))])
+        self.newton = Newton([self.matrix, self.penalty], self.rows)
         # Equalities may repeat each other, so they are left softer than a margin can become.
         stiffest = self.count + np.abs(self.penalty.data).max(initial=0) ** 2
         self.softest = np.where(self.signed[self.count :], 1e-24, 1e-10) / stiffest
@@ -97,10 +96,3 @@ class Program:
             dw, y = dw + growth * self.growth[0], y + growth * self.growth[1]
         dx = np.concatenate([dw, self.give * (pull[count:] + y)])
         return Point(dx, np.concatenate([pull[:count] - self.ratios[:count] * dw, -y]), growth)
-
-
-def _for_factorising(rows: Any) -> Any:
-    """A few long rows are made dense, since they would fill a sparse factorisation."""
-    height, count = rows.shape
-    long = sparse.issparse(rows) and 4 * rows.nnz > height * count and count > 4 * height
-    return rows.toarray() if long else rows
