@@ -21,7 +21,7 @@ class TooLargeError(MemoryError, ValueError):
 
 def number(name: str, value: Any) -> float:
     """One finite real number."""
-    if not isinstance(value, float):
+    if not isinstance(value, float) and not (isinstance(value, int) and abs(value) < 2**63):
         array = floats(name, value)
         if array.ndim:
             raise TypeError(f"{name} must be one number, not an array of shape {array.shape}")

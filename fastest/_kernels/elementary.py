@@ -84,6 +84,21 @@ _COS = (
     0.04166666666650311,
     -0.49999999999999484,
 )
+# sin(πx/2)/x in x², for |x| ≤ 1
+_QUARTER_SIN = (
+    5.87297574479995e-12,
+    -6.684416831856085e-10,
+    5.6921364280986254e-08,
+    -3.5988430204672576e-06,
+    0.0001604411847130916,
+    -0.004681754135304255,
+    0.07969262624616565,
+    -0.6459640975062462,
+    1.5707963267948966,
+)
+# (cosh(x) − 1)/x² in x², by Taylor's series, for x² ≤ SMALL²/2 and for x² ≤ TINY²/2
+_COSH_SMALL = tuple(1 / math.factorial(power) for power in range(16, 0, -2))
+_COSH_TINY = _COSH_SMALL[-4:]
 
 _LOG2 = math.log(2)
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k·high is exact
@@ -94,8 +109,17 @@ _ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1.0, 0.5**0.5, 2.0**52]).view(np.uint64
 
 
 @inlined
+def _horner(x: float, coefficients: tuple[float, ...]) -> float:
+    """Highest power first."""
+    value = coefficients[0]
+    for i in range(1, len(coefficients)):
+        value = fma(value, x, coefficients[i])
+    return value
+
+
+@inlined
 def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
-    """Horner's rule in x², which halves the chain of dependent steps. Highest power first."""
+    """Horner's rule in x², which halves the chain of dependent steps for one step more."""
     odd = len(coefficients) % 2
     value = coefficients[0] if odd else fma(coefficients[0], x, coefficients[1])
     for i in range(2 - odd, len(coefficients), 2):
@@ -115,7 +139,7 @@ def split_log(x: float) -> tuple[float, float]:
 @inlined
 def finish_log(k: float, s: float) -> float:
     square = s * s
-    return fma(k, _LOG2, fma(s * square, _polynomial(square, _ARTANH), s + s))
+    return fma(k, _LOG2, fma(s * square, _horner(square, _ARTANH), s + s))
 
 
 @inlined
@@ -144,6 +168,18 @@ def expm1_tiny(x: float) -> float:
 def expm1_small(x: float) -> float:
     """eˣ − 1 for |x| ≤ SMALL."""
     return fma(x * x, _polynomial(x, _EXP_SMALL), x)
+
+
+@inlined
+def coshm1_tiny(square: float) -> float:
+    """cosh(x) − 1 from x² ≤ TINY²/2."""
+    return square * _horner(square, _COSH_TINY)
+
+
+@inlined
+def coshm1_small(square: float) -> float:
+    """cosh(x) − 1 from x² ≤ SMALL²/2."""
+    return square * _polynomial(square, _COSH_SMALL)
 
 
 @inlined
@@ -182,3 +218,9 @@ def sin_cos(x: float) -> tuple[float, float]:
     square = x * x
     sine = fma(x * square, _polynomial(square, _SIN), x)
     return sine, fma(square, _polynomial(square, _COS), 1.0)
+
+
+@inlined
+def quarter_sin(x: float) -> float:
+    """sin(πx/2) for |x| ≤ 1."""
+    return x * _horner(x * x, _QUARTER_SIN)

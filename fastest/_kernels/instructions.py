@@ -30,8 +30,28 @@ def _as_float(context: Any, bits: Any) -> Any:
     return types.float64(types.uint64), _bit_cast
 
 
+def _interleave(context: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        module, blocks = builder.module, builder.function.blocks
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.alignstack = 64  # Or spilt vectors straddle cache lines.
+        hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(2)])
+        for place, block in enumerate(blocks):
+            jump = block.terminator
+            if isinstance(jump, ir.Branch) and jump.operands[0] in blocks[:place]:
+                loop = ir.MDValue(module, [], str(len(module.metadata)))
+                loop.operands = loop, hint  # LLVM knows a loop's node by this reference to itself.
+                jump.set_metadata("llvm.loop", loop)
+
+    return types.void(), emit
+
+
 # a·b + c, fused where the CPU can. Spelling it out, rather than letting the compiler contract,
 # keeps the vector and scalar copies of a loop equal to the last bit.
 fma = cast(Callable[[float, float, float], float], intrinsic(_fma))
 as_bits = cast(Callable[[float], np.uint64], intrinsic(_as_bits))
 as_float = cast(Callable[[np.uint64], float], intrinsic(_as_float))
+# A hint that each loop so far in this function take two vectors at a time. LLVM takes one where
+# registers are short, and the CPU then waits on long chains of dependent steps. The hint is lost on
+# a loop whose body ends in a call that returns nothing.
+interleave_loops_above = cast(Callable[[], None], intrinsic(_interleave))

@@ -16,12 +16,14 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread(wanted: bool = True) -> AbstractContextManager[Any]:
     """Enter this in the calling thread and in each worker: some limits are a thread's own.
 
     Others are the whole process's. A library that is serial already is therefore left alone, or
     the last thread to leave would put back the limit that it found.
     """
+    if not wanted:
+        return nullcontext()
     with _lock:
         blas = _libraries(len(sys.modules))
         threaded = [library.filepath for library in blas.lib_controllers if library.num_threads > 1]

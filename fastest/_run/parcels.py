@@ -39,13 +39,14 @@ class Parcel:
     stop: int
     chunk: int
     items: NDArray[Any] | None
+    uses_blas: bool
     patience: float
 
     def work(self, task: Task) -> tuple[Done, float]:
         """The results as far as they got, and the seconds that they took."""
         began, parts = time.perf_counter(), []
         cuts = range(self.start - self.start % self.chunk + self.chunk, self.stop, self.chunk)
-        with one_blas_thread():
+        with one_blas_thread(self.uses_blas):
             for start, stop in pairwise([self.start, *cuts, self.stop]):
                 if self.items is None:
                     parts.append(task(start, stop))

@@ -21,6 +21,7 @@ def run(
     chunk: int,
     identity: Callable[[], Mapping[str, Any]],
     items: NDArray[Any] | None = None,
+    uses_blas: bool = True,
     workers: int | None = None,
     executor: Executor | None = None,
     checkpoint: Folder | None = None,
@@ -32,14 +33,15 @@ def run(
     `chunk`, and should take milliseconds. It returns named arrays of numbers or text; those of
     neighbouring chunks are joined along their first axis. `identity()` gives the JSON values and
     arrays that define the job. If they leave `total` open, so that a checkpoint serves longer and
-    shorter runs, the arrays must have one row for each item.
+    shorter runs, the arrays must have one row for each item. If the task `uses_blas`, that runs on
+    one thread meanwhile.
     """
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as a Dask client's "
             f"get_executor(), not {type(executor).__name__}"
         )
-    schedule = Schedule(task, chunk, items, thread_count(workers), executor)
+    schedule = Schedule(task, chunk, items, uses_blas, thread_count(workers), executor)
     with ExitStack() as stack:
         bar = stack.enter_context(closing(Progress(total, progress)))
         if checkpoint is None:

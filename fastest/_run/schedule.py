@@ -1,8 +1,8 @@
 """Feeding parcels to an executor: how large they are, and how many are under way."""
 
 import heapq
+import os
 import time
-import uuid
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -27,23 +27,24 @@ class Schedule:
         task: Task,
         chunk: int,
         items: NDArray[Any] | None,
+        uses_blas: bool,
         workers: int,
         executor: Executor | None,
     ) -> None:
-        self._task, self._chunk, self._items = task, chunk, items
+        self._task, self._chunk, self._items, self._uses_blas = task, chunk, items, uses_blas
         self._workers, self._executor = workers, executor
-        self._name = uuid.uuid4().hex
+        self._name = os.urandom(16).hex()
         self._seconds = _LOCAL_SECONDS if executor is None else _REMOTE_SECONDS
         self._chunks = 1
         self._window = 2 * workers
 
     def compute(self, start: int, stop: int) -> Generator[Done, None, None]:
         if self._executor is not None:
-            with one_blas_thread():  # Its workers may be threads of this process.
+            with one_blas_thread(self._uses_blas):  # Its workers may be threads of this process.
                 yield from self._feed(self._executor, start, stop)
         elif self._workers > 1 and stop - start > self._chunk:
             # A pool for each call, because a shared one would not survive a fork.
-            with one_blas_thread(), ThreadPoolExecutor(self._workers) as pool:
+            with one_blas_thread(self._uses_blas), ThreadPoolExecutor(self._workers) as pool:
                 yield from self._feed(pool, start, stop)
         else:
             while start < stop:
@@ -97,7 +98,7 @@ class Schedule:
         chunks = max(1, min(self._chunks, left // self._window))
         stop = min((first + chunks) * self._chunk, stop)
         items = None if self._items is None else self._items[start:stop]
-        return Parcel(start, stop, self._chunk, items, _OVERRUN * self._seconds)
+        return Parcel(start, stop, self._chunk, items, self._uses_blas, _OVERRUN * self._seconds)
 
     def _resize(self, done: Done, seconds: float) -> None:
         size = sum(array.nbytes for array in done.arrays.values())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastest._kernels.spde.normals import LANES
+from fastest._kernels.spde.normals import LANES, VECTOR, workspace
 from fastest._kernels.spde.stream import GROUP, INDEX_LIMIT, Key
 from fastest._kernels.spde.study import POLYNOMIAL_SPREAD, endpoint_sums, ito_sums
 from fastest._run import Arrays
@@ -20,9 +20,8 @@ from fastest.spde._simulate import Grid
 _DRAWS_PER_CHUNK = 2**21  # A few milliseconds
 _MOST_DRAWS_PER_CALL = 2**25  # Ctrl-C waits for this many.
 _VALUES_PER_CHUNK = 2**17
-_STEPS_PER_TILE = 2**11 * GROUP * LANES
+_STEPS_PER_TILE = 2**19 * GROUP  # Whole blocks of lanes
 _SHORT_PATH = 48 * GROUP
-_VECTOR = 8
 _FASTEST_GROWTH = 200.0
 
 
@@ -54,10 +53,10 @@ class ExactTask:
         return _replicates_per_chunk(self.draws, self.stops.size, per_lane=GROUP)
 
     def __call__(self, start: int, stop: int) -> Arrays:
-        first = start - start % GROUP
-        sums = np.empty((stop - first, self.stops.size))
-        endpoint_sums(self.key, first, self.weights, self.stops, sums)
-        return {"sums": sums[start - first :]}
+        first, skipped = divmod(start, GROUP)
+        sums = np.empty((-(-stop // GROUP) - first, GROUP, self.stops.size))
+        endpoint_sums(self.key, first, self.weights, self.stops, workspace(), sums)
+        return {"sums": sums.reshape(-1, self.stops.size)[skipped : skipped + stop - start]}
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,17 @@ class ItoTask:
         replicate, tile = divmod(start, self.tiles)
         modes, steps = self.bounds(tile)
         sums = np.zeros((stop - start, self.stops.size))
-        ito_sums(self.key, replicate, modes, steps, self._short, self.terms, self.stops, sums)
+        ito_sums(
+            self.key,
+            replicate,
+            modes,
+            steps,
+            self._short,
+            self.terms,
+            self.stops,
+            workspace(),
+            sums,
+        )
         return {"sums": sums}
 
     def bounds(self, tile: int) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -168,5 +177,5 @@ def _replicates_per_chunk(draws: int, values: int, per_lane: int) -> int:
     lanes = min(_MOST_DRAWS_PER_CALL // (draws * per_lane), LANES)
     lanes = max(lanes, _DRAWS_PER_CHUNK // (draws * per_lane))
     lanes = min(lanes, _VALUES_PER_CHUNK // (values * per_lane))
-    whole = LANES if lanes >= LANES else _VECTOR
+    whole = LANES if lanes >= LANES else VECTOR
     return max(1, lanes // whole) * whole * per_lane

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastest import _checks, _run
+from fastest._kernels.spde.normals import workspace
 from fastest._kernels.spde.paths import draw_paths
 from fastest._kernels.spde.stream import ENDPOINTS, INDEX_LIMIT, Key
 from fastest._types import Floats, Rng
@@ -59,7 +60,7 @@ def simulate(
 
     def draw(start: int, stop: int) -> None:
         rows = slice(start, stop)
-        draw_paths(key, replicate, start, drift[rows], spread[rows], log_abs[rows])
+        draw_paths(key, replicate, start, drift[rows], spread[rows], workspace(), log_abs[rows])
 
     _run.in_threads(draw, modes, max(1, SAMPLES_PER_CHUNK // times), workers)
     return Paths._from_logs(np.linspace(0, grid.T, times), log_abs, np.sign(model.u0))

@@ -141,7 +141,7 @@ def study(
     require_information(a, counts, "each has u0 = 0 or mu = 0")
     seed = seed_from(_run.recorded(checkpoint, "seed") if rng is None else rng)
 
-    stops, columns = np.unique(counts, return_inverse=True)
+    stops = np.array(sorted(set(counts.flat)))
     task: ExactTask | ItoTask | GpuTask
     if method == "exact":
         task, law = exact_experiment(model, theta, sigma, grid.T, stream_key(seed), stops)
@@ -158,18 +158,20 @@ def study(
         settings = {"method": method, "theta": theta, "T": grid.T, **steps, "modes": stops}
         return {"job": "study", **settings, **vars(model), "seed": seed, "device": device}
 
-    mle = np.zeros((replicates, *counts.shape))
+    mle = np.zeros((replicates, counts.size))
+    columns = slice(None) if stops.tolist() == [*counts.flat] else stops.searchsorted(counts)
     for start, stop, arrays in _run.run(
         task,
         replicates * task.tiles,
         chunk=task.chunk,
         identity=identity,
+        uses_blas=False,
         workers=workers,
         executor=executor,
         checkpoint=checkpoint,
         progress=progress,
     ):
-        sums = arrays["sums"][:, columns.reshape(counts.shape)]
+        sums = arrays["sums"][:, columns]
         if task.tiles == 1:
             mle[start:stop] = sums
         else:
@@ -177,4 +179,4 @@ def study(
     mle += law.offset[last]
     mle /= a
     theory = Theory(a / sigma**2, law.bias[last] / a, np.sqrt(law.variance[last]) / a)
-    return Study(mle, theta, seed, plain(counts), method, sigma, theory)
+    return Study(mle.reshape(-1, *counts.shape), theta, seed, plain(counts), method, sigma, theory)

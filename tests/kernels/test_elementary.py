@@ -31,6 +31,14 @@ NORMALS = np.r_[magnitudes(NORMAL, 1e308), RNG.uniform(0.25, 4, SIZE), 1 + withi
 EXPONENTS = np.r_[within(2), within(50), within(800), 709.78, 709.79, -745.13, -745.14, SPECIAL]
 
 
+def coshm1(square):
+    return (2 * np.sinh(np.sqrt(square.astype(np.longdouble)) / 2) ** 2).astype(float)
+
+
+def quarter_sin(x):
+    return np.sin(x * np.arccos(np.longdouble(0))).astype(float)
+
+
 def assert_within_two_ulp(found, expected):
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(found[~finite], expected[~finite])
@@ -47,8 +55,11 @@ def assert_within_two_ulp(found, expected):
         (elementary.expm1, np.expm1, EXPONENTS),
         (elementary.expm1_tiny, np.expm1, within(elementary.TINY)),
         (elementary.expm1_small, np.expm1, within(elementary.SMALL)),
+        (elementary.coshm1_tiny, coshm1, np.abs(within(elementary.TINY**2 / 2))),
+        (elementary.coshm1_small, coshm1, np.abs(within(elementary.SMALL**2 / 2))),
+        (elementary.quarter_sin, quarter_sin, within(1)),
     ],
-    ids=["log_of_normal", "log", "exp", "expm1", "expm1_tiny", "expm1_small"],
+    ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_equals_numpy_over_its_whole_range(ours, numpys, x):
     with np.errstate(all="ignore"):

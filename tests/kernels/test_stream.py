@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from fastest import spde
+from fastest._kernels.jit import piece
 from fastest._kernels.spde import normals, stream
 from tests.naive import spde as naive
 
@@ -25,12 +26,23 @@ def test_philox_gives_the_published_answers(line):
     assert naive.philox(words[:4], words[4:6]) == words[6:]
 
 
+@piece
+def draw_both(start, axis, work, block, pairs):
+    normals.add_normals(KEY, start, axis, 0.5, work, block)
+    means, squares = normals.draw_pairs(KEY, start, axis, 0.5, work, pairs.shape[1])
+    for j in range(pairs.shape[1]):
+        pairs[0, j], pairs[1, j] = means[j], squares[j]
+
+
 @pytest.mark.parametrize("axis", [normals.MODES, normals.GROUPS, normals.REPLICATES])
 @pytest.mark.parametrize("start", [(0, 0, 0), (7, 2**40 + 256, 2**32 - 3), (10**6, 5, 2**46)])
 def test_blocks_are_box_muller_on_philox(start, axis):
-    bits, block = normals.buffers(16)
-    normals.draw(KEY, start, axis, bits, block)
-    for lane, found in enumerate(block.reshape(6, 16).T):
+    block, pairs = np.ones(96), np.empty((2, 48))
+    draw_both(start, axis, normals.workspace(), block, pairs)
+    first, second = block.reshape(2, 48) - 1
+    np.testing.assert_allclose(pairs[0], (first + second) / 2, rtol=0, atol=1e-15)
+    np.testing.assert_allclose(pairs[1], (first - second) ** 2 / 4, rtol=0, atol=2e-15)
+    for lane, found in enumerate(2 * (block.reshape(6, 16).T - 1)):
         mode, group, replicate = (index + lane * (i == int(axis)) for i, index in enumerate(start))
         expected = [naive.normal(KEY, mode, replicate, 6 * group + i) for i in range(6)]
         np.testing.assert_allclose(found, expected, rtol=0, atol=3e-15)

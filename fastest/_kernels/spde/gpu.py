@@ -62,7 +62,7 @@ def ito_sums(
             normals = group_normals(key, mode, first_step // GROUP + group, replicate)
             for i in range(GROUP):
                 if weight != 0 and first_step + group * GROUP + i < last_step:
-                    total += weight * growth(drift, spread, normals[i])
+                    total += weight * growth(drift, spread, spread * normals[i], 0.0)
             mode, group = mode + modes_ahead, group + groups_ahead
             if group >= groups:
                 mode, group = mode + 1, group - groups

@@ -1,61 +1,125 @@
-"""Blocks of the stream's normals, drawn in vector lanes."""
+"""Blocks of the stream's normals, drawn in vector lanes.
+
+Lane j of a block is the group that lies j along `axis` from `start` = (mode, group, replicate).
+Along GROUPS, a block must not cross a multiple of 2³². Short loops beat one long one, whose chain
+of dependent steps would stall the CPU.
+"""
+
+import math
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastest._kernels.elementary import finish_log, split_log
+from fastest._kernels.elementary import finish_log, fma, quarter_sin, split_log
+from fastest._kernels.instructions import as_bits, as_float, interleave_loops_above
 from fastest._kernels.jit import inlined, piece
-from fastest._kernels.spde.stream import GROUP, Key, Word, group_bits, normal_pair, uniform
+from fastest._kernels.spde.stream import (
+    GROUP,
+    Key,
+    Word,
+    group_bits,
+    normal_pair,
+    turns_of_mean,
+    uniform,
+)
 from fastest._types import Floats
 
+Start: TypeAlias = tuple[int, int, int]
+Axis: TypeAlias = np.integer
+
 LANES = 256  # Groups in a block, whose buffers should stay in the first-level cache
-MODES, GROUPS, REPLICATES = np.arange(3)  # Numba would compile `draw` anew for each plain int.
+VECTOR = 8
+MODES, GROUPS, REPLICATES = np.arange(3)  # Numba would compile a piece anew for each plain int.
+_BITS, SCRATCH, NORMALS, SUMS = np.arange(4)
+
+
+def workspace() -> Floats:
+    """Rows for a block, each aligned to a cache line. A draw overwrites the first two."""
+    memory = np.empty(4 * GROUP * LANES + 8)
+    return memory[-memory.ctypes.data // 8 % 8 :][: 4 * GROUP * LANES].reshape(4, -1)
 
 
 @inlined
 def lanes_for(count: int) -> int:
     """The lanes to draw when `count` more are wanted: whole vectors, and at most a block."""
-    return min((count + 7) & -8, LANES)
-
-
-@inlined
-def buffers(lanes: int) -> tuple[NDArray[Word], Floats]:
-    """The `bits` and `normals` that `draw` needs."""
-    return np.empty(GROUP * lanes, np.uint64), np.empty(GROUP * lanes)
+    return min((count + VECTOR - 1) & -VECTOR, LANES)
 
 
 @piece
-def draw(
-    key: Key, start: tuple[int, int, int], axis: np.integer, bits: NDArray[Word], normals: Floats
-) -> None:
-    """Set normals[i·lanes + j] to step i of the group that lies j along `axis` from `start`.
+def cleared(values: Floats) -> Floats:
+    for j in range(values.size):
+        values[j] = 0.0
+    return values
 
-    `start` is (mode, group, replicate). Along GROUPS, a block must not cross a multiple of 2³².
-    Short loops beat one long one, whose chain of dependent steps would stall the CPU.
-    """
+
+@piece
+def add_normals(
+    key: Key, start: Start, axis: Axis, weight: float, work: Floats, out: Floats
+) -> None:
+    """Add to out[i·lanes + j] the normal of step i in lane j, times `weight`."""
+    pairs = out.size // 2
+    logs, rests, angles = _begin(key, start, axis, work, pairs)
+    first, second = out[:pairs], out[pairs:]
+    for j in range(pairs):
+        logs[j] = -finish_log(logs[j], rests[j])
+    for j in range(pairs):
+        one, other = normal_pair(logs[j], as_bits(angles[j]))
+        first[j], second[j] = fma(weight, one, first[j]), fma(weight, other, second[j])
+    interleave_loops_above()
+
+
+@piece
+def draw_pairs(
+    key: Key, start: Start, axis: Axis, spread: float, work: Floats, pairs: int
+) -> tuple[Floats, Floats]:
+    """The m and d² of each pair of steps, m ± d = spread·normal. They need only one sine."""
+    first, second, angles = _begin(key, start, axis, work, pairs)
+    for j in range(pairs):
+        first[j], second[j] = -finish_log(first[j], second[j]), turns_of_mean(as_bits(angles[j]))
+    for j in range(pairs):
+        mean = math.sqrt(first[j]) * (spread * quarter_sin(second[j]))
+        first[j], second[j] = mean, fma(-mean, mean, spread * spread * first[j])
+    interleave_loops_above()
+    return first, second
+
+
+@piece
+def _begin(
+    key: Key, start: Start, axis: Axis, work: Floats, pairs: int
+) -> tuple[Floats, Floats, Floats]:
+    """The two results of `split_log` for each pair's uniform, and the bits of its angle."""
+    bits, first, second = work[_BITS, : 2 * pairs], work[SCRATCH, :pairs], work[SCRATCH, pairs:]
     mode, group, replicate = Word(start[0]), Word(start[1]), Word(start[2])
-    lanes = bits.size // GROUP
     if axis == GROUPS:
-        high = group >> Word(32) << Word(32)  # Shows the compiler that only one word varies.
-        for j in range(lanes):
-            _store(group_bits(key, mode, high | np.uint32(group + Word(j)), replicate), bits, j)
+        _bits_along(key, mode, group, replicate, bits)
     else:
-        by_mode, by_replicate = Word(axis == MODES), Word(axis == REPLICATES)
-        for j in range(lanes):
-            _store(group_bits(key, mode, group, replicate), bits, j)
-            mode, replicate = mode + by_mode, replicate + by_replicate
-    pairs = normals.size // 2
-    radii, angles = bits[:pairs], bits[pairs:]
-    first, second = normals[:pairs], normals[pairs:]
+        _bits_across(key, mode, group, replicate, axis == MODES, bits)
     for j in range(pairs):
-        first[j], second[j] = split_log(uniform(radii[j]))
-    for j in range(pairs):
-        first[j] = -finish_log(first[j], second[j])
-    for j in range(pairs):
-        first[j], second[j] = normal_pair(first[j], angles[j])
+        first[j], second[j] = split_log(uniform(as_bits(bits[j])))
+    interleave_loops_above()
+    return first, second, bits[pairs:]
+
+
+@piece
+def _bits_along(key: Key, mode: Word, group: Word, replicate: Word, bits: Floats) -> None:
+    high = group >> Word(32) << Word(32)  # Shows the compiler that only one word varies.
+    for j in range(bits.size // GROUP):
+        _store(group_bits(key, mode, high | np.uint32(group), replicate), bits, j)
+        group += Word(1)
+    interleave_loops_above()
+
+
+@piece
+def _bits_across(
+    key: Key, mode: Word, group: Word, replicate: Word, modes: bool, bits: Floats
+) -> None:
+    for j in range(bits.size // GROUP):
+        _store(group_bits(key, mode, group, replicate), bits, j)
+        mode, replicate = mode + Word(modes), replicate + Word(not modes)
+    interleave_loops_above()
 
 
 @inlined
-def _store(words: tuple[Word, ...], bits: NDArray[Word], lane: int) -> None:
+def _store(words: tuple[Word, ...], bits: Floats, lane: int) -> None:
     for row in range(GROUP):
-        bits[Word(row * (bits.size // GROUP) + lane)] = words[row]
+        bits[Word(row * (bits.size // GROUP) + lane)] = as_float(words[row])

@@ -5,17 +5,31 @@ import math
 import numpy as np
 
 from fastest._kernels.elementary import fma, log_of_normal
-from fastest._kernels.jit import kernel, piece
-from fastest._kernels.spde.normals import GROUPS, LANES, MODES, buffers, draw, lanes_for
+from fastest._kernels.jit import lean_kernel, piece
+from fastest._kernels.spde.normals import (
+    GROUPS,
+    LANES,
+    MODES,
+    NORMALS,
+    add_normals,
+    cleared,
+    lanes_for,
+)
 from fastest._kernels.spde.stream import GROUP, Key
 from fastest._types import Floats, Ints
 
 _FEW_STEPS = 8 * GROUP  # Up to here the lanes run across modes.
 
 
-@kernel
+@lean_kernel
 def draw_paths(
-    key: Key, replicate: int, first_mode: int, drift: Floats, spread: Floats, out: Floats
+    key: Key,
+    replicate: int,
+    first_mode: int,
+    drift: Floats,
+    spread: Floats,
+    work: Floats,
+    out: Floats,
 ) -> None:
     """Continue each row from out[k, 0] by steps of drift[k] + spread[k]·normal: equation (2.4).
 
@@ -24,29 +38,31 @@ def draw_paths(
     modes, steps = out.shape[0], out.shape[1] - 1
     if steps > _FEW_STEPS:
         for k in range(modes):
-            _draw_path(key, first_mode + k, replicate, drift[k], spread[k], out[k])
+            _draw_path(key, first_mode + k, replicate, drift[k], spread[k], work, out[k])
         return
     for row in range(0, modes, LANES):
-        lanes = lanes_for(modes - row)
-        bits, normals = buffers(lanes)
+        lanes, paths = lanes_for(modes - row), out[row : row + LANES]
+        drifts, spreads = drift[row:], spread[row:]
         for step in range(steps):
             if step % GROUP == 0:
-                draw(key, (first_mode + row, step // GROUP, replicate), MODES, bits, normals)
-            for k in range(row, min(row + lanes, modes)):
-                normal = normals[step % GROUP * lanes + k - row]
-                out[k, step + 1] = out[k, step] + fma(spread[k], normal, drift[k])
+                normals = cleared(work[NORMALS, : GROUP * lanes])
+                start = first_mode + row, step // GROUP, replicate
+                add_normals(key, start, MODES, 1.0, work, normals)
+            noise = normals[step % GROUP * lanes :]
+            for k in range(paths.shape[0]):
+                paths[k, step + 1] = paths[k, step] + fma(spreads[k], noise[k], drifts[k])
 
 
 @piece
 def _draw_path(
-    key: Key, mode: int, replicate: int, drift: float, spread: float, path: Floats
+    key: Key, mode: int, replicate: int, drift: float, spread: float, work: Floats, path: Floats
 ) -> None:
     steps, origin, walk = path.size - 1, path[0], 0.0
     for first in range(0, steps, GROUP * LANES):
         block = path[first + 1 : first + 1 + GROUP * LANES]
         lanes = lanes_for(-(-block.size // GROUP))
-        bits, normals = buffers(lanes)
-        draw(key, (mode, first // GROUP, replicate), GROUPS, bits, normals)
+        normals = cleared(work[NORMALS, : GROUP * lanes])
+        add_normals(key, (mode, first // GROUP, replicate), GROUPS, 1.0, work, normals)
         for lane in range(lanes):
             within = 0.0  # Summing within the group first lets groups overlap in the CPU.
             for i in range(GROUP):
@@ -58,7 +74,7 @@ def _draw_path(
             block[i] = fma(spread, block[i], fma(drift, np.int32(i) + (first + 1.0), origin))
 
 
-@kernel
+@lean_kernel
 def take_logs(u: Floats, smallest: float, out: Floats, counts: Ints) -> None:
     """Set out to log|u|, or −inf where |u| < smallest; NaN stays.
 

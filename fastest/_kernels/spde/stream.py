@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastest._kernels.elementary import fma, log_of_normal, sin_cos
+from fastest._kernels.elementary import log_of_normal, sin_cos
 from fastest._kernels.instructions import as_bits, as_float
 from fastest._kernels.jit import inlined
 
@@ -80,13 +80,26 @@ def uniform(bits: Word) -> float:
 @inlined
 def normal_pair(exponential: float, bits: Word) -> tuple[float, float]:
     """Two independent normals, from −log(uniform) and 32 bits: two signs, then an angle."""
-    one_to_two = as_float((bits & _LOW_30) << Word(22) | _ONE)
-    sine, cosine = sin_cos(fma(one_to_two, math.pi / 2, (2.0**-31 - 1.5) * math.pi / 2))
+    sine, cosine = sin_cos(_quarter_turns(bits) * (math.pi / 2))
     size = math.sqrt(exponential)
     return (
         _signed(size * (cosine + sine), bits << Word(32)),
         _signed(size * (cosine - sine), bits << Word(33)),
     )
+
+
+@inlined
+def turns_of_mean(bits: Word) -> float:
+    """The x for which the mean of `normal_pair`'s two is √exponential·sin(πx/2)."""
+    turns = _quarter_turns(bits)
+    opposite = np.int64(bits << Word(32) ^ bits << Word(33)) < 0
+    return _signed(turns if opposite else 1 - abs(turns), bits << Word(32))
+
+
+@inlined
+def _quarter_turns(bits: Word) -> float:
+    """The midpoint of one of 2³⁰ equal parts of (−½, ½), picked by the lowest bits."""
+    return as_float((bits & _LOW_30) << Word(22) | _ONE) - (1.5 - 2.0**-31)
 
 
 @inlined

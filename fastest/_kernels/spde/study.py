@@ -1,118 +1,162 @@
 """Monte Carlo studies: the weighted sums over modes that make up θ̂, with no path stored."""
 
+import math
+from typing import TypeAlias
+
 import numpy as np
 
-from fastest._kernels.elementary import SMALL, TINY, expm1, expm1_small, expm1_tiny, fma
-from fastest._kernels.jit import inlined, kernel, piece, summing
-from fastest._kernels.spde.normals import GROUPS, LANES, REPLICATES, buffers, draw, lanes_for
+from fastest._kernels.elementary import (
+    SMALL,
+    TINY,
+    coshm1_small,
+    coshm1_tiny,
+    expm1,
+    expm1_small,
+    expm1_tiny,
+    fma,
+)
+from fastest._kernels.instructions import interleave_loops_above
+from fastest._kernels.jit import inlined, lean_kernel, piece, summing
+from fastest._kernels.spde.normals import (
+    GROUPS,
+    LANES,
+    NORMALS,
+    REPLICATES,
+    SCRATCH,
+    SUMS,
+    Axis,
+    Start,
+    add_normals,
+    cleared,
+    draw_pairs,
+    lanes_for,
+)
 from fastest._kernels.spde.stream import ENDPOINTS, GROUP, LARGEST_NORMAL, Key
 from fastest._types import Floats, Ints
 
-# Up to this spread, a polynomial holds for every normal that the stream can give.
+Range: TypeAlias = tuple[int, int]
+
+# Up to this spread, polynomials hold for every normal that the stream can give.
 POLYNOMIAL_SPREAD = SMALL / LARGEST_NORMAL
+_PAIRS = GROUP // 2
 
 
 @inlined
-def growth(drift: float, spread: float, normal: float) -> float:
-    """One step's Δu/u, where log u moves by drift + spread·normal.
+def growth(drift: float, spread: float, noise: float, square: float) -> float:
+    """The mean Δu/u of two steps that move log u by drift + noise ± √square; of one if that is 0.
 
-    Up to POLYNOMIAL_SPREAD the drift is left out. The caller restores it, once for all steps,
-    by expm1(a + b) = expm1(a) + exp(a)·expm1(b).
+    It is exp(drift + noise)·cosh(√square) − 1. Up to POLYNOMIAL_SPREAD the drift is left out. The
+    caller restores it, once for all steps, by expm1(a + b) = expm1(a) + exp(a)·expm1(b).
     """
     if spread <= TINY / LARGEST_NORMAL:
-        return expm1_tiny(spread * normal)
+        return _compound(expm1_tiny(noise), coshm1_tiny(square))
     if spread <= POLYNOMIAL_SPREAD:
-        return expm1_small(spread * normal)
-    return expm1(fma(spread, normal, drift))
+        return _compound(expm1_small(noise), coshm1_small(square))
+    middle, gap = drift + noise, math.sqrt(abs(square))
+    return (expm1(middle - gap) + expm1(middle + gap)) / 2
 
 
-@kernel
+@lean_kernel
 def ito_sums(
     key: Key,
     replicate: int,
-    modes: tuple[int, int],
-    steps: tuple[int, int],
+    modes: Range,
+    steps: Range,
     short: bool,
     terms: Floats,
     stops: Ints,
+    work: Floats,
     out: Floats,
 ) -> None:
     """Add to out[r, s] the sum of weight·growth over `steps` and those `modes` below stops[s].
 
     Row r is for `replicate` + r. `terms` has each mode's (weight, drift, spread). `modes` and
-    `steps` are half-open ranges, and `steps` starts on a whole block. The lanes run along the
-    path or, if that is too `short` to fill them, across replicates.
+    `steps` are half-open ranges, and `steps` starts on a whole block. The lanes run along the path.
+    They run across replicates if it is too `short` to fill them, and for a last, partial group.
     """
-    count = out.shape[0]
-    across, along = (LANES, GROUP) if short else (1, GROUP * LANES)
-    (all_bits, all_normals), all_sums = buffers(LANES), np.empty(GROUP * LANES)
-    for row in range(0, count, across):
-        for step in range(steps[0], steps[1], along):
-            left = min(steps[1] - step, along)
-            size = GROUP * lanes_for(count - row if short else -(-left // GROUP))
-            bits, normals, sums = all_bits[:size], all_normals[:size], all_sums[:size]
-            sums.fill(0.0)
-            mode = modes[0]
+    count, step = out.shape[0], steps[0]
+    while step < steps[1]:
+        left = steps[1] - step
+        groups = 0 if short else min(left // GROUP, LANES)
+        axis, parts = GROUPS if groups else REPLICATES, _PAIRS if left >= GROUP else left
+        for row in range(0, count, 1 if groups else LANES):
+            used = groups if groups else min(count - row, LANES)
+            sums, mode = cleared(work[SUMS, : parts * lanes_for(used)]), modes[0]
             for s in range(stops.size):
                 while mode < min(stops[s], modes[1]):
-                    weight, drift, spread = terms[mode, 0], terms[mode, 1], terms[mode, 2]
-                    if weight != 0:
+                    if terms[mode, 0] != 0:
                         start = mode, step // GROUP, replicate + row
-                        draw(key, start, REPLICATES if short else GROUPS, bits, normals)
-                        _add_growth(weight, drift, spread, normals, sums)
+                        _add_mode(key, start, axis, left, terms[mode], work, sums)
                     mode += 1
-                if short:
-                    _add_by_lane(sums, left, out, row, s)
-                else:
-                    out[row, s] += _sum_of_steps(sums, left)
+                _collect(sums, parts, used, groups > 0, out[row:, s])
+        step += GROUP * max(groups, 1)
 
 
-@kernel
-def endpoint_sums(key: Key, replicate: int, weights: Floats, stops: Ints, out: Floats) -> None:
-    """Set out[r, s] to the sum of weight·normal over the modes below stops[s].
+@lean_kernel
+def endpoint_sums(
+    key: Key, first: int, weights: Floats, stops: Ints, work: Floats, out: Floats
+) -> None:
+    """Set out[g, i, s] to the sum of weight·normal over the modes below stops[s].
 
-    Row r is for `replicate` + r, and `replicate` is a multiple of GROUP.
+    That is for replicate i of group `first` + g.
     """
-    row, count = 0, out.shape[0]
-    while row < count:
-        group = (replicate + row) // GROUP
-        wanted = min(-(-(count - row) // GROUP), LANES - group % LANES)
-        lanes = lanes_for(wanted)
-        bits, normals = buffers(lanes)
-        sums = np.zeros(normals.size)
+    row = 0
+    while row < out.shape[0]:
+        block = out[row : row + LANES - (first + row) % LANES]
+        lanes = lanes_for(block.shape[0])
+        sums = cleared(work[SUMS, : GROUP * lanes])
         for s in range(stops.size):
             for mode in range(stops[s - 1] if s else 0, stops[s]):
-                weight = weights[mode]
-                if weight != 0:
-                    draw(key, (mode, group, ENDPOINTS), GROUPS, bits, normals)
-                    for j in range(sums.size):
-                        sums[j] = fma(weight, normals[j], sums[j])
-            for step in range(GROUP):
-                for lane in range(min(wanted, (count - row - step + GROUP - 1) // GROUP)):
-                    out[row + lane * GROUP + step, s] = sums[step * lanes + lane]
-        row += wanted * GROUP
+                if weights[mode] != 0:
+                    start = mode, first + row, ENDPOINTS
+                    add_normals(key, start, GROUPS, weights[mode], work, sums)
+            for lane in range(block.shape[0]):
+                for i in range(GROUP):
+                    block[lane, i, s] = sums[np.uint64(i * lanes + lane)]
+        row += block.shape[0]
 
 
 @piece
-def _add_growth(weight: float, drift: float, spread: float, normals: Floats, sums: Floats) -> None:
+def _add_mode(
+    key: Key, start: Start, axis: Axis, left: int, term: Floats, work: Floats, sums: Floats
+) -> None:
+    """Add a block's growth, by pairs; or singly, if fewer steps than a group are `left`."""
+    weight, drift, spread = term[0], term[1], term[2]
+    if left >= GROUP:
+        noise, squares = draw_pairs(key, start, axis, spread, work, sums.size)
+        weight *= 2
+    else:
+        noise = cleared(work[NORMALS, : sums.size // left * GROUP])
+        add_normals(key, start, axis, spread, work, noise)
+        squares = cleared(work[SCRATCH, : sums.size])
+    _add_growth(weight, drift, spread, noise, squares, sums)
+
+
+@piece
+def _add_growth(
+    weight: float, drift: float, spread: float, noise: Floats, squares: Floats, sums: Floats
+) -> None:
     for j in range(sums.size):
-        sums[j] = fma(weight, growth(drift, spread, normals[j]), sums[j])
-
-
-@piece
-def _add_by_lane(sums: Floats, steps: int, out: Floats, row: int, column: int) -> None:
-    lanes = sums.size // GROUP
-    for step in range(steps):
-        for lane in range(min(lanes, out.shape[0] - row)):
-            out[row + lane, column] += sums[step * lanes + lane]
+        sums[j] = fma(weight, growth(drift, spread, noise[j], squares[j]), sums[j])
+    interleave_loops_above()
 
 
 @summing
-def _sum_of_steps(sums: Floats, steps: int) -> float:
-    """The sum over a block's first `steps` steps."""
-    lanes, total = sums.size // GROUP, 0.0
-    for step in range(GROUP):
-        part = sums[step * lanes :]
-        for lane in range((steps - step + GROUP - 1) // GROUP):
-            total += part[lane]
-    return total
+def _collect(sums: Floats, parts: int, used: int, together: bool, out: Floats) -> None:
+    """Add the `used` lanes of each part of a block to `out`: `together`, or each to its own."""
+    for first in range(0, sums.size, sums.size // parts):
+        part = sums[first : first + used]
+        if together:
+            total = 0.0
+            for lane in range(used):
+                total += part[lane]
+            out[0] += total
+        else:
+            for lane in range(used):
+                out[lane] += part[lane]
+
+
+@inlined
+def _compound(first: float, second: float) -> float:
+    """(1 + first)(1 + second) − 1."""
+    return fma(first, second, first + second)
