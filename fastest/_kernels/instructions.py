@@ -30,11 +30,12 @@ def _as_float(context: Any, bits: Any) -> Any:
     return types.float64(types.uint64), _bit_cast
 
 
-def _interleave(context: Any) -> Any:
+def _widen(context: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         module, blocks = builder.module, builder.function.blocks
-        builder.function.attributes.add("noinline")
-        builder.function.attributes.alignstack = 64  # Or spilt vectors straddle cache lines.
+        attributes = builder.function.attributes
+        attributes.update(["noinline", '"prefer-vector-width"="512"'])
+        attributes.alignstack = 64  # Or spilt vectors straddle cache lines.
         hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(2)])
         for place, block in enumerate(blocks):
             jump = block.terminator
@@ -51,7 +52,8 @@ def _interleave(context: Any) -> Any:
 fma = cast(Callable[[float, float, float], float], intrinsic(_fma))
 as_bits = cast(Callable[[float], np.uint64], intrinsic(_as_bits))
 as_float = cast(Callable[[np.uint64], float], intrinsic(_as_float))
-# A hint that each loop so far in this function take two vectors at a time. LLVM takes one where
-# registers are short, and the CPU then waits on long chains of dependent steps. The hint is lost on
-# a loop whose body ends in a call that returns nothing.
-interleave_loops_above = cast(Callable[[], None], intrinsic(_interleave))
+# A hint that each loop so far in this function take two of the CPU's widest vectors at a time. LLVM
+# takes one where registers are short, so that the CPU waits on long chains of dependent steps, and
+# only half of one on Intel's AVX-512. The hint is lost on a loop whose body ends in a call that
+# returns nothing.
+widen_loops_above = cast(Callable[[], None], intrinsic(_widen))

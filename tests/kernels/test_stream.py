@@ -1,9 +1,9 @@
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 
 from fastest import spde
-from fastest._kernels.jit import piece
 from fastest._kernels.spde import normals, stream
 from tests.naive import spde as naive
 
@@ -26,7 +26,7 @@ def test_philox_gives_the_published_answers(line):
     assert naive.philox(words[:4], words[4:6]) == words[6:]
 
 
-@piece
+@numba.njit(_nrt=False)  # As in a lean kernel: pieces that return views cannot serve both kinds.
 def draw_both(start, axis, work, block, pairs):
     normals.add_normals(KEY, start, axis, 0.5, work, block)
     means, squares = normals.draw_pairs(KEY, start, axis, 0.5, work, pairs.shape[1])

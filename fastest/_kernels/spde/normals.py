@@ -2,7 +2,7 @@
 
 Lane j of a block is the group that lies j along `axis` from `start` = (mode, group, replicate).
 Along GROUPS, a block must not cross a multiple of 2³². Short loops beat one long one, whose chain
-of dependent steps would stall the CPU.
+of dependent steps would stall the CPU. These pieces return views, so only lean kernels may use them.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastest._kernels.elementary import finish_log, fma, quarter_sin, split_log
-from fastest._kernels.instructions import as_bits, as_float, interleave_loops_above
+from fastest._kernels.instructions import as_bits, as_float, widen_loops_above
 from fastest._kernels.jit import inlined, piece
 from fastest._kernels.spde.stream import (
     GROUP,
@@ -65,7 +65,7 @@ def add_normals(
     for j in range(pairs):
         one, other = normal_pair(logs[j], as_bits(angles[j]))
         first[j], second[j] = fma(weight, one, first[j]), fma(weight, other, second[j])
-    interleave_loops_above()
+    widen_loops_above()
 
 
 @piece
@@ -79,7 +79,7 @@ def draw_pairs(
     for j in range(pairs):
         mean = math.sqrt(first[j]) * (spread * quarter_sin(second[j]))
         first[j], second[j] = mean, fma(-mean, mean, spread * spread * first[j])
-    interleave_loops_above()
+    widen_loops_above()
     return first, second
 
 
@@ -96,7 +96,7 @@ def _begin(
         _bits_across(key, mode, group, replicate, axis == MODES, bits)
     for j in range(pairs):
         first[j], second[j] = split_log(uniform(as_bits(bits[j])))
-    interleave_loops_above()
+    widen_loops_above()
     return first, second, bits[pairs:]
 
 
@@ -106,7 +106,7 @@ def _bits_along(key: Key, mode: Word, group: Word, replicate: Word, bits: Floats
     for j in range(bits.size // GROUP):
         _store(group_bits(key, mode, high | np.uint32(group), replicate), bits, j)
         group += Word(1)
-    interleave_loops_above()
+    widen_loops_above()
 
 
 @piece
@@ -116,7 +116,7 @@ def _bits_across(
     for j in range(bits.size // GROUP):
         _store(group_bits(key, mode, group, replicate), bits, j)
         mode, replicate = mode + Word(modes), replicate + Word(not modes)
-    interleave_loops_above()
+    widen_loops_above()
 
 
 @inlined

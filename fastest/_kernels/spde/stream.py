@@ -49,7 +49,7 @@ def philox(counter: Block, key: Key) -> tuple[Word, Word]:
 
 @inlined
 def group_normals(key: Key, mode: int, group: int, replicate: int) -> tuple[float, ...]:
-    """A group's six normals. `normals.draw` takes the same steps for many groups at once."""
+    """A group's six normals. `normals.add_normals` takes the same steps for many groups at once."""
     bits = group_bits(key, Word(mode), Word(group), Word(replicate))
     z0, z3 = normal_pair(-log_of_normal(uniform(bits[0])), bits[3])
     z1, z4 = normal_pair(-log_of_normal(uniform(bits[1])), bits[4])

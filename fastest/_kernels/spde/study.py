@@ -15,7 +15,7 @@ from fastest._kernels.elementary import (
     expm1_tiny,
     fma,
 )
-from fastest._kernels.instructions import interleave_loops_above
+from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._kernels.spde.normals import (
     GROUPS,
@@ -138,7 +138,7 @@ def _add_growth(
 ) -> None:
     for j in range(sums.size):
         sums[j] = fma(weight, growth(drift, spread, noise[j], squares[j]), sums[j])
-    interleave_loops_above()
+    widen_loops_above()
 
 
 @summing
