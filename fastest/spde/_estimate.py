@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 
 from fastest import _checks, _run
+from fastest._kernels.spde.modes import INFORMATION, THETA, VARIANCE, WEIGHT
 from fastest._types import Floats, Ints
-from fastest.spde._inference import METHODS, Inference, Modes, mode_counts, require_information
+from fastest.spde._inference import (
+    METHODS,
+    Inference,
+    Modes,
+    distinct,
+    mode_counts,
+    normal_quantile,
+    require_information,
+)
 from fastest.spde._likelihood import Likelihood, profile_interval
 from fastest.spde._model import Model, checked_model
 from fastest.spde._paths import Paths
+from fastest.spde._posterior import Posterior
 from fastest.spde._presentation import plain, shown
 from fastest.spde._spread import check_spread
 
@@ -57,6 +67,17 @@ class Estimate(Inference):
         below, above = profile_interval(self._profile, _checks.level(level))
         return plain(self.mle + below), plain(self.mle + above)
 
+    def posterior(self, prior: Any = None) -> Posterior:
+        """The `Posterior` under this prior; None is flat on θ > 0.
+
+        If σ was estimated, the information is lowered to allow for its error, until θ̂ ± 1.96/√I
+        holds the 95% confidence interval.
+        """
+        if self._profile is None:
+            return super().posterior(prior)
+        below, above = profile_interval(self._profile, 0.95)
+        return Posterior(self.mle, (normal_quantile(0.95) / np.maximum(-below, above)) ** 2, prior)
+
 
 def estimate(
     model: Model,
@@ -88,31 +109,27 @@ def estimate(
     """
     method = _checks.choice("method", method, METHODS)
     counts = _usable_counts(checked_model(model), paths, modes)
-    likelihood = Likelihood(model._leading(int(counts.max())), paths, _run.thread_count(workers))
-    last = counts - 1
+    model, (stops, columns) = model._leading(int(counts.max())), distinct(counts)
+    unknown, workers = model.sigma is None, _run.thread_count(workers)
+    likelihood = Likelihood(model, paths, workers, squares=check or unknown, ito=method == "ito")
+    sums = likelihood.fit(stops)[columns]
     require_information(
-        likelihood.a[last],
+        sums[..., WEIGHT],
         counts,
         "there is no usable increment. One needs two samples of a mode with mu ≠ 0 that are "
         "neither NaN nor zero",
     )
-    if model.sigma is None:
-        variance, information, sums = likelihood.joint
-        profile = _checked_profile(sums[last])
-    else:
-        variance = np.full(likelihood.a.size, model.sigma**2)
-        information, profile = likelihood.a / variance, None
+    profile = _checked_profile(sums[..., :THETA]) if unknown else None
     if check:
         check_spread(likelihood)
-    mle, bias = likelihood.mle(variance), np.zeros(variance.size)
+    mle, bias = sums[..., THETA], np.zeros(counts.shape)
     if method == "ito":
-        mle, bias = likelihood.ito(mle)
-        if not np.isfinite(mle[last]).all():
+        mle, bias = likelihood.ito(counts) / sums[..., WEIGHT]
+        if not np.isfinite(mle).all():
             raise ValueError("a step's Δu/u overflows the Itô sum; use method='exact'")
-    mle, information, sigma, bias = (
-        plain(values[last]) for values in (mle, information, np.sqrt(variance), bias)
-    )
-    return Estimate(mle, information, sigma, bias, plain(counts), method, profile)
+    numbers = mle, sums[..., INFORMATION], np.sqrt(sums[..., VARIANCE]), bias, counts
+    mle, information, sigma, bias, modes = map(plain, numbers)
+    return Estimate(mle, information, sigma, bias, modes, method, profile)
 
 
 def _usable_counts(model: Model, paths: Paths, modes: Modes) -> Ints:

@@ -56,6 +56,11 @@ def mode_counts(modes: Modes, available: int) -> Ints:
     return counts.astype(np.int64)
 
 
+def distinct(counts: Ints) -> tuple[Ints, Any]:
+    """The different counts in order, and where each of `counts` is among them."""
+    return np.unique(counts, return_inverse=True) if counts.ndim else (counts.reshape(1), 0)
+
+
 def require_information(weights: Floats, counts: Ints, cause: str) -> None:
     """Refuse a count of modes whose total weight in θ̂ is zero."""
     if not (informative := weights > 0).all():

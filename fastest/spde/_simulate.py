@@ -13,7 +13,7 @@ from fastest._types import Floats, Rng
 from fastest.spde._model import Model, known_sigma
 from fastest.spde._paths import Paths
 
-SAMPLES_PER_CHUNK = 2**18
+_SAMPLES_PER_CHUNK = 2**18
 
 
 def simulate(
@@ -62,7 +62,7 @@ def simulate(
         rows = slice(start, stop)
         draw_paths(key, replicate, start, drift[rows], spread[rows], workspace(), log_abs[rows])
 
-    _run.in_threads(draw, modes, max(1, SAMPLES_PER_CHUNK // times), workers)
+    _run.in_threads(draw, modes, max(1, _SAMPLES_PER_CHUNK // times), workers)
     return Paths._from_logs(np.linspace(0, grid.T, times), log_abs, np.sign(model.u0))
 
 

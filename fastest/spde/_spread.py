@@ -3,61 +3,80 @@
 Standardised increments should have spread 1. A mode is at fault if its spread is off by more than
 a factor of 2, by a margin that chance could not give even to increments with the heavy tails of
 Student's t on 3 degrees of freedom. Modes decay into noise, so the tails of each path are tested
-too; and all modes are tested together, in case each alone is too short.
+too; and all modes are tested together, in case each alone is too short. On a coarse grid,
+a floor of noise can pass for outliers or for a large σ, so it has a test of its own.
 """
 
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
-from fastest._kernels.spde.increments import SHORTEST_TAIL
+from fastest._kernels.spde import floor
+from fastest._kernels.spde.increments import SHORTEST_TAIL, SQUARES
 from fastest._kernels.spde.modes import (
     HEAVY_FREEDOM,
+    INFORMATION,
     SPREAD_FACTOR,
+    VARIANCE,
     maybe_too_wide,
     screen_spreads,
     too_narrow,
 )
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Bools, Floats
 from fastest.spde._likelihood import Likelihood
 
 _CHANCE = 1e-9
 _MEDIAN_SIZE = 0.6745  # Of a standard normal
 _REFERENCE_INCREMENTS = 200
+_MODES_FOR_FLOOR, _INCREMENTS_FOR_FLOOR = 64, 512
 
 
 def check_spread(likelihood: Likelihood) -> None:
     known = likelihood.model.sigma
     sigma, doubt = (known, 1.0) if known else _reference(likelihood)
     spreads = _Spreads(likelihood, sigma, doubt)
-    faults = np.flatnonzero(spreads.faults())
-    if faults.size:
-        raise ValueError(_complaint(faults, spreads.of_modes()[faults], known))
+    if (faults := spreads.faults()).any():
+        found = spreads.of_modes()[faults]
+        sizes = " to ".join(dict.fromkeys(f"{size:.2g}" for size in (found.min(), found.max())))
+        basis = f"sigma = {known:g} predicts" if known else "the first modes show"
+        _refuse(
+            faults,
+            f"over the path or its end, their spread is off by more than a factor of "
+            f"{SPREAD_FACTOR:g} (overall, {sizes} times what {basis})",
+            "if sigma is wrong, estimate it with sigma=None in the model",
+        )
+    if (top := _floor(likelihood, sigma, bool(spreads.suspects.any()))) > -np.inf:
+        _refuse(
+            np.min(likelihood.log_abs, 1, where=likelihood.log_abs > -np.inf, initial=np.inf)
+            <= top,
+            f"they stop falling at a floor, which reaches up to |u| = {np.exp(top):.2g}",
+            "set each mode to NaN from when it comes near the floor",
+        )
 
 
 class _Spreads:
     def __init__(self, likelihood: Likelihood, sigma: float, doubt: float) -> None:
         self._likelihood, self._sigma, self._doubt = likelihood, sigma, doubt
-        self._counts, self._tails = likelihood.tails
-        self._scales = sigma * likelihood.model.q
-        variances = self._scales**2
-        misfits = likelihood.misfits(likelihood.y + variances * likelihood.span / 2)
-        self._squares = self._tails[:, -1] / variances + misfits / sigma**2
-        self._chance = _CHANCE / self._counts.size
+        model, self._counts = likelihood.model, likelihood.counts
+        self._chance = _CHANCE / model.mu.size
+        self._squares, flags = np.empty(model.mu.size), np.empty((2, model.mu.size), bool)
+        screen_spreads(
+            model.mu, model.q, likelihood.table, sigma**2, self._chance, self._squares, flags
+        )
+        self._narrow, self.suspects = flags
 
     def of_modes(self) -> Floats:
         return np.sqrt(self._squares / np.maximum(self._counts, 1))
 
     def faults(self) -> Bools:
-        flags = np.empty((self._counts.size, 2), bool)
-        screen_spreads(self._counts, self._tails, self._squares, self._scales, self._chance, flags)
-        faults, suspects = flags.T
-        for mode in _indices(suspects):
+        faults = self._narrow.copy()
+        for mode in _indices(self.suspects):
             faults[mode] |= self._has_wide_tail(mode)
         return faults if faults.any() else self._faults_together()
 
     def _faults_together(self) -> Bools:
-        squares, freedom = self._squares.sum(), self._counts.sum() - 1
+        squares, freedom = self._squares.sum(), int(self._counts.sum()) - 1
         if too_narrow(squares, freedom, _CHANCE):
             return (self.of_modes() < 1 / SPREAD_FACTOR) & (self._counts > 0)
         if maybe_too_wide(squares, freedom, _CHANCE):
@@ -71,7 +90,7 @@ class _Spreads:
         # One outlier shifts the mode's own θ̂, and so all its increments. Its neighbour's may do.
         neighbour = abs(mode - 1) % self._counts.size
         sizes = min(self._sizes(mode, mode), self._sizes(mode, neighbour), key=np.sum)
-        lengths = SHORTEST_TAIL << np.arange(self._tails.shape[1])
+        lengths = SHORTEST_TAIL << np.arange(self._likelihood.table.shape[1] - SQUARES)
         return any(_too_wide(sizes[-length:], self._chance) for length in lengths[::-1])
 
     def _sizes(self, mode: int, last: int) -> Floats:
@@ -86,18 +105,19 @@ class _Spreads:
             for theta, variance in self._drifts
         ]
         errors = min((np.abs(changes + rate * widths) for rate in rates), key=np.sum)
-        return errors / (self._scales[mode] * self._doubt * np.sqrt(widths))
+        return errors / (self._sigma * model.q[mode] * self._doubt * np.sqrt(widths))
 
     @cached_property
     def _drifts(self) -> list[tuple[Floats, Floats]]:
         """The (θ̂, σ²) that may explain the drift, for each leading set of modes."""
-        likelihood, reference = self._likelihood, np.full(self._counts.size, self._sigma**2)
-        variances = [reference]
-        if likelihood.model.sigma is None:
-            # Where σ²q²/2 rules the drift the reference is too rough; elsewhere outliers inflate σ̂.
-            reach = (SPREAD_FACTOR * self._doubt) ** 2
-            variances.append(likelihood.joint[0].clip(reference / reach, reference * reach))
-        return [(likelihood.mle(variance), variance) for variance in variances]
+        _, a, b, _, _, variance, theta, _ = self._likelihood.fit(sigma=self._sigma).T
+        if self._likelihood.model.sigma is not None:
+            return [(theta, variance)]
+        # Where σ²q²/2 rules the drift the reference is too rough; elsewhere outliers inflate σ̂.
+        reach = (SPREAD_FACTOR * self._doubt) ** 2
+        fitted = self._likelihood.fit()[:, VARIANCE].clip(variance / reach, variance * reach)
+        shift = (fitted - variance) * b / (2 * np.where(a > 0, a, 1))
+        return [(theta, variance), (theta - shift, fitted)]
 
 
 def _too_wide(sizes: Floats, chance: float) -> bool:
@@ -110,35 +130,43 @@ def _too_wide(sizes: Floats, chance: float) -> bool:
     return bool(median > SPREAD_FACTOR * _MEDIAN_SIZE and unlikely)
 
 
-def _reference(likelihood: Likelihood) -> tuple[float, float]:
-    """The σ of the first increments, and its doubt: whichever estimate bounds σ most tightly.
+def _floor(likelihood: Likelihood, sigma: float, outliers: bool) -> float:
+    """The highest log|u| on a floor of noise, or −inf."""
+    model, modes = likelihood.model, np.flatnonzero(likelihood.counts > 0)
+    modes = modes[:: -(1 + (modes.size - 1) // _MODES_FOR_FLOOR)].copy()
+    data = np.empty((floor.ROWS, _INCREMENTS_FOR_FLOOR))
+    coefficients = model.mu, model.q, model.nu
+    data = data[
+        :, : floor.last_increments(likelihood.t, likelihood.log_abs, *coefficients, modes, data)
+    ]
+    widest = sigma * (data[floor.Q] * np.sqrt(data[floor.WIDTH])).max()
+    if widest < floor.LEAST_SCATTER / 2 and not outliers:
+        return -np.inf  # The model predicts each sample more closely than any floor does.
+    # Outliers inflate an estimated σ, and with it the standard error that they could exceed.
+    information = likelihood.fit()[-1, INFORMATION] if outliers and model.sigma else np.inf
+    return floor.floor_top(data, model.sigma, information)
 
-    The doubt is the factor, beyond SPREAD_FACTOR, by which chance could have shrunk the estimate.
-    A median withstands outliers. But on a coarse grid it reaches into modes that are noise, and
-    then σ̂ from the first few modes does better.
+
+def _reference(likelihood: Likelihood) -> tuple[float, float]:
+    """The σ of the first increments, by their median, which withstands outliers; and its doubt.
+
+    The doubt is the factor, beyond SPREAD_FACTOR, by which chance could have shrunk that σ.
     """
-    found = []
-    if (sizes := _first_sizes(likelihood)).size:
-        median = np.sort(sizes)[sizes.size // 2].item()
-        found.append((median / _MEDIAN_SIZE, _doubt_of_median(sizes.size)))
-    freedoms, variances = likelihood.tails[0].cumsum() - 1, likelihood.joint[0]
-    usable = (freedoms > 0) & (variances > 0)
-    if found:
-        usable &= freedoms <= _REFERENCE_INCREMENTS
-    if usable.any():
-        n = freedoms[usable]
-        sigmas = np.sqrt(variances[usable] * (n + 1) / n)
-        # By Chernoff's bound, χ²/n lies below r with a chance under (e·r)^(n/2).
-        doubts = np.maximum(np.e**0.5 * _CHANCE ** (-1 / n) / SPREAD_FACTOR, 1.0)
-        best = (sigmas * doubts).argmin()
-        found.append((sigmas[best].item(), doubts[best].item()))
-    return min(found, key=lambda pair: pair[0] * pair[1])
+    from scipy.special import betaincinv, erfinv
+
+    sizes = np.sort(_first_sizes(likelihood))
+    if not sizes.size:
+        return likelihood.fit()[-1, VARIANCE].item() ** 0.5, 1.0
+    middle = sizes.size // 2
+    least = 2**0.5 * erfinv(betaincinv(middle + 1, sizes.size - middle, _CHANCE))
+    doubt = max(1.0, _MEDIAN_SIZE / least.item() / SPREAD_FACTOR)
+    return sizes[middle].item() / _MEDIAN_SIZE, doubt
 
 
 def _first_sizes(likelihood: Likelihood) -> Floats:
     """The first modes' first increments about their own drifts, as σ·|normal|."""
     parts, wanted = [np.empty(0)], _REFERENCE_INCREMENTS
-    for mode in _indices(likelihood.tails[0] > 1):
+    for mode in _indices(likelihood.counts > 1):
         widths, changes = (part[: wanted + 1] for part in likelihood.increments(mode))
         residuals = changes - widths * (changes.sum() / widths.sum())
         variances = widths * (1 - widths / widths.sum())
@@ -150,25 +178,14 @@ def _first_sizes(likelihood: Likelihood) -> Floats:
     return np.concatenate(parts)
 
 
-def _doubt_of_median(count: int) -> float:
-    from scipy.special import betaincinv, erfinv
-
-    least = 2**0.5 * erfinv(betaincinv(count // 2 + 1, count - count // 2, _CHANCE))
-    return max(1.0, float(_MEDIAN_SIZE / least / SPREAD_FACTOR))
-
-
-def _complaint(faults: Ints, spreads: Floats, sigma: float | None) -> str:
+def _refuse(faulty: Bools, symptom: str, mend: str) -> NoReturn:
+    faults = np.flatnonzero(faulty)
     names = ", ".join(str(mode + 1) for mode in faults[:20])
     names += f" and {faults.size - 20} more" if faults.size > 20 else ""
-    sizes = " to ".join(dict.fromkeys(f"{size:.2g}" for size in (spreads.min(), spreads.max())))
-    basis = "the first modes show" if sigma is None else f"sigma = {sigma:g} predicts"
-    fewer = f"modes={faults[0]}" if faults[0] else "modes="
-    return (
-        f"the increments of mode{'s' * (faults.size > 1)} {names} contradict the model: over the "
-        f"path or its end, their spread is off by more than a factor of {SPREAD_FACTOR:g} "
-        f"(overall, {sizes} times what {basis}). If high modes are only rounding or measurement "
-        f"noise, keep the first ones with {fewer}; if sigma is wrong, estimate it with sigma=None "
-        "in the model; or pass check=False to go on regardless"
+    raise ValueError(
+        f"the increments of mode{'s' * (faults.size > 1)} {names} contradict the model: {symptom}. "
+        "If high modes are only rounding or measurement noise, keep the first ones with "
+        f"modes={faults[0] or ''}; {mend}; or pass check=False to go on regardless"
     )
 
 

@@ -18,7 +18,14 @@ from fastest.spde._experiment import (
     total_weight,
 )
 from fastest.spde._gpu import GpuTask, require_gpu
-from fastest.spde._inference import METHODS, Inference, Modes, mode_counts, require_information
+from fastest.spde._inference import (
+    METHODS,
+    Inference,
+    Modes,
+    distinct,
+    mode_counts,
+    require_information,
+)
 from fastest.spde._model import Model, known_sigma
 from fastest.spde._presentation import plain, shown
 from fastest.spde._simulate import Grid, checked_replicates, seed_from, stream_key
@@ -141,7 +148,7 @@ def study(
     require_information(a, counts, "each has u0 = 0 or mu = 0")
     seed = seed_from(_run.recorded(checkpoint, "seed") if rng is None else rng)
 
-    stops = np.array(sorted(set(counts.flat)))
+    stops, columns = distinct(counts)
     task: ExactTask | ItoTask | GpuTask
     if method == "exact":
         task, law = exact_experiment(model, theta, sigma, grid.T, stream_key(seed), stops)
@@ -158,8 +165,7 @@ def study(
         settings = {"method": method, "theta": theta, "T": grid.T, **steps, "modes": stops}
         return {"job": "study", **settings, **vars(model), "seed": seed, "device": device}
 
-    mle = np.zeros((replicates, counts.size))
-    columns = slice(None) if stops.tolist() == [*counts.flat] else stops.searchsorted(counts)
+    mle = np.zeros((replicates, *counts.shape))
     for start, stop, arrays in _run.run(
         task,
         replicates * task.tiles,
@@ -179,4 +185,4 @@ def study(
     mle += law.offset[last]
     mle /= a
     theory = Theory(a / sigma**2, law.bias[last] / a, np.sqrt(law.variance[last]) / a)
-    return Study(mle.reshape(-1, *counts.shape), theta, seed, plain(counts), method, sigma, theory)
+    return Study(mle, theta, seed, plain(counts), method, sigma, theory)

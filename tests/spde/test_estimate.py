@@ -53,16 +53,35 @@ def test_unknown_sigma_maximises_the_likelihood(seed):
         assert deviance == pytest.approx(n * np.log1p(stats.t.ppf(0.95, n - 1) ** 2 / (n - 1)))
 
 
+def estimates_without_sigma(modes, sigma, T, increments, theta, trials):
+    model = spde.heat(modes, sigma=sigma)
+    many = spde.Model(
+        np.tile(model.mu, trials), sigma=sigma, nu=np.tile((1 - theta) * model.mu, trials)
+    )
+    paths = spde.simulate(many, theta, T=T, dt=T * modes / increments, rng=0)
+    unknown = replace(model, sigma=None, nu=(1 - theta) * model.mu)
+    return [
+        spde.estimate(unknown, spde.Paths(paths.t, u), check=False)
+        for u in np.split(paths.u, trials)
+    ]
+
+
 @pytest.mark.parametrize(("modes", "sigma", "T"), [(1, 1, 1), (4, 1, 1), (1, 3, 10)])
 def test_the_interval_covers_from_20_increments_with_sigma_unknown(modes, sigma, T):
-    trials = 4000
-    model = spde.heat(modes, sigma=sigma)
-    many = spde.Model(np.tile(model.mu, trials), sigma=sigma)
-    paths = spde.simulate(many, 1, T=T, dt=T * modes / 20, rng=0)
-    unknown = replace(model, sigma=None)
-    groups = (spde.Paths(paths.t, u) for u in np.split(paths.u, trials))
-    low, high = np.transpose([spde.estimate(unknown, group).interval() for group in groups])
+    found = estimates_without_sigma(modes, sigma, T, increments=20, theta=1, trials=4000)
+    low, high = np.transpose([estimate.interval() for estimate in found])
     assert 0.94 <= np.mean((low < 1) & (high > 1)) <= 0.96
+
+
+@pytest.mark.parametrize("increments", [4, 20])
+@pytest.mark.parametrize(("modes", "sigma", "T"), [(1, 1, 1), (4, 1, 1), (1, 3, 10)])
+def test_the_credible_interval_covers_with_sigma_unknown(modes, sigma, T, increments):
+    """θ is far from 0, where the prior ends."""
+    found = estimates_without_sigma(modes, sigma, T, increments, theta=100, trials=1000)
+    posteriors = [estimate.posterior() for estimate in found]
+    together = spde.Posterior(*np.transpose([(p.mle, p.information) for p in posteriors]))
+    low, high = together.interval(0.95)
+    assert 0.93 <= np.mean((low < 100) & (high > 100)) <= 0.98
 
 
 @pytest.mark.parametrize("sigma", [0.8, None])
@@ -101,6 +120,19 @@ def test_the_predicted_bias_holds_on_an_uneven_grid():
     assert found.mle - found.bias == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("steps", [7, 200])
+def test_an_even_grid_with_gaps_gives_what_an_uneven_one_does(steps):
+    model, rng = spde.heat(6, sigma=None), np.random.default_rng(0)
+    paths = spde.simulate(spde.heat(6), 1, dt=1 / steps, rng=rng)
+    u = paths.u
+    u[1, 3], u[2, :2], u[3, -2:], u[4, 1:] = np.nan, np.nan, 0, np.nan
+    # A last time at which nothing was seen makes the grid uneven, and changes nothing else.
+    longer = spde.Paths([*paths.t, 3], np.column_stack([u, np.full(6, np.nan)]))
+    even, uneven = (spde.estimate(model, p, method="ito") for p in (spde.Paths(paths.t, u), longer))
+    for name in ("mle", "sigma", "information", "bias"):
+        assert getattr(even, name) == pytest.approx(getattr(uneven, name), rel=1e-12)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_observed_modes_are_used_until_they_underflow(dtype):
     model = spde.heat(40)
@@ -124,8 +156,8 @@ def test_a_negative_estimate_is_not_clipped_and_the_posterior_finds_its_mass():
 
 
 def test_threads_do_not_change_the_result():
-    model = spde.heat(150, sigma=None)
-    paths = spde.simulate(spde.heat(150), 1, rng=0)
+    model = spde.heat(250, sigma=None)
+    paths = spde.simulate(spde.heat(250), 1, rng=0)
     one, three = (spde.estimate(model, paths, method="ito", workers=w) for w in (1, 3))
     assert (one.mle, one.sigma, one.bias) == (three.mle, three.sigma, three.bias)
 

@@ -61,6 +61,51 @@ def test_an_unknown_sigma_does_not_hide_a_floor_under_most_modes(steps):
             spde.estimate(spde.heat(20, sigma=None), paths)
 
 
+@pytest.mark.parametrize("sigma", [1, None])
+@pytest.mark.parametrize(
+    ("modes", "steps", "noise"),
+    [(20, 1, 1e-16), (10, 2, 1e-16), (20, 2, 1e-8), (6, 5, 1e-8), (20, 10, 1e-4), (100, 30, 1e-2)],
+)
+def test_a_floor_under_few_clean_increments_is_refused(modes, steps, noise, sigma):
+    rng = np.random.default_rng(5)
+    for _ in range(10):
+        clean = spde.simulate(spde.heat(modes), 1, dt=1 / steps, rng=rng)
+        assert spde.estimate(spde.heat(modes, sigma=sigma), clean).mle == pytest.approx(1, abs=0.1)
+        paths = spde.Paths(clean.t, np.abs(clean.u + rng.normal(0, noise, clean.u.shape)))
+        with pytest.raises(ValueError, match="contradict the model"):
+            spde.estimate(spde.heat(modes, sigma=sigma), paths)
+
+
+def test_a_floor_is_named_with_its_height_and_the_samples_above_it_are_enough():
+    model, clean = spde.heat(12, sigma=None), spde.simulate(spde.heat(12), 1, dt=0.5, rng=0)
+    u = clean.u + np.random.default_rng(0).uniform(0.5e-12, 1e-12, clean.u.shape)
+    with pytest.raises(ValueError, match=r"modes 5, .* 12 contra.*floor.* 1\.6e-12.*modes=4;.*NaN"):
+        spde.estimate(model, spde.Paths(clean.t, u))
+    found = spde.estimate(model, spde.Paths(clean.t, np.where(u > 1e-10, u, np.nan)))
+    assert abs(found.mle - 1) < 4 * found.stderr < 0.3
+
+
+@pytest.mark.parametrize("sigma", [0.01, 0.1])
+def test_one_last_sample_on_a_floor_is_refused_if_it_moves_the_estimate(sigma):
+    model = spde.heat(3, sigma=sigma)
+    clean = spde.simulate(model, 1, dt=0.25, rng=0)
+    paths = spde.Paths(clean.t, np.maximum(clean.u, 1e-4))
+    assert (clean.u < 1e-4).sum() == 1
+    wrong = spde.estimate(model, paths, check=False)
+    assert wrong.mle < 1 - 10 * wrong.stderr
+    with pytest.raises(ValueError, match=r"mode 3 contra.*floor.*modes=2;"):
+        spde.estimate(model, paths)
+
+
+@pytest.mark.parametrize("mu", [np.zeros(40) + 1e-3, np.ones(40), np.arange(40.0)])
+@pytest.mark.parametrize("theta", [0, 1])
+def test_modes_that_merely_end_close_together_are_no_floor(mu, theta):
+    for seed, steps in enumerate([1, 1, 1, 2, 3, 10] * 5):
+        paths = spde.simulate(spde.Model(mu), theta, dt=1 / steps, rng=seed)
+        for sigma in (0.6, 1.7, None):
+            assert spde.estimate(spde.Model(mu, sigma=sigma), paths).stderr > 0
+
+
 def test_an_unknown_sigma_does_not_hide_a_first_mode_that_stands_still():
     clean = driven_by(np.random.default_rng(0).normal(size=(10, 500)))
     paths = spde.Paths(clean.t, np.vstack([np.ones(501), clean.u[1:]]))

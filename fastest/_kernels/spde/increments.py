@@ -1,137 +1,167 @@
-"""Sums over the increments of stored paths. A sample counts if its log is finite."""
+"""Sums over the increments of stored paths. A sample counts if its log is finite.
+
+Each kernel's `scratch` has three rows, of at least t.size and BLOCK. `step` is from `even_step`.
+"""
 
 import math
 
+import numpy as np
+
 from fastest._kernels.elementary import SMALL, expm1, expm1_small
+from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
-from fastest._types import Floats, Ints
+from fastest._types import Floats
 
-SHORTEST_TAIL = 8
-
-
-@lean_kernel
-def find_ends(t: Floats, log_abs: Floats, ends: Ints, span: Floats, change: Floats) -> None:
-    """Each mode's first and last sample, and the time and the change in log between them."""
-    for k in range(log_abs.shape[0]):
-        first, last = 0, t.size - 1
-        while first < last and not math.isfinite(log_abs[k, last]):
-            last -= 1
-        while first < last and not math.isfinite(log_abs[k, first]):
-            first += 1
-        ends[k, 0], ends[k, 1] = first, last
-        span[k] = t[last] - t[first]
-        change[k] = log_abs[k, last] - log_abs[k, first] if first < last else 0.0
+SHORTEST_TAIL, BLOCK = 8, 1024
+COUNT, SPAN, CHANGE, SQUARES = range(4)
+_FEW_TIMES = 64
 
 
 @lean_kernel
-def sum_squares(
-    t: Floats, scratch: Floats, log_abs: Floats, ends: Ints, counts: Ints, squares: Floats
+def even_step(t: Floats) -> float:
+    """The step of a grid that is even to rounding, or else 0."""
+    step, uneven = (t[-1] - t[0]) / (t.size - 1), False
+    slack = min(1e-15 * max(abs(t[0]), abs(t[-1])), 1e-9 * step)
+    for i in range(t.size - 1):
+        uneven |= abs(_difference(t, i) - step) > slack
+    return 0.0 if uneven else step
+
+
+@lean_kernel
+def summarise(
+    t: Floats, step: float, scratch: Floats, log_abs: Floats, nu: Floats, out: Floats
 ) -> None:
-    """Count each mode's increments y, and sum (y − slope·Δ)²/Δ over ever longer tails.
+    """Set out[k] to the COUNT, the SPAN ΣΔ and the CHANGE Σy of mode k's increments y.
 
-    squares[k, j] covers the last SHORTEST_TAIL·2ʲ increments, about the tail's own slope.
-    `scratch` has shape (2, t.size).
+    Column SQUARES + j has Σ(y − slope·Δ)²/Δ over the last SHORTEST_TAIL·2ʲ increments, about their
+    own slope. Without such columns only the ends of a path are read, and COUNT includes its gaps.
     """
     for k in range(log_abs.shape[0]):
-        first, stop = ends[k, 0], ends[k, 1] + 1
-        times, logs = t[first:stop], log_abs[k, first:stop]
-        count = times.size
-        if not _tail_squares(times, logs, squares[k]):
-            count = _drop_gaps(times, logs, scratch)
-            _tail_squares(scratch[0, :count], scratch[1, :count], squares[k])
-        counts[k] = count - 1
+        first, last = _ends(log_abs[k])
+        row, span = out[k], t[last] - t[first]
+        change = log_abs[k, last] - log_abs[k, first] if first < last else 0.0
+        row[COUNT], row[SPAN], row[CHANGE] = last - first, span, change + nu[k] * span
+        if not _tail_squares(t, step, log_abs[k], first, last, row):
+            count = _drop_gaps(t, log_abs[k], scratch)
+            row[COUNT] = count - 1
+            _tail_squares(scratch[0], 0.0, scratch[1], 0, count - 1, row)
 
 
 @lean_kernel
-def sum_growth(
-    t: Floats, scratch: Floats, log_abs: Floats, ends: Ints, rates: Floats, out: Floats
+def sum_growth(t: Floats, scratch: Floats, log_abs: Floats, out: Floats) -> None:
+    """Set out[k] to mode k's Itô sum Σ Δu/u.
+
+    The rows of `log_abs` lie end to end, so that short ones can share vectors.
+    """
+    n, terms = t.size, scratch[2]
+    together = BLOCK // n if n <= _FEW_TIMES else 1
+    for row in range(0, out.size, together):
+        block = log_abs[row * n : (row + together) * n]
+        _set_growth(
+            block, 1.0, together > 1, terms
+        )  # Rounding must not depend on a row's neighbours.
+        for k in range(row, min(row + together, out.size)):
+            offset = (k - row) * n
+            first, last = _ends(block[offset : offset + n])
+            out[k] = _total(terms[offset + first :], last - first)
+            if not math.isfinite(out[k]):
+                count = _drop_gaps(t, block[offset : offset + n], scratch)
+                _set_growth(scratch[1, :count], 1.0, False, scratch[0])
+                out[k] = _total(scratch[0], count - 1)
+
+
+@lean_kernel
+def mean_growth(
+    t: Floats,
+    step: float,
+    scratch: Floats,
+    log_abs: Floats,
+    table: Floats,
+    rates: Floats,
+    out: Floats,
 ) -> None:
-    """Set out[k] to mode k's Itô sum Σ Δu/u, and its mean Σ expm1(−rate·Δ)."""
-    even = _is_even(t)
-    for k in range(log_abs.shape[0]):
-        first, stop = ends[k, 0], ends[k, 1] + 1
-        times, logs = t[first:stop], log_abs[k, first:stop]
-        steps = times.size - 1
-        out[k, 0] = _sum_expm1(logs, 1.0)
-        if not math.isfinite(out[k, 0]):
-            count = _drop_gaps(times, logs, scratch)
-            out[k, 0] = _sum_expm1(scratch[1, :count], 1.0)
-            out[k, 1] = _sum_expm1(scratch[0, :count], -rates[k])
-        elif even and steps:
-            out[k, 1] = steps * expm1(-rates[k] * (times[-1] - times[0]) / steps)
-        else:
-            out[k, 1] = _sum_expm1(times, -rates[k])
+    """Set out[k] to Σ expm1(−rate·Δ), the mean of mode k's Itô sum. `table` is from `summarise`."""
+    for k in range(out.size):
+        out[k] = expm1(-rates[k] * step)
+    for k in range(out.size):
+        out[k] *= table[k, COUNT]
+        if table[k, SPAN] > (table[k, COUNT] + 0.5) * step:  # There are gaps, or uneven steps.
+            count = _drop_gaps(t, log_abs[k], scratch)
+            _set_growth(scratch[0, :count], -rates[k], False, scratch[1])
+            out[k] = _total(scratch[1], count - 1)
+
+
+@inlined
+def _ends(logs: Floats) -> tuple[int, int]:
+    first, last = 0, logs.size - 1
+    while first < last and not abs(logs[last]) < math.inf:
+        last -= 1
+    while first < last and not abs(logs[first]) < math.inf:
+        first += 1
+    return first, last
 
 
 @piece
 def _drop_gaps(times: Floats, logs: Floats, out: Floats) -> int:
     count = 0
     for i in range(times.size):
-        out[0, count], out[1, count] = times[i], logs[i]
+        out[0, np.uint64(count)], out[1, np.uint64(count)] = times[i], logs[i]
         count += abs(logs[i]) < math.inf
     return count
 
 
 @inlined
-def _tail_squares(times: Floats, logs: Floats, out: Floats) -> bool:
+def _tail_squares(
+    times: Floats, step: float, logs: Floats, first: int, last: int, row: Floats
+) -> bool:
     """False if a gap spoilt the sums."""
-    last = times.size - 1
-    if last < 1:
-        for level in range(out.size):
-            out[level] = 0.0
-        return True
-    slope = (logs[last] - logs[0]) / (times[last] - times[0])
-    total, covered = 0.0, last
-    for level in range(out.size):
-        start = max(last - (SHORTEST_TAIL << level), 0)
-        total += _squares(times[start : covered + 1], logs[start : covered + 1], slope)
-        covered, span = start, times[last] - times[start]
+    slope, start = (logs[last] - logs[first]) / (times[last] - times[first]), first
+    for level in range(row.size - SQUARES - 1, -1, -1):  # Forwards in memory, which is quicker
+        stop = max(last - (SHORTEST_TAIL << level - 1), first) if level else last
+        row[SQUARES + level], start = _squares(times, step, logs, start, stop, slope), stop
+    total = 0.0
+    for level in range(row.size - SQUARES):
+        total, start = total + row[SQUARES + level], max(last - (SHORTEST_TAIL << level), first)
+        span = times[last] - times[start]
         excess = logs[last] - logs[start] - slope * span
-        out[level] = max(total - excess * excess / span, 0.0)
+        row[SQUARES + level] = max(total - excess * excess / span, 0.0) if first < last else 0.0
     return math.isfinite(total)
 
 
 @summing
-def _squares(times: Floats, logs: Floats, slope: float) -> float:
+def _squares(
+    times: Floats, step: float, logs: Floats, start: int, stop: int, slope: float
+) -> float:
     total = 0.0
-    for i in range(times.size - 1):
-        width = _difference(times, i)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        width = step or _difference(times, i)
         residual = _difference(logs, i) - slope * width
-        total += residual * residual / width
-    return total
+        total += residual * residual if step else residual * residual / width
+    return total / (step or 1.0)
 
 
-@summing
-def _sum_any_expm1(values: Floats, factor: float) -> float:
-    total = 0.0
-    for i in range(values.size - 1):
-        total += expm1(factor * _difference(values, i))
-    return total
-
-
-@summing
-def _sum_expm1(values: Floats, factor: float) -> float:
-    """Σ expm1(factor·increment), by the quicker polynomial if that holds throughout."""
-    if values.size < 2 or abs(factor * _difference(values, 0)) > SMALL:
-        return _sum_any_expm1(values, factor)
-    total, large = 0.0, 0
-    for i in range(values.size - 1):
+@piece
+def _set_growth(values: Floats, factor: float, large: bool, out: Floats) -> None:
+    """Set out[i] to expm1(factor·increment i), by the quicker polynomial if none is `large`."""
+    large = large or values.size < 2 or abs(factor * _difference(values, 0)) > SMALL
+    for i in range(0 if large else values.size - 1):
         exponent = factor * _difference(values, i)
-        total += expm1_small(exponent)
-        large += abs(exponent) > SMALL
-    return total if not large else _sum_any_expm1(values, factor)
+        out[i] = expm1_small(exponent)
+        large |= SMALL < abs(exponent) < math.inf
+    for i in range(values.size - 1 if large else 0):
+        out[i] = expm1(factor * _difference(values, i))
+    widen_loops_above()
+
+
+@summing
+def _total(values: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += values[i]
+    return total
 
 
 @inlined
 def _difference(values: Floats, i: int) -> float:
     """Compiled apart from the sums, whose reordering must not reach this subtraction."""
-    return values[i + 1] - values[i]
-
-
-@piece
-def _is_even(t: Floats) -> bool:
-    """Even enough that one step stands for all: the error is of second order."""
-    step, uneven = (t[-1] - t[0]) / (t.size - 1), 0
-    for i in range(t.size - 1):
-        uneven += abs(_difference(t, i) - step) > 1e-6 * step
-    return uneven == 0
+    return values[np.uint64(i) + np.uint64(1)] - values[np.uint64(i)]

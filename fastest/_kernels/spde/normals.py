@@ -2,7 +2,7 @@
 
 Lane j of a block is the group that lies j along `axis` from `start` = (mode, group, replicate).
 Along GROUPS, a block must not cross a multiple of 2³². Short loops beat one long one, whose chain
-of dependent steps would stall the CPU. These pieces return views, so only lean kernels may use them.
+of dependent steps would stall the CPU. The pieces return views, so are for lean kernels only.
 """
 
 import math
