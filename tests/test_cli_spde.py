@@ -53,7 +53,8 @@ def test_drift_gives_the_librarys_estimate(command, options, model, settings):
 def test_priors(command, spec, prior):
     save("", T, *U)
     found = command.json(f"drift u.csv --alpha 0.5 --prior {spec} --level 0.9")
-    posterior = spde.Posterior(found["mle"], found["information"], prior)
+    model = spde.heat(3, alpha=0.5, sigma=None)
+    posterior = spde.estimate(model, spde.Paths(T, U)).posterior(prior)
     assert found["posterior_mean"] == pytest.approx(posterior.mean())
     assert found["credible_interval"] == pytest.approx(posterior.interval(0.9))
 

@@ -30,7 +30,7 @@ def posteriors(
     require_kind("estimate", estimate, spde.Estimate)
     ax = axes(ax)
     for (label, prior), style in zip(_labelled(priors).items(), cycle(_LINE_STYLES)):
-        cases = np.broadcast(estimate.modes, estimate.mle, estimate.information)
+        cases = np.broadcast(estimate.modes, estimate.mle, estimate.posterior().information)
         for colour, (modes, mle, information) in enumerate(cases):
             posterior, name = spde.Posterior(mle, information, prior), f"N = {modes}{label}"
             if hasattr(prior, "nodes"):
