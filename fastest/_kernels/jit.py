@@ -91,6 +91,11 @@ def piece(function: Function) -> Function:
     return _piece(function)
 
 
+def lean(function: Function) -> Function:
+    """A piece that counts no references, nor do its callees. It must not make or return arrays."""
+    return _piece(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
     """A piece that LLVM must inline, so that the loop around it can vectorise."""
     return _piece(function, forceinline=True)

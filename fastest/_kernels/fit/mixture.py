@@ -14,7 +14,7 @@ from fastest._kernels.fit.patches import (
     derivative,
     focus,
 )
-from fastest._kernels.jit import piece
+from fastest._kernels.jit import lean, piece
 from fastest._kernels.weights.active_set import advance, begin, new_search
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, project, subtract
@@ -45,12 +45,9 @@ class Mixture(NamedTuple):
 @piece
 def weigh(problem: Problem, atoms: Floats) -> Mixture:
     """The best mixture at these positions, without the atoms that get no weight."""
-    patches, target = problem.patches, problem.target
+    target = problem.target
     columns, weights = np.empty((len(atoms), target.size)), np.empty(len(atoms))
-    for k in range(len(atoms)):
-        focus(patches, atoms[k])
-        column(patches, problem.table, patches.counts.size, columns[k])
-        weights[k] = atoms[k, WEIGHT]
+    _unpack(problem, atoms, columns, weights)
     search = new_search(len(atoms), target.size)
     begin(search, columns, target, problem.simplex, weights)
     residual, count = np.empty(target.size), 0
@@ -66,7 +63,16 @@ def weigh(problem: Problem, atoms: Floats) -> Mixture:
     return Mixture(kept[:count], span, residual, dot(residual, residual))
 
 
-@piece
+@lean
+def _unpack(problem: Problem, atoms: Floats, columns: Floats, weights: Floats) -> None:
+    patches = problem.patches
+    for k in range(len(atoms)):
+        focus(patches, atoms[k])
+        column(patches, problem.table, patches.counts.size, columns[k])
+        weights[k] = atoms[k, WEIGHT]
+
+
+@lean
 def rounding(problem: Problem, mixture: Mixture) -> float:
     """The rounding error of the objective."""
     return 8 * EPS * problem.size * (math.sqrt(mixture.objective) + 8 * EPS * problem.size)
@@ -83,7 +89,10 @@ def polish(problem: Problem, mixture: Mixture, goal: float) -> tuple[Mixture, bo
         if goal > 0 and not 0 < mixture.objective - goal < 0.5 * excess:
             break
         excess = mixture.objective - goal
-        model, moved = _linearise(problem, mixture), mixture.atoms.copy()
+        size, span = len(mixture.atoms) * problem.patches.counts.size, mixture.span
+        model, moved = new_quadratic(size), mixture.atoms.copy()
+        tangents, products = np.empty((size, span.shape[1])), np.empty(size + len(span))
+        _linearise(problem, mixture, tangents, products, model)
         unit = hold_at_edges(model, problem.patches, mixture.atoms)
         noise = rounding(problem, mixture)
         while True:
@@ -100,17 +109,16 @@ def polish(problem: Problem, mixture: Mixture, goal: float) -> tuple[Mixture, bo
     return mixture, False
 
 
-@piece
-def _linearise(problem: Problem, mixture: Mixture) -> Quadratic:
-    """Half the objective near these positions, as the weights follow them.
+@lean
+def _linearise(
+    problem: Problem, mixture: Mixture, tangents: Floats, products: Floats, model: Quadratic
+) -> None:
+    """Let `model` be half the objective near these positions, as the weights follow them.
 
     The Hessian lacks a term that vanishes with the gradient.
     """
     patches, atoms, span = problem.patches, mixture.atoms, mixture.span
     d, residual = patches.counts.size, mixture.residual
-    size = len(atoms) * d
-    model = new_quadratic(size)
-    tangents, products = np.empty((size, span.shape[1])), np.empty(size + len(span))
     for k in range(len(atoms)):
         weight = atoms[k, WEIGHT]
         focus(patches, atoms[k])
@@ -128,4 +136,3 @@ def _linearise(problem: Problem, mixture: Mixture) -> Quadratic:
             for other in range(axis + 1):
                 model.hessian[k * d + other, j] -= weight * derivative(patches, other, axis)
             model.pull[j], model.metric[j] = weight * dot(residual, tangent), weight
-    return model

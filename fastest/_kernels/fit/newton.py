@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.fit.patches import POSITION, Patches, clipped
-from fastest._kernels.jit import piece, summing
+from fastest._kernels.jit import lean, piece, summing
 from fastest._types import Floats
 
 
@@ -26,7 +26,7 @@ def new_quadratic(size: int) -> Quadratic:
     return Quadratic(hessian, np.empty(size), np.empty(size), np.empty(size), spare)
 
 
-@piece
+@lean
 def hold_at_edges(model: Quadratic, patches: Patches, atoms: Floats) -> float:
     """Hold what presses against an edge. Returns the damping that alone would give a step of 1."""
     d, steepest = patches.counts.size, 0.0
@@ -40,7 +40,7 @@ def hold_at_edges(model: Quadratic, patches: Patches, atoms: Floats) -> float:
     return steepest
 
 
-@piece
+@lean
 def newton_step(
     model: Quadratic, patches: Patches, atoms: Floats, damping: float, moved: Floats
 ) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.jit import piece, summing
+from fastest._kernels.jit import lean, piece, summing
 from fastest._types import Floats, Ints
 
 WEIGHT, PATCH, POSITION = 0, 1, 2
@@ -37,7 +37,7 @@ def new_patches(corners: Floats, counts: Ints, order: int) -> Patches:
     return Patches(corners, counts, stencil, factors, np.empty(size), np.empty(size))
 
 
-@piece
+@lean
 def put_on_lattice(patches: Patches, row: int, atom: Floats) -> None:
     """Move the atom to the point of this row of the table."""
     for axis in range(patches.counts.size - 1, -1, -1):
@@ -48,7 +48,7 @@ def put_on_lattice(patches: Patches, row: int, atom: Floats) -> None:
         atom[POSITION + axis] += patches.corners[row, axis]
 
 
-@piece
+@lean
 def focus(patches: Patches, atom: Floats) -> None:
     """Choose the stencil around an atom."""
     stencil, counts, order = patches.stencil, patches.counts, patches.factors.shape[2]
@@ -82,7 +82,7 @@ def _lagrange(x: float, out: Floats) -> None:
         value, slope, bend = value * (j - x), slope * (j - x) - value, bend * (j - x) - 2 * slope
 
 
-@piece
+@lean
 def _share(patches: Patches, first: int, second: int) -> None:
     """Fill `shares` for the derivative along two axes; an axis that does not exist means none."""
     shares, factors, size = patches.shares, patches.factors, 1
@@ -126,7 +126,7 @@ def derivative(patches: Patches, first: int, second: int) -> float:
     return total
 
 
-@piece
+@lean
 def clipped(patches: Patches, atom: Floats, axis: int, shift: float) -> float:
     """The atom's coordinate after a shift that stops at the edge of its patch."""
     low = patches.corners[int(atom[PATCH]), axis]

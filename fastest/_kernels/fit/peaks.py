@@ -16,7 +16,7 @@ from fastest._kernels.fit.patches import (
     new_patches,
     put_on_lattice,
 )
-from fastest._kernels.jit import kernel, piece
+from fastest._kernels.jit import kernel, lean, piece
 from fastest._types import Floats, Ints
 
 _SAME = 0.05  # Climbs that end this many cells apart have found one peak.
@@ -46,7 +46,7 @@ def find_peaks(
     return found
 
 
-@piece
+@lean
 def _promising(heights: Floats, j: int, place: Ints, counts: Ints, level: float) -> bool:
     """Whether a lattice point is near a maximum that could pass the level.
 
@@ -68,7 +68,7 @@ def _promising(heights: Floats, j: int, place: Ints, counts: Ints, level: float)
     return reach > level
 
 
-@piece
+@lean
 def _climb(patches: Patches, heights: Floats, model: Quadratic, pair: Floats) -> None:
     """Move the first of two atoms up to a maximum, by Newton's method. The second is scratch."""
     d, damping = patches.counts.size, 0.0
@@ -105,7 +105,7 @@ def _height(patches: Patches, heights: Floats, atom: Floats) -> float:
     return derivative(patches, patches.counts.size, patches.counts.size)
 
 
-@piece
+@lean
 def _record(atom: Floats, known: Floats, out: Floats) -> bool:
     """Add a peak, or let it replace a lower one: its twin, or the lowest if `out` is full."""
     place = found = len(known)

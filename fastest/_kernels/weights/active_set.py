@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.jit import kernel, piece
+from fastest._kernels.jit import kernel, lean, piece
 from fastest._kernels.weights.basis import EPS, Basis, append, new_basis, settle, strip
 from fastest._kernels.weights.products import divide, dot, price, slope, total
 from fastest._types import Floats, Ints
@@ -86,7 +86,7 @@ def resume(
     return advance(search, columns, out[0], out[1])
 
 
-@piece
+@lean
 def begin(search: Search, columns: Floats, target: Floats, simplex: bool, start: Floats) -> bool:
     """Set the search up for this target. False if the numbers are not finite."""
     basis, shift, tails, lengths, weights, scores, queue, waiting = search
@@ -114,7 +114,7 @@ def begin(search: Search, columns: Floats, target: Floats, simplex: bool, start:
     return finite
 
 
-@piece
+@lean
 def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> int:
     """Search for a fraction of a second at most, and give the best weights so far in `found`.
 
