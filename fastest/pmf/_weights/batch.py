@@ -76,7 +76,7 @@ class Batch:
     def _shortened(self) -> tuple[Floats, Floats]:
         """The columns and targets, compressed if that pays."""
         (n, count), curves = self.A.shape, len(self.targets)
-        laborious = self.penalty and n > max(64, count) and self.A.size * count * curves > 2e7
+        laborious = self.penalty and n > max(64, 2 * count) and self.A.size * count * curves > 2e7
         if curves < _MANY_CURVES and not laborious:
             return self.A.columns, self.targets
         self.A.check()

@@ -146,7 +146,7 @@ class Matrix:
 
     @cached_property
     def compression(self) -> Compression:
-        """The matrix at its numerical rank."""
+        """The matrix at its numerical rank, or whole if that is most of its height."""
         return self._compressed(roughly=False)
 
     @cached_property
@@ -165,7 +165,10 @@ class Matrix:
             fresh, sizes = _directions(basis, self.gather(sample) - origin)
             if roughly and not basis.size:
                 least = max(least, 4 * _noise(sizes))
-            rank, basis = basis.shape[1], _extended(basis, fresh[:, sizes > least])
+            rank, new = basis.shape[1], sizes > least
+            if new.mean() > 0.9 and 2 * (rank + new.sum()) > n:  # Too little is left to gain.
+                return Compression(origin, np.eye(n), (self.gather(slice(None)) - origin).T, True)
+            basis = _extended(basis, fresh[:, new])
             # A random direction outside the basis sees whatever a column has outside it.
             slopes, squares = self.price(origin, _outside(basis, rng.standard_normal(n)))
             missed = np.flatnonzero(abs(slopes) > 10 * least * np.sqrt(squares))

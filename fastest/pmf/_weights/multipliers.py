@@ -5,7 +5,7 @@ Each constraint is a heavy row, whose target moves until the row's own value is 
 
 import numpy as np
 
-from fastest._types import Bools, Floats
+from fastest._types import Floats
 from fastest.pmf._weights.constraints import Constraints, slack_columns
 from fastest.pmf._weights.dense import nearest_weights
 
@@ -15,19 +15,26 @@ _UPDATES = 24
 def nearest_within(
     columns: Floats,
     target: Floats,
-    observed: Bools,
+    observed: int,
     simplex: bool,
     cone: Constraints,
     start: Floats,
 ) -> tuple[Floats, Floats, Floats]:
-    """The weights, residual and multipliers. The rows not `observed` are a penalty's."""
+    """The weights, residual and multipliers. The rows after `observed` are a penalty's."""
     (count, n), rows = columns.shape, cone.rows.columns - cone.limits
-    columns = columns - target if simplex else columns
-    lengths = np.linalg.norm(columns, axis=1)
+    # Slack columns stand outside the sum, so the row that fixes it is spelt out, after the data's.
+    goal = np.zeros(n + 1 + cone.equal.size)
+    slack = slack_columns(cone.equal, goal.size)
+    stack = np.zeros((count + len(slack), goal.size))
+    columns = np.subtract(columns, simplex * target, out=stack[:count, :n])
+    lengths, seen = (np.sqrt(np.vecdot(x, x)) for x in (columns, columns[:, :observed]))
     # A penalty is stiff only against rough changes, so it says little about the weight needed.
-    length = float(cone.feasible @ np.linalg.norm(columns[:, observed], axis=1))
-    length = max(length, 1e-4 * float(cone.feasible @ lengths)) or lengths.max() or 1.0
-    stack, goal = _with_slack(columns, None if simplex else target, cone, length)
+    length = max(cone.feasible @ seen, 1e-4 * cone.feasible @ lengths) or lengths.max() or 1.0
+    stack[count:] = length * slack
+    if simplex:
+        stack[:count, n] = goal[n] = length
+    else:
+        goal[:n] = target
     weights = np.r_[start, 1e3 * np.maximum(start @ rows, 0)[~cone.equal]]
     heaviness, multipliers, before = 1e3 * length, np.zeros(cone.equal.size), np.inf
     part = weights[:count]
@@ -50,22 +57,3 @@ def nearest_within(
     part[(part < 1e-16 * part.sum()) & (part * lengths < 1e-16 * (part @ lengths))] = 0
     total = part.sum() if simplex else 1.0
     return part / total, residual[:n] / total, multipliers / total
-
-
-def _with_slack(
-    columns: Floats, target: Floats | None, cone: Constraints, length: float
-) -> tuple[Floats, Floats]:
-    """Columns and a target with room for the constraints' rows.
-
-    Slack columns stand outside the sum, so the row that fixes it, when there is no `target`, is
-    spelt out here and not left to the kernel.
-    """
-    count, n = columns.shape
-    goal = np.zeros(n + 1 + cone.equal.size)
-    stack = np.vstack([np.zeros((count, goal.size)), length * slack_columns(cone.equal, goal.size)])
-    stack[:count, :n] = columns
-    if target is None:
-        stack[:count, n] = goal[n] = length
-    else:
-        goal[:n] = target
-    return stack, goal

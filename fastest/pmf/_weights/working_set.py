@@ -125,8 +125,9 @@ def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
     data = np.r_[problem.target, np.zeros(problem.penalty.shape[0] if problem.penalty else 0)]
     part, multipliers, residual = start[index], None, -data
     if cone:
+        observed = int(rows.searchsorted(n))
         part, residual[rows], multipliers = nearest_within(
-            columns, data[rows], rows < n, problem.simplex, cone.restricted(index), part
+            columns, data[rows], observed, problem.simplex, cone.restricted(index), part
         )
     else:
         residual[rows] = nearest_weights(columns, data[rows], problem.simplex, part)
