@@ -272,3 +272,14 @@ def test_a_few_close_data_are_not_taken_for_noise(count, sigma):
     fit = smooth(v, t, sigma=sigma)
     assert abs(fit.residuals).max() < 5e-4
     assert distance(fit.measure, truth) < 0.1
+
+
+@pytest.mark.parametrize("scale", [1, "fit"])
+@pytest.mark.parametrize("fastest", [6, 8])
+def test_a_model_that_is_huge_in_part_of_the_box(fastest, scale):
+    t, rates = np.linspace(0, 5, 120), np.linspace(-3, 1, 801)
+    density = np.exp(-0.5 * ((rates + 1) / 0.3) ** 2) / (0.3 * np.sqrt(2 * np.pi))
+    v = np.trapezoid(np.exp(np.outer(t, rates)) * density, rates) + 1e-4 * WHITE
+    fit = smooth(v, t, (-3, fastest), lambda t, k: np.exp(k * t), scale=scale)
+    assert fit.density == pytest.approx(np.interp(fit.measure.nodes, rates, density), abs=0.05)
+    assert fit.smoothing.weight < 1e-14

@@ -14,7 +14,7 @@ from fastest.pmf._weights.constraints import Constraints, checked_constraints
 from fastest.pmf._weights.matrix import Matrix, padded
 
 _LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
-_NO_WEIGHT = 1e-30
+_NO_WEIGHT = 1e-125
 
 
 class Masses(NamedTuple):

@@ -156,13 +156,15 @@ class _Path:
         variance = max(least / max(self.count - np.count_nonzero(atoms), 1), self.sigma**2)
         self.ceiling = least + _MOST_NOISE * self.count * variance
         guess = (least / self.count) ** 0.5 / (knots.unit * _TYPICAL * (atoms.sum() or 1.0))
-        first = 1 + int(CANDIDATES[1:-1].searchsorted(guess))
-        for weight in CANDIDATES[first:].tolist():
+        # A model that is huge in part of the box inflates the unit, so the range follows the guess.
+        candidates = CANDIDATES * 10.0 ** min(0, math.floor(math.log10(guess)) + 10)
+        first = 1 + int(candidates[1:-1].searchsorted(guess))
+        for weight in candidates[first:].tolist():
             squares = self.at(weight).squares
             straight = knots.freedom(weight) < knots.mesh.straight + 0.01
             if straight or squares > self.ceiling or self._beaten(squares, 0):
                 break
-        for weight in CANDIDATES[first - 1 :: -1].tolist():
+        for weight in candidates[first - 1 :: -1].tolist():
             fits = self.at(weight).squares <= self.ceiling
             if fits and self._beaten(least, knots.freedom(weight)) and self._leader() > weight:
                 break
