@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
-from fastest._kernels.spde.paths import take_logs
+from fastest._kernels.spde.paths import take_logs, undo_logs
 from fastest._types import Floats
 from fastest.spde import _sine
+
+_SAMPLES_PER_BLOCK, _FEWEST_ROWS = 2**16, 16
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -84,15 +86,14 @@ class Paths:
     @property
     def u(self) -> Floats:
         """The modes, shape (N, n), computed on each use. They may underflow; `log_abs` does not."""
-        with np.errstate(under="ignore"):
-            values = np.exp(self.log_abs)
-        values *= self.sign[:, None]
+        values = np.empty(self.log_abs.shape)
+        undo_logs(self.log_abs, self.sign, values)
         return values
 
     def field(self, x: ArrayLike) -> Floats:
         """u(t, x) = Σ u_k(t) √(2/π) sin kx, of shape (n, *x.shape); NaN where a mode is missing."""
         x = _checks.finite("x", x)
-        _checks.fits_in_memory("this field", 16.0 * self.t.size * x.size, "ask for fewer x")
+        _checks.fits_in_memory("this field", 8.0 * self.t.size * x.size, "ask for fewer x")
         return _sine.synthesise(self.u, x.ravel()).reshape(self.t.size, *x.shape)
 
 
@@ -114,18 +115,20 @@ def _logs_and_signs(t: Floats, u: NDArray[Any]) -> tuple[Floats, Floats]:
     # A float32 subnormal has few digits left, though it looks normal once converted.
     narrow = u.dtype.kind == "f" and u.dtype.itemsize < 8
     smallest = float(np.finfo(u.dtype if narrow else np.float64).smallest_normal)
-    values = np.ascontiguousarray(_checks.floats("u", u)).view()
-    values.flags.writeable = False  # One type, so one compilation
     log_abs, counts = np.empty(u.shape), np.empty((len(u), 3), np.int64)
-    take_logs(values, smallest, log_abs, counts)
+    block = max(_FEWEST_ROWS, _SAMPLES_PER_BLOCK // t.size)  # Any conversion stays in cache.
+    for rows in (slice(first, first + block) for first in range(0, len(u), block)):
+        values = np.ascontiguousarray(_checks.floats("u", u[rows])).view()
+        values.flags.writeable = False  # One type, so one compilation
+        take_logs(values, smallest, log_abs[rows], counts[rows])
     positive, negative, infinite = counts.T > 0
     if infinite.any():
-        _checks.require("u", values, ~np.isinf(values), "finite or NaN")
+        _checks.require("u", u, ~np.isinf(u), "finite or NaN")
     if (mixed := positive & negative).any():
         k = int(mixed.argmax())
-        i = max((values[k] >= smallest).argmax(), (values[k] <= -smallest).argmax())
+        i = max((u[k] >= smallest).argmax(), (u[k] <= -smallest).argmax())
         raise ValueError(
-            f"mode {k + 1} changes sign at t = {t[i]:g} (u[{k}, {i}] = {values[k, i]:g}), which "
+            f"mode {k + 1} changes sign at t = {t[i]:g} (u[{k}, {i}] = {u[k, i]:g}), which "
             "this model cannot do. If it has sunk into noise, set those samples to NaN or leave "
             "the mode out"
         )

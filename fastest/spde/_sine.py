@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _NORM = math.sqrt(2 / math.pi)
 _GAUSS_POINTS, _FEWEST_PANELS = 12, 1024
 _NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
 _FEWEST_FLIPS = 2
-_BASIS_BLOCK = 2**22
+_BASIS_BLOCK, _FEWEST_POINTS = 2**22, 8
 
 
 def project(function: Callable[[Any], ArrayLike], count: int) -> Floats:
@@ -25,7 +26,7 @@ def project(function: Callable[[Any], ArrayLike], count: int) -> Floats:
     panels = max(_FEWEST_PANELS, 1 << count.bit_length())
     width, k = math.pi / panels, np.arange(1, count + 1)
     coefficients, size = np.zeros(count), 0.0
-    for point, weight in zip(*np.polynomial.legendre.leggauss(_GAUSS_POINTS), strict=True):
+    for point, weight in _gauss_rule():
         offset = width * (point + 1) / 2
         values = _evaluate(function, np.arange(panels) * width + offset) * (weight * width / 2)
         coefficients -= (np.fft.rfft(values, 2 * panels)[k] * np.exp(-1j * k * offset)).imag
@@ -36,11 +37,11 @@ def project(function: Callable[[Any], ArrayLike], count: int) -> Floats:
 
 def synthesise(modes: Floats, x: Floats) -> Floats:
     """The field (n, x.size) of modes (N, n)."""
-    field = np.zeros((modes.shape[1], x.size))
-    block = max(1, _BASIS_BLOCK // max(x.size, 1))
-    for first in range(0, len(modes), block):
-        part = modes[first : first + block]
-        field += part.T @ (_NORM * np.sin(np.outer(np.arange(len(part)) + first + 1.0, x)))
+    field, k = np.empty((modes.shape[1], x.size)), np.arange(1.0, len(modes) + 1)
+    block = max(_FEWEST_POINTS, _BASIS_BLOCK // k.size)
+    for first in range(0, x.size, block):
+        points = slice(first, first + block)
+        np.matmul(modes.T, _NORM * np.sin(np.outer(k, x[points])), out=field[:, points])
     return field
 
 
@@ -49,23 +50,33 @@ def analyse(x: Floats, field: NDArray[Any]) -> Floats:
     from scipy.fft import dst
 
     inner, kind, spacing = _sine_grid(x)
-    values = field[:, inner].astype(np.float64)
-    modes = dst(values, type=kind, axis=1) * (_NORM * spacing / 2)
+    values = field[:, inner].astype(np.float64, copy=False).T
+    modes = dst(values, type=kind, axis=0)
+    modes *= _NORM * spacing / 2
     if kind == 2:
-        modes[:, -1] /= 2  # On cell centres the last sine is ±1, with twice the usual norm.
-    precision = _precision(field)
-    rounding = np.abs(values).max(axis=1) * float(precision.eps) + float(precision.tiny)
-    modes[np.isnan(rounding)] = np.nan
+        modes[-1] /= 2  # On cell centres the last sine is ±1, with twice the usual norm.
+    precision, size = _precision(field), np.maximum(values.max(axis=0), -values.min(axis=0))
+    rounding = size * float(precision.eps) + float(precision.tiny)
+    modes[:, np.isnan(rounding)] = np.nan
     # At ε^(2/3) of the field's size, a mode still has a third of its digits.
     floor = np.maximum(rounding / float(precision.eps) ** (1 / 3), _NOISE_MARGIN * _noise(modes))
-    modes[np.logical_or.accumulate(np.abs(modes) < floor[:, None], axis=0)] = 0.0
-    return modes.T
+    modes[np.logical_or.accumulate((-floor < modes) & (modes < floor), axis=1)] = 0.0
+    return modes
+
+
+@cache
+def _gauss_rule() -> Floats:
+    """A row of (point, weight) for each point."""
+    return np.transpose(np.polynomial.legendre.leggauss(_GAUSS_POINTS))
 
 
 def _precision(field: NDArray[Any]) -> "np.finfo[Any]":
     """Of the field's dtype, or float32's if its values were converted from that."""
     with np.errstate(over="ignore", under="ignore"):
-        single = np.array_equal(field.astype(np.float32), field, equal_nan=True)
+        # The first row usually settles it.
+        single = not any(
+            (abs(part.astype(np.float32) - part) > 0).any() for part in (field[0], field)
+        )
     return np.finfo(np.float16 if field.dtype == np.float16 else np.float32 if single else float)
 
 
@@ -75,16 +86,16 @@ def _noise(modes: Floats) -> Floats:
     No true mode changes sign, so those that just have, if there are several, are made of errors.
     Their median is taken, since errors may cancel. Other times take it from their neighbours.
     """
-    seen = np.flatnonzero(~np.isnan(modes[:, 0]))
-    values = modes[seen]
-    flipped = np.sign(values[1:]) * np.sign(values[:-1]) < 0
-    counts = flipped.sum(axis=1)
+    seen = np.flatnonzero(~np.isnan(modes[0]))
+    positive, negative = (modes > 0).take(seen, axis=1), (modes < 0).take(seen, axis=1)
+    flipped = positive[:, 1:] & negative[:, :-1] | negative[:, 1:] & positive[:, :-1]
+    counts = flipped.sum(axis=0)
     known = np.flatnonzero(counts >= _FEWEST_FLIPS)
     if not known.size:
-        return np.zeros(len(modes))
-    sizes = np.sort(np.abs(values[1:]) * flipped, axis=1)
-    medians = sizes[known, -((counts[known] + 1) // 2)]
-    return np.exp(np.interp(np.arange(len(modes)), seen[known + 1], np.log(medians)))
+        return np.zeros(modes.shape[1])
+    sizes = np.sort(np.abs(modes.T[seen[known + 1]]) * flipped.T[known], axis=1)
+    medians = sizes[np.arange(known.size), -((counts[known] + 1) // 2)]
+    return np.exp(np.interp(np.arange(modes.shape[1]), seen[known + 1], np.log(medians)))
 
 
 def _sine_grid(x: Floats) -> tuple[slice, int, float]:

@@ -98,9 +98,9 @@ def summarise(
     likelihood, bayes = _Tally(), _Tally()
     rows = max(1, _VALUES_PER_BLOCK // mle[0].size)
     for start in range(0, len(mle), rows):
-        block = mle[start : start + rows]
-        likelihood.add(block - theta, np.abs(block - theta) <= margin)
-        posterior = Posterior(block, theory.information, prior)
+        block = np.ascontiguousarray(mle[start : start + rows].T)  # NumPy sums rows faster.
+        likelihood.add(block - theta, np.abs(block - theta) <= margin[..., None])
+        posterior = Posterior(block, theory.information[..., None], prior)
         low, high = posterior.interval(level)
         estimates = posterior.mean() if loss is None else posterior.bayes(loss)
         bayes.add(estimates - theta, (low <= theta) & (theta <= high))
@@ -122,14 +122,15 @@ class _Tally:
         self._covered: Any = 0
 
     def add(self, errors: Floats, covered: Any) -> None:
+        """The last axis of both runs over replicates."""
         if self._centre is None:
-            self._centre = errors.mean(axis=0)
-        first = errors - self._centre
+            self._centre = errors.mean(axis=-1)
+        first = errors - self._centre[..., None]
         second = first * first
         powers = first, second, second * first, second * second
-        self._powers += np.array([power.sum(axis=0) for power in powers])
-        self._covered += covered.sum(axis=0)
-        self._count += len(errors)
+        self._powers += np.array([power.sum(axis=-1) for power in powers])
+        self._covered += covered.sum(axis=-1)
+        self._count += errors.shape[-1]
 
     def results(self) -> Iterator[Floats]:
         """Each measure, then its standard error by the delta method."""

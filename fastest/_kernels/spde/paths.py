@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from fastest._kernels.elementary import fma, log_of_normal
+from fastest._kernels.elementary import exp, fma, log_of_normal
+from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import lean_kernel, piece
 from fastest._kernels.spde.normals import (
     GROUPS,
@@ -91,3 +92,12 @@ def take_logs(u: Floats, smallest: float, out: Floats, counts: Ints) -> None:
             negative += value <= -smallest
             infinite += size == math.inf
         counts[k, 0], counts[k, 1], counts[k, 2] = positive, negative, infinite
+
+
+@lean_kernel
+def undo_logs(log_abs: Floats, sign: Floats, out: Floats) -> None:
+    for k in range(out.shape[0]):
+        factor = sign[k]
+        for i in range(out.shape[1]):
+            out[k, i] = factor * exp(log_abs[k, i])
+    widen_loops_above()
