@@ -5,7 +5,9 @@ that sum for the modes below each of its `stops`.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -53,10 +55,14 @@ class ExactTask:
         return _replicates_per_chunk(self.draws, self.stops.size, per_lane=GROUP)
 
     def __call__(self, start: int, stop: int) -> Arrays:
+        return {"sums": self.sums(start, stop, partial(endpoint_sums, work=workspace()))}
+
+    def sums(self, start: int, stop: int, kernel: Callable[..., None]) -> Floats:
+        """By the CPU's or the GPU's `endpoint_sums`, which draw whole groups of replicates."""
         first, skipped = divmod(start, GROUP)
-        sums = np.empty((-(-stop // GROUP) - first, GROUP, self.stops.size))
-        endpoint_sums(self.key, first, self.weights, self.stops, workspace(), sums)
-        return {"sums": sums.reshape(-1, self.stops.size)[skipped : skipped + stop - start]}
+        out = np.empty((-(-stop // GROUP) - first, GROUP, self.stops.size))
+        kernel(self.key, first, self.weights, self.stops, out=out)
+        return out.reshape(-1, self.stops.size)[skipped : skipped + stop - start]
 
 
 @dataclass(frozen=True)
@@ -93,17 +99,8 @@ class ItoTask:
         replicate, tile = divmod(start, self.tiles)
         modes, steps = self.bounds(tile)
         sums = np.zeros((stop - start, self.stops.size))
-        ito_sums(
-            self.key,
-            replicate,
-            modes,
-            steps,
-            self._short,
-            self.terms,
-            self.stops,
-            workspace(),
-            sums,
-        )
+        place = self.key, replicate, modes, steps
+        ito_sums(*place, self._short, self.terms, self.stops, workspace(), sums)
         return {"sums": sums}
 
     def bounds(self, tile: int) -> tuple[tuple[int, int], tuple[int, int]]:

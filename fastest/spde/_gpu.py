@@ -1,7 +1,7 @@
 """A study's task on an NVIDIA GPU: the same items as on the CPU, in larger chunks."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -65,12 +65,7 @@ def _sums(task: ExactTask | ItoTask, start: int, stop: int) -> Floats:
     from fastest._kernels.spde import gpu
 
     if isinstance(task, ExactTask):
-        first, skipped = divmod(start, GROUP)
-        out = np.empty((-(-stop // GROUP) - first, GROUP, task.stops.size))
-        gpu.launch(
-            gpu.endpoint_sums, task.draws, task.key, first, task.weights, task.stops, out=out
-        )
-        return out.reshape(-1, task.stops.size)[skipped : skipped + stop - start]
+        return task.sums(start, stop, partial(gpu.launch, gpu.endpoint_sums, task.draws))
     distinct = range(start, min(stop, start + task.tiles))
     tiles = np.array([task.bounds(item % task.tiles) for item in distinct]).reshape(-1, 4)
     out = np.empty((stop - start, task.stops.size))

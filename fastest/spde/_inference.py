@@ -58,7 +58,10 @@ def mode_counts(modes: Modes, available: int) -> Ints:
 
 def distinct(counts: Ints) -> tuple[Ints, Any]:
     """The different counts in order, and where each of `counts` is among them."""
-    return np.unique(counts, return_inverse=True) if counts.ndim else (counts.reshape(1), 0)
+    if not counts.ndim:
+        return counts.reshape(1), 0
+    in_order = (counts[1:] > counts[:-1]).all()
+    return (counts, slice(None)) if in_order else np.unique(counts, return_inverse=True)
 
 
 def require_information(weights: Floats, counts: Ints, cause: str) -> None:

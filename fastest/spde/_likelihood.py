@@ -17,6 +17,7 @@ from fastest._kernels.spde.increments import (
     SHORTEST_TAIL,
     SPAN,
     SQUARES,
+    count_large,
     even_step,
     mean_growth,
     sum_growth,
@@ -52,7 +53,7 @@ class Likelihood:
             if ito:
                 sum_growth(t, scratch, self.log_abs[rows].ravel(), self._growth[rows])
 
-        self._over_modes(work)
+        self._over_modes(work, count)
 
     def fit(self, stops: Ints | None = None, sigma: float | None = None) -> Floats:
         """`fit_leading` for these counts of modes or for all, at this σ or the model's."""
@@ -73,25 +74,36 @@ class Likelihood:
             arrays = self.log_abs[rows], self.table[rows], rates[rows], means[rows]
             mean_growth(self.t, self._step, scratch, *arrays)
 
-        self._over_modes(work)
+        self._over_modes(work, span.size)
         with np.errstate(invalid="ignore"):
             terms = np.array([self._growth + model.nu * span, means + rates * span])
             terms *= -model.mu / model.q**2
             return terms.cumsum(axis=1, out=terms)[:, counts - 1]
+
+    def large_errors(self, modes: Ints, rates: Floats, tails: Ints, limits: Floats) -> Ints:
+        """The counts of `count_large`."""
+        counts = np.zeros(tails.shape, np.int64)
+
+        def work(scratch: Floats, rows: slice) -> None:
+            arrays = modes[rows], rates[rows], tails[rows], limits[rows], counts[rows]
+            count_large(self.t, scratch, self.log_abs, *arrays)
+
+        self._over_modes(work, modes.size)
+        return counts
 
     def increments(self, mode: int) -> tuple[Floats, Floats]:
         """A mode's steps in time and in log|u|."""
         seen = np.isfinite(self.log_abs[mode])
         return np.diff(self.t[seen]), np.diff(self.log_abs[mode, seen])
 
-    def _over_modes(self, kernel: Callable[[Floats, slice], None]) -> None:
+    def _over_modes(self, kernel: Callable[[Floats, slice], None], count: int) -> None:
         def work(start: int, stop: int) -> None:
             kernel(np.empty((3, max(self.t.size, BLOCK))), slice(start, stop))
 
         chunk = max(1, _SAMPLES_PER_CHUNK // self.t.size)
         # A thread must have several chunks to be worth starting.
-        workers = min(self._workers, 1 + len(self.table) // (8 * chunk))
-        _run.in_threads(work, len(self.table), chunk, workers)
+        workers = min(self._workers, 1 + count // (8 * chunk))
+        _run.in_threads(work, count, chunk, workers)
 
 
 def profile_interval(sums: Floats, level: float) -> tuple[Floats, Floats]:

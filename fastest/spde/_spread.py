@@ -23,7 +23,7 @@ from fastest._kernels.spde.modes import (
     screen_spreads,
     too_narrow,
 )
-from fastest._types import Bools, Floats
+from fastest._types import Bools, Floats, Ints
 from fastest.spde._likelihood import Likelihood
 
 _CHANCE = 1e-9
@@ -71,41 +71,43 @@ class _Spreads:
 
     def faults(self) -> Bools:
         faults = self._narrow.copy()
-        for mode in _indices(self.suspects):
-            faults[mode] |= self._has_wide_tail(mode)
+        if self.suspects.any():
+            faults[self.suspects] |= self._have_wide_tails(np.flatnonzero(self.suspects))
         return faults if faults.any() else self._faults_together()
 
+    def _have_wide_tails(self, modes: Ints) -> Bools:
+        lengths = SHORTEST_TAIL << np.arange(self._likelihood.table.shape[1] - SQUARES)
+        tails = np.minimum(self._counts[modes, None].astype(np.int64), lengths)
+        sizes, places = np.unique(tails, return_inverse=True)
+        limits = _widest_median(sizes, self._chance)[places]
+        # One outlier shifts the mode's own θ̂, and so all its increments. Its neighbour's may do.
+        lasts = np.column_stack([modes, abs(modes - 1) % self._counts.size])
+        return np.any(self._count_beyond(limits, tails, lasts) > tails // 2, axis=1)
+
     def _faults_together(self) -> Bools:
-        squares, freedom = self._squares.sum(), int(self._counts.sum()) - 1
-        if too_narrow(squares, freedom, _CHANCE):
+        squares, count = self._squares.sum(), int(self._counts.sum())
+        if too_narrow(squares, count - 1, _CHANCE):
             return (self.of_modes() < 1 / SPREAD_FACTOR) & (self._counts > 0)
-        if maybe_too_wide(squares, freedom, _CHANCE):
-            modes = _indices(self._counts > 0)
-            sizes = np.concatenate([self._sizes(mode, mode) for mode in modes])
-            if _too_wide(sizes, _CHANCE):
+        if maybe_too_wide(squares, count - 1, _CHANCE):
+            modes = np.flatnonzero(self._counts)[:, None]
+            limit, whole = _widest_median(count, _CHANCE), self._counts[modes].astype(np.int64)
+            if self._count_beyond(limit, whole, modes).sum() > count // 2:
                 return self.of_modes() > SPREAD_FACTOR * self._doubt
         return np.zeros(self._counts.size, bool)
 
-    def _has_wide_tail(self, mode: int) -> bool:
-        # One outlier shifts the mode's own θ̂, and so all its increments. Its neighbour's may do.
-        neighbour = abs(mode - 1) % self._counts.size
-        sizes = min(self._sizes(mode, mode), self._sizes(mode, neighbour), key=np.sum)
-        lengths = SHORTEST_TAIL << np.arange(self._likelihood.table.shape[1] - SQUARES)
-        return any(_too_wide(sizes[-length:], self._chance) for length in lengths[::-1])
+    def _count_beyond(self, limits: Floats, tails: Ints, lasts: Ints) -> Ints:
+        """How many standardised increments in each tail of mode lasts[m, 0] exceed the limits.
 
-    def _sizes(self, mode: int, last: int) -> Floats:
-        """The absolute standardised increments, given the benefit of the doubt about σ.
-
-        θ̂ is from the modes up to `last`, so that bad ones above do not frame this one.
+        They get the benefit of the doubt about σ. θ̂ is from the modes up to one of lasts[m], so
+        that bad ones above do not frame this one.
         """
-        model = self._likelihood.model
-        widths, changes = self._likelihood.increments(mode)
+        model, modes = self._likelihood.model, lasts[:, :1]
+        mu, q, nu = model.mu[modes], model.q[modes], model.nu[modes]
         rates = [
-            model.nu[mode] + theta[last] * model.mu[mode] + variance[last] * model.q[mode] ** 2 / 2
-            for theta, variance in self._drifts
+            nu + theta[lasts] * mu + variance[lasts] * q**2 / 2 for theta, variance in self._drifts
         ]
-        errors = min((np.abs(changes + rate * widths) for rate in rates), key=np.sum)
-        return errors / (self._sigma * model.q[mode] * self._doubt * np.sqrt(widths))
+        limits = limits * self._sigma * self._doubt * q
+        return self._likelihood.large_errors(modes.flatten(), np.hstack(rates), tails, limits)
 
     @cached_property
     def _drifts(self) -> list[tuple[Floats, Floats]]:
@@ -120,14 +122,12 @@ class _Spreads:
         return [(theta, variance), (theta - shift, fitted)]
 
 
-def _too_wide(sizes: Floats, chance: float) -> bool:
-    from scipy.special import bdtrc, stdtr
+def _widest_median(count: int | Ints, chance: float) -> Floats:
+    """The limit for the lower median of this many absolute standardised increments."""
+    from scipy.special import betaincinv, stdtrit
 
-    below = (sizes.size - 1) // 2
-    median = np.partition(sizes, below)[below]
-    beyond = 2 * stdtr(HEAVY_FREEDOM, -median)
-    unlikely = bdtrc(sizes.size - below - 1, sizes.size, beyond) < chance
-    return bool(median > SPREAD_FACTOR * _MEDIAN_SIZE and unlikely)
+    beyond = betaincinv(count // 2 + 1, count - count // 2, chance)
+    return np.maximum(-stdtrit(HEAVY_FREEDOM, beyond / 2), SPREAD_FACTOR * _MEDIAN_SIZE)
 
 
 def _floor(likelihood: Likelihood, sigma: float, outliers: bool) -> float:
@@ -166,8 +166,8 @@ def _reference(likelihood: Likelihood) -> tuple[float, float]:
 def _first_sizes(likelihood: Likelihood) -> Floats:
     """The first modes' first increments about their own drifts, as σ·|normal|."""
     parts, wanted = [np.empty(0)], _REFERENCE_INCREMENTS
-    for mode in _indices(likelihood.counts > 1):
-        widths, changes = (part[: wanted + 1] for part in likelihood.increments(mode))
+    for mode in np.flatnonzero(likelihood.counts > 1):
+        widths, changes = (part[: wanted + 1] for part in likelihood.increments(int(mode)))
         residuals = changes - widths * (changes.sum() / widths.sum())
         variances = widths * (1 - widths / widths.sum())
         # The last follows from the others, and a mode that stands still says nothing of σ.
@@ -187,7 +187,3 @@ def _refuse(faulty: Bools, symptom: str, mend: str) -> NoReturn:
         "If high modes are only rounding or measurement noise, keep the first ones with "
         f"modes={faults[0] or ''}; {mend}; or pass check=False to go on regardless"
     )
-
-
-def _indices(chosen: Bools) -> list[int]:
-    return np.flatnonzero(chosen).tolist()

@@ -10,7 +10,7 @@ import numpy as np
 from fastest._kernels.elementary import SMALL, expm1, expm1_small
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
-from fastest._types import Floats
+from fastest._types import Floats, Ints
 
 SHORTEST_TAIL, BLOCK = 8, 1024
 COUNT, SPAN, CHANGE, SQUARES = range(4)
@@ -89,6 +89,41 @@ def mean_growth(
             count = _drop_gaps(t, log_abs[k], scratch)
             _set_growth(scratch[0, :count], -rates[k], False, scratch[1])
             out[k] = _total(scratch[1], count - 1)
+
+
+@lean_kernel
+def count_large(
+    t: Floats,
+    scratch: Floats,
+    log_abs: Floats,
+    modes: Ints,
+    rates: Floats,
+    tails: Ints,
+    limits: Floats,
+    out: Ints,
+) -> None:
+    """Set out[m, j] to how many of the last tails[m, j] errors of modes[m] exceed limits[m, j].
+
+    An error is |increment + rate·Δ|/√Δ, for whichever of rates[m] makes their sum least.
+    """
+    times, logs, errors = scratch[0], scratch[1], scratch[2]
+    for m in range(modes.size):
+        count = _drop_gaps(t, log_abs[modes[m]], scratch) - 1
+        for i in range(count):  # From here on the rows hold √Δ and increment/√Δ.
+            times[i] = math.sqrt(_difference(times, i))
+            logs[i] = _difference(logs, i) / times[i]
+        least = math.inf
+        for rate in rates[m]:
+            for i in range(count):
+                errors[i] = abs(logs[i] + rate * times[i])
+            total = _total(errors, count)
+            if total < least:
+                least = total
+                for j in range(tails.shape[1]):
+                    tail, limit, large = errors[count - tails[m, j] : count], limits[m, j], 0
+                    for i in range(tail.size):
+                        large += tail[i] > limit
+                    out[m, j] = large
 
 
 @inlined

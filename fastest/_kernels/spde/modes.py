@@ -93,8 +93,11 @@ def _misfit(a: float, p: float, mu: float, precision: float, span: float, y: flo
     Unlike the expanded sum, these do not cancel.
     """
     own = mu * precision * mu * span
-    residual = y - p / a * mu * span if a else 0.0 if own else y
-    return residual * residual * precision / span * (a / (a + own) if a else 1.0) if span else 0.0
+    if not span or (own and not a):  # The first mode with any weight is fitted exactly.
+        return 0.0
+    inverse = 1 / a if a else 0.0
+    residual = y - p * inverse * mu * span
+    return residual * residual * precision / (span * (1 + own * inverse))
 
 
 @inlined
