@@ -12,8 +12,10 @@ from fastest.pmf._confidence.axes import Axes
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.scan import Scan
 from fastest.pmf._fitting.system import System
+from fastest.pmf._weights.matrix import Matrix
 
 _SAMPLE = 1500  # Columns that choose the directions.
+_SMALL = 150  # With no more rows or columns, a whole SVD is the quickest.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
 _SHORT = 1e-4  # If free terms leave less of a column than this share, the rest may be rounding.
 _STEEP = 1e3  # The longest column over the median one.
@@ -77,12 +79,21 @@ def span(system: System) -> Space:
     steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
     if relative := steep or not system.simplex:
         sample = _unit_columns(sample, system.setup.raw[some])
-    directions, values, _ = np.linalg.svd(sample.T, full_matrices=False)
+    directions, values = _singular(sample.T)
     strengths = values / len(sample) ** 0.5
     count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
     return Space(
         system, np.ascontiguousarray(directions.T[:count]), strengths[:count], relative, steep
     )
+
+
+def _singular(matrix: Floats) -> tuple[Floats, Floats]:
+    """The left singular vectors, and their values. A large matrix is first cut to its rank."""
+    if min(matrix.shape) <= _SMALL or not matrix.any():
+        return np.linalg.svd(matrix, full_matrices=False)[:2]
+    compression = Matrix("the model's values", matrix).compression
+    left, values, _ = np.linalg.svd(compression.basis.T @ matrix, full_matrices=False)
+    return compression.basis @ left, values
 
 
 def _unit_columns(columns: Floats, raw: Values) -> Floats:

@@ -21,7 +21,7 @@ from fastest.pmf._fitting.estimate import Estimates, estimate
 from fastest.pmf._fitting.forward import Regressors, Values, checked_regressors
 from fastest.pmf._fitting.orientation import in_phase
 from fastest.pmf._fitting.peaks import gather_hills, gather_peaks
-from fastest.pmf._fitting.setup import Setup
+from fastest.pmf._fitting.setup import MANY, Setup
 from fastest.pmf._fitting.smoothing import Smoothing, unpacked
 from fastest.pmf._fitting.system import system_for
 from fastest.pmf._fitting.task import Task
@@ -231,7 +231,7 @@ class Fit:
         items = resamples(setup, self.v, self._fitted, self.sigma, n, rng)[:, None]
         if smoother and self.smoothing:
             smoother = smoother._replace(weight=self.smoothing.weight)
-        task = Task(setup.but(many=True, smoother=smoother), None)
+        task = Task(setup.but(many=n >= MANY, smoother=smoother), None)
         return assemble_many(task, items, *task.run(items, workers=workers, progress=progress))
 
     @property

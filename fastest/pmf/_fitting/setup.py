@@ -25,6 +25,8 @@ from fastest.pmf._weights.matrix import check_size
 from fastest.pmf.models._relaxation import Relaxation
 from fastest.pmf.models._separable import Separable
 
+MANY = 32  # Curves that pay for compressing the scan.
+
 
 class Options(NamedTuple):
     """As the user gave them."""
@@ -65,7 +67,7 @@ class Setup:
     solver: str
     default_bounds: bool
     given_sigma: Any
-    many: bool  # Whether enough curves share it to pay for compressing the scan.
+    many: bool  # Whether `MANY` curves share it.
     smoother: Smoother | None
     listed: bool  # Whether the fixed nodes are the user's own, and so perhaps no grid.
 
@@ -167,7 +169,7 @@ def prepare(
         solver=solver,
         default_bounds=options.bounds is None and not listed,
         given_sigma=noise.given(shape),
-        many=curves >= 32,
+        many=curves >= MANY,
         smoother=smoother,
         listed=listed,
     )

@@ -145,9 +145,8 @@ class System:
             or self.whitener.observed is not None
         ):
             return None
-        _, values, basis = np.linalg.svd(self.columns, full_matrices=False)
-        basis = basis[: max(np.count_nonzero(values > 1e-15 * values[0]), 1)]
-        if 1.5 * len(basis) >= basis.shape[1]:
+        basis = self.matrix.compression.basis.T
+        if not 0 < 1.5 * len(basis) < basis.shape[1]:
             return None
         return self.interpolant._replace(columns=self.columns @ basis.T), basis
 
