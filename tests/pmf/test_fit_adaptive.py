@@ -224,3 +224,25 @@ def test_known_moments_hold_at_the_least_cost(moments, count, scale):
     assert fit.converged
     if not count:
         assert np.diff(np.log(fit.measure.nodes)).min(initial=1) > 1e-3
+
+
+@pytest.mark.parametrize("most", [0.0, 0.2])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_atom_reaches_the_jump_of_a_moment(seed, most):
+    v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(seed).standard_normal(80)
+    edge = 1.1 + seed / 20
+    options = {"log": True, "sigma": 0.1, "moments": [(lambda k: k < edge, 0, most)]}
+    fit = pmf.fit(exponential, T, v, (0.1, 20), **options)
+    exact = pmf.fit(exponential, T, v, nodes=np.append(fit.measure.nodes, edge), **options)
+    assert fit.converged
+    assert fit.rss < exact.rss * (1 + 1e-8)
+
+
+def test_an_atom_follows_the_jump_of_a_moment_in_two_dimensions():
+    model, t, bounds, _ = CASES["damped"]
+    v = model(t, 0.5, 3.0) + 1e-3 * np.random.default_rng(0).standard_normal(80)
+    moments = [(lambda k, w: w < 3.0123, 0, 0.2)]
+    fit = pmf.fit(model, t, v, bounds, sigma=0.1, moments=moments)
+    assert fit.converged
+    assert fit.measure.nodes[fit.measure.weights.argmax(), 1] == pytest.approx(3.0123, rel=1e-11)

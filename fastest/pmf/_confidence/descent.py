@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._types import Floats, Ints
-from fastest.pmf._confidence.axes import Axes
+from fastest.pmf._fitting.axes import Axes
 from fastest.pmf._fitting.box import lattice
 
 _STEPS = 40

@@ -9,7 +9,6 @@ from fastest._kernels.confidence.extremes import Answers, Jobs, least_means
 from fastest._kernels.confidence.walk import Walk
 from fastest._kernels.weights.active_set import new_search
 from fastest._types import Floats, Ints
-from fastest.pmf._confidence.cuts import find_cuts
 from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.space import Space
 from fastest.pmf._fitting.box import axis_values, product
@@ -112,10 +111,9 @@ class Program:
         return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:
-        box = self.space.system.setup.box
-        line, cuts = axis_values(box, axis, count), self.integrands.cuts(axis)
-        if self._moments:
-            cuts = np.append(cuts, find_cuts(self._moments.rows, box, axis))
+        setup = self.space.system.setup
+        line = axis_values(setup.box, axis, count)
+        cuts = np.append(self.integrands.cuts(axis), setup.edges[axis])
         if line[0] == line[-1]:
             return line[:1]
         return np.union1d(line, np.clip(cuts, line[0], line[-1])) if len(cuts) else line

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastest._kernels.weights.active_set import nearest_each
 from fastest._types import Floats
+from fastest.pmf._fitting.axes import Axes
 from fastest.pmf._fitting.box import lattice
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.moments import Moments
@@ -143,6 +144,20 @@ class Search:
         rungs = np.outer([-1, 1], 0.6 ** np.arange(_RUNGS)).reshape(-1, 1, 1)
         points = centres[:, None, None] + rungs * np.diag(self.system.interpolant.spacing)
         return self.sample(points.reshape(-1, centres.shape[1]).clip(0.0, 1.0))
+
+    def at_edges(self, atoms: Sample) -> Sample:
+        """The atoms, each moved along an axis to every edge of a moment that is within a cell."""
+        system, axes, parts = self.system, Axes(self.system.setup.box), []
+        for axis, edges in enumerate(system.setup.edges):
+            moved = atoms.nodes.repeat(len(edges), axis=0)
+            moved[:, axis] = np.tile(edges, len(atoms.nodes))
+            parts.append(
+                moved[(self.cells_apart(axes.points(moved), atoms.points) <= 1).any(axis=1)]
+            )
+        if not len(nodes := np.unique(np.concatenate(parts), axis=0)):
+            return atoms.take(slice(0))
+        self.evaluations += len(nodes)
+        return Sample(axes.points(nodes), nodes, *system.evaluate(nodes))
 
     def cells_apart(self, points: Floats, others: Floats) -> Floats:
         """The distance of every pair, in cells of the scan, along the axis where it is greatest."""

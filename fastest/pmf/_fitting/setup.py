@@ -13,6 +13,7 @@ from fastest import _checks
 from fastest._types import Bools, Floats
 from fastest.pmf._fitting.baseline import Baseline, checked_baseline, own_terms
 from fastest.pmf._fitting.box import Box, lattice
+from fastest.pmf._fitting.cuts import find_cuts
 from fastest.pmf._fitting.domain import checked_domain
 from fastest.pmf._fitting.factored import Factored, factor
 from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
@@ -94,6 +95,14 @@ class Setup:
     def is_complex(self) -> bool:
         """Whether the model is."""
         return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
+
+    @cached_property
+    def edges(self) -> list[Floats]:
+        """For each axis, the values on both sides of the moments' jumps and kinks."""
+        axes = range(len(self.box.log))
+        return [
+            find_cuts(self.moments.rows, self.box, a) if self.moments else np.empty(0) for a in axes
+        ]
 
     def require_matching_kind(self, data: Values) -> None:
         if self.is_complex and data.dtype.kind != "c":

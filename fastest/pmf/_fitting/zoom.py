@@ -33,7 +33,9 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
         centres = trial.atoms.points[np.unique(_leaders(search, trial, cells / 2))]
         nearby = search.patches(centres, cells, 3)[1]
         pool = nearby.join(search.sample(verdict.wanted))
-        trial = _solve_on(search, trial, pool.join(scan) if search.moments else pool)
+        if search.moments:
+            pool = pool.join(search.at_edges(trial.atoms)).join(scan)
+        trial = _solve_on(search, trial, pool)
         # A gain that is large beside the gap means that the atoms are still on their way.
         least = max(0.5 * verdict.gap * cells, 1e-9 * before + search.rounding(trial))
         cells *= 1.0 if before - trial.objective > least else 1 / 3
