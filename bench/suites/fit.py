@@ -129,6 +129,9 @@ def _calls() -> Iterator[tuple[str, Job, str, Job | None]]:
         yield f"`peaks`, {n:,} nodes", on_grid.peaks, "", None
         yield f"`cdf_band`, {points} points", partial(fit.cdf_band, x), "", None
         yield f"`fits[i].residuals`, {n:,} points", lambda fits=fits: fits[1].residuals, "", None
+        gappy = np.where(np.eye(count, n, 1, bool), np.nan, curves)[:100]
+        job = partial(pmf.fit_many, decay, t, gappy, workers=1)
+        yield f"`fit_many`, 100 curves of {n:,} points, each with a gap", job, "", None
         yield f"`Fits.expect`, {count:,} curves", partial(fits.expect, np.log), "", None
         yield f"`Fits.interval`, {count:,} curves", partial(fits.interval, np.log), "", None
     t, box = np.linspace(0, 5, 120), [(0.2, 1.5), (1, 5), (-1, 1), (0, 0.2)]
@@ -168,6 +171,11 @@ def _options(t: Floats, v: Floats) -> Iterator[tuple[str, Job, str, Job]]:
     def phased(count: int) -> float:
         return _nnls(matrix(count), (echoes * np.exp(-0.5j * np.angle(echoes @ echoes))).real)
 
+    def pinned(count: int) -> float:
+        row = 1e3 * (np.linspace(*np.log([0.1, 100]), count) - mean)
+        return _nnls(np.vstack([matrix(count), row]), np.append(v, 0.0))
+
+    mean = pmf.fit(exponential, t, v, (0.1, 100), log=True).measure.expect(np.log) - 0.01
     rng, covariance = np.random.default_rng(1), 0.3 ** abs(np.subtract.outer(*[range(len(t))] * 2))
     counts = rng.poisson(2000 * matrix(7)[:, [0, 3]].sum(axis=1))
     echoes = (v + 1e-3j * rng.standard_normal(len(t))) * np.exp(0.7j)
@@ -177,6 +185,7 @@ def _options(t: Floats, v: Floats) -> Iterator[tuple[str, Job, str, Job]]:
         ("a covariance", ours(v, noise=covariance), correlated),
         ("Poisson noise", ours(counts, noise="poisson"), reweighted),
         ("a phase", ours(echoes), phased),
+        ("a known mean", ours(v, moments=[(np.log, mean, mean)]), pinned),
     ):
         least = job()
         count = next(100 << k for k in range(6) if rival(100 << k) < 1.001 * least)

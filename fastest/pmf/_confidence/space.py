@@ -8,7 +8,7 @@ import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
 from fastest._types import Floats
-from fastest.pmf._fitting.axes import Axes
+from fastest.pmf._fitting.box import Axes
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.scan import Scan
 from fastest.pmf._fitting.system import System

@@ -6,7 +6,7 @@ from fastest._types import Floats
 from fastest.pmf._fitting.scan import Proposal
 from fastest.pmf._fitting.search import EPS, Sample, Search, Trial, Verdict
 from fastest.pmf._fitting.system import Atoms, System
-from fastest.pmf._fitting.zoom import merge_clusters, zoom
+from fastest.pmf._fitting.zoom import merge_clusters, within_moments, zoom
 
 _RESOLVED = 1e-8  # A scan with less error than this may vouch for the peaks between its points.
 _ROUNDS = 8  # Of admitting new atoms.
@@ -38,8 +38,7 @@ def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
     if not converged:
         trial, (gap, converged, _) = _correct(search, trial)
     if not moments.hold(trial.atoms.nodes, trial.weights):
-        search.moments = moments
-        trial, (gap, converged, _) = zoom(search, trial)
+        trial, (gap, converged, _) = within_moments(search, trial)
     if converged and not system.is_narrow(gap, trial.objective, search.target):
         tilted = system.tilted(trial.residual, search.target, trial.weights.sum())
         gap = min(gap, search.survey(trial._replace(residual=tilted), trial.atoms).gap)

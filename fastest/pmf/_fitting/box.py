@@ -43,6 +43,29 @@ class Box(NamedTuple):
         return Box(self.bounds[axes], self.log[axes])
 
 
+class Axes:
+    """Moves nodes by shares of the box's sides, without rounding the coordinates that stay."""
+
+    def __init__(self, box: Box) -> None:
+        self.log = np.array(box.log)
+        self.low, self.high = np.array(box.bounds).T
+        self._origin = self._scaled(self.low)
+        self._sides = self._scaled(self.high) - self._origin
+
+    def points(self, nodes: Floats) -> Floats:
+        """Where the nodes lie in the unit cube."""
+        return (self._scaled(nodes) - self._origin) / np.where(self._sides > 0, self._sides, 1.0)
+
+    def moved(self, nodes: Floats, shares: Floats) -> Floats:
+        """The nodes after these steps in the unit cube, which end at its faces."""
+        steps = shares * self._sides
+        moved = np.where(self.log, nodes * np.exp(steps * self.log), nodes + steps)
+        return np.minimum(np.maximum(moved, self.low), self.high)
+
+    def _scaled(self, nodes: Floats) -> Floats:
+        return np.log(nodes, out=nodes.copy(), where=self.log)
+
+
 @lru_cache(maxsize=32)
 def axis_values(box: Box, axis: int, count: int, crowded: bool = False) -> Floats:
     """Regular values of one parameter. A linear axis may be `crowded` towards its low end."""

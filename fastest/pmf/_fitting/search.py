@@ -8,8 +8,7 @@ import numpy as np
 
 from fastest._kernels.weights.active_set import nearest_each
 from fastest._types import Floats
-from fastest.pmf._fitting.axes import Axes
-from fastest.pmf._fitting.box import lattice
+from fastest.pmf._fitting.box import Axes, lattice
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.moments import Moments
 from fastest.pmf._fitting.scan import Interpolant

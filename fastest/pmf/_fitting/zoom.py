@@ -8,14 +8,39 @@ from fastest.pmf._weights.matrix import Matrix
 
 _ROUNDS = 60
 _FINEST = 1e-6  # Of a cell of the scan.
+_HEAVY = 1e3
 _CLIMBS = 8
 _CLUSTERS = (0.25, 1e-2, 1e-3, 1e-4, 1e-5)  # Their widths, in cells.
 
 
-def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
+def within_moments(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
+    """The best measure that meets the moments, from one that does not."""
+    setup = search.system.setup
+    search.moments = setup.moments
+    if len(setup.box.log) == 1 and not search.system.rough and not len(setup.edges[0]):
+        found, verdict = zoom(search, _pinned(search, trial), 1e-4)
+        if verdict.converged:
+            return found, verdict
+    return zoom(search, trial)
+
+
+def _pinned(search: Search, trial: Trial) -> Trial:
+    """The best measure on the interpolant, with heavy rows that hold the broken limits exactly."""
+    system, moments = search.system, search.moments
+    means = moments.rows(trial.atoms.nodes) @ trial.weights / trial.weights.sum()
+    limits = np.clip(means, moments.low, moments.high)
+    rows = (moments.rows(system.setup.nodes).T - limits)[:, limits != means]
+    rows *= _HEAVY * system.longest**0.5 / np.abs(rows).max(axis=0).clip(1e-300)
+    interpolant = system.interpolant._replace(columns=np.hstack([system.columns, rows]))
+    target = np.append(search.target, np.zeros(rows.shape[1]))
+    (proposal,) = interpolant.best(target[None], system.simplex)
+    return search.trial(search.sample(proposal.points), proposal.weights)
+
+
+def zoom(search: Search, trial: Trial, cells: float = 0.5) -> tuple[Trial, Verdict]:
     """Solve on the scan and on ever finer lattices around the atoms. No round is a step back."""
     system, scan = search.system, search.scan
-    trial, cells = _solve_on(search, trial, scan), 0.5
+    trial = _solve_on(search, trial, scan)
     if system.rough:
         for _ in range(_CLIMBS):
             centres = trial.atoms.points[np.unique(_leaders(search, trial, 1e-5))]
