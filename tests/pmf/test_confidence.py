@@ -265,6 +265,9 @@ def test_a_model_that_spans_many_decades_has_narrow_bounds(fastest, scale):
     v += 1e-3 * np.random.default_rng(0).standard_normal(80)
     low, high = pmf.fit(model, t, v, (-fastest, 2), scale=scale).interval(lambda rate: rate)
     assert 0.04 < low < 0.05 < high < 0.07
+    moments = [(lambda rate: rate < 0, None, 0.9)]
+    within = pmf.fit(model, t, v, (-fastest, 2), scale=scale, moments=moments)
+    assert within.interval(lambda rate: rate) == pytest.approx((low, high), rel=1e-3)
 
 
 def test_an_adequate_fit_has_bounds_at_any_level():

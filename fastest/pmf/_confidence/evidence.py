@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastest import _checks
 from fastest._types import Bools, Floats
 from fastest.pmf._confidence.balls import Balls, confidence_balls
 from fastest.pmf._confidence.exchange import extremes
-from fastest.pmf._confidence.integrands import Function, Steps
+from fastest.pmf._confidence.integrands import Function, Integrands, Steps
 from fastest.pmf._confidence.space import Space
 from fastest.pmf._fitting.forward import Values
 
@@ -21,25 +22,26 @@ _STEPS = 64  # Points of a band that share a lattice.
 class Evidence:
     """Rows of data with the same noise, and what their bounds share whatever the question.
 
-    `fitted` has the coordinates of each row's best mixture, or NaN if that is not adequate. `idle`
-    degrees of freedom hold no noise.
+    `mixtures` has the coordinates of each row's best one, and `scales` its scale, or NaN if it is
+    not adequate. `idle` degrees of freedom hold no noise.
     """
 
     space: Space
     data: Values
-    fitted: Floats
+    mixtures: Floats
+    scales: Floats
     idle: float = 0.0
     _balls: dict[float, Balls] = field(default_factory=dict)
 
     def balls(self, level: float) -> Balls:
         if level not in self._balls:
-            found = confidence_balls(self.space, self.data, level, self.fitted, self.idle)
-            self._balls[level] = found
+            fitted = self.scales[:, None] * self.mixtures
+            self._balls[level] = confidence_balls(self.space, self.data, level, fitted, self.idle)
         return self._balls[level]
 
     def interval(self, g: Function, level: float) -> Floats:
         """The low and the high ends, (2, curves, *g.shape)."""
-        return extremes(self.space, self.balls(level), g).reshape(2, len(self.data), *g.shape)
+        return self._extremes(g, level).reshape(2, len(self.data), *g.shape)
 
     def band(self, x: Floats, axis: int, level: float) -> Floats:
         """The ends for the first curve's CDF, (2, *x.shape)."""
@@ -47,12 +49,21 @@ class Evidence:
         ends = np.empty((2, len(points)))
         for start in range(0, len(points), _STEPS):
             steps = Steps(points[start : start + _STEPS], axis)
-            ends[:, start : start + _STEPS] = extremes(self.space, self.balls(level), steps)[:, 0]
+            ends[:, start : start + _STEPS] = self._extremes(steps, level)[:, 0]
         if np.isnan(ends).any():
             ends[:] = np.nan
         # A CDF never falls, so each bound also serves the points on one side of it.
         low, high = np.maximum.accumulate(ends[0]), np.minimum.accumulate(ends[1, ::-1])[::-1]
         return np.clip([low, high], 0.0, 1.0)[:, places].reshape(2, *x.shape)
+
+    def _extremes(self, integrands: Integrands, level: float) -> Floats:
+        return extremes(self.space, self.balls(level), integrands, self._length)
+
+    @cached_property
+    def _length(self) -> float:
+        """That of the longest column, unless the fits show that only far shorter ones matter."""
+        fitted = np.linalg.norm(self.mixtures, axis=1).max()
+        return min(self.space.system.longest**0.5, 10 * fitted) or 1.0
 
 
 def checked_steps(x: Any, axis: Any, count: int) -> tuple[Floats, int]:

@@ -36,8 +36,11 @@ class Points(NamedTuple):
         return Points(self.jobs[index], self.nodes[index], self.rows[index])
 
 
-def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
-    """The least and the greatest integrals, (2, curves, functions). NaN if a ball is empty."""
+def extremes(space: Space, balls: Balls, integrands: Integrands, length: float) -> Floats:
+    """The least and the greatest integrals, (2, curves, functions). NaN if a ball is empty.
+
+    `length` is as for `Program`.
+    """
     count = 2 * len(integrands)
     ends = np.empty((len(balls.radii), count))
     for rank in set(balls.ranks.tolist()):
@@ -45,7 +48,8 @@ def extremes(space: Space, balls: Balls, integrands: Integrands) -> Floats:
         centres, radii = balls.centres[group, :rank], balls.radii[group]
         doubts = space.scan.error * np.sqrt(np.vecdot(centres, centres))
         interpolate = not space.steep and bool((doubts <= 3 * _TOLERANCE * radii).all())
-        program, radii = Program(space, rank, interpolate, integrands), radii + interpolate * doubts
+        program = Program(space, rank, interpolate, integrands, length)
+        radii = radii + interpolate * doubts
         rows = np.hstack([np.zeros((len(group), program.slacks)), centres, radii[:, None]])
         chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
         for start in range(0, total, chunk):

@@ -1,6 +1,5 @@
 """The convex programs of some bounds: their columns at any node, and their shared lattice."""
 
-import math
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,12 +21,14 @@ class Program:
     """Its functions are the integrands, and then their negatives, in `units` near their size.
 
     A column starts with a heavy row for each limit on a moment, which a slack can take to 0 if the
-    limit holds. `rank` coordinates of the model follow. They come from the scan's polynomials
-    if `interpolate`.
+    limit holds. `rank` coordinates of the model follow, whose usual `length` says what is heavy.
+    They come from the scan's polynomials if `interpolate`.
     """
 
-    def __init__(self, space: Space, rank: int, interpolate: bool, integrands: Integrands) -> None:
-        self.space, self.integrands, self.axes = space, integrands, space.axes
+    def __init__(
+        self, space: Space, rank: int, interpolate: bool, integrands: Integrands, length: float
+    ) -> None:
+        self.space, self.integrands, self.axes, self._length = space, integrands, space.axes, length
         self.simplex, self._moments = space.system.simplex, space.system.setup.moments
         self._coordinates = partial(space.evaluated, rank=rank)
         if interpolate:
@@ -127,6 +128,6 @@ class Program:
         if not moments:
             return which, limits[0], limits[0]
         ranges = np.ptp(moments.rows(self.nodes), axis=1)[which]
-        size = math.sqrt(self.space.system.squares.max()) or 1.0
-        factors = np.divide(_FIRMNESS * size, ranges, out=np.zeros(len(which)), where=ranges > 0)
+        heavy = _FIRMNESS * self._length
+        factors = np.divide(heavy, ranges, out=np.zeros(len(which)), where=ranges > 0)
         return which, limits[side, which], factors * (1 - 2 * side)

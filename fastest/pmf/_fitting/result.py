@@ -274,9 +274,10 @@ class Fit:
         if setup is not self._setup:
             return assemble(setup, self.v, estimate(setup, data[None]))._evidence
         mean = setup.cut(self._fitted) if setup.noise.follows_mean else data
-        space, (nodes, weights) = span(system_for(setup, data, mean)), self._atoms()
-        fitted = weights @ space.evaluated(nodes) * (1.0 if self.adequate else np.nan)
-        return Evidence(space, data[None], fitted[None], setup.noise.idle(data, mean))
+        space, (nodes, amplitudes) = span(system_for(setup, data, mean)), self._atoms()
+        mixture = amplitudes / self.scale @ space.evaluated(nodes)
+        scales = np.array([self.scale if self.adequate else np.nan])
+        return Evidence(space, data[None], mixture[None], scales, setup.noise.idle(data, mean))
 
     def _atoms(self) -> tuple[Floats, Floats]:
         """The (M, d) nodes that have mass, and their amplitudes."""
@@ -370,12 +371,9 @@ class Fits:
         if setup is not self._task.setup:
             found = Task(setup, None).run(items, workers=1, progress=False)[0]
         data = setup.cut(items[:, 0])
-        space, scales = (
-            span(system_for(setup, data[0])),
-            np.where(found.adequate, found.scale, np.nan),
-        )
-        fitted = scales[:, None] * found.integrals(space.evaluated(found.nodes))
-        return Evidence(space, data, fitted)
+        space = span(system_for(setup, data[0]))
+        mixtures = found.integrals(space.evaluated(found.nodes))
+        return Evidence(space, data, mixtures, np.where(found.adequate, found.scale, np.nan))
 
     def __len__(self) -> int:
         return len(self.errors)
