@@ -133,6 +133,12 @@ def test_an_even_grid_with_gaps_gives_what_an_uneven_one_does(steps):
         assert getattr(even, name) == pytest.approx(getattr(uneven, name), rel=1e-12)
 
 
+def test_a_mode_that_was_never_seen_adds_no_bias_however_fast_it_would_grow():
+    model, paths = spde.Model([1, -1e6]), spde.Paths([0, 1, 2], [[9, 2, 1], [np.nan] * 3])
+    both, first = (spde.estimate(model, paths, method="ito", modes=n) for n in (2, 1))
+    assert both.bias == first.bias < 0
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_observed_modes_are_used_until_they_underflow(dtype):
     model = spde.heat(40)

@@ -84,7 +84,7 @@ def mean_growth(
     for k in range(out.size):
         out[k] = expm1(-rates[k] * step)
     for k in range(out.size):
-        out[k] *= table[k, COUNT]
+        out[k] = out[k] * table[k, COUNT] if table[k, COUNT] else 0.0
         if table[k, SPAN] > (table[k, COUNT] + 0.5) * step:  # There are gaps, or uneven steps.
             count = _drop_gaps(t, log_abs[k], scratch)
             _set_growth(scratch[0, :count], -rates[k], False, scratch[1])
