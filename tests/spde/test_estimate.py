@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from fastest import spde
+from fastest._kernels.spde import floor
 from tests.naive import spde as naive
 
 
@@ -193,3 +194,12 @@ def test_bad_input_is_named(model, u, options, message):
 def test_a_mask_is_not_taken_for_counts_of_modes():
     with pytest.raises(TypeError, match="not a mask"):
         spde.estimate(ONE_MODE, spde.Paths([0, 1], [2, 1]), modes=[True])
+
+
+def test_the_search_for_a_floor_sees_the_models_increments():
+    model, paths = messy(1)
+    data, modes = np.empty((floor.ROWS, 600)), np.arange(6)[::-1].copy()
+    count = floor.last_increments(paths.t, paths.log_abs, model.mu, model.q, model.nu, modes, data)
+    found = data[[floor.Y, floor.WIDTH, floor.MU, floor.Q], :count]
+    change, step, mu, q, nu = naive.increments(model, paths)
+    np.testing.assert_allclose(found[:, ::-1], [change + nu * step, step, mu, q], atol=1e-14)
