@@ -48,22 +48,55 @@ def large() -> Table:
 def penalised() -> Table:
     rows = []
     for name, count, order, weight in (
+        ("second differences", 100, 2, 0.3),
         ("second differences", 1_000, 2, 30),
+        ("ridge", 2_000, 0, 1),
         ("ridge", 10_000, 0, 1),
         ("first differences", 10_000, 1, 100),
     ):
         (A, v), L = problem("laplace", 200, count), weight * differences(count, order)
-        rivals = [Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), 20)]
-        if count > 1_000:
-            rivals = [
+        rivals = []
+        if count <= 1_000:
+            stack = partial(_nnls, *stacked(A, v, L))
+            rivals.append(Rival("nnls, stacked", stack, 20 if count > 100 else 2))
+        elif count < 10_000:  # On more, each takes half a minute.
+            rivals += [
                 Rival(f"{rival}, lifted", partial(prepare, A, v, L), 2, inexact=True)
                 for rival, prepare in (("PIQP", _piqp), ("Clarabel", _clarabel))
             ]
         compressed = partial(_piqp, *_compressed(A, v), L)
         rivals.append(Rival("PIQP, compressed", compressed, inexact=True))
         rows += _race(f"200 × {count:,}, {name}", A, v, L, rivals)
-    method = f"{METHOD} Rivals are handed their sparse problem; `solve` is timed from A."
+    method = (
+        f"{METHOD} Rivals are handed their sparse problem, and in the rows marked so our own "
+        "compression of it; `solve` is timed from A."
+    )
     return Table("Weights with a penalty", method, rows)
+
+
+def variety() -> Table:
+    rng, rows = np.random.default_rng(0), []
+    for name, A in (
+        ("100 × 50, random", rng.random((100, 50))),
+        ("1,000 × 1,000, random", rng.random((1_000, 1_000))),
+        ("20,000 × 100, random", rng.random((20_000, 100))),
+        ("2,000 × 1,000, sparse", sparse.random_array((2_000, 1_000), density=0.01, rng=rng)),
+    ):
+        v = A @ rng.dirichlet(np.full(A.shape[1], 0.3))
+        v += 1e-3 * v.max() * rng.standard_normal(v.size)
+        rows += _race(name, A, v, None, [Rival("nnls", partial(_nnls, *stacked(A, v)), 2)])
+    (A, v), L = problem("laplace", 5_000, 500), 10 * differences(500, 2)
+    A = A.astype(np.float32)
+    rival = Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), 2)
+    rows += _race("5,000 × 500, float32, second differences", A, v, L, [rival])
+    for count, falling in ((100, False), (1_000, False), (1_000, True)):
+        (A, v), x = problem("laplace", 200, count), np.linspace(0, 1, count)
+        known = [optimize.LinearConstraint(x, 0.4, 0.4)]
+        known += [optimize.LinearConstraint(differences(count, 1), ub=0)] * falling
+        rival = Rival("nnls, with a heavy row", partial(_heavy, A, v, x - 0.4, falling), 2)
+        name = f"200 × {count:,}, a known mean" + ", falling" * falling
+        rows += _race(name, A, v, None, [rival], known)
+    return Table("Weights: other matrices, and constraints", METHOD, rows)
 
 
 def batch() -> Table:
@@ -105,23 +138,34 @@ def growth() -> Table:
     return Table("Weights: growth with size", "One thread, data with 0.1% noise.", rows, header)
 
 
-def _race(name: str, A: Any, v: Any, L: Any, rivals: list[Rival]) -> list[list[str]]:
-    solution = pmf.solve(A, v, penalty=L)
+def _race(
+    name: str, A: Any, v: Any, L: Any, rivals: list[Rival], constraints: Any = None
+) -> list[list[str]]:
+    solve = partial(pmf.solve, A, v, penalty=L, constraints=constraints)
+    solution = solve()
     assert solution.converged
 
     def error(weights: Any) -> float:
         weights = np.maximum(weights, 0)
         return abs(objective(A, v, weights / weights.sum(), L) / solution.objective - 1)
 
-    return race(
-        name, lambda: pmf.solve(A, v, penalty=L).weights, rivals, error=error, tolerance=1e-8
-    )
+    return race(name, lambda: solve().weights, rivals, error=error, tolerance=1e-8)
 
 
 def _nnls(A: Any, v: Any) -> Job:
     """Its exact reformulation is built outside the timing."""
     B, goal = reformulated(A, v)
     return lambda: optimize.nnls(B, goal, maxiter=100 * B.shape[1])[0]
+
+
+def _heavy(A: Any, v: Any, row: Any, falling: bool) -> Job:
+    """row @ p is held near 0. It is told that falling weights are a mixture of blocks."""
+    count = A.shape[1]
+    parts = np.triu(np.ones((count, count))) / np.arange(1, count + 1) if falling else np.eye(count)
+    B, goal = reformulated(A @ parts, v)
+    B, goal = np.vstack([B, 1e7 * row @ parts]), np.r_[goal, 0]
+    unmixed = parts.dot if falling else np.asarray
+    return lambda: unmixed(optimize.nnls(B, goal, maxiter=100 * count)[0])
 
 
 def _one_pass(A: Any, v: Any) -> Job:
@@ -191,6 +235,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "weights": dense,
     "weights-large": large,
     "weights-penalised": penalised,
+    "weights-variety": variety,
     "weights-batch": batch,
     "weights-growth": growth,
 }

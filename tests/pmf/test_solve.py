@@ -5,6 +5,9 @@ import pytest
 from scipy import sparse
 
 from fastest import pmf
+from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.pivoting import solve_by_pivoting
+from fastest.pmf._weights.problem import Problem
 from tests.naive import weights as naive
 
 solvers = pytest.mark.parametrize("solver", ["active-set", "osqp"])
@@ -189,3 +192,29 @@ def test_solutions_print_and_pickle():
     assert repr(pickle.loads(pickle.dumps(solution))) == repr(solution)
     assert repr(solution).startswith("Solution(2 of 3 weights positive, scale=1, objective=1.08")
     assert "3 curves of 3 weights, 3 converged" in repr(pmf.solve(np.eye(3), np.eye(3)))
+
+
+@scales
+@pytest.mark.parametrize("noise", [0, 1e-7, 1e-2])
+@pytest.mark.parametrize("kind", ["normal", "positive", "sparse", "float32"])
+def test_independent_columns_are_pivoted(kind, noise, scale):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(500, 150)) if kind == "normal" else rng.random((500, 150))
+    A = sparse.csr_array(A * (A < 0.05)) if kind == "sparse" else A
+    A = A.astype(np.float32) if kind == "float32" else A
+    truth = rng.dirichlet(np.ones(150)) * rng.choice([0, 2], 150)
+    v = A @ (truth / truth.sum()) + noise * rng.normal(size=500)
+    solution = assert_optimal(A, v, scale)
+    pivoted = solve_by_pivoting(Problem(Matrix("A", A), v, scale != "fit"))
+    np.testing.assert_allclose(pivoted.weights, solution.scale * solution.weights, atol=1e-14)
+    assert noise or not solution.weights[truth == 0].any()
+
+
+@scales
+@pytest.mark.parametrize("flaw", ["repeated", "nearly repeated", "zero", "wrong sign"])
+def test_columns_that_only_look_independent(flaw, scale):
+    rng = np.random.default_rng(0)
+    A = rng.random((500, 150))
+    A[:, 0] = A[:, 1] * (flaw != "zero") + 1e-7 * rng.random(500) * (flaw == "nearly repeated")
+    v = A[:, :30].mean(axis=1) + 1e-4 * rng.normal(size=500)
+    assert_optimal(A, -v if flaw == "wrong sign" else v, scale)

@@ -15,6 +15,7 @@ from scipy.optimize import LinearConstraint
 from fastest import pmf
 from fastest._kernels.weights import active_set
 from fastest.pmf._weights import engines, guess, stopping, wide
+from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
 from tests.naive import weights as naive
@@ -67,7 +68,8 @@ def test_a_long_search_pauses_and_goes_on():
     weights, residuals, statuses = np.zeros((1, count)), np.empty((1, count)), np.empty(1, np.int64)
     active_set.nearest_each(A.T.copy(), (A @ truth)[None], True, weights, residuals, statuses)
     assert statuses[0] == active_set.UNFINISHED
-    np.testing.assert_allclose(pmf.solve(A, A @ truth).weights, truth, atol=1e-14)
+    nearest_weights(A.T.copy(), A @ truth, True, weights[0])
+    np.testing.assert_allclose(weights[0], truth, atol=1e-14)
 
 
 @pytest.mark.parametrize("solver", ["active-set", "osqp"])

@@ -382,10 +382,3 @@ def test_random_penalised_problems(noise, scale):
         v = A @ rng.dirichlet(np.full(count, 0.3)) + noise * rng.normal(size=n)
         L = 10 ** rng.uniform(-6, 2) * naive.differences(count, seed % 3)
         assert_optimal(A, v, scale, L)
-
-
-@scales
-def test_a_large_matrix_of_full_rank(scale):
-    rng = np.random.default_rng(0)
-    A = rng.normal(size=(1300, 410))
-    assert_optimal(A, A @ rng.normal(size=410) / 200 + 0.1 * rng.normal(size=1300), scale)

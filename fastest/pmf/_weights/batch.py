@@ -46,7 +46,8 @@ class Batch:
         small = self.A.size <= _SMALL * (
             32 if self.penalty and start is not None else min(curves, 32)
         )
-        if solver == "active-set" and small and not (wide or self.constraints or self.A.sparse):
+        plain = solver == "active-set" and not (wide or self.constraints or self.A.sparse)
+        if plain and small and (self.penalty or not self.A.incoherent):
             self._solve_in_kernel(out, workers)
         if not out.converged.all():
             self._solve_the_rest(out, solver == "osqp", workers)

@@ -11,7 +11,6 @@ from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.stopping import heed
 
 _PAUSES = 10_000  # About half an hour.
-_NO_INDICES = np.zeros(0, np.uint64)
 
 
 class Answers(NamedTuple):
@@ -57,14 +56,13 @@ def by_cholesky(
     short: tuple[Floats, Floats],
     whole: tuple[Floats, Floats],
     simplex: bool,
-    penalty: Matrix | None,
+    penalty: Matrix,
     stiffness: Floats | None,
     weights: Floats,
     verdicts: tuple[Floats, Floats, Bools],
 ) -> None:
     """Improve `weights` in place. See `smoothest_each`."""
-    (curves, rank), count = short[1].shape, len(short[0])
-    parts = penalty.parts if penalty else (np.zeros(count + 1, np.uint64), _NO_INDICES, np.zeros(0))
+    (curves, rank), parts = short[1].shape, penalty.parts
     if stiffness is None:
-        stiffness = np.ones((curves, penalty.shape[0] if penalty else 0))
+        stiffness = np.ones((curves, penalty.shape[0]))
     smoothest_each(short, whole, simplex, parts, stiffness, widest_factor(rank), weights, verdicts)

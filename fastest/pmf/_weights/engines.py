@@ -10,6 +10,7 @@ from fastest.pmf._weights.problem import Answer, Problem
 from fastest.pmf._weights.working_set import solve_narrow
 
 FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the dense kernels.
+_GLANCE = 64
 _CHEAP = 400  # Working sets take a fraction of a second on a support of this size,
 _AFFORDABLE = 2_500  # and about a minute on this one.
 
@@ -17,6 +18,8 @@ _AFFORDABLE = 2_500  # and about a minute on this one.
 def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     """The optimum, or else the best feasible point found. A `start` of zeros is a cold one."""
     cone, many = problem.constraints, problem.count > FEW_COLUMNS
+    if not (cone or problem.penalty or with_osqp) and (found := _pivoted(problem, start)):
+        return found
     local = min(problem.A.shape) > _CHEAP and problem.A.is_local()
     wide = (many and (problem.penalty or (cone and cone.many) or local)) or _too_tall(problem)
     if with_osqp:
@@ -25,7 +28,7 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
         start = (
             guess.guess_shape(problem) if wide and problem.count > 1 else guess.guess_atoms(problem)
         )
-    answer = None if cone or problem.A.sparse else _cholesky(problem, start)
+    answer = _cholesky(problem, start) if problem.penalty and not cone else None
     answer = answer or (_wide if wide else _narrow)(problem, start)
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
@@ -38,15 +41,24 @@ def _too_tall(problem: Problem) -> bool:
     return problem.A.sparse and n > 10 * count and 4 * problem.A.values.nnz < n * count > 2**21
 
 
+def _pivoted(problem: Problem, start: Floats) -> Answer | None:
+    if not problem.A.incoherent:
+        return None
+    from fastest.pmf._weights.pivoting import solve_by_pivoting
+
+    if problem.count > 1_500:  # A glance for a narrow optimum costs little beside the Gram matrix.
+        answer = solve_narrow(problem, start, _GLANCE)
+        if answer.converged and np.count_nonzero(answer.weights) <= _GLANCE:
+            return answer
+    return solve_by_pivoting(problem)
+
+
 def _cholesky(problem: Problem, start: Floats) -> Answer | None:
     """The proved optimum, if its support is well conditioned and of a middling size."""
-    A = problem.A
-    if problem.penalty and (start.any() or problem.count <= FEW_COLUMNS):
-        matrix, goal, _ = problem.compressed
-    elif not problem.penalty and min(A.shape) > _CHEAP and A.size < 2**24 and A.is_incoherent():
-        matrix, goal = A.values, problem.target
-    else:
+    assert problem.penalty is not None
+    if problem.A.sparse or not (start.any() or problem.count <= FEW_COLUMNS):
         return None
+    matrix, goal, _ = problem.compressed
     out = Answers.starting(_trimmed(start)[None])
     if np.count_nonzero(out.weights) > widest_factor(len(matrix)):
         return None

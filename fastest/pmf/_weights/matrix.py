@@ -15,6 +15,7 @@ from fastest._types import Floats, Ints
 LARGEST = 1e140  # Sums of squares must neither overflow nor underflow.
 _BLOCK = 2**17  # Entries converted at a time.
 _LONG_BLOCK = 2**26  # Entries read at a time, when nothing is converted.
+_WIDEST_GRAM = 6_000  # Beyond this many columns, one factorisation takes seconds.
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,26 @@ class Matrix:
             return False
         return bool(spans(self.values).sum() <= 4 * self.values.nnz)
 
-    def is_incoherent(self) -> bool:
-        """Whether neighbouring columns are far from dependent, as no smooth model's are."""
-        some = self.gather(np.arange(self.shape[1] // 2, self.shape[1])[:32])
-        return bool(np.isfinite(some).all() and np.linalg.cond(some) < 1e3)
+    @cached_property
+    def incoherent(self) -> bool:
+        """Whether it is large and tall, with neighbours far from dependent, unlike a kernel."""
+        n, count = self.shape
+        if not count <= min(n, _WIDEST_GRAM) or self.size * count < 1e7 or self.is_local():
+            return False
+        some = self.values[:, count // 2 : count // 2 + 16].astype(np.float64)
+        with np.errstate(all="ignore"):  # Unusable entries are named later.
+            gram = dense(some.T @ some)
+        return bool(np.isfinite(gram).all() and np.linalg.cond(gram) < 1e5)
+
+    @cached_property
+    def gram(self) -> Floats:
+        if self.sparse:
+            return (self.values.T @ self.values).toarray()
+        gram, step = np.zeros((self.shape[1],) * 2), max(1024, _BLOCK // self.shape[1])
+        for top in range(0, self.shape[0], step):
+            band = np.asarray(self.values[top : top + step], np.float64)
+            gram += band.T @ band
+        return gram
 
     @cached_property
     def columns(self) -> Floats:
