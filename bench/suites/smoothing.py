@@ -1,5 +1,6 @@
 """Smooth densities against DeerLab, and the bootstrap."""
 
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -83,6 +84,34 @@ def bootstrap() -> Table:
     )
 
 
+def growth() -> Table:
+    model, t, bounds, _ = KERNELS["decay, log t"]
+    rng, nodes, truth = np.random.default_rng(0), np.geomspace(*bounds, COUNT), _truth("two peaks")
+    A, delays = model(t[:, None], nodes), np.geomspace(0.01, 20, 30)
+    curve = A @ truth + 1e-3 * rng.standard_normal(len(t))
+    image = (pmf.models.recovery(delays[:, None], nodes[::-1]) * truth) @ A.T
+    image += 3e-3 * rng.standard_normal(image.shape)
+    line = partial(pmf.fit, model, t, curve, bounds, smoothing="auto")
+    both = pmf.models.separable(pmf.models.recovery, model)
+    plane = partial(pmf.fit, both, (delays, t), image, [bounds] * 2, smoothing="auto")
+    mean, rows = truth @ np.log(nodes), []
+    for name, job in (
+        ("200 points, 200 nodes", line),
+        ("the same with a known moment", partial(line, moments=[(np.log, mean, mean)])),
+        ("200 points, 2,000 nodes", partial(line, grid=2_000)),
+        ("30 × 200 points, 40 × 40 nodes", plane),
+        ("30 × 200 points, 80 × 80 nodes", partial(plane, grid=80)),
+    ):
+        assert job().converged
+        (seconds,) = best_times(job, budget=0.5)
+        tracemalloc.start()
+        job()
+        rows.append([name, clock(seconds), f"{tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB"])
+        tracemalloc.stop()
+    method = '`pmf.fit(..., smoothing="auto")` of decays, and of recoveries by decays. One thread.'
+    return Table("Smooth densities: growth with size", method, rows, ("Fit", "Time", "Peak memory"))
+
+
 def _compare(kernel: str, peaks: str, noise: float) -> list[str]:
     import deerlab
 
@@ -119,4 +148,4 @@ def _distance(masses: Floats, truth: Floats) -> float:
     return float(np.abs(np.cumsum(masses / masses.sum() - truth)).mean())
 
 
-TABLES = {"smoothing": smoothing, "bootstrap": bootstrap}
+TABLES = {"smoothing": smoothing, "smoothing-growth": growth, "bootstrap": bootstrap}

@@ -96,7 +96,8 @@ def variety() -> Table:
         rival = Rival("nnls, with a heavy row", partial(_heavy, A, v, x - 0.4, falling), 2)
         name = f"200 × {count:,}, a known mean" + ", falling" * falling
         rows += _race(name, A, v, None, [rival], known)
-    return Table("Weights: other matrices, and constraints", METHOD, rows)
+    method = f"{METHOD} The rival's reformulation of each problem is built outside the timing."
+    return Table("Weights: other matrices, and constraints", method, rows)
 
 
 def batch() -> Table:

@@ -11,7 +11,7 @@ from fastest.pmf._fitting.box import Box
 from fastest.pmf._fitting.mesh import Mesh, mesh_of
 
 DEFAULT_GRID = {1: 200, 2: 40}  # Nodes along each axis, by the number of parameters.
-# The weights that a search may try. Beyond them, rounding hides one term or the other.
+# The weights that a search may try, as a rule. Beyond them, rounding hides one term or the other.
 CANDIDATES = 10 ** (np.arange(-26, 15) / 2)
 
 
@@ -27,7 +27,8 @@ class Smoothing:
         How many parameters the data determine at that weight.
     weights, criterion : ndarray, shape (k,)
         The weights that were tried, in increasing order, and the criterion at each:
-        (RSS/n) / (1 − freedom/n)³ in the whitened data. `weight` is where it is least.
+        (RSS/n) / (1 − freedom/n)³ in the whitened data. `weight` is where it is least, of
+        those that leave no more residual than noise could.
     """
 
     weight: float

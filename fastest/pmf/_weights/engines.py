@@ -10,7 +10,7 @@ from fastest.pmf._weights.problem import Answer, Problem
 from fastest.pmf._weights.working_set import solve_narrow
 
 FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the dense kernels.
-_GLANCE = 64
+_GLANCE = 64  # Working sets find this many atoms in one or two passes.
 _CHEAP = 400  # Working sets take a fraction of a second on a support of this size,
 _AFFORDABLE = 2_500  # and about a minute on this one.
 
