@@ -115,6 +115,7 @@ def test_a_given_encoding_overrides():
         ("time,signal\n(ms),[a.u.]", NAMES, ("ms", "a.u.")),
         ("Scan,Scan\ntime,signal\ns,", NAMES, ("s", "")),
         ("time [ms],signal/V", ("time [ms]", "signal/V"), ("ms", "V")),
+        ("time（ms）,signal", ("time（ms）", "signal"), ("ms", "")),
         ("t_ms,u10", ("t_ms", "u10"), ("ms", "")),
         ("time,25", ("time", "25"), ("", "")),
         ('"time, in all",signal', ("time, in all", "signal"), ("", "")),

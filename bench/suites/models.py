@@ -1,14 +1,15 @@
 """The population models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from bench.harness import Job, Rival, Table, race
+from bench.harness import Job, Rival, Table, race, ready
 from fastest import pmf
 from fastest._types import Floats
+from tests.naive.models import STIFF, Stiff
 
 START = (1.0, 0.5)
 TIMES = np.linspace(0, 10, 100)
@@ -45,6 +46,81 @@ def fisher_kpp() -> Table:
     )
 
 
+def stiff() -> Table:
+    return Table(
+        "Stiff ODEs",
+        "Three problems of the Test Set for IVP Solvers, with a parameter spread over ±20%, at 50 "
+        "times and on one thread. Each solver has the loosest tolerance at which every state is "
+        f"within 1e-6 of its own largest value. SciPy's time is scaled up from {SAMPLE} nodes.",
+        [row for name in STIFF for count in (256, 1) for row in _stiff_rows(name, count)],
+    )
+
+
+def formulas() -> Table:
+    return Table(
+        "Models with a formula",
+        "Against the formula in NumPy, which checks no argument. One thread.",
+        [row for size in ((100, 10), (1000, 1000)) for row in _formula_rows(*size)],
+    )
+
+
+def _formula_rows(points: int, nodes: int) -> Iterator[list[str]]:
+    t, rate = np.linspace(0.1, 5, points)[:, None], np.linspace(0.1, 2, nodes)
+    size, x = 0.28 * t, np.linspace(0, 1, 50)
+    u0, models = x * (1 - x), pmf.models
+
+    def transported() -> Floats:
+        growth = np.exp(rate * t)
+        return np.interp(1.5 - (1.5 - size) * growth, x, u0) * growth
+
+    for name, model, regressors, formula in [
+        ("decay", models.decay, t, lambda: np.exp(-t / rate)),
+        ("recovery", models.recovery, t, lambda: 1 - 2 * np.exp(-t / rate)),
+        ("debye", models.debye, t, lambda: 1 / (1 + 2j * np.pi * t * rate)),
+        ("logistic", models.logistic(2, 50), t, lambda: 50 / (1 + 24 * np.exp(-t * rate))),
+        ("sinko_streifer", models.sinko_streifer(x, u0, 1.5), (size, t), transported),
+    ]:
+        yield from race(
+            f"`{name}`, {points:,} points × {nodes:,} nodes",
+            partial(model, regressors, rate),
+            [Rival("NumPy", ready(formula))],
+            error=lambda values, formula=formula: np.abs(values - formula()).max(),
+            tolerance=1e-9,
+        )
+
+
+def _stiff_rows(name: str, count: int) -> list[list[str]]:
+    problem = STIFF[name]
+    nodes = problem.parameter * np.random.default_rng(0).uniform(0.8, 1.2, count)
+    case = problem, np.linspace(0, min(problem.end, 1e4), 50), nodes
+    truth = _stiff_odeint(*case, 1e-13)()
+
+    def error(values: Floats) -> float:
+        return float((np.abs(values[..., :SAMPLE] - truth).max(1) / np.abs(truth).max(1)).max())
+
+    ours, theirs = (
+        partial(_loosest, partial(solver, *case), error, 1e-6)
+        for solver in (_our_stiff, _stiff_odeint)
+    )
+    rival = Rival("`odeint` loop", theirs, 2, min(SAMPLE / count, 1))
+    label = f"{name}, {count} node{'s' * (count > 1)}"
+    return race(label, ours(), [rival], error=error, tolerance=1e-6)
+
+
+def _our_stiff(problem: Stiff, times: Floats, nodes: Floats, rtol: float) -> Job:
+    states = range(len(problem.y0))
+    model = pmf.models.ode(problem.rhs, problem.y0, states, 0, rtol, rtol / 1e4, workers=1)
+    return partial(model, times[:, None], nodes)
+
+
+def _stiff_odeint(problem: Stiff, times: Floats, nodes: Floats, rtol: float) -> Job:
+    from scipy.integrate import odeint
+
+    options = {"rtol": rtol, "atol": rtol / 1e4, "mxstep": 10**6, "tfirst": True}
+    solve = partial(odeint, problem.rhs, problem.y0, times, **options)
+    return _each_node(lambda *node: solve(args=node), nodes[None])
+
+
 def _ode_rows(count: int) -> list[list[str]]:
     nodes = np.random.default_rng(0).uniform(0.5, 2, (2, count))
     truth = _solve_ivp_loop(nodes, "DOP853", 1e-13)()
@@ -72,7 +148,7 @@ def _ode_rows(count: int) -> list[list[str]]:
 
 
 def _loosest(solver: Callable[[float], Job], error: Callable[[Any], float], most: float) -> Job:
-    jobs = (solver(10 ** (-k / 2) * 10 * most) for k in range(12))
+    jobs = (solver(10 ** (-k / 2) * 10 * most) for k in range(16))
     return next(job for job in jobs if error(job()) <= most)
 
 
@@ -172,4 +248,4 @@ def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
     return _each_node(solve, nodes)
 
 
-TABLES = {"ode": ode, "fisher-kpp": fisher_kpp}
+TABLES = {"formulas": formulas, "ode": ode, "stiff": stiff, "fisher-kpp": fisher_kpp}

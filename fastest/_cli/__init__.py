@@ -4,6 +4,7 @@ The commands reach `fastest.pmf` and `fastest.spde` through the lazy package, an
 input is checked, so that a mistake does not wait for Numba.
 """
 
+import gc
 import io
 import os
 import re
@@ -31,6 +32,8 @@ _PHRASES = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
+    if arguments is None:  # The process is ours. Numba's import would spend much of its time in gc.
+        gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks
     try:

@@ -12,7 +12,7 @@ import numpy as np
 from fastest._table import Table, read_table
 from fastest._types import Bools, Floats
 
-_REGRESSOR = re.compile(r"(?i)(?:t|x|f|tau|time|zeit|lag|delay|freq|frequency)\s*(?:$|[(\[/_])")
+_REGRESSOR = re.compile(r"(?i)(?:t|x|f|tau|time|zeit|lag|delay|freq|frequency)\s*(?:$|[(（\[/_])")
 # Also names of data: biomass X, fluorescence F, temperature T, f(t)
 _DOUBTFUL = re.compile(r"[xXfFT](?![a-zA-Z]|[\W_]+\w?(?:s|Hz)\b)")
 

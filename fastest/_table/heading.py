@@ -8,10 +8,12 @@ from fastest._table.pieces import Piece
 _REACH = 4  # Lines above the rows
 _TIME = re.compile(r"[pnuµμm]?s|[hd]|(?i:sec|min|(?:milli|micro|nano)?seconds|minutes|hours|days)")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[-1%]?|.*[/°²^].*|[fpnuµμmckMG]?(?:s|sec|Hz|V|A|[oO]hms?|Ω|m|g|l|L|M|K|W|Pa)"
+    r"[(（\[].*[)）\]]|[-1%]?|.*[/°²^].*|[fpnuµμmckMG]?(?:s|sec|Hz|V|A|[oO]hms?|Ω|m|g|l|L|M|K|W|Pa)"
     r"|(?i:a\.?u\.?|arb.*|cps|counts|units?|deg|rad|volts)|" + _TIME.pattern
 )
-_NAME_WITH_UNIT = re.compile(r".+?\s*(?:\((.+)\)|\[(.+)\]|/\s*([^/\s]+)|[_ ]([nuµm]?s|[kM]?Hz))")
+_NAME_WITH_UNIT = re.compile(
+    r".+?\s*(?:[(（](.+)[)）]|\[(.+)\]|/\s*([^/\s]+)|[_ ]([nuµm]?s|[kM]?Hz))"
+)
 
 
 def header_rows(heading: list[Piece], delimiter: str, width: int) -> list[list[str]]:
@@ -36,7 +38,8 @@ def names_and_units(rows: list[list[str]], width: int) -> tuple[list[str], list[
             rows, units = rows[:k], rows[k]
             break
     return rows[-1], [
-        unit.strip("()[]-") or _unit_in(name) for name, unit in zip(rows[-1], units, strict=True)
+        unit.strip("()（）[]-") or _unit_in(name)
+        for name, unit in zip(rows[-1], units, strict=True)
     ]
 
 
