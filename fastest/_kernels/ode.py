@@ -83,12 +83,14 @@ def integrate(
     y0: Floats,
     atol: Floats,
     out: Floats,
+    peaks: Floats,
     solved: Bools,
 ) -> None:
     """out[k, :, j] = observe @ y(times[j]; theta[k]), wherever solved[k] is set.
 
-    `theta`, `y0` and `atol` have a row for each node. The times are sorted, from t0 or later.
-    No step is longer than `longest`, or crosses one of the sorted `stops`, which end as `times` do.
+    `theta`, `y0`, `atol` and `peaks` have a row for each node. A peak is raised to its state's
+    largest size. The times are sorted, from t0 or later. No step is longer than `longest`, or
+    crosses one of the sorted `stops`, which end as `times` do.
     """
     count, end = len(y0), times[-1]
     lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
@@ -108,7 +110,7 @@ def integrate(
             if node[lane] < 0:
                 continue
             if lanes.error[lane] <= 1:
-                _accept_step(lanes, lane, times, out)
+                _accept_step(lanes, lane, times, out, peaks)
             lanes.steps[lane] += 1
             h[lane] = limited(t[lane], min(h[lane] * lanes.growth[lane], longest), stops)
             if h[lane] == 0 or _over_budget(lanes, lane, table, (t[lane] - t0) / (end - t0)):
@@ -220,7 +222,7 @@ def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
 
 
 @inlined
-def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats) -> None:
+def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, peaks: Floats) -> None:
     """Write the outputs that lie within the step, and move to its end."""
     t, h, terms = lanes.t[lane], lanes.h[lane], lanes.terms
     reached = times[-1] if h >= times[-1] - t else t + h
@@ -236,6 +238,7 @@ def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats) -> None:
     lanes.written[lane], lanes.t[lane] = j, reached
     for i in range(len(lanes.y)):
         lanes.y[i, lane] = lanes.result[i, lane]
+        peaks[node, i] = max(peaks[node, i], abs(lanes.y[i, lane]))
 
 
 @inlined

@@ -28,6 +28,7 @@ _MOST_STEPS, _MOST_ITERATIONS = 100_000, 12
 _SETTLED = 0.01  # Newton's remaining error, in tolerances
 _WORTH_FACTORING = 1.5  # A step that could grow by less keeps its length, and its factors.
 _FIRST_STEP = 1e-6  # of the whole span
+_INSTANT = 4e-15  # of |t|. No shorter step could place a switch any better.
 
 
 class Method(NamedTuple):
@@ -86,6 +87,7 @@ def integrate_stiff(
     y0: Floats,
     atol: Floats,
     out: Floats,
+    peaks: Floats,
     solved: Bools,
 ) -> None:
     """With the arguments of `ode.integrate`."""
@@ -95,7 +97,9 @@ def integrate_stiff(
             work.state[i] = y0[k, i]
         for i in range(theta.shape[1]):
             store(work.theta, i, spread(theta[k, i]))
-        solved[k] = _solve(rhs, method, work, rtol, atol[k], limits, times, observe, out[k])
+        solved[k] = _solve(
+            rhs, method, work, rtol, atol[k], limits, times, observe, out[k], peaks[k]
+        )
 
 
 @piece
@@ -128,6 +132,7 @@ def _solve(
     times: Floats,
     observe: Floats,
     out: Floats,
+    peaks: Floats,
 ) -> bool:
     (t, longest, stops), end, written = limits, times[-1], 0
     h, last, growth = _FIRST_STEP * (end - t), 0.0, 0.0
@@ -135,16 +140,14 @@ def _solve(
         h = limited(t, min(h, longest), stops)
         if not h > 0:
             break
-        for i in range(len(atol)):
-            work.tolerance[i] = atol[i] + rtol * abs(work.state[i])
-            work.nudge[i] = 1e-8 * abs(work.state[i]) + 1e-3 * atol[i]
-            for stage in range(_STAGES):  # The last step's polynomial gives a first guess.
-                x = 1 + method.points[stage] * h / last
-                work.z[i, stage] = _change(work, i, x) - _change(work, i, 1.0) if last else 0.0
+        is_calm = _prepare(method, work, rtol, atol, h / last if last else 0.0)
         if not 0.999 * last < h < 1.001 * last or growth != 1:
             _differentiate(rhs, work, t)
             _factor(method, work, h)
-        error = _error(method, work) if _newton(rhs, method, work, t, h) else 50.0
+        error = 50.0
+        if _newton(rhs, method, work, t, h):
+            # Unlike a switch, a pole is steep before it is reached.
+            error = 0.0 if is_calm and h < _INSTANT * abs(t) else _error(method, work)
         if error <= 1:
             reached = end if h >= end - t else t + h
             for i in range(len(atol)):
@@ -155,11 +158,26 @@ def _solve(
                 written += 1
             for i in range(len(atol)):
                 work.state[i] += work.z[i, _STAGES - 1]
+                peaks[i] = max(peaks[i], abs(work.state[i]))
             t, last = reached, h
         growth = min(max(0.2, 0.85 * error ** (-1 / (_STAGES + 1))), 4.0)
         growth = 1.0 if 1 < growth < _WORTH_FACTORING else growth
         h *= growth
     return written == len(times)
+
+
+@piece
+def _prepare(method: Method, work: _Work, rtol: float, atol: Floats, reach: float) -> bool:
+    """Guess `z`, `reach` lengths beyond the last step. True if that changes no state by much."""
+    is_calm = True
+    for i in range(len(atol)):
+        work.tolerance[i] = atol[i] + rtol * abs(work.state[i])
+        work.nudge[i] = 1e-8 * abs(work.state[i]) + 1e-3 * atol[i]
+        for stage in range(_STAGES):
+            x = 1 + method.points[stage] * reach
+            work.z[i, stage] = _change(work, i, x) - _change(work, i, 1.0) if reach else 0.0
+        is_calm &= abs(work.z[i, _STAGES - 1]) < work.tolerance[i]
+    return is_calm
 
 
 @piece

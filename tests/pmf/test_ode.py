@@ -225,6 +225,50 @@ def test_units_do_not_matter_from_a_state_of_zero(wrap, unit):
 
 
 @either_solver
+@pytest.mark.parametrize("unit", [1e-6, 1e-12, 1e-30])
+def test_a_small_state_beside_a_large_one(wrap, unit):
+    def rhs(t, y, rate):
+        return 0.0, rate * (unit * y[0] - y[1])
+
+    values = models.ode(wrap(rhs), [1, 0], 1)(T[:, None], RATES)
+    assert_allclose(values / unit, 1 - DECAYS, atol=2e-8)
+
+
+@either_solver
+@pytest.mark.parametrize("seed", [1e-9, 1e-20])
+def test_an_epidemic_grows_on_time_from_a_tiny_seed(wrap, seed):
+    def rhs(t, y, rate):
+        return -rate * y[0] * y[1], rate * y[0] * y[1]
+
+    expected = 1 / (1 + np.exp(-6 * T) / seed)
+    assert_allclose(models.ode(wrap(rhs), [1, seed], 1)(T, 6.0), expected, atol=1e-7)
+
+
+@either_solver
+def test_a_state_that_is_only_rounding_error_does_no_harm(wrap):
+    def rhs(t, y, rate):
+        return -rate * y[0], (y[0] + 0.1) - 0.1 - y[0]
+
+    assert_allclose(models.ode(wrap(rhs), [1, 0], [0, 1])(T, 0.7)[0], DECAYS[:, 1], atol=1e-8)
+
+
+@pytest.mark.parametrize("stiffness", [1.0, 1e7])
+@pytest.mark.parametrize(("start", "inflow"), [(0, 1e12), (1e-30, 1.0)])
+def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, no_scipy):
+    def rhs(t, y, inflow, k):
+        return inflow * (t > 2.1), -k * (y[1] - math.cos(t))
+
+    values = models.ode(rhs, [start, 1])(T, inflow, stiffness)
+    assert_allclose(values / inflow, np.maximum(T - 2.1, 0), atol=1e-7)
+
+
+def test_a_pole_in_time_is_no_switch(monkeypatch):
+    monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 1000)
+    with pytest.raises(ValueError, match="no finite solution"):
+        models.ode(lambda t, y, k: k / (t - 2.1) ** 2, 1)(T, 1.0)
+
+
+@either_solver
 def test_time_starts_at_t0(wrap):
     model = models.ode(wrap(decay), 1, t0=-3)
     assert_allclose(model(T[::-1, None] - 3, RATES), DECAYS[::-1], atol=1e-8)

@@ -15,13 +15,14 @@ from fastest._kernels.ode import integrate, tableau
 from fastest._kernels.rhs import compiled_rhs
 from fastest._kernels.stiff import integrate_stiff, radau
 from fastest._run import in_threads, thread_count
-from fastest._types import Floats
+from fastest._types import Bools, Floats
 from fastest.pmf.models._arguments import flat_call
 from fastest.pmf.models._inputs import step_limits
 from fastest.pmf.models._scipy_ode import Problem, solve_one
 
 _CHUNK, _STIFF_CHUNK = 256, 4
 _LEAST_RTOL = 1e-14
+_SMALL, _NOTHING, _MOST_REFINEMENTS = 1e-3, 1e-100, 3
 
 
 def ode(
@@ -52,8 +53,8 @@ def ode(
     t0 : float
         The initial time. No t may be earlier.
     rtol, atol : float
-        A step's error in y_i is kept below atol + rtol·|y_i|. `atol` may have shape (s,). If all
-        of |y0| is below 1, `atol` shrinks with it, so that small units lose no accuracy.
+        A step's error in y_i is kept below atol + rtol·|y_i|. `atol` may have shape (s,). It
+        shrinks for a state that starts or stays small, so that small units lose no accuracy.
     workers : int, optional
         Threads; by default, all the cores.
 
@@ -120,38 +121,58 @@ class _Ode:
         """Shape (M, l, n), for sorted times."""
         if times[0] < self.t0:
             raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
-        sizes = np.abs(y0).max(axis=1)
-        out = self._integrate(times, theta, y0, matrix, sizes)
-        if not sizes.all():  # From a state of 0, only a first solution can tell the units.
-            peaks = np.abs(out).max(axis=(1, 2)) / (np.abs(matrix).max() or 1)
-            if (small := (sizes == 0) & (peaks < 0.01)).any():
-                out[small] = self._integrate(times, theta[small], y0[small], matrix, peaks[small])
+        largest = np.abs(y0).max(axis=1, keepdims=True)
+        units = np.where(largest > _NOTHING, np.minimum(largest, 1), np.ones(y0.shape))
+        out, peaks, _ = self._integrate(times, matrix, theta, y0, units, must_solve=True)
+        # Only a solution shows how small a state stays. It matters if it is seen, or is a seed.
+        for _ in range(_MOST_REFINEMENTS):
+            sizes = np.where(y0, np.abs(y0), peaks)
+            is_small = sizes < units * np.minimum(_SMALL, self.atol / self.rtol)
+            if not np.count_nonzero(is_small):  # The usual case, at the least cost
+                break
+            is_small &= sizes > _NOTHING
+            nodes = np.flatnonzero((is_small & (matrix.any(axis=0) | (y0 != 0))).any(axis=1))
+            if not len(nodes):
+                break
+            units[nodes] = np.where(is_small, sizes, units)[nodes]
+            finer, peaks[nodes], solved = self._integrate(
+                times, matrix, theta[nodes], y0[nodes], units[nodes], must_solve=False
+            )
+            # A state that is only rounding error cannot be followed, and the first answer stands.
+            out[nodes[solved]], units[nodes[~solved]] = finer[solved], 0
         return out
 
     def _integrate(
-        self, times: Floats, theta: Floats, y0: Floats, matrix: Floats, sizes: Floats
-    ) -> Floats:
-        """`_solve`, with `atol` shrunk for the nodes whose states have `sizes` below 1."""
+        self,
+        times: Floats,
+        matrix: Floats,
+        theta: Floats,
+        y0: Floats,
+        units: Floats,
+        must_solve: bool,
+    ) -> tuple[Floats, Floats, Bools]:
+        """With `atol` in these `units`: the values, each state's peak, and the nodes solved."""
         out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
-        size = sizes[:, None]
-        atol = self.atol * np.where(size > 1e-100, np.minimum(size, 1), np.ones(y0.shape))
-        counts = y0.shape[1], theta.shape[1]
+        atol, peaks, counts = self.atol * units, np.abs(y0), (y0.shape[1], theta.shape[1])
         compiled = compiled_rhs(self.rhs, *counts)
         limits = step_limits(self.rhs, compiled, *counts, self.t0, float(times[-1]))
         if compiled:
-            shared, arrays = (self.rtol, self.t0, *limits, times, matrix), (theta, y0, atol, out)
+            shared = self.rtol, self.t0, *limits, times, matrix
+            arrays = theta, y0, atol, out, peaks, solved
             explicit = partial(integrate, compiled.address, tableau(), *shared)
-            self._in_chunks(explicit, _CHUNK, *arrays, solved)
+            self._in_chunks(explicit, _CHUNK, *arrays)
             if not solved.all():
                 left = np.flatnonzero(~solved)
-                own = [array[left] for array in (*arrays, solved)]
+                own = [array[left] for array in arrays]
                 implicit = partial(integrate_stiff, compiled.address, radau(), *shared)
                 self._in_chunks(implicit, _STIFF_CHUNK, *own)
-                out[left], solved[left] = own[-2:]
-        for k in (~solved).nonzero()[0]:
+                out[left], peaks[left], solved[left] = own[-3:]
+        for k in (~solved).nonzero()[0] if must_solve or not compiled else ():
             problem = Problem(y0[k], atol[k], self.rtol, self.t0, *limits, times)
-            out[k] = matrix @ solve_one(self.rhs, theta[k], problem).T
-        return out
+            path = solve_one(self.rhs, theta[k], problem, must_solve)
+            out[k], peaks[k] = matrix @ path.T, np.abs(path).max(axis=0)
+            solved[k] = np.isfinite(path).all()
+        return out, peaks, solved
 
     def _in_chunks(self, kernel: Callable[..., None], chunk: int, *arrays: NDArray[Any]) -> None:
         def work(start: int, stop: int) -> None:

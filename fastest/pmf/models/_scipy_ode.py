@@ -13,7 +13,7 @@ from fastest._types import Floats
 
 # LSODA needs this much less tolerance to be as accurate as the compiled method.
 _TIGHTER = 0.01
-_LSODA_STEPS = 500_000  # between two output times
+_LSODA_STEPS, _FEW_STEPS = 500_000, 20_000  # between two output times
 _RADAU_STEPS = 20_000
 
 # Neither the warning filters nor, in older SciPy, LSODA may be shared between threads.
@@ -32,8 +32,8 @@ class Problem(NamedTuple):
     times: Floats
 
 
-def solve_one(rhs: Callable[..., Any], theta: Floats, problem: Problem) -> Floats:
-    """The states, of shape (n, s): by LSODA, or else by Radau."""
+def solve_one(rhs: Callable[..., Any], theta: Floats, problem: Problem, must_solve: bool) -> Floats:
+    """The states, of shape (n, s), by LSODA: NaN if it soon fails, unless it `must_solve`."""
     params = tuple(theta)
 
     def slopes(t: float, y: Floats) -> Any:
@@ -43,13 +43,13 @@ def solve_one(rhs: Callable[..., Any], theta: Floats, problem: Problem) -> Float
     with _LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
             _check_slopes(slopes(problem.t0, problem.y0), len(problem.y0))
-            path = _lsoda(problem, slopes)
-            if not np.isfinite(path).all():
+            path = _lsoda(problem, slopes, _LSODA_STEPS if must_solve else _FEW_STEPS)
+            if must_solve and not np.isfinite(path).all():
                 path = _radau(problem, slopes)
         except Exception as error:
             error.add_note(f"while solving the ODE {where}")
             raise
-    if not np.isfinite(path).all():
+    if must_solve and not np.isfinite(path).all():
         raise ValueError(
             f"the ODE has no finite solution up to t = {problem.times[-1]:g} {where}: it blows "
             "up, or rhs gives NaN or keeps switching; narrow the bounds, or mend rhs"
@@ -63,7 +63,7 @@ def _check_slopes(slopes: Any, states: int) -> None:
         raise ValueError(f"rhs must return {states} slopes, one for each of y0, not shape {shape}")
 
 
-def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
+def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any], steps: int) -> Floats:
     """NaN if it fails."""
     from scipy.integrate import odeint
 
@@ -77,7 +77,7 @@ def _lsoda(problem: Problem, slopes: Callable[[float, Floats], Any]) -> Floats:
         atol=_TIGHTER * problem.atol,
         tcrit=problem.stops,
         hmax=problem.longest_step / 4,
-        mxstep=_LSODA_STEPS,
+        mxstep=steps,
         tfirst=True,
         full_output=True,
     )
