@@ -3,17 +3,18 @@
 import math
 import os
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from bench.harness import Rival, Table, race, ready
+from bench.harness import Job, Rival, Table, best_times, clock, race, ready, verdict
 from fastest._types import Floats
-from fastest.spde import Posterior
+from fastest.pmf import Measure
+from fastest.spde import Posterior, _memory
 
 TOLERANCE = 1e-8
 PRIORS = {
@@ -29,12 +30,13 @@ def moments() -> Table:
         for name, prior in PRIORS.items():
             for label, (mle, information) in _batches().items():
                 rows += _race_moments(f"{name}, {label}", mle, information, prior)
-            rows += _race_moments(
-                f"{name}, one posterior", np.array([1.1]), np.array([17.0]), prior
-            )
+            one = np.array([1.1]), np.array([17.0])
+            rows += _race_moments(f"{name}, one posterior", *one, prior)
+            rows += _race_moments(f"{name}, one more", *one, prior, again=True)
     return Table(
         "Posterior mean and variance",
-        "On one core, and with the tabulation of the prior included. The Gauss–Legendre rule spans "
+        "On one core, and with the tabulation of the prior included, except for “one more”, which "
+        "is a posterior made in a loop. The Gauss–Legendre rule spans "
         "±7.5 standard errors, works in blocks that fit the cache, and has the fewest nodes that "
         "give 1e-8. Errors are in posterior standard deviations for the mean, and relative for the "
         "variance. `quad` does a few of the posteriors, and its time is scaled up.",
@@ -77,6 +79,95 @@ def decisions() -> Table:
     )
 
 
+def width() -> Table:
+    rng, gamma = np.random.default_rng(0), PRIORS["gamma(2, scale=0.5)"]
+    rows: list[list[str]] = []
+
+    def add(problem: str, ours: Job, name: str, theirs: Job, tolerance: float = TOLERANCE) -> None:
+        error = np.abs(np.asarray(ours()) - theirs()).max()
+        if not error <= tolerance:
+            raise SystemExit(f"{problem}: {name} is off by {error:.3g}")
+        mine, other = best_times(ours, theirs, budget=0.15)
+        ratio = verdict(other / mine, None)
+        rows.append([problem, clock(mine), name, clock(other), *ratio, f"{error:.1g}"])
+
+    post, same = Posterior(1.1, 17), stats.truncnorm(-1.1 * 17**0.5, np.inf, 1.1, 17**-0.5)
+    atoms = Measure(np.linspace(0.1, 3, 200), rng.dirichlet(np.ones(200)))
+    priors = {"gamma": gamma, "a function": _density, "200 atoms": atoms}
+    with _one_core():
+        for size in (10, 200_000):
+            x = rng.random(size)
+            for method in ("pdf", "logpdf", "cdf", "ppf"):
+                ours, theirs = (partial(getattr(law, method), x) for law in (post, same))
+                add(f"{method}, {size:,} points", ours, "truncnorm", theirs)
+            ours, theirs = partial(post.sample, size, rng=0), partial(_draw, same, size)
+            add(f"sample, {size:,} draws", ours, "truncnorm", theirs)
+        for size in (1, 10_000):
+            information = rng.uniform(10, 30, size)
+            batch = 1 + rng.normal(size=size) / information**0.5, information
+            for name, prior in priors.items():
+                ours = partial(_call, Posterior.mean, *batch, prior)
+                add(f"mean of {size:,}, {name}", ours, "NumPy", partial(_moment, *batch, prior, 1))
+            ours = partial(_call, partial(Posterior.moment, order=3), *batch, gamma)
+            add(
+                f"third moment of {size:,}, gamma",
+                ours,
+                "NumPy",
+                partial(_moment, *batch, gamma, 3),
+            )
+            few = batch[0][:300], information[:300]
+            ours = partial(_call, partial(Posterior.risk, loss=_loss), *few, gamma)
+            theirs = partial(_risk, *few, gamma)
+            add(f"risk of {few[0].size}, gamma", ours, "NumPy, golden section", theirs, 1e-4)
+            ours, theirs = (
+                partial(_call, Posterior.bvm_distance, *few, gamma),
+                partial(_bvm, *few, gamma),
+            )
+            add(f"bvm_distance of {few[0].size}, gamma", ours, "NumPy, 512 nodes", theirs, 1e-4)
+    return Table(
+        "Other methods of a posterior",
+        "On one core. The rows against `scipy.stats.truncnorm` have a flat prior. The others "
+        "include making the posteriors, in a loop, at I from 10 to 30. NumPy has 28 "
+        "Gauss–Legendre nodes, or the atoms; the function is θ exp(−2θ). Errors are absolute.",
+        rows,
+    )
+
+
+def _call(method: Callable[[Posterior], Any], mle: Floats, information: Floats, prior: Any) -> Any:
+    return method(Posterior(mle.squeeze(), information.squeeze(), prior))
+
+
+def _draw(law: Any, size: int) -> Floats:
+    return law.rvs(size, random_state=np.random.default_rng(0))
+
+
+def _density(x: Floats) -> Floats:
+    return x * np.exp(-2 * x)
+
+
+def _moment(mle: Floats, information: Floats, prior: Any, order: int) -> Floats:
+    out, block = np.empty(mle.size), 75 if isinstance(prior, Measure) else 500
+    for k in (slice(start, start + block) for start in range(0, mle.size, block)):
+        if isinstance(prior, Measure):
+            x = prior.nodes
+            mass = prior.weights * np.exp(-information[k, None] / 2 * (x - mle[k, None]) ** 2)
+        else:
+            x, mass = _weigh(mle[k], information[k], prior, *_span(mle[k], information[k]), 28)
+        out[k] = np.vecdot(mass, reduce(np.multiply, [x] * order)) / mass.sum(axis=1)
+    return out
+
+
+def _risk(mle: Floats, information: Floats, prior: Any) -> Floats:
+    return _search(mle, information, prior)[1]
+
+
+def _bvm(mle: Floats, information: Floats, prior: Any) -> Floats:
+    span = _span(mle, information)
+    own, normal = (_weigh(mle, information, law, *span, 512)[1] for law in (prior, np.ones_like))
+    normal *= np.sqrt(information / (2 * np.pi))[:, None]
+    return 2 - 2 * np.minimum(own / own.sum(axis=1, keepdims=True), normal).sum(axis=1)
+
+
 def _batches() -> dict[str, tuple[Floats, Floats]]:
     rng, size = np.random.default_rng(0), 100_000
     informations = {
@@ -87,8 +178,12 @@ def _batches() -> dict[str, tuple[Floats, Floats]]:
     return {name: (1 + rng.normal(size=size) / i**0.5, i) for name, i in informations.items()}
 
 
-def _race_moments(problem: str, mle: Floats, information: Floats, prior: Any) -> list[list[str]]:
+def _race_moments(
+    problem: str, mle: Floats, information: Floats, prior: Any, *, again: bool = False
+) -> list[list[str]]:
     def ours() -> tuple[Floats, Floats]:
+        if not again:
+            _memory.KEPT.clear()
         post = Posterior(mle, information, prior)
         return post.mean(), post.var()
 
@@ -115,7 +210,7 @@ def _race_moments(problem: str, mle: Floats, information: Floats, prior: Any) ->
             target=3 if batch else None,
         ),
     ]
-    return race(problem, ours, rivals, error=error, tolerance=TOLERANCE)
+    return race(problem, ours, rivals[again:], error=error, tolerance=TOLERANCE)
 
 
 def _location_error(wanted: Floats, sd: Floats, answer: Any) -> float:
@@ -135,9 +230,11 @@ def _weigh(
     u, w = _rule(nodes)
     length = (high - low)[:, None]
     x = low[:, None] + length * u
-    return x, np.exp(
-        prior.logpdf(x) - information[:, None] / 2 * (x - mle[:, None]) ** 2
-    ) * w * length
+    level = -information[:, None] / 2 * (x - mle[:, None]) ** 2
+    values = (
+        np.exp(prior.logpdf(x) + level) if hasattr(prior, "logpdf") else prior(x) * np.exp(level)
+    )
+    return x, values * w * length
 
 
 @cache
@@ -189,6 +286,11 @@ def _loss(x: Floats) -> Floats:
 
 
 def _bayes_by_search(mle: Floats, information: Floats, prior: Any) -> Floats:
+    return _search(mle, information, prior)[0]
+
+
+def _search(mle: Floats, information: Floats, prior: Any) -> tuple[Floats, Floats]:
+    """The Bayes estimates and their risks."""
     x, mass = _weigh(mle, information, prior, *_span(mle, information), 128)
 
     def risk(beta: Floats) -> Floats:
@@ -204,7 +306,7 @@ def _bayes_by_search(mle: Floats, information: Floats, prior: Any) -> Floats:
         better = value < least
         far, near = np.where(better, far, near), np.where(better, best, trial)
         best, least = np.where(better, trial, best), np.minimum(value, least)
-    return best
+    return best, least / mass.sum(axis=1)
 
 
 @contextmanager
@@ -221,4 +323,4 @@ def _one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-TABLES = {"posterior": moments, "bayes": decisions}
+TABLES = {"posterior": moments, "bayes": decisions, "width-posterior": width}

@@ -23,22 +23,22 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     stderr = batch.information**-0.5
     sd = np.minimum(stderr, mean) if batch.prior.discrete else np.sqrt(var)
     unit = 1 / stderr if scaled else np.ones(len(batch))
-    loss.cover((unit * sd).min(), (unit * (mean + sd + stderr)).max())
+    table, convex, corners, fierce = loss.cover(
+        (unit * sd).min(), (unit * (mean + sd + stderr)).max()
+    )
     out, size = (
         np.empty((len(batch), 2)),
-        2**12 if loss.convex else 2**14 // len(batch.prior.table) + 2,
+        2**12 if convex else 2**14 // len(batch.prior.table) + 2,
     )
     for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
         beta = mean[rows, None]
-        if not loss.convex:
-            beta = np.sort(np.hstack([beta, _candidates(batch[rows], loss.corners, unit[rows])]))
+        if not convex:
+            beta = np.sort(np.hstack([beta, _candidates(batch[rows], corners, unit[rows])]))
         chunk = max(beta.shape[1], 256)
-        out[rows] = batch[rows].run(decision.decide, beta, 2, loss.table, scaled, chunk=chunk)
+        out[rows] = batch[rows].run(decision.decide, beta, 2, table, scaled, chunk=chunk)
     if np.isinf(out[:, ESTIMATE]).any():
         raise ValueError("the risk has no minimum: loss must not keep falling as the error grows")
-    if np.isinf(out[:, LEAST_RISK]).any() or (
-        loss.outgrows_normal_tails() and batch.prior.reaches_like_a_normal
-    ):
+    if np.isinf(out[:, LEAST_RISK]).any() or (fierce and batch.prior.reaches_like_a_normal):
         raise ValueError(
             "the risk is infinite, or too large for floats: loss grows at least as fast as "
             "the posterior falls, or is infinite or NaN where the posterior has mass"

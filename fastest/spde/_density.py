@@ -1,7 +1,7 @@
 """Tabulating the logarithm of a prior density, and saying where that could not be done."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,16 +28,16 @@ def tabulate(
     log_density: Callable[[Floats], Floats],
     window: Window,
     *,
-    support: tuple[float, float],
-    hints: Floats,
     probes: Floats,
+    support: tuple[float, float] = (0.0, math.inf),
+    hints: Sequence[float] = (),
 ) -> Floats:
     """The table of a density on `support`, without the panels where it is zero.
 
     `hints` are places where it may peak. The fit must agree with it there, and at `probes`.
     """
     low, high = support
-    typical = float(hints.max(initial=low)) or 1.0
+    typical = max([low, *hints]) or 1.0
     top = min(high, max(1e12, 1e3 * typical, 4 * window.span(100)[1]))
     poles = np.array([low, top] if top == high else [low])
     places = np.sort(np.hstack([hints, _probes.approaches(poles), probes]), kind="stable")
@@ -46,7 +46,7 @@ def tabulate(
     rungs = 1.375 * 2.0 ** np.arange(math.ceil(math.log2(2 * typical)), math.log2(top / 2))
     with np.errstate(all="ignore"):
         fitter = _Fitter(log_density, window, places)
-        rows = fitter.run(np.append(rungs, top), poles, hints)
+        rows = fitter.run(np.append(rungs, top), poles, np.array(hints))
         if (breaks := fitter.breaks(rows)).size:
             rows = fitter.run(np.append(rungs, top), np.union1d(poles, breaks), hints)
     if top < high:

@@ -16,7 +16,11 @@ class Elementwise:
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
+        # It tells most functions apart, and stays the same for a lambda that is made in a loop.
+        self.label = name, getattr(function, "__code__", None) or type(function)
         self.takes_arrays: bool | None = None
+        self.largest = 0.0
+        self.calls: list[tuple[Floats, bytes]] | None = None  # To be filled, if it is a list
 
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -31,6 +35,12 @@ class Elementwise:
                     raise ValueError(
                         f"{self.name} must return one number for each that it is given"
                     )
+        largest = values.max(initial=self.largest)
+        self.largest = (
+            largest if largest < np.inf else values[values < np.inf].max(initial=self.largest)
+        )
+        if self.calls is not None:
+            self.calls.append((x, values.tobytes()))
         return values.reshape(x.shape)
 
     def _try_array(self, x: Floats) -> Floats | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,73 +12,61 @@ from fastest._kernels.posterior.panels import HIGH, LOW, SIZE, STEP, TERMS
 from fastest._types import Floats
 from fastest.spde import _piecewise
 from fastest.spde._elementwise import Elementwise
+from fastest.spde._memory import remembered
 
 _BUDGET, _MOST_JUMPS = 2**13, 8
+_NEARLY_HUGE = 1e-10 * HUGE
+
+
+class Tabulated(NamedTuple):
+    """`corners` are zero, the lowest point and the largest jumps.
+
+    A `fierce` loss has a logarithm that rises faster than any parabola, just before it overflows.
+    """
+
+    table: Floats
+    convex: bool
+    corners: Floats
+    fierce: bool
 
 
 class Loss:
-    """A user's loss and its table, which grows to cover the posteriors that it meets."""
+    """A user's loss, whose table grows to cover the posteriors that it meets."""
 
     def __init__(self, function: Callable[..., Any], *, on_atoms: bool) -> None:
         if not callable(function):
             raise TypeError(f"loss must be a function of the error, like np.abs, not {function!r}")
         self.function, self.on_atoms = Elementwise("loss", function), on_atoms
-        self.table, self.finest, self.widest = np.empty(0), math.inf, 0.0
-        self.convex, self.corners = False, np.empty(0)
+        self.finest, self.widest = math.inf, 0.0
 
-    def cover(self, finest: float, widest: float) -> None:
+    def cover(self, finest: float, widest: float) -> Tabulated:
         """Resolve errors of size `finest`, and reach far beyond `widest`."""
-        if finest >= self.finest and widest <= self.widest:
-            return
-        self.finest = min(self.finest, 2.0 ** math.floor(math.log2(finest / 2)))
-        self.widest = max(self.widest, 2.0 ** math.ceil(math.log2(4 * widest)))
-        rungs = _ladder(self.finest, max(2**22 * self.widest, 2**40), 1)
-        floor = self._error_floor()
-        self.table = self._tabulate(np.append(rungs, 0.0), floor)
-        if (missed := self._overlooked(floor)).size:
-            self.table = self._tabulate(np.hstack([rungs, 0.0, missed]), floor)
-        self._read_shape(floor)
+        if finest < self.finest or widest > self.widest:
+            self.finest = min(self.finest, 2.0 ** math.floor(math.log2(finest / 2)))
+            self.widest = max(self.widest, 2.0 ** math.ceil(math.log2(4 * widest)))
+            key = self.function.label, self.finest, self.widest, self.on_atoms
+            self.tabulated = remembered(key, self._tabulate, self.function)
+        return self.tabulated
 
-    def outgrows_normal_tails(self) -> bool:
-        """Whether log loss(x) is rising faster than any parabola, just before it overflows."""
-        capped = self.table[(self.table[:, LOW] > 0) & (self.table[:, SIZE] >= HUGE), LOW]
-        if not capped.size:
-            return False
-        with np.errstate(all="ignore"):
-            logs = np.log(self.function(capped[0] * np.array([0.4, 0.6, 0.8, 1.0])))
-            return bool(np.diff(logs, 3)[0] > 1e-3 * logs[-1] > 0)
+    @np.errstate(all="ignore")
+    def _tabulate(self) -> Tabulated:
+        edges = np.append(_ladder(self.finest, max(2**22 * self.widest, 2**40), 1), 0.0)
+        floor = self._error_floor()
+        table = self._fit(edges, floor)
+        if (missed := self._overlooked(table, floor)).size:
+            table = self._fit(np.append(edges, missed), floor)
+        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:4].ravel()
+        values = _piecewise.evaluate(table, x)
+        x, values = x[values < _NEARLY_HUGE], values[values < _NEARLY_HUGE]
+        lowest = x[values <= values.min(initial=np.inf) + floor]
+        corners = np.unique([0.0, *self._jumps(table), *lowest[np.argsort(np.abs(lowest))[:1]]])
+        return Tabulated(table, _is_convex(x, values, floor), corners, self._is_fierce(table))
 
     def _capped(self, x: Floats) -> Floats:
         values = self.function(x.ravel()).reshape(x.shape)
         return np.where(values < HUGE, np.maximum(values, -HUGE), HUGE)
 
-    def _read_shape(self, floor: float) -> None:
-        """Whether it is convex, and its corners: zero, its lowest point and its largest jumps."""
-        table = self.table
-        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:4].ravel()
-        values = _piecewise.evaluate(table, x)
-        x, values = x[values < 1e-10 * HUGE], values[values < 1e-10 * HUGE]
-        with np.errstate(all="ignore"):
-            slopes = np.diff(values) / np.diff(x)
-            errors = (30 * floor + 1e-10 * (np.abs(values[1:]) + np.abs(values[:-1]))) / np.diff(x)
-            self.convex = not (slopes + errors < np.fmax.accumulate(slopes - errors)).any()
-        largest = np.argsort(-np.abs(table[:, STEP]))[:_MOST_JUMPS]
-        jumps = table[largest[table[largest, STEP] != 0], LOW]
-        # On either side of a jump: which side an atom exactly at it takes is up to rounding.
-        jumps = np.outer(jumps, [1 - 1e-10, 1 + 1e-10] if self.on_atoms else [1]).ravel()
-        lowest = x[values <= values.min(initial=np.inf) + floor]
-        self.corners = np.unique([0.0, *jumps, *lowest[np.argsort(np.abs(lowest))[:1]]])
-
-    def _overlooked(self, floor: float) -> Floats:
-        """A place in each narrow window that lies between the table's samples."""
-        x = _ladder(self.finest / 16, 16 * self.widest, 64)
-        values = self._capped(x)
-        sizes = self.table[np.searchsorted(self.table[:, HIGH], x, side="right"), SIZE]
-        wrong = np.abs(_piecewise.evaluate(self.table, x) - values) > 1e-5 * sizes + 30 * floor
-        wrong &= (sizes < 1e-10 * HUGE) & ~_piecewise.is_among(x, self.table[:, LOW])
-        return x[1:][wrong[1:] & ~wrong[:-1]]
-
-    def _tabulate(self, edges: Floats, floor: float) -> Floats:
+    def _fit(self, edges: Floats, floor: float) -> Floats:
         attempt = partial(self._attempt, floor=floor)
         table = _piecewise.refine(attempt, np.unique(edges), budget=_BUDGET, poles=np.zeros(1))
         if self.on_atoms:  # An error of exactly zero has positive probability: give it a panel.
@@ -102,8 +90,29 @@ class Loss:
         _piecewise.flatten(rows, rough, middle[rough])
         # Neither the last of the way to zero nor the approach to the cap can affect a risk.
         tiny = np.maximum(-low, high) < 1e-14 * self.finest
-        beyond = (smallest > 1e-10 * HUGE) & (largest == HUGE)
+        beyond = (smallest > _NEARLY_HUGE) & (largest == HUGE)
         return _piecewise.Attempt(rows, misfit, fitted | tiny | beyond, 1e-6 * largest)
+
+    def _overlooked(self, table: Floats, floor: float) -> Floats:
+        """A place in each narrow window that lies between the table's samples."""
+        x = _ladder(self.finest / 16, 16 * self.widest, 128)
+        sizes = table[np.searchsorted(table[:, HIGH], x, side="right"), SIZE]
+        wrong = np.abs(_piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + 30 * floor
+        wrong &= (sizes < _NEARLY_HUGE) & ~_piecewise.is_among(x, table[:, LOW])
+        return x[1:][wrong[1:] & ~wrong[:-1]]
+
+    def _jumps(self, table: Floats) -> Floats:
+        largest = np.argsort(-np.abs(table[:, STEP]))[:_MOST_JUMPS]
+        jumps = table[largest[table[largest, STEP] != 0], LOW]
+        # On either side: which one an atom exactly at a jump takes is up to rounding.
+        return np.outer(jumps, [1 - 1e-10, 1 + 1e-10]).ravel() if self.on_atoms else jumps
+
+    def _is_fierce(self, table: Floats) -> bool:
+        capped = table[(table[:, LOW] > 0) & (table[:, SIZE] >= HUGE), LOW]
+        if not capped.size:
+            return False
+        logs = np.log(self.function(capped[0] * np.array([0.4, 0.6, 0.8, 1.0])))
+        return bool(np.diff(logs, 3)[0] > 1e-3 * logs[-1] > 0)
 
     def _error_floor(self) -> float:
         """The error to allow where the loss is near zero: at least its formula's rounding."""
@@ -113,7 +122,7 @@ class Loss:
             raise ValueError("loss is NaN for some small errors; it must take negative ones too")
         values = np.nan_to_num(values, nan=values[x.size - 1]).clip(-HUGE, HUGE)
         changes = np.abs(values[:-1] - values[-1]).reshape(2, -1)
-        sides = changes[:, 0][(changes[:, 0] > 0) & (changes[:, 0] < 1e-10 * HUGE)]
+        sides = changes[:, 0][(changes[:, 0] > 0) & (changes[:, 0] < _NEARLY_HUGE)]
         typical = sides.min() if sides.size else 0.0
         # A formula such as exp(x) − 1 moves in steps of one rounding unit, and then not at all.
         quantum = changes[changes > 0].min(initial=np.inf)
@@ -124,6 +133,13 @@ class Loss:
                 "write it with np.expm1 or np.log1p, or pass scaled=True"
             )
         return max(1e-12 * typical, 2 * quantum)
+
+
+def _is_convex(x: Floats, values: Floats, floor: float) -> bool:
+    """Whether no slope is below an earlier one, by more than the errors of the values explain."""
+    slopes = np.diff(values) / np.diff(x)
+    errors = (30 * floor + 1e-10 * (np.abs(values[1:]) + np.abs(values[:-1]))) / np.diff(x)
+    return not (slopes + errors < np.fmax.accumulate(slopes - errors)).any()
 
 
 def _ladder(least: float, most: float, per_octave: int) -> Floats:

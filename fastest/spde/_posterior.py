@@ -70,7 +70,10 @@ class Posterior:
         within = (information >= 1e-60) & (information <= 1e60)
         _checks.require("information", information, within, "positive, from 1e-60 to 1e60")
         mle, information = mle.copy(), _without_repeats(information).copy()
-        self.__setstate__((shape, mle, information, reduce_prior(prior, mle, information)))
+        prior, moments = reduce_prior(prior, mle, information)
+        self.__setstate__((shape, mle, information, prior))
+        if moments is not None and moments.shape[1:] == shape:
+            vars(self).update(_mean_and_var=moments)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._shape, self._mle, self._information, self._prior
@@ -214,7 +217,7 @@ class Posterior:
     def _at(self, what: int, name: str, points: Floats) -> Floats:
         """A function at points that broadcast with the batch, settling each posterior once."""
         try:
-            shape = np.broadcast_shapes(points.shape, self._shape)
+            shape = np.broadcast(points, self.mle).shape
         except ValueError:
             raise ValueError(
                 f"{name} must broadcast with the batch's shape {self._shape}, but its shape is "
@@ -224,10 +227,12 @@ class Posterior:
         own = (1,) * (len(shape) - len(self._shape)) + self._shape
         axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
         points = np.broadcast_to(points, shape).transpose(axes)
-        batch = Batch(self._prior, np.reshape(self.mle, -1), np.reshape(self.information, -1))
+        batch = Batch(
+            self._prior, *(np.asarray(x).reshape(-1) for x in (self.mle, self.information))
+        )
         rows = points.reshape(len(batch), points.size // max(len(batch), 1))
         values = _inverse.quantiles(batch, rows) if what == PPF else batch.at(what, rows)
-        return values.reshape(points.shape).transpose(np.argsort(axes))
+        return values.reshape(points.shape).transpose([*map(axes.index, range(len(shape)))])
 
     def _require_density(self, method: str) -> None:
         if self._prior.discrete:

@@ -36,11 +36,19 @@ class Window(NamedTuple):
         pairs = zip(self, ways, strict=True)
         return Window(*(16.0 ** way(math.log2(x) / 4) if x > 0 else 0.0 for x, way in pairs))
 
+    def snapped(self) -> "Window":
+        """One that holds it closely, and is the same for neighbouring likelihoods."""
+        sd, finest = (
+            2 ** (way(4 * math.log2(x)) / 4)
+            for x, way in [(self.sd, math.ceil), (self.finest, math.floor)]
+        )
+        return Window(self.least // sd * sd, -(-self.greatest // sd) * sd, sd, finest)
+
     @property
     def step(self) -> float:
         """The longest step of its scan."""
         low, high = self.span(7)
-        return 10.0 ** math.ceil(math.log10(max(high - low, 1e-9 * high) / 30_000))
+        return 10.0 ** math.ceil(math.log10(max(high - low, 1e-9 * high) / 42_000))
 
     def span(self, sds: float) -> tuple[float, float]:
         return max(self.least - sds * self.sd, 0.0), max(self.greatest, 0.0) + sds * self.sd

@@ -1,7 +1,7 @@
 """Reading SciPy's distributions, frozen and new-style."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,7 @@ def from_atoms(law: Any, window: Window) -> Prior:
     return Prior.of_atoms(_name(law), nodes, law.logpmf(nodes), high)
 
 
-def fingerprint(law: Any) -> Hashable | None:
+def fingerprint(law: Any) -> tuple[Any, ...] | None:
     """All that decides the density of one of SciPy's own families, as it is now.
 
     None if the density may be anyone's formula, or may have more peaks than its median shows.
@@ -87,8 +87,8 @@ def from_density(law: Any, window: Window, probes: Floats) -> Prior:
     low, high = _support(law)
     parts, low = getattr(law, "components", [law]), max(low, 0.0)
     ends = [end for part in parts for end in part.support()] if len(parts) > 1 else []
-    hints = np.array([*ends, *(part.median() for part in parts if _has_median(part))], float)
-    hints = hints[(max(low, _NEAREST_HINT) < hints) & (hints < min(high, _FARTHEST_HINT))]
+    hints = [*ends, *(part.median() for part in parts if _has_median(part))]
+    hints = [float(x) for x in hints if max(low, _NEAREST_HINT) < x < min(high, _FARTHEST_HINT)]
     fit = partial(tabulate, window=window, support=(low, high), hints=hints, probes=probes)
     table = fit(law.logpdf)
     if not probes.size and len(parts) == 1 and (tails := _lost_tails(table, window)):

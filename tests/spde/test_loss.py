@@ -123,6 +123,19 @@ def test_too_many_atoms_for_a_loss_that_is_not_convex():
         post.bayes(lambda x: np.abs(x) > 0.1)
 
 
+def test_a_jump_of_the_loss_may_meet_the_end_of_a_panel():
+    post = Posterior(1.6, 17, lambda x: 1 + np.abs(x - 1.375))
+    beta = post.bayes(lambda x: np.abs(x) > 0.25)
+    assert post.logpdf(beta - 0.25) == pytest.approx(post.logpdf(beta + 0.25), abs=1e-8)
+
+
+def test_a_loss_that_changes_is_tabulated_anew():
+    post, levels = Posterior(1.0, 17), []
+    for q in (0.2, 0.2, 0.7):
+        levels.append(q)
+        assert_near(post, post.bayes(lambda x: x * (levels[-1] - (x < 0))), post.ppf(q))
+
+
 def test_huber_loss_that_takes_only_numbers():
     post = Posterior(0.2, 17)
     beta = post.bayes(lambda x: x * x / 2 if abs(x) < 0.13 else 0.13 * (abs(x) - 0.065))

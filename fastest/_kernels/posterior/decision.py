@@ -140,21 +140,20 @@ def _over_segments(
     work: Workspace, summary: Summary, loss: Floats, unit: float, beta: float
 ) -> Sums:
     """Walk along the parts and the loss's panels together, and integrate where they overlap."""
-    risk = slope = rim = trifle = 0.0
-    k, previous, count = 0, -1, summary.parts
-    # Twice: the bulk first, which shows how much of the tails can be skipped.
-    for p in range(2 * count):
-        part, bulk = work.parts[p % count], p < count
+    k, risk, slope, rim = 0, 0.0, 0.0, 0.0
+    trifle = 1e-19 * _rough_risk(work, summary, loss, unit, beta)
+    for p in range(summary.parts):
+        part = work.parts[p]
         s, a = work.segments[part.segment], part.start
-        shift, wanted = (s.base - beta) + s.anchor, bulk == (part.mass > 1e-3 * summary.mass)
-        if part.segment != previous or p == count:
-            k, previous = locate(loss, unit * (shift + a)), part.segment
-            trifle = 1e-17 * abs(risk) if p == count else trifle
+        shift = (s.base - beta) + s.anchor
+        # Past any gap in the mass, but not past a jump that rounding has put between two parts.
+        start = unit * (shift + a - 1e-14 * (abs(shift) + abs(a)))
+        k = locate(loss, start) if loss[k, HIGH] < start else k
         while a < part.stop:
             panel = loss[k]
             edge = panel[HIGH] / unit - shift if k + 1 < len(loss) else math.inf
             b = _stride(s, a, max(a, min(edge, part.stop)))
-            if wanted and part.mass * panel[SIZE] > trifle and a < b:
+            if part.mass * panel[SIZE] > trifle and a < b:
                 place(s, a, b, work)
                 t, scale = _position(panel, unit, shift), unit * stretch(panel)
                 value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
@@ -162,10 +161,24 @@ def _over_segments(
                 rim += abs(value) if _at_rim(part.mass, panel) else 0.0
             if edge <= b < part.stop:
                 k += 1
-                if wanted and loss[k, STEP] != 0:
+                if loss[k, STEP] != 0:
                     slope -= loss[k, STEP] * density(s, b)
             a = b
     return risk, slope, rim
+
+
+@inlined
+def _rough_risk(work: Workspace, summary: Summary, loss: Floats, unit: float, beta: float) -> float:
+    """From the middles of the heavy parts. It shows how much of the tails can be skipped."""
+    risk = 0.0
+    for p in range(summary.parts):
+        part = work.parts[p]
+        if part.mass > 1e-3 * summary.mass:
+            s = work.segments[part.segment]
+            error = (s.base - beta) + s.anchor + 0.5 * (part.start + part.stop)
+            panel = loss[locate(loss, unit * error)]
+            risk += part.mass * abs(_loss_at(panel, _position(panel, unit, error))[0])
+    return risk
 
 
 @inlined
