@@ -23,17 +23,15 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     stderr = batch.information**-0.5
     sd = np.minimum(stderr, mean) if batch.prior.discrete else np.sqrt(var)
     unit = 1 / stderr if scaled else np.ones(len(batch))
-    table, convex, corners, fierce = loss.cover(
-        (unit * sd).min(), (unit * (mean + sd + stderr)).max()
-    )
-    out, size = (
-        np.empty((len(batch), 2)),
-        2**12 if convex else 2**14 // len(batch.prior.table) + 2,
-    )
+    finest, widest = (unit * sd).min(), (unit * (mean + sd + stderr)).max()
+    table, convex, corners, fierce = loss.cover(finest, widest)
+    places = 1 if convex else _LEVELS.size + 2 * len(batch.prior.table)
+    out, size = np.empty((len(batch), 2)), 2**17 // (places * corners.size) + 1
     for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
-        beta = mean[rows, None]
-        if not convex:
-            beta = np.sort(np.hstack([beta, _candidates(batch[rows], corners, unit[rows])]))
+        near = mean[rows, None] if convex else np.c_[mean[rows], _details(batch[rows])]
+        # The search starts from each β at which a corner of the loss meets one of these places.
+        beta = near[:, :, None] - corners / unit[rows, None, None]
+        beta = np.sort(np.maximum(beta, 0.0).reshape(len(near), -1))
         chunk = max(beta.shape[1], 256)
         out[rows] = batch[rows].run(decision.decide, beta, 2, table, scaled, chunk=chunk)
     if np.isinf(out[:, ESTIMATE]).any():
@@ -46,10 +44,10 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     return out
 
 
-def _candidates(batch: Batch, corners: Floats, unit: Floats) -> Floats:
-    """Quantiles, and each β at which a corner of the loss meets a detail of the prior.
+def _details(batch: Batch) -> Floats:
+    """Each posterior's quantiles, and the prior's atoms or panels between them.
 
-    Its atoms are such details, and so are its panels, which crowd at every peak, kink and jump.
+    Panels crowd at every peak, kink and jump.
     """
     quantiles, edges = batch.at(PPF, _LEVELS), batch.prior.table[:, [LOW, HIGH]]
     places = np.union1d(edges, edges.mean(axis=1))
@@ -61,6 +59,4 @@ def _candidates(batch: Batch, corners: Floats, unit: Floats) -> Floats:
             f"prior's atoms or details, not {count:,}; use a coarser or a smoother prior"
         )
     near = places[np.minimum(first[:, None] + np.arange(count), last[:, None])]
-    near = np.clip(near, quantiles[:, :1], quantiles[:, -1:])
-    meetings = near[:, :, None] - corners / unit[:, None, None]
-    return np.hstack([quantiles, meetings.reshape(len(batch), -1).clip(min=0.0)])
+    return np.hstack([quantiles, np.clip(near, quantiles[:, :1], quantiles[:, -1:])])

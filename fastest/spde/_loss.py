@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest._kernels.posterior.decision import HUGE
-from fastest._kernels.posterior.panels import HIGH, LOW, SIZE, STEP, TERMS
+from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS
 from fastest._types import Floats
 from fastest.spde import _piecewise
 from fastest.spde._elementwise import Elementwise
 from fastest.spde._memory import remembered
 
-_BUDGET, _MOST_JUMPS = 2**13, 8
+_BUDGET, _LARGEST_JUMPS, _LOWEST_CORNERS = 2**13, 8, 128
 _NEARLY_HUGE = 1e-10 * HUGE
+# The slopes of the powers of t, at 1 and at −1.
+_END_SLOPES = np.arange(DEGREE + 1) * np.array([[1.0], [-1.0]]) ** np.arange(-1, DEGREE)
 
 
 class Tabulated(NamedTuple):
-    """`corners` are zero, the lowest point and the largest jumps.
+    """`corners` are zero, the lowest point, and the errors at which the loss jumps or turns.
 
     A `fierce` loss has a logarithm that rises faster than any parabola, just before it overflows.
     """
@@ -51,16 +53,26 @@ class Loss:
     @np.errstate(all="ignore")
     def _tabulate(self) -> Tabulated:
         edges = np.append(_ladder(self.finest, max(2**22 * self.widest, 2**40), 1), 0.0)
-        floor = self._error_floor()
+        floor, lost = self._error_floor()
         table = self._fit(edges, floor)
         if (missed := self._overlooked(table, floor)).size:
             table = self._fit(np.append(edges, missed), floor)
-        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:4].ravel()
+        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:2].ravel()
         values = _piecewise.evaluate(table, x)
         x, values = x[values < _NEARLY_HUGE], values[values < _NEARLY_HUGE]
-        lowest = x[values <= values.min(initial=np.inf) + floor]
-        corners = np.unique([0.0, *self._jumps(table), *lowest[np.argsort(np.abs(lowest))[:1]]])
-        return Tabulated(table, _is_convex(x, values, floor), corners, self._is_fierce(table))
+        least = values.min(initial=np.inf)
+        excess, lowest = self._capped(np.zeros(1))[0] - least, x[values <= least + floor]
+        if lost and excess < 1e-11:
+            raise ValueError(
+                "loss is lost to rounding for errors of the posterior's size, about "
+                f"{2 * self.finest:.1g}; write it with np.expm1 or np.log1p, or pass scaled=True"
+            )
+        noise = 30 * floor + 1e-10 * (np.abs(values[1:]) + np.abs(values[:-1]))
+        convex = _is_convex(x, values, noise)
+        corners = [0.0, lowest[np.abs(lowest).argmin()]] if excess > floor else [0.0]
+        if not convex:
+            corners.extend(self._corners(table, _turns(x, values, noise)))
+        return Tabulated(table, convex, np.unique(corners), self._is_fierce(table))
 
     def _capped(self, x: Floats) -> Floats:
         values = self.function(x.ravel()).reshape(x.shape)
@@ -73,7 +85,11 @@ class Loss:
             k = int(np.searchsorted(table[:, LOW], 0.0))
             table = np.insert(table, k, 0.0, axis=0)
             table[k, HIGH] = table[k + 1, LOW] = 1e-100 * self.finest
-            table[k, TERMS] = self._capped(np.zeros(1))[0]
+            # Its slope is the mean of those on either side.
+            sides = table[[k - 1, k + 1]]
+            rates = np.vecdot(sides[:, TERMS:], _END_SLOPES) / (sides[:, HIGH] - sides[:, LOW])
+            table[k, TERMS + 1] = rise = rates.mean() * table[k, HIGH]
+            table[k, TERMS] = self._capped(np.zeros(1))[0] + rise
         steps, table[:, SIZE] = _piecewise.steps(table), np.abs(table[:, TERMS:]).sum(axis=1)
         table[1:, STEP] = np.where(np.abs(steps) > 30 * floor + 1e-10 * table[1:, SIZE], steps, 0.0)
         return table
@@ -101,11 +117,15 @@ class Loss:
         wrong &= (sizes < _NEARLY_HUGE) & ~_piecewise.is_among(x, table[:, LOW])
         return x[1:][wrong[1:] & ~wrong[:-1]]
 
-    def _jumps(self, table: Floats) -> Floats:
-        largest = np.argsort(-np.abs(table[:, STEP]))[:_MOST_JUMPS]
-        jumps = table[largest[table[largest, STEP] != 0], LOW]
-        # On either side: which one an atom exactly at a jump takes is up to rounding.
-        return np.outer(jumps, [1 - 1e-10, 1 + 1e-10]).ravel() if self.on_atoms else jumps
+    def _corners(self, table: Floats, turns: Floats) -> Floats:
+        """The largest jumps, and the jumps and turns at which the loss is lowest."""
+        steps = table[table[:, STEP] != 0]
+        jumps = steps[np.argsort(-np.abs(steps[:, STEP])), LOW]
+        # An atom exactly at a jump takes whichever side rounding gives it, so try both.
+        sides = [1 - 1e-10, 1 + 1e-10] if self.on_atoms else [1.0]
+        x = np.append(turns, np.outer(jumps, sides))
+        order = np.lexsort([np.abs(x), _piecewise.evaluate(table, x).astype(np.float32)])
+        return np.append(x[order[:_LOWEST_CORNERS]], np.outer(jumps[:_LARGEST_JUMPS], sides))
 
     def _is_fierce(self, table: Floats) -> bool:
         capped = table[(table[:, LOW] > 0) & (table[:, SIZE] >= HUGE), LOW]
@@ -114,8 +134,8 @@ class Loss:
         logs = np.log(self.function(capped[0] * np.array([0.4, 0.6, 0.8, 1.0])))
         return bool(np.diff(logs, 3)[0] > 1e-3 * logs[-1] > 0)
 
-    def _error_floor(self) -> float:
-        """The error to allow where the loss is near zero: at least its formula's rounding."""
+    def _error_floor(self) -> tuple[float, bool]:
+        """The error to allow near zero, at least the formula's rounding; and if it hides all."""
         x = self.finest * 2.0 ** np.arange(2.0, -70.0, -1.0)
         values = self.function(np.concatenate([x, -x, [0.0]]))
         if np.isnan(values[:-1]).any():
@@ -127,19 +147,21 @@ class Loss:
         # A formula such as exp(x) − 1 moves in steps of one rounding unit, and then not at all.
         quantum = changes[changes > 0].min(initial=np.inf)
         quantum = quantum if quantum < 1e-12 and (changes[:, -1] == 0).any() else 0.0
-        if quantum > 1e-3 * typical > 0:
-            raise ValueError(
-                f"loss is lost to rounding for errors of the posterior's size, about {x[1]:.1g}; "
-                "write it with np.expm1 or np.log1p, or pass scaled=True"
-            )
-        return max(1e-12 * typical, 2 * quantum)
+        return max(1e-12 * typical, 2 * quantum), quantum > 1e-3 * typical > 0
 
 
-def _is_convex(x: Floats, values: Floats, floor: float) -> bool:
-    """Whether no slope is below an earlier one, by more than the errors of the values explain."""
-    slopes = np.diff(values) / np.diff(x)
-    errors = (30 * floor + 1e-10 * (np.abs(values[1:]) + np.abs(values[:-1]))) / np.diff(x)
+def _is_convex(x: Floats, values: Floats, noise: Floats) -> bool:
+    """Whether no slope is below an earlier one, by more than the noise in each step explains."""
+    slopes, errors = np.diff(values) / np.diff(x), noise / np.diff(x)
     return not (slopes + errors < np.fmax.accumulate(slopes - errors)).any()
+
+
+def _turns(x: Floats, values: Floats, noise: Floats) -> Floats:
+    """The bottoms of the wells and the crests between them, unless there is only one well."""
+    changes = np.diff(values)
+    moving = np.flatnonzero(np.abs(changes) > noise)
+    turns = x[moving[1:][np.diff(changes[moving] > 0)]]
+    return turns if turns.size > 1 else np.empty(0)
 
 
 def _ladder(least: float, most: float, per_octave: int) -> Floats:

@@ -62,7 +62,9 @@ def fingerprint(law: Any) -> tuple[Any, ...] | None:
     """
     family, own = _family(law), getattr(law, "__dict__", {})
     module, kind = type(family).__module__, type(family).__name__
-    if not type(law).__module__.startswith("scipy.stats."):
+    if not type(law).__module__.startswith("scipy.stats.") or any(
+        name in own or name in vars(family) for name in ("logpdf", "_logpdf", "_pdf")
+    ):
         return None
     if module == "scipy.stats._continuous_distns" and kind != "rv_histogram":
         parts, values = [], {"support": (family.a, family.b), **own.get("kwds", {})}
@@ -78,7 +80,7 @@ def fingerprint(law: Any) -> tuple[Any, ...] | None:
     else:
         return None
     inner, arrays = [*map(fingerprint, parts)], map(np.asarray, values.values())
-    numbers = [(array.dtype.char, array.shape, array.tobytes()) for array in arrays]
+    numbers = [(array.dtype.char, array.shape, *array.ravel().tolist()) for array in arrays]
     return None if None in inner else (type(family), *values, *numbers, *inner)
 
 

@@ -70,7 +70,8 @@ def compute(
 
     def look_up(start: int, stop: int) -> None:
         batch, values = take(slice(start, stop)), np.empty((len(out), stop - start))
-        if tiles.look_up(nodes, table, batch.mle, batch.information, values):
+        queues, work = np.zeros((len(nodes), tiles.BLOCK + 1), np.int64), np.empty((3, tiles.BLOCK))
+        if tiles.look_up(nodes, table, batch.mle, batch.information, queues, work, values):
             missed[start] = start + np.flatnonzero(np.isnan(values[0]))
         out[:, start:stop] = values
 

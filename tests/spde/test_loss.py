@@ -129,6 +129,36 @@ def test_a_jump_of_the_loss_may_meet_the_end_of_a_panel():
     assert post.logpdf(beta - 0.25) == pytest.approx(post.logpdf(beta + 0.25), abs=1e-8)
 
 
+@pytest.mark.parametrize("information", [1e4, 1e15, 1e40])
+@pytest.mark.parametrize("prior", [None, Measure([1.0, 2.0])])
+def test_a_loss_may_be_lowest_away_from_zero(information, prior):
+    post = Posterior(1.0, information, prior)
+    for loss in (np.square, np.abs, lambda x: -np.exp(-x * x)):
+        assert post.bayes(lambda x, loss=loss: loss(x - 0.3)) == pytest.approx(0.7, abs=1e-12)
+
+
+def test_a_wide_well_beats_a_deeper_narrow_one():
+    def loss(x):
+        return 5 - np.exp(-(((x - 0.4) / 0.003) ** 2)) - 0.6 * np.exp(-(((x + 0.7) / 0.04) ** 2))
+
+    post = Posterior(1.5, 1e4)
+    assert_near(post, post.bayes(loss), 2.2)
+    assert post.risk(loss) == pytest.approx(5 - 0.6 / math.sqrt(1 + 2 / 16), rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_estimate_beats_that_under_a_loss_with_many_wells_or_steps(seed):
+    rng = np.random.default_rng(seed)
+    nodes, shift, width = rng.uniform(1, 2, 7), rng.uniform(-0.3, 0.3), rng.uniform(0.01, 0.1)
+    post, p = Posterior(1.5, 30, Measure(nodes)), special.softmax(-15 * (nodes - 1.5) ** 2)
+    for loss in (
+        lambda x: np.minimum(x * x + np.sin((x - shift) / width) ** 2, 3),
+        lambda x: np.floor(np.abs(x - shift) / width).clip(max=30) ** 0.5,
+    ):
+        least = (loss(nodes - np.linspace(0.5, 2.5, 40_000)[:, None]) @ p).min()
+        assert loss(nodes - post.bayes(loss)) @ p <= least + 1e-12
+
+
 def test_a_loss_that_changes_is_tabulated_anew():
     post, levels = Posterior(1.0, 17), []
     for q in (0.2, 0.2, 0.7):

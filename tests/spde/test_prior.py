@@ -1,6 +1,7 @@
 """Every kind of prior gives the right posterior, or a clear refusal."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -176,6 +177,7 @@ def test_a_prior_that_changes_is_tabulated_anew():
         (frozen, lambda: frozen.kwds.update(scale=0.5), stats.gamma(2, scale=0.5)),
         (frozen, lambda: shape.fill(3), stats.gamma(3, scale=0.5)),
         (frozen, lambda: setattr(frozen, "args", (4,)), stats.gamma(4, scale=0.5)),
+        (frozen, lambda: setattr(frozen, "logpdf", stats.gamma(5).logpdf), stats.gamma(5)),
         (3 * new, lambda: None, stats.norm(3, 3)),
         (2 * new, lambda: None, stats.norm(2, 2)),
         (stats.truncate(new, lb=0.5), lambda: None, stats.truncnorm(-0.5, np.inf, 1)),
@@ -185,6 +187,24 @@ def test_a_prior_that_changes_is_tabulated_anew():
         Posterior(MLE, INFORMATION, prior)
         change()
         assert_same(Posterior(MLE, INFORMATION, prior), Posterior(MLE, INFORMATION, same.pdf))
+
+
+def test_a_function_that_changes_in_one_place_is_tabulated_anew():
+    plain, changed = (bumped(np.ones_like, place, 1e-4) for place in (-1.0, 1.2345))
+    wanted = Posterior(1.1, 17, lambda x: changed(x)).mean()
+    assert Posterior(1.1, 17, plain).mean() != pytest.approx(wanted, abs=1e-4)
+    assert Posterior(1.1, 17, changed).mean() == wanted
+
+
+def test_threads_share_tables_safely():
+    def mean(rate):
+        priors = stats.expon(scale=1 / rate), lambda x: np.exp(-rate * x)
+        return [Posterior(5.0, 100, prior).mean() for prior in priors]
+
+    rates = np.tile(np.arange(1.0, 41.0), 3)
+    with ThreadPoolExecutor(4) as pool:
+        found = np.array([*pool.map(mean, rates)])
+    np.testing.assert_allclose(found.T, [5 - rates / 100] * 2, rtol=1e-10)
 
 
 def test_a_loop_tabulates_its_prior_once(monkeypatch):

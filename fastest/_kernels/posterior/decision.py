@@ -94,13 +94,18 @@ def _descend(problem: Problem, best: Trial, end: Trial, way: float, step: float)
 @piece
 def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
     """The best of `best`, `new`, and a root of the slope if `old` and `new` enclose a minimum."""
-    best, way = new if new.score < best.score else best, math.copysign(1.0, new.beta - old.beta)
-    if not way * old.slope < 0 < way * new.slope:
+    best = new if new.score < best.score else best
+    a, b = (new, old) if new.risk < old.risk else (old, new)
+    way = math.copysign(1.0, b.beta - a.beta)
+    for _ in range(8):  # If the risk falls from a and is higher at b, they hide a minimum.
+        if not (way * a.slope < 0 and way * b.slope <= 0 and a.risk < b.risk):
+            break
+        middle = _try(problem, 0.5 * (a.beta + b.beta))
+        a, b = (middle, b) if middle.risk < a.risk and way * middle.slope < 0 else (a, middle)
+    if not way * a.slope < 0 < way * b.slope:
         return best
-    a, b, c, share = new, old, old, 0.5
-    for count in range(
-        200
-    ):  # Chandrupatla's method: inverse parabolas where safe, or else bisection
+    c, share = b, 0.5
+    for count in range(200):  # Chandrupatla: inverse parabolas where safe, or else bisection
         trial = _try(problem, a.beta + share * (b.beta - a.beta))
         a, b, c = (trial, b, a) if (trial.slope > 0) == (a.slope > 0) else (trial, a, b)
         least = (5e-12 * problem.sd + 2.3e-16 * a.beta) / abs(b.beta - a.beta)
