@@ -65,7 +65,7 @@ def decisions() -> Table:
             job = ready(rival, mle[:count], information[:count], prior)
             rows += race(
                 f"{label}, 100,000 at I = 17",
-                lambda method=method: method(Posterior(mle, information, prior)),
+                partial(_call, method, mle, information, prior),
                 [Rival(f"NumPy, {name}", job, share=count / mle.size, inexact=True)],
                 error=partial(_location_error, wanted, sd),
                 tolerance=TOLERANCE,
@@ -81,60 +81,71 @@ def decisions() -> Table:
 
 def width() -> Table:
     rng, gamma = np.random.default_rng(0), PRIORS["gamma(2, scale=0.5)"]
-    rows: list[list[str]] = []
-
-    def add(problem: str, ours: Job, name: str, theirs: Job, tolerance: float = TOLERANCE) -> None:
-        error = np.abs(np.asarray(ours()) - theirs()).max()
-        if not error <= tolerance:
-            raise SystemExit(f"{problem}: {name} is off by {error:.3g}")
-        mine, other = best_times(ours, theirs, budget=0.15)
-        ratio = verdict(other / mine, None)
-        rows.append([problem, clock(mine), name, clock(other), *ratio, f"{error:.1g}"])
-
     post, same = Posterior(1.1, 17), stats.truncnorm(-1.1 * 17**0.5, np.inf, 1.1, 17**-0.5)
     atoms = Measure(np.linspace(0.1, 3, 200), rng.dirichlet(np.ones(200)))
-    priors = {"gamma": gamma, "a function": _density, "200 atoms": atoms}
+    mean, third = partial(_moment, order=1), partial(_moment, order=3)
+    jobs: dict[str, tuple[Any, ...]] = {
+        "mean, gamma": (Posterior.mean, gamma, "NumPy, 28 nodes", mean),
+        "mean, a function": (Posterior.mean, _density, "NumPy, 28 nodes", mean),
+        "mean, 200 atoms": (Posterior.mean, atoms, "NumPy", mean),
+        "moment(3), gamma": (partial(Posterior.moment, order=3), gamma, "NumPy, 28 nodes", third),
+        "risk, gamma": (partial(Posterior.risk, loss=_loss), gamma, "NumPy, golden section", _risk),
+        "bvm_distance, gamma": (Posterior.bvm_distance, gamma, "NumPy, 512 nodes", _bvm),
+    }
+    rows = []
     with _one_core():
         for size in (10, 200_000):
             x = rng.random(size)
             for method in ("pdf", "logpdf", "cdf", "ppf"):
                 ours, theirs = (partial(getattr(law, method), x) for law in (post, same))
-                add(f"{method}, {size:,} points", ours, "truncnorm", theirs)
+                rows.append(_row(f"{method}, {size:,} points", ours, "truncnorm", theirs))
             ours, theirs = partial(post.sample, size, rng=0), partial(_draw, same, size)
-            add(f"sample, {size:,} draws", ours, "truncnorm", theirs)
-        for size in (1, 10_000):
-            information = rng.uniform(10, 30, size)
-            batch = 1 + rng.normal(size=size) / information**0.5, information
-            for name, prior in priors.items():
-                ours = partial(_call, Posterior.mean, *batch, prior)
-                add(f"mean of {size:,}, {name}", ours, "NumPy", partial(_moment, *batch, prior, 1))
-            ours = partial(_call, partial(Posterior.moment, order=3), *batch, gamma)
-            add(
-                f"third moment of {size:,}, gamma",
-                ours,
-                "NumPy",
-                partial(_moment, *batch, gamma, 3),
-            )
-            few = batch[0][:300], information[:300]
-            ours = partial(_call, partial(Posterior.risk, loss=_loss), *few, gamma)
-            theirs = partial(_risk, *few, gamma)
-            add(f"risk of {few[0].size}, gamma", ours, "NumPy, golden section", theirs, 1e-4)
-            ours, theirs = (
-                partial(_call, Posterior.bvm_distance, *few, gamma),
-                partial(_bvm, *few, gamma),
-            )
-            add(f"bvm_distance of {few[0].size}, gamma", ours, "NumPy, 512 nodes", theirs, 1e-4)
+            rows.append(_row(f"sample, {size:,} draws", ours, "truncnorm", theirs))
+        for label, (method, prior, name, rival) in jobs.items():
+            rough = rival in (_risk, _bvm)
+            for size, again in [(1, False), (1, True), (10_000, False), (100_000, False)]:
+                information = rng.uniform(10, 30, size)
+                mle = 1 + rng.normal(size=size) / information**0.5
+                part = slice(500 if rough else size)
+                ours = partial(_call, method, mle, information, prior, again=again)
+                theirs = partial(rival, mle[part], information[part], prior)
+                problem = f"{label}, " + ("one more" if again else f"{size:,}")
+                rows.append(_row(problem, ours, name, theirs, 1e-4 if rough else TOLERANCE))
     return Table(
         "Other methods of a posterior",
-        "On one core. The rows against `scipy.stats.truncnorm` have a flat prior. The others "
-        "include making the posteriors, in a loop, at I from 10 to 30. NumPy has 28 "
-        "Gauss–Legendre nodes, or the atoms; the function is θ exp(−2θ). Errors are absolute.",
+        "On one core. The rows against `scipy.stats.truncnorm` have a flat prior. The others make "
+        "that many posteriors, at I from 10 to 30, and include the tabulation of prior and loss, "
+        "except for “one more”, which is made in a loop. The function is θ exp(−2θ), and the loss "
+        "exp(|x|^1.5) − 1. The rivals of `risk` and `bvm_distance` are less accurate; they do 500 "
+        "posteriors at most, and their times are scaled up. Errors are absolute.",
         rows,
     )
 
 
-def _call(method: Callable[[Posterior], Any], mle: Floats, information: Floats, prior: Any) -> Any:
-    return method(Posterior(mle.squeeze(), information.squeeze(), prior))
+def _row(
+    problem: str, ours: Job, name: str, theirs: Job, tolerance: float = TOLERANCE
+) -> list[str]:
+    """As `race`, but quicker. The rival may answer only the start of the problem."""
+    wanted, found = ours(), theirs()
+    error = np.abs(wanted[: found.size] - found).max()
+    if not error <= tolerance:
+        raise SystemExit(f"{problem}: {name} is off by {error:.3g}")
+    mine, other = best_times(ours, theirs, budget=0.15)
+    other *= wanted.size / found.size
+    return [problem, clock(mine), name, clock(other), *verdict(other / mine, None), f"{error:.1g}"]
+
+
+def _call(
+    method: Callable[[Posterior], Any],
+    mle: Floats,
+    information: Floats,
+    prior: Any,
+    *,
+    again: bool = False,
+) -> Any:
+    if not again:
+        _memory.KEPT.clear()
+    return method(Posterior(mle, information, prior))
 
 
 def _draw(law: Any, size: int) -> Floats:
@@ -182,10 +193,7 @@ def _race_moments(
     problem: str, mle: Floats, information: Floats, prior: Any, *, again: bool = False
 ) -> list[list[str]]:
     def ours() -> tuple[Floats, Floats]:
-        if not again:
-            _memory.KEPT.clear()
-        post = Posterior(mle, information, prior)
-        return post.mean(), post.var()
+        return _call(lambda post: (post.mean(), post.var()), mle, information, prior, again=again)
 
     def error(answer: tuple[Floats, Floats]) -> float:
         relative = np.abs(answer[1] / var[: len(answer[1])] - 1).max()

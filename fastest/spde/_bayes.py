@@ -39,7 +39,8 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     if np.isinf(out[:, LEAST_RISK]).any() or (fierce and batch.prior.reaches_like_a_normal):
         raise ValueError(
             "the risk is infinite, or too large for floats: loss grows at least as fast as "
-            "the posterior falls, or is infinite or NaN where the posterior has mass"
+            "the posterior falls, or where the posterior has mass it is infinite, NaN or too "
+            "rough, with hundreds of steps or waves"
         )
     return out
 

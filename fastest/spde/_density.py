@@ -9,7 +9,7 @@ from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, ORIGIN, 
 from fastest._kernels.posterior.probes import surprises
 from fastest._types import Bools, Floats
 from fastest.spde import _piecewise, _probes
-from fastest.spde._piecewise import EPSILON, Attempt, is_among
+from fastest.spde._piecewise import Attempt, is_among
 from fastest.spde._probes import Window
 
 # Errors in the logarithm: the aim; the noise that is put up with; past which a fit means nothing.
@@ -44,11 +44,12 @@ def tabulate(
     places = places[np.searchsorted(places, low, side="right") : np.searchsorted(places, top)]
     # Not at round numbers, where θ tends to be: a posterior within one panel is the quickest.
     rungs = 1.375 * 2.0 ** np.arange(math.ceil(math.log2(2 * typical)), math.log2(top / 2))
+    edges, peaks = np.append(rungs, top), np.array(hints)
     with np.errstate(all="ignore"):
-        fitter = _Fitter(log_density, window, places)
-        rows = fitter.run(np.append(rungs, top), poles, np.array(hints))
+        fitter = _Fitter(log_density, window, places, 1e3 * max(typical, window.span(40)[1]))
+        rows = fitter.run(edges, poles, peaks)
         if (breaks := fitter.breaks(rows)).size:
-            rows = fitter.run(np.append(rungs, top), np.union1d(poles, breaks), hints)
+            rows = fitter.run(edges, np.union1d(poles, breaks), peaks)
     if top < high:
         rows[-1, DOUBT] = _UNKNOWN
     return _without_zeros(rows)
@@ -72,9 +73,9 @@ class _Fitter:
     """
 
     def __init__(
-        self, log_density: Callable[[Floats], Floats], window: Window, places: Floats
+        self, log_density: Callable[[Floats], Floats], window: Window, places: Floats, far: float
     ) -> None:
-        self.log_density, self.window = log_density, window
+        self.log_density, self.window, self.far = log_density, window, far
         self.poles, self.places, self.heights = np.empty(0), places, np.empty(0)
         self.floor, self.fading = _UNDERFLOW
         self.log_mass = -math.inf
@@ -123,6 +124,7 @@ class _Fitter:
         extreme = (highest < self.fading) | (lowest > -_UNDERFLOW[1])
         accepted |= extreme & (finite.sum(axis=1) >= 5) & ~finite.all(axis=1)
         accepted |= self.exhausted(low, high, x, values, misfit)
+        accepted |= (low > self.far) & (low.size > 128)  # Waves or noise may go on for ever.
         return Attempt(rows, misfit, accepted, self.noise(low, high, values, lowest, highest))
 
     def fit(
@@ -172,8 +174,7 @@ class _Fitter:
         self, low: Floats, high: Floats, values: Floats, lowest: Floats, highest: Floats
     ) -> Floats:
         """The misfit that is put down to rounding. It becomes doubt, which posteriors judge."""
-        changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, DEGREE // 2]
-        in_theta = np.fmin(100 * EPSILON * high * changes / (high - low), _NONSENSE)
+        in_theta = np.fmin(100 * _piecewise.jitter(low, high, values), _NONSENSE)
         masses = lowest + self.window.log_weight(low, high)
         self.log_mass = masses.max(where=np.isfinite(values).all(axis=1), initial=self.log_mass)
         in_formula = 1e-14 * np.exp(np.minimum(self.log_mass - highest - np.log(high), 100))

@@ -1,7 +1,7 @@
 """A user's function of one number, called on arrays."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,9 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Floats
 
+# The arguments of some calls, and the bytes of their results.
+Calls = list[tuple[Floats, bytes]]
+
 
 class Elementwise:
     """Calls a function on a whole array if that gives what calling it on each number would."""
@@ -17,10 +20,10 @@ class Elementwise:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         # It tells most functions apart, and stays the same for a lambda that is made in a loop.
-        self.label = name, getattr(function, "__code__", None) or type(function)
+        self.label: Hashable = name, getattr(function, "__code__", type(function).__name__)
         self.takes_arrays: bool | None = None
-        self.largest = 0.0
-        self.calls: list[tuple[Floats, bytes]] | None = None  # To be filled, if it is a list
+        self.largest = 0.0  # Of its finite values so far
+        self._calls: Calls | None = None
 
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -35,13 +38,21 @@ class Elementwise:
                     raise ValueError(
                         f"{self.name} must return one number for each that it is given"
                     )
-        largest = values.max(initial=self.largest)
-        self.largest = (
-            largest if largest < np.inf else values[values < np.inf].max(initial=self.largest)
-        )
-        if self.calls is not None:
-            self.calls.append((x, values.tobytes()))
+        if not values.max(initial=0.0) <= self.largest:
+            self.largest = values[values < np.inf].max(initial=self.largest)
+        if self._calls is not None:
+            self._calls.append((x, values.tobytes()))
         return values.reshape(x.shape)
+
+    def record(self, job: Callable[[], Any]) -> tuple[Any, Calls]:
+        """A job's result, and its calls of the function."""
+        calls = self._calls = []
+        result, self._calls = job(), None
+        return result, calls
+
+    def repeats(self, calls: Calls) -> bool:
+        """Whether the function gives the same results now, to the last bit."""
+        return all(self(x).tobytes() == values for x, values in calls)
 
     def _try_array(self, x: Floats) -> Floats | None:
         """The values, unless the function fails on arrays, or mixes their entries."""

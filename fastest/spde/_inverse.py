@@ -36,10 +36,8 @@ def _interpolated(one: Batch, q: Floats) -> Floats:
         levels = _piecewise.sample_points(low, high).clip(_EDGES[1], _EDGES[-2])
         x = one.at(PPF, levels.ravel()).reshape(levels.shape)
         middle, rest = _piecewise.align(low, high, levels, x)
-        rows, misfit = (
-            _piecewise.interpolate(low, high, middle, rest, ulps=0.5),
-            _piecewise.misfit(rest),
-        )
+        rows = _piecewise.interpolate(low, high, middle, rest, ulps=0.5)
+        misfit = _piecewise.misfit(rest)
         allowed = 1e-10 * np.minimum(x[:, -1] - x[:, 0], sd) + 0.5 * np.spacing(middle)
         failed = ~(misfit <= allowed) | (low == 0) | (high == 1)
         _piecewise.flatten(rows, failed, np.nan)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest._kernels.posterior.decision import HUGE
-from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS
+from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, SIZE, STEP, TERMS
 from fastest._types import Floats
 from fastest.spde import _piecewise
 from fastest.spde._elementwise import Elementwise
 from fastest.spde._memory import remembered
 
-_BUDGET, _LARGEST_JUMPS, _LOWEST_CORNERS = 2**13, 8, 128
+_BUDGET, _MOST_UNFITTED = 2**18, 1024
+_LARGEST_JUMPS, _MOST_CORNERS = 8, 64
 _NEARLY_HUGE = 1e-10 * HUGE
 # The slopes of the powers of t, at 1 and at −1.
 _END_SLOPES = np.arange(DEGREE + 1) * np.array([[1.0], [-1.0]]) ** np.arange(-1, DEGREE)
@@ -57,8 +58,9 @@ class Loss:
         table = self._fit(edges, floor)
         if (missed := self._overlooked(table, floor)).size:
             table = self._fit(np.append(edges, missed), floor)
-        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:2].ravel()
-        values = _piecewise.evaluate(table, x)
+        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:2]
+        values = _piecewise.evaluate(table, x.ravel()).reshape(x.shape)
+        values += 30 * table[:, DOUBT, None]  # So that no error of a fit passes for a well
         x, values = x[values < _NEARLY_HUGE], values[values < _NEARLY_HUGE]
         least = values.min(initial=np.inf)
         excess, lowest = self._capped(np.zeros(1))[0] - least, x[values <= least + floor]
@@ -72,7 +74,7 @@ class Loss:
         corners = [0.0, lowest[np.abs(lowest).argmin()]] if excess > floor else [0.0]
         if not convex:
             corners.extend(self._corners(table, _turns(x, values, noise)))
-        return Tabulated(table, convex, np.unique(corners), self._is_fierce(table))
+        return Tabulated(_merged(table), convex, np.unique(corners), self._is_fierce(table))
 
     def _capped(self, x: Floats) -> Floats:
         values = self.function(x.ravel()).reshape(x.shape)
@@ -85,10 +87,11 @@ class Loss:
             k = int(np.searchsorted(table[:, LOW], 0.0))
             table = np.insert(table, k, 0.0, axis=0)
             table[k, HIGH] = table[k + 1, LOW] = 1e-100 * self.finest
-            # Its slope is the mean of those on either side.
+            # Its slope is the mean of those on either side, unless that is only their error.
             sides = table[[k - 1, k + 1]]
             rates = np.vecdot(sides[:, TERMS:], _END_SLOPES) / (sides[:, HIGH] - sides[:, LOW])
-            table[k, TERMS + 1] = rise = rates.mean() * table[k, HIGH]
+            rate = rates.mean() if abs(rates.mean()) * self.finest > 100 * floor else 0.0
+            table[k, TERMS + 1] = rise = rate * table[k, HIGH]
             table[k, TERMS] = self._capped(np.zeros(1))[0] + rise
         steps, table[:, SIZE] = _piecewise.steps(table), np.abs(table[:, TERMS:]).sum(axis=1)
         table[1:, STEP] = np.where(np.abs(steps) > 30 * floor + 1e-10 * table[1:, SIZE], steps, 0.0)
@@ -100,32 +103,41 @@ class Loss:
         middle, rest = _piecewise.align(low, high, x, values)
         misfit = _piecewise.misfit(rest)
         smallest, largest = np.abs(values).min(axis=1), np.abs(values).max(axis=1)
-        fitted = misfit <= floor + 1e-12 * smallest + 1e-14 * np.minimum(largest, 1e3 * smallest)
+        allowed = floor + 1e-12 * smallest + 1e-14 * np.minimum(largest, 1e3 * smallest)
+        fitted = misfit <= allowed + 10 * _piecewise.jitter(low, high, values)
         rows = _piecewise.interpolate(low, high, middle, rest)
-        rough = ~fitted & (misfit > 1e-3 * np.ptp(values, axis=1))
+        spread = np.ptp(values, axis=1)
+        rough = ~fitted & (misfit > 1e-3 * spread)
         _piecewise.flatten(rows, rough, middle[rough])
         # Neither the last of the way to zero nor the approach to the cap can affect a risk.
         tiny = np.maximum(-low, high) < 1e-14 * self.finest
         beyond = (smallest > _NEARLY_HUGE) & (largest == HUGE)
-        return _piecewise.Attempt(rows, misfit, fitted | tiny | beyond, 1e-6 * largest)
+        done = fitted | tiny | beyond
+        doubtful = ~done & (high - low > 1e-9 * np.abs(high))
+        rows[:, DOUBT] = np.where(doubtful, np.where(rough, spread, misfit), 0.0)
+        # Steps or waves may go on for ever: follow those that are nearest to zero.
+        unfitted = np.flatnonzero(~done)
+        done[unfitted[np.argsort(np.abs(low + high)[unfitted])[_MOST_UNFITTED:]]] = True
+        return _piecewise.Attempt(rows, misfit, done, 1e-6 * largest)
 
     def _overlooked(self, table: Floats, floor: float) -> Floats:
         """A place in each narrow window that lies between the table's samples."""
         x = _ladder(self.finest / 16, 16 * self.widest, 128)
-        sizes = table[np.searchsorted(table[:, HIGH], x, side="right"), SIZE]
-        wrong = np.abs(_piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + 30 * floor
+        k = np.searchsorted(table[:, HIGH], x, side="right")
+        sizes, noise = table[k, SIZE], 30 * (floor + table[k, DOUBT])
+        wrong = np.abs(_piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + noise
         wrong &= (sizes < _NEARLY_HUGE) & ~_piecewise.is_among(x, table[:, LOW])
         return x[1:][wrong[1:] & ~wrong[:-1]]
 
     def _corners(self, table: Floats, turns: Floats) -> Floats:
-        """The largest jumps, and the jumps and turns at which the loss is lowest."""
-        steps = table[table[:, STEP] != 0]
+        """The largest jumps, and the jumps and turns that are lowest or nearest to zero."""
+        steps = table[1:][np.abs(table[1:, STEP]) > 30 * (table[1:, DOUBT] + table[:-1, DOUBT])]
         jumps = steps[np.argsort(-np.abs(steps[:, STEP])), LOW]
         # An atom exactly at a jump takes whichever side rounding gives it, so try both.
         sides = [1 - 1e-10, 1 + 1e-10] if self.on_atoms else [1.0]
         x = np.append(turns, np.outer(jumps, sides))
-        order = np.lexsort([np.abs(x), _piecewise.evaluate(table, x).astype(np.float32)])
-        return np.append(x[order[:_LOWEST_CORNERS]], np.outer(jumps[:_LARGEST_JUMPS], sides))
+        ranks = np.argsort([np.abs(x), _piecewise.evaluate(table, x)])[:, :_MOST_CORNERS]
+        return np.append(x[ranks], np.outer(jumps[:_LARGEST_JUMPS], sides))
 
     def _is_fierce(self, table: Floats) -> bool:
         capped = table[(table[:, LOW] > 0) & (table[:, SIZE] >= HUGE), LOW]
@@ -148,6 +160,15 @@ class Loss:
         quantum = changes[changes > 0].min(initial=np.inf)
         quantum = quantum if quantum < 1e-12 and (changes[:, -1] == 0).any() else 0.0
         return max(1e-12 * typical, 2 * quantum), quantum > 1e-3 * typical > 0
+
+
+def _merged(table: Floats) -> Floats:
+    """One panel for each run of the same constant, such as bisection leaves beside a jump."""
+    flat = ~table[:, TERMS + 1 :].any(axis=1) & (table[:, DOUBT] == 0)
+    repeated = flat[1:] & flat[:-1] & (table[1:, TERMS] == table[:-1, TERMS])
+    merged = table[np.append(True, ~repeated)]
+    merged[:, HIGH] = table[np.append(~repeated, True), HIGH]
+    return merged
 
 
 def _is_convex(x: Floats, values: Floats, noise: Floats) -> bool:

@@ -65,6 +65,12 @@ def misfit(rest: Floats) -> Floats:
     return np.abs(misfits(rest)).max(axis=-1)
 
 
+def jitter(low: Floats, high: Floats, values: Floats) -> Floats:
+    """About a tenth of what one rounding of x does to the values, away from any jump."""
+    changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, DEGREE // 2]
+    return EPSILON * np.abs(high) * changes / (high - low)
+
+
 def interpolate(
     low: Floats, high: Floats, middle: Floats, rest: Floats, *, ulps: float = 16
 ) -> Floats:

@@ -227,9 +227,8 @@ class Posterior:
         own = (1,) * (len(shape) - len(self._shape)) + self._shape
         axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
         points = np.broadcast_to(points, shape).transpose(axes)
-        batch = Batch(
-            self._prior, *(np.asarray(x).reshape(-1) for x in (self.mle, self.information))
-        )
+        mle, information = np.asarray(self.mle), np.asarray(self.information)
+        batch = Batch(self._prior, mle.reshape(-1), information.reshape(-1))
         rows = points.reshape(len(batch), points.size // max(len(batch), 1))
         values = _inverse.quantiles(batch, rows) if what == PPF else batch.at(what, rows)
         return values.reshape(points.shape).transpose([*map(axes.index, range(len(shape)))])

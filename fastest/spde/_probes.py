@@ -38,10 +38,8 @@ class Window(NamedTuple):
 
     def snapped(self) -> "Window":
         """One that holds it closely, and is the same for neighbouring likelihoods."""
-        sd, finest = (
-            2 ** (way(4 * math.log2(x)) / 4)
-            for x, way in [(self.sd, math.ceil), (self.finest, math.floor)]
-        )
+        sd = 2 ** (math.ceil(4 * math.log2(self.sd)) / 4)
+        finest = 2 ** (math.floor(4 * math.log2(self.finest)) / 4)
         return Window(self.least // sd * sd, -(-self.greatest // sd) * sd, sd, finest)
 
     @property

@@ -159,6 +159,26 @@ def test_no_estimate_beats_that_under_a_loss_with_many_wells_or_steps(seed):
         assert loss(nodes - post.bayes(loss)) @ p <= least + 1e-12
 
 
+@pytest.mark.parametrize("information", [17, 1e4])
+def test_steps_and_waves_may_go_on_for_ever(information):
+    post, sd, step = Posterior(9.0, information), information**-0.5, np.pi / 100
+    wanted = 2 * special.ndtr(-step * np.arange(1, 200) / sd).sum()
+    assert post.risk(lambda x: np.abs(x) // step) == pytest.approx(wanted, rel=1e-10)
+    assert_near(post, post.bayes(lambda x: -np.cos(7 * x)), 9.0)
+
+
+def test_a_loss_with_too_many_steps_is_refused():
+    with pytest.raises(ValueError, match="too rough"):
+        Posterior(9.0, 17).risk(lambda x: np.abs(x) // 3e-4)
+
+
+def test_a_loss_may_be_rounded():
+    post, atoms = Posterior(9.0, 17), Posterior(1.1, 17, Measure([1.0, 1.1, 1.3]))
+    for loss in (lambda x: np.round(x * x, 8), lambda x: np.float32(x * x)):
+        assert post.risk(loss) == pytest.approx(1 / 17, rel=1e-7)
+    assert atoms.bayes(lambda x: np.abs(3 * x - 0.9) ** 0.5) == pytest.approx(0.8, abs=1e-12)
+
+
 def test_a_loss_that_changes_is_tabulated_anew():
     post, levels = Posterior(1.0, 17), []
     for q in (0.2, 0.2, 0.7):

@@ -5,15 +5,26 @@ from typing import Any, NamedTuple
 
 from fastest._kernels.elementary import fma
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
-from fastest._kernels.posterior.panels import DEGREE, HIGH, LOW, SIZE, STEP, TERMS, locate, stretch
+from fastest._kernels.posterior.panels import (
+    DEGREE,
+    DOUBT,
+    HIGH,
+    LOW,
+    SIZE,
+    STEP,
+    TERMS,
+    locate,
+    stretch,
+)
 from fastest._kernels.posterior.quadrature import Summary, Workspace, density, place, settle
 from fastest._kernels.posterior.segments import POLE_SPAN, Segment
 from fastest._types import Floats
 
 # A loss is capped at HUGE, which the posterior's depth makes negligible.
 HUGE, RISK_DEPTH = 1e250, 640.0
-# A risk, its slope in β, and its rim: the part where the loss is capped or the density underflows.
-Sums = tuple[float, float, float]
+# A risk; its slope in β; its rim, the part where the loss is capped or the density underflows; and
+# its doubt, from where the loss could not be fitted.
+Sums = tuple[float, float, float, float]
 
 
 class Problem(NamedTuple):
@@ -33,7 +44,7 @@ class Trial(NamedTuple):
     risk: float
     slope: float
     score: float
-    overflows: bool
+    unknown: bool
 
 
 @lean_kernel
@@ -49,7 +60,7 @@ def decide(
 ) -> float:
     """The β of least risk, searched for from the ordered `points`, and that risk.
 
-    The risk is infinite if it overflows, and β is if the risk falls for ever.
+    The risk is infinite if it overflows or is in doubt, and β is if the risk falls for ever.
     """
     for i in range(mle.size):
         summary = settle(table, mle[i], information[i], RISK_DEPTH, work)
@@ -59,7 +70,7 @@ def decide(
         if table[0, LOW] == table[0, HIGH]:
             sd = min(1.0 / root, summary.mean)
         best = _minimise(Problem(work, summary, loss, root if scaled else 1.0, sd), points[i])
-        out[i, 0], out[i, 1] = best.beta, math.inf if best.overflows else best.risk
+        out[i, 0], out[i, 1] = best.beta, math.inf if best.unknown else best.risk
     return math.nan
 
 
@@ -79,9 +90,9 @@ def _minimise(problem: Problem, points: Floats) -> Trial:
 
 @piece
 def _descend(problem: Problem, best: Trial, end: Trial, way: float, step: float) -> Trial:
-    """Go one way in ever longer steps, until the risk no longer falls, or overflows everywhere."""
+    """Go one way in ever longer steps, until the risk no longer falls, or is unknown everywhere."""
     step = max(step, 1e-15 * end.beta)
-    while way * end.slope < 0 or (best.overflows and step < 1e3 * problem.sd):
+    while way * end.slope < 0 or (best.unknown and step < 1e3 * problem.sd):
         if not problem.unit * end.beta < problem.loss[-1, HIGH]:
             return Trial(math.inf, 0.0, 0.0, -math.inf, False)
         if way < 0 and end.beta == 0:
@@ -104,7 +115,7 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
         a, b = (middle, b) if middle.risk < a.risk and way * middle.slope < 0 else (a, middle)
     if not way * a.slope < 0 < way * b.slope:
         return best
-    c, share = b, 0.5
+    c, share = b, max(1e-3, min(a.slope / (a.slope - b.slope), 0.5))
     for count in range(200):  # Chandrupatla: inverse parabolas where safe, or else bisection
         trial = _try(problem, a.beta + share * (b.beta - a.beta))
         a, b, c = (trial, b, a) if (trial.slope > 0) == (a.slope > 0) else (trial, a, b)
@@ -123,7 +134,7 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
     root = a if abs(a.slope) < abs(b.slope) else b
     # A root is located better than its risk can show, so it wins a tie.
     score = root.score - 1e-10 * abs(root.risk)
-    root = Trial(root.beta, root.risk, root.slope, score, root.overflows)
+    root = Trial(root.beta, root.risk, root.slope, score, root.unknown)
     return root if score <= best.score else best
 
 
@@ -131,13 +142,14 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
 def _try(problem: Problem, beta: float) -> Trial:
     work, summary, loss, unit, sd = problem
     if work.segments[work.parts[0].segment].stretch:
-        risk, slope, rim = _over_segments(work, summary, loss, unit, beta)
+        risk, slope, rim, doubt = _over_segments(work, summary, loss, unit, beta)
     else:
-        risk, slope, rim = _over_atoms(work.parts, summary, loss, unit, beta)
-    overflows, risk = not rim <= 1e-9 * abs(risk) + 1e-200, risk / summary.mass
-    away = abs(beta - summary.mean)  # Ties go to the middle.
-    score = risk + (1e-13 * abs(risk) + 1e-300) * (away / (away + sd))
-    return Trial(beta, risk, slope / summary.mass, score, overflows)
+        risk, slope, rim, doubt = _over_atoms(work.parts, summary, loss, unit, beta)
+    doubt = doubt / summary.mass if doubt > 1e-6 * abs(risk) else 0.0
+    unknown, risk = doubt > 0 or not rim <= 1e-9 * abs(risk) + 1e-200, risk / summary.mass
+    away = math.log1p(abs(beta - summary.mean) / sd)  # Ties go to the middle.
+    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 30.0 * doubt
+    return Trial(beta, risk, slope / summary.mass, score, unknown)
 
 
 @piece
@@ -145,7 +157,7 @@ def _over_segments(
     work: Workspace, summary: Summary, loss: Floats, unit: float, beta: float
 ) -> Sums:
     """Walk along the parts and the loss's panels together, and integrate where they overlap."""
-    k, risk, slope, rim = 0, 0.0, 0.0, 0.0
+    k, risk, slope, rim, doubt = 0, 0.0, 0.0, 0.0, 0.0
     trifle = 1e-19 * _rough_risk(work, summary, loss, unit, beta)
     for p in range(summary.parts):
         part = work.parts[p]
@@ -159,17 +171,20 @@ def _over_segments(
             edge = panel[HIGH] / unit - shift if k + 1 < len(loss) else math.inf
             b = _stride(s, a, max(a, min(edge, part.stop)))
             if part.mass * panel[SIZE] > trifle and a < b:
-                place(s, a, b, work)
                 t, scale = _position(panel, unit, shift), unit * stretch(panel)
-                value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
+                value, rate = part.mass * panel[TERMS], 0.0
+                if panel[SIZE] > abs(panel[TERMS]) or a > part.start or b < part.stop:
+                    place(s, a, b, work)
+                    value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
                 risk, slope = risk + value, slope - rate * scale
                 rim += abs(value) if _at_rim(part.mass, panel) else 0.0
+                doubt += panel[DOUBT] * density(s, 0.5 * (a + b)) * (b - a) if panel[DOUBT] else 0.0
             if edge <= b < part.stop:
                 k += 1
                 if loss[k, STEP] != 0:
                     slope -= loss[k, STEP] * density(s, b)
             a = b
-    return risk, slope, rim
+    return risk, slope, rim, doubt
 
 
 @inlined
@@ -188,7 +203,7 @@ def _rough_risk(work: Workspace, summary: Summary, loss: Floats, unit: float, be
 
 @inlined
 def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: float) -> Sums:
-    k, risk, slope, rim = locate(loss, unit * (parts[0].start - beta)), 0.0, 0.0, 0.0
+    k, risk, slope, rim, doubt = locate(loss, unit * (parts[0].start - beta)), 0.0, 0.0, 0.0, 0.0
     for p in range(summary.parts):
         error, mass = parts[p].start - beta, parts[p].mass
         while k + 1 < len(loss) and loss[k, HIGH] <= unit * error:
@@ -197,7 +212,8 @@ def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: f
         value, rate = _loss_at(panel, _position(panel, unit, error))
         risk, slope = risk + mass * value, slope - mass * rate * unit * stretch(panel)
         rim += abs(mass * value) if _at_rim(mass, panel) else 0.0
-    return risk, slope, rim
+        doubt += mass * panel[DOUBT]
+    return risk, slope, rim, doubt
 
 
 @inlined

@@ -62,18 +62,19 @@ def workspace(rules: Floats, panels: int, discrete: bool) -> Workspace:
     count = 4 * panels + 2000
     segments = np.zeros(1, SEGMENT) if discrete else np.empty(count, SEGMENT)
     parts = np.empty(panels if discrete else 2 * count, PART)
-    return Workspace(rules, segments, parts, np.empty(400), np.empty(NODES), np.empty(NODES))
+    stack = np.empty(panels if discrete else 400)
+    return Workspace(rules, segments, parts, stack, np.empty(NODES), np.empty(NODES))
 
 
 @piece
 def settle(table: Floats, mle: float, information: float, depth: float, work: Workspace) -> Summary:
     """Cut a posterior into parts, weigh them, and find its mean and variance."""
     if table[0, LOW] == table[0, HIGH]:
-        summary = _weigh_atoms(table, mle, information, work.parts)
+        summary = _weigh_atoms(table, mle, information, work.parts, work.stack)
     else:
         summary = _weigh_segments(table, mle, information, depth, work)
     below = above = 0.0
-    for p in range(summary.parts):
+    for p in range(0 if depth == WHOLE else summary.parts):
         part, opposite = work.parts[p], work.parts[summary.parts - 1 - p]
         part.below, opposite.above = below, above
         below, above = below + part.mass, above + opposite.mass
@@ -119,26 +120,32 @@ def _weigh_segments(
 
 
 @piece
-def _weigh_atoms(table: Floats, mle: float, information: float, parts: Any) -> Summary:
+def _weigh_atoms(
+    table: Floats, mle: float, information: float, parts: Any, room: Floats
+) -> Summary:
     """Every atom whose mass does not underflow. They share one segment, which is all zeros."""
     centre, near = nearest(table, mle)
     if centre + 1 < len(table) and table[centre + 1, LOW] - mle < mle - near:
         near = table[centre + 1, LOW]
-    first, last, best, mode = centre, centre, -math.inf, near
-    for way in (1, -1):
-        for k in range(centre, len(table), 1) if way > 0 else range(centre - 1, -1, -1):
-            level = log_likelihood(mle, information, near, table[k, LOW] - near)
+    first, last, best, mode = centre + 1, centre + 1, -math.inf, near
+    for way in (-1, 1):
+        k = centre if way < 0 else centre + 1
+        while 0 <= k < len(table):
+            x = table[k, LOW]
+            level = log_likelihood(mle, information, near, x - near)
             if level + table[k, CEILING_ABOVE if way > 0 else CEILING_BELOW] < best - DEEP:
                 break
-            level = parts[k].mass = level + table[k, TERMS]
-            first, last = min(first, k), max(last, k)
+            level = room[k] = level + table[k, TERMS]
             if level > best:
-                best, mode = level, table[k, LOW]
-    for k in range(first, last + 1):
-        parts[max(k, 0)].mass = exp(parts[max(k, 0)].mass - best)
+                best, mode = level, x
+            k += way
+        first, last = (k + 1, last) if way < 0 else (first, k)
+    atoms, weights = table[first:last], room[first:last]
+    for k in range(weights.size):
+        weights[k] = exp(weights[k] - best)
     count, mass, moment, square = 0, 0.0, 0.0, 0.0
-    for k in range(first, last + 1):
-        part, x, weight = parts[count], table[k, LOW], parts[k].mass
+    for k in range(weights.size):
+        part, x, weight = parts[count], atoms[k, LOW], weights[k]
         part.segment, part.start, part.stop, part.mass = 0, x, x, weight
         count += weight > 0
         mass, moment = mass + weight, moment + weight * (x - mode)
