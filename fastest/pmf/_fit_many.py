@@ -49,8 +49,8 @@ def fit_many(
     curves : array_like, shape (curves, n) or (curves, l, n)
         Each is a `v` of `fit`, and may have its own NaN.
     workers : int, optional
-        Threads, which call the model at the same time; by default all cores. The result does not
-        depend on it.
+        Threads; by default all cores, which take turns at a model of your own. Given a number,
+        they call it at the same time. The result does not depend on it.
     executor : concurrent.futures.Executor, optional
         Where to run instead, such as a process pool or a Dask client's `get_executor()`.
     checkpoint : path, optional
@@ -67,10 +67,11 @@ def fit_many(
     RuntimeWarning
         Once, if any curve failed, has no adequate fit, or has one that the bounds decide.
     """
+    _run.thread_count(workers)
     moments = tuple(moments or ())
-    how = {"executor": executor, "checkpoint": checkpoint, "progress": progress}
+    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
     data, options = checked_data("curves", curves, 1), Options.among(locals())
-    fits = fit_batch(model, t, data, options, workers=_run.thread_count(workers), **how)
+    fits = fit_batch(model, t, data, options, **how)
     if trouble := " and ".join(troubles(fits)):
         warnings.warn(f"of {len(fits)} curves, {trouble}", RuntimeWarning, stacklevel=2)
     return fits

@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -166,3 +167,17 @@ def test_bad_input_is_named():
         pmf.fit_many(decay, T, CURVES * np.nan)
     with pytest.raises(ValueError, match="moments cannot be met"):
         pmf.fit_many(decay, T, CURVES, moments=[(np.log, 7, 8)])
+
+
+def test_a_model_that_keeps_state_is_safe_by_default(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
+    state = {}
+
+    def simulator(t, tau):
+        state["tau"] = tau
+        time.sleep(0.001)
+        return np.exp(-t / state["tau"])
+
+    options = {"bounds": (0.05, 10), "log": True, "scale": "fit", "noise": "relative"}
+    fits, alone = (pmf.fit_many(simulator, T, CURVES[:1].repeat(n, 0), **options) for n in (60, 1))
+    assert fits.rss == pytest.approx(alone.rss[0], rel=1e-9)

@@ -3,6 +3,8 @@
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,6 +19,8 @@ Regressors: TypeAlias = Floats | tuple[Floats, ...]
 Values: TypeAlias = NDArray[Any]  # Real or complex.
 
 _BLOCK = 1 << 20  # Values asked for in one call, which bounds the model's own temporaries.
+# Threads that the user did not ask for hold this while they call a model, which may keep state.
+TURN: ContextVar[AbstractContextManager[Any] | None] = ContextVar("turn", default=None)
 
 
 class Reduction(NamedTuple):
@@ -84,7 +88,7 @@ class Forward:
             return names
         return ("θ",) if count == 1 else tuple(f"θ{axis + 1}" for axis in range(count))
 
-    def _finite(self, nodes: Floats) -> Values:
+    def _copied(self, nodes: Floats) -> Values:
         if self.vectorized:
             values = _call(self.model, self.t, nodes.T.copy(), np.newaxis)
             self._require_shape(values, (*self.shape, len(nodes)), nodes[0])
@@ -94,7 +98,12 @@ class Forward:
         if self.needed is not None:
             columns = columns[:, self.needed]
         # A model may reuse its output, so that must be copied even if it has the right layout.
-        columns = np.array(columns, complex if columns.dtype.kind == "c" else float, order="C")
+        return np.array(columns, complex if columns.dtype.kind == "c" else float, order="C")
+
+    def _finite(self, nodes: Floats) -> Values:
+        ours = type(self.model).__module__.startswith("fastest.")
+        with (None if ours else TURN.get()) or nullcontext():
+            columns = self._copied(nodes)
         if not (finite := np.isfinite(columns)).all():
             row, entry = np.unravel_index(finite.argmin(), finite.shape)
             raise ValueError(

@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastest import _checks, _run
+from fastest import _checks
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.evidence import Evidence, checked_steps, warn_of_rejection
 from fastest.pmf._confidence.integrands import Function
@@ -227,7 +227,7 @@ class Fit:
         workers, progress : optional
             As for `fit_many`. The result does not depend on them.
         """
-        setup, smoother, workers = self._setup, self._setup.smoother, _run.thread_count(workers)
+        setup, smoother = self._setup, self._setup.smoother
         items = resamples(setup, self.v, self._fitted, self.sigma, n, rng)[:, None]
         if smoother and self.smoothing:
             smoother = smoother._replace(weight=self.smoothing.weight)

@@ -1,7 +1,9 @@
 """Fitting many curves, a chunk at a time."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from fastest import _run
 from fastest.pmf._fitting.domain import visible_ranges
 from fastest.pmf._fitting.estimate import Estimates, estimate, is_iterated
-from fastest.pmf._fitting.forward import Values
+from fastest.pmf._fitting.forward import TURN, Values
 from fastest.pmf._fitting.noise import checked_noise
 from fastest.pmf._fitting.setup import Options, Setup, prepare, require_usable
 
@@ -53,10 +55,20 @@ class Task:
     ) -> tuple[Estimates, NDArray[np.object_]]:
         """All the estimates, and the errors. `identity` and `how` are as for `_run.run`."""
         chunk = self._chunk(items)
-        parts = _run.run(self, len(items), chunk=chunk, identity=identity, items=items, **how)
+        task: Callable[[Values], dict[str, NDArray[Any]]] = self
+        if how["workers"] is None and how.get("executor") is None:
+            task = partial(self._in_turns, threading.Lock())
+        parts = _run.run(task, len(items), chunk=chunk, identity=identity, items=items, **how)
         arrays = [{"smoothing": np.empty((one.stop - one.start, 0)), **one.arrays} for one in parts]
         found = _joined(Estimates(*(one[name] for name in Estimates._fields)) for one in arrays)
         return found, np.concatenate([one["errors"].astype(object) for one in arrays])
+
+    def _in_turns(self, lock: threading.Lock, items: Values) -> dict[str, NDArray[Any]]:
+        token = TURN.set(lock)
+        try:
+            return self(items)
+        finally:
+            TURN.reset(token)
 
     def _chunk(self, items: Values) -> int:
         """Curves for some hundredths of a second. It depends on the job alone, as results must."""
