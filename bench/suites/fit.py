@@ -127,6 +127,8 @@ def _calls() -> Iterator[tuple[str, Job, str, Job | None]]:
         yield f"`predict`, {len(new):,} points", partial(fit.predict, new), "NumPy", plain
         on_grid, x = pmf.fit(decay, t, curves[0], grid=n), np.geomspace(0.01, 10, points)
         yield f"`peaks`, {n:,} nodes", on_grid.peaks, "", None
+        job = partial(lambda t, v: pmf.fit(decay, t, v).interval(np.log), t, curves[0])
+        yield f"`fit` and a first `interval`, {n:,} points", job, "", None
         yield f"`cdf_band`, {points} points", partial(fit.cdf_band, x), "", None
         yield f"`fits[i].residuals`, {n:,} points", lambda fits=fits: fits[1].residuals, "", None
         gappy = np.where(np.eye(count, n, 1, bool), np.nan, curves)[:100]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
+from fastest._run import one_blas_thread
 from fastest._types import Floats
 from fastest.pmf._fitting.box import Axes
 from fastest.pmf._fitting.forward import Values
@@ -79,7 +80,8 @@ def span(system: System) -> Space:
     steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
     if relative := steep or not system.simplex:
         sample = _unit_columns(sample, system.setup.raw[some])
-    directions, values = _singular(sample.T)
+    with one_blas_thread():  # On a busy machine, threads slow such small factorisations badly.
+        directions, values = _singular(sample.T)
     strengths = values / len(sample) ** 0.5
     count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
     return Space(
