@@ -164,7 +164,7 @@ class Posterior:
         Raises
         ------
         ValueError
-            If the risk is infinite.
+            If the risk is infinite, or the loss is too rough to tabulate.
         """
         return plain(self._decide(loss, scaled, _bayes.ESTIMATE))
 

@@ -37,7 +37,8 @@ class Workspace(NamedTuple):
 
     `rules[0]` holds the nodes and weights of Gauss–Legendre on [0, 1], the last row those of
     Gauss–Hermite, and the rows between those of Gauss–Jacobi rules. The weight functions are
-    divided out, so that every rule is applied to the whole density.
+    divided out, so that every rule is applied to the whole density. Under a discrete prior, `stack`
+    holds the atoms' weights.
     """
 
     rules: Floats
@@ -74,7 +75,7 @@ def settle(table: Floats, mle: float, information: float, depth: float, work: Wo
     else:
         summary = _weigh_segments(table, mle, information, depth, work)
     below = above = 0.0
-    for p in range(0 if depth == WHOLE else summary.parts):
+    for p in range(0 if depth == WHOLE else summary.parts):  # A mean needs no running sums.
         part, opposite = work.parts[p], work.parts[summary.parts - 1 - p]
         part.below, opposite.above = below, above
         below, above = below + part.mass, above + opposite.mass
