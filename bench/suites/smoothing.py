@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bench.harness import Job, Rival, Table, best_times, clock, race, verdict
 from fastest import pmf
@@ -129,7 +130,8 @@ def _compare(kernel: str, peaks: str, noise: float) -> list[str]:
     def theirs(v: Floats) -> Floats:
         return deerlab.snlls(v, A, lbl=np.zeros(COUNT), reg=True, uq=False).lin
 
-    mine, its = (np.mean([_distance(solve(v), truth) for v in curves]) for solve in (ours, theirs))
+    with threadpool_limits(1):  # On a busy machine, BLAS threads slow DeerLab tenfold.
+        mine, its = (np.mean([_distance(f(v), truth) for v in curves]) for f in (ours, theirs))
     times = best_times(partial(ours, curves[0]), partial(theirs, curves[0]), budget=0.2)
     errors = [f"{mine:.4f}", f"{its:.4f}", f"{mine / its:.2f}" + " missed" * bool(mine > its)]
     problem = f"{kernel}, {peaks}, noise {noise:.1%}"
