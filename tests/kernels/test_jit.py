@@ -1,0 +1,47 @@
+"""Rules that keep the shortcuts of jit.py safe."""
+
+import pkgutil
+import typing
+from importlib import import_module
+
+import numpy as np
+from numba.core.registry import CPUDispatcher
+
+from fastest import _kernels
+
+MODULES = [
+    import_module(module.name)
+    for module in pkgutil.walk_packages(_kernels.__path__, "fastest._kernels.")
+    if not module.name.endswith("gpu")
+]
+COMPILED = {f for m in MODULES for f in vars(m).values() if isinstance(f, CPUDispatcher)}
+
+
+def holds_arrays(kind):
+    if np.ndarray in (kind, typing.get_origin(kind)):
+        return True
+    parts = typing.get_type_hints(kind).values() if hasattr(kind, "_fields") else ()
+    return any(map(holds_arrays, (*parts, *typing.get_args(kind))))
+
+
+def calls(function, counts, seen):
+    """Each call of a piece: whether its caller counts references, and whether it does itself."""
+    plain = function.py_func
+    for callee in map(plain.__globals__.get, plain.__code__.co_names):
+        if isinstance(callee, CPUDispatcher) and hasattr(callee, "options"):
+            call = callee, counts, callee.options.get("_nrt", counts)
+            if call not in seen:
+                seen.add(call)
+                calls(callee, call[2], seen)
+    return seen
+
+
+def test_no_array_is_returned_to_both_lean_and_counting_code():
+    # A piece is compiled once, as its first caller was. The other kind would leak or free twice.
+    seen, kinds = set(), {}
+    for kernel in (f for f in COMPILED if not hasattr(f, "options")):
+        calls(kernel, kernel.targetoptions.get("_nrt", True), seen)
+    for piece, *counting in seen:
+        if holds_arrays(typing.get_type_hints(piece.py_func)["return"]):
+            kinds.setdefault(piece.__name__, set()).update(counting)
+    assert {frozenset(found) for found in kinds.values()} == {frozenset([True]), frozenset([False])}
