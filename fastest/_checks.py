@@ -3,7 +3,7 @@
 import math
 import operator
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -63,6 +63,15 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
+
+
+def axis(value: Any, size: int, names: Sequence[str] = ()) -> int:
+    """The place of one of `size` parameters, given by its index or its name."""
+    if names and isinstance(value, str):
+        return names.index(choice("axis", value, names))
+    if count("axis", value, least=-size) >= size:
+        raise ValueError(f"axis must be below {size}, the number of parameters, not {value}")
+    return int(value) % size
 
 
 def numeric(name: str, values: ArrayLike) -> NDArray[Any]:

@@ -44,6 +44,26 @@ def test_convergence_sorts_the_counts(paths, ax):
         plot.convergence(spde.estimate(MODEL, paths), ax=ax)
 
 
+def test_posteriors_of_very_different_heights_get_a_log_axis(paths, ax):
+    assert plot.posteriors(spde.estimate(MODEL, paths, modes=[2, 4]), ax=ax).get_yscale() != "log"
+    model = spde.heat(20)
+    estimate = spde.estimate(model, spde.simulate(model, 1, dt=0.1, rng=0), modes=[2, 20])
+    assert plot.posteriors(estimate, ax=ax).get_yscale() == "log"
+
+
+def test_a_summary_is_drawn_in_the_order_of_its_counts(ax):
+    study = spde.study(MODEL, 1, replicates=100, modes=[4, 1, 2], rng=0)
+    result = study.summary()
+    plot.summary(result, ax=ax)
+    drawn = [ax.lines[0], *(bars.lines[0] for bars in ax.containers)]
+    for line, name in zip(drawn, ["theory_rmse", "rmse", "bayes_rmse"], strict=True):
+        np.testing.assert_array_equal(line.get_xydata(), np.c_[[1, 2, 4], result[name][[1, 2, 0]]])
+    with pytest.raises(ValueError, match="'coverage', not 'risk'"):
+        plot.summary(result, "risk", ax=ax)
+    with pytest.raises(TypeError, match=r"use plot\.summary"):
+        plot.convergence(study, ax=ax)
+
+
 def test_the_field_runs_to_its_last_time(paths, ax):
     values = plot.field(paths, [1, 2], ax=ax).collections[0].get_array()
     np.testing.assert_allclose(values[:, -1], paths.field([1, 2])[-1])
@@ -109,6 +129,33 @@ def test_two_parameters_give_a_map(ax):
         plot.measure(law, "cdf", ax=ax)
     with pytest.raises(TypeError, match="result must be of type Fit"):
         plot.fit(law, ax=ax)
+
+
+@pytest.fixture(scope="module")
+def joint_fit():
+    def wave(t, rate, pitch):
+        return np.exp(-rate * t) * np.cos(pitch * t)
+
+    v = wave(T, 0.5, 2) + np.random.default_rng(0).normal(0, 0.01, T.size)
+    return pmf.fit(wave, T, v, [(0.1, 1), (1, 5)], log=[False, True], sigma=0.01)
+
+
+@pytest.mark.parametrize("draw", [plot.measure, plot.band])
+def test_a_marginal_keeps_its_name_and_its_scale(draw, joint_fit, ax):
+    draw(joint_fit, axis="pitch", ax=ax)
+    assert np.isin(joint_fit.measure.nodes[:, 1], ax.lines[0].get_xdata()).all()
+    plot.measure(pmf.Measure([2]), ax=ax)
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("pitch", "log")
+    with pytest.raises(ValueError, match="one of 'rate', 'pitch', not 'tau'"):
+        draw(joint_fit, axis="tau", ax=ax)
+
+
+def test_labelled_measures_share_a_map(joint_fit, ax):
+    plot.measure(joint_fit, label="fit", ax=ax)
+    plot.measure(pmf.Measure([[0.5, 2]]), label="truth", ax=ax)
+    first, second = ax.collections
+    assert (len(ax.figure.axes), ax.get_xlabel(), ax.get_ylabel()) == (1, "rate", "pitch")
+    assert (first.get_facecolor() != second.get_facecolor()).any()
 
 
 def test_a_smoothed_fit_is_drawn_as_its_density(ax):

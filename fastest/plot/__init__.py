@@ -4,6 +4,16 @@ Matplotlib is imported only when a figure is drawn.
 """
 
 from fastest.plot._pmf import band, fit, measure, smoothing
-from fastest.plot._spde import convergence, errors, field, posteriors
+from fastest.plot._spde import convergence, errors, field, posteriors, summary
 
-__all__ = ["band", "convergence", "errors", "field", "fit", "measure", "posteriors", "smoothing"]
+__all__ = [
+    "band",
+    "convergence",
+    "errors",
+    "field",
+    "fit",
+    "measure",
+    "posteriors",
+    "smoothing",
+    "summary",
+]

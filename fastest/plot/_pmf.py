@@ -13,6 +13,7 @@ from fastest._types import Floats
 from fastest.plot._axes import Axes, axes, make_logarithmic, require_kind
 
 _MOST_CURVES, _BAND_POINTS = 40, 100
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _CROWD = 20_000  # Beyond so many points, what is slow to draw would not show anyway.
 
 
@@ -49,6 +50,7 @@ def measure(
     source: pmf.Measure | pmf.Fit,
     kind: str | None = None,
     *,
+    axis: int | str | None = None,
     log: bool | Sequence[bool] | None = None,
     label: str | None = None,
     ax: Axes | None = None,
@@ -56,7 +58,8 @@ def measure(
     """A measure, or that of a fit: as "atoms", as a "density" on its grid, or as a "cdf".
 
     By default a smoothed fit is drawn as a density, and anything else as atoms. Two parameters give
-    a map. For more, draw a `marginal`. `log` sets logarithmic axes, by default as in the fit; a
+    a map, on which a `label` gives the atoms one colour, so that measures can be compared. `axis`
+    picks one parameter's marginal. `log` sets logarithmic axes, by default as in the fit; a
     density is then per unit of the natural logarithm.
     """
     require_kind("source", source, pmf.Measure, pmf.Fit)
@@ -64,30 +67,29 @@ def measure(
     if kind is None:
         kind = "density" if smoothed else "atoms"
     kind = _checks.choice("kind", kind, ("atoms", "density", "cdf"))
-    law = source.measure if isinstance(source, pmf.Fit) else source
-    nodes = law.nodes.reshape(len(law.weights), -1)
-    count = nodes.shape[1]
-    if count > (1 if kind == "cdf" else 2):
+    law, names, logs, box = _parameters(source, axis)
+    if len(names) > (1 if kind == "cdf" else 2):
         raise ValueError(
-            f"{kind} cannot be drawn for {count} parameters; take marginal(axis) first"
+            f"{kind} cannot be drawn for {len(names)} parameters; choose a marginal with axis="
         )
-    logs = np.broadcast_to(getattr(source, "log", False) if log is None else log, count)
+    nodes = law.nodes.reshape(len(law.weights), -1)
+    logs = logs if log is None else np.broadcast_to(log, len(names))
     ax = axes(ax)
     if kind == "density":
         _density(ax, nodes, law.weights, logs, smoothed, label)
     elif kind == "cdf":
-        x = np.union1d(nodes, getattr(source, "bounds", []))
+        x = np.union1d(nodes, box)
         ax.step(np.append(x[0], x), np.append(0, law.cdf(x)), where="post", label=label)
     else:
         _atoms(ax, nodes[law.weights > 0], law.weights[law.weights > 0], label)
-        if isinstance(source, pmf.Fit):  # Show the whole box.
-            ax.update_datalim(np.transpose([*source.bounds, (0, 0)][:2]))
-    names = getattr(source, "names", ["θ"] if count == 1 else ["θ₁", "θ₂"])
-    ax.set_ylabel({"atoms": "mass", "density": "density", "cdf": "cumulative mass"}[kind])
-    for axis, name, is_log in zip("xy", names, logs, strict=False):
-        ax.set(**{f"{axis}label": name})
+        if box.size:  # Show all of it.
+            ax.update_datalim(np.transpose([*box, (0, 0)][:2]))
+    if isinstance(source, pmf.Fit) or not ax.get_xlabel():  # Keep the names of a fit beneath.
+        height = {"atoms": "mass", "density": "density", "cdf": "cumulative mass"}[kind]
+        ax.set(xlabel=names[0], ylabel=[*names, height][1])
+    for side, is_log in zip("xy", logs, strict=False):
         if is_log:
-            make_logarithmic(ax, axis)
+            make_logarithmic(ax, side)
     if label is not None:
         ax.legend(loc="upper left" if len(nodes) > _CROWD else "best", fontsize="small")
     return ax
@@ -98,7 +100,7 @@ def band(
     x: ArrayLike | None = None,
     *,
     level: float = 0.95,
-    axis: int = 0,
+    axis: int | str = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """The CDF of parameter `axis`, within `cdf_band` at the points `x`: by default, bound to bound.
@@ -106,17 +108,15 @@ def band(
     Between two points the band keeps the looser of their bounds, so it holds there too.
     """
     require_kind("result", result, pmf.Fit)
-    marginal, is_log = result.measure.marginal(axis), result.log[axis]
     if x is None:
-        x = (np.geomspace if is_log else np.linspace)(*result.bounds[axis], _BAND_POINTS)
+        _, _, (is_log,), ((first, last),) = _parameters(result, axis)
+        x = (np.geomspace if is_log else np.linspace)(first, last, _BAND_POINTS)
     points = np.unique(_checks.finite("x", x))
     low, high = result.cdf_band(points, level, axis)
     ax = axes(ax)
     steps = points.repeat(2)[1:-1], low[:-1].repeat(2), high[1:].repeat(2)
     ax.fill_between(*steps, color="0.85", label=f"{100 * level:g}% band")
-    marginal = pmf.Measure([*marginal.nodes, points[0], points[-1]], [*marginal.weights, 0, 0])
-    measure(marginal, "cdf", log=is_log, label="fit", ax=ax).set_xlabel(result.names[axis])
-    return ax
+    return measure(result, "cdf", axis=axis, label="fit", ax=ax)
 
 
 def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
@@ -137,6 +137,25 @@ def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
         ax.set_ylim(0.95, 2)
     ax.legend(loc="upper left", fontsize="small")
     return ax
+
+
+def _parameters(
+    source: pmf.Measure | pmf.Fit, axis: int | str | None
+) -> tuple[pmf.Measure, Sequence[str], NDArray[Any], Floats]:
+    """The law of one parameter or of all, with their names, log flags and any bounds."""
+    if isinstance(source, pmf.Fit):
+        law, names, logs = source.measure, source.names, np.array(source.log)
+        box = np.array(source.bounds)
+    else:
+        law, count = source, source.nodes[0].size
+        names = tuple(
+            f"θ{k + 1}".translate(_SUBSCRIPTS) if count > 1 else "θ" for k in range(count)
+        )
+        logs, box = np.zeros(count, bool), np.empty((count, 0))
+    if axis is None:
+        return law, names, logs, box
+    k = _checks.axis(axis, len(names), names)
+    return law.marginal(k), [names[k]], logs[[k]], box[[k]]
 
 
 def _curves(result: pmf.Fit) -> Iterator[tuple[Floats, tuple[Any, ...]]]:
@@ -164,11 +183,13 @@ def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
         if not is_crowd:
             ax.vlines(nodes[:, 0], 0, weights, colors=dots.get_color())
         ax.set_ylim(bottom=0)
+    elif label is not None:
+        ax.scatter(
+            nodes[:, 0], nodes[:, 1], 4 + 1000 * weights, alpha=0.6, linewidths=0, label=label
+        )
     else:
         sizes, edges = (4, 0) if is_crowd else (10 + 300 * weights / weights.max(), None)
-        circles = ax.scatter(
-            nodes[:, 0], nodes[:, 1], sizes, weights, vmin=0, linewidths=edges, label=label
-        )
+        circles = ax.scatter(nodes[:, 0], nodes[:, 1], sizes, weights, vmin=0, linewidths=edges)
         ax.figure.colorbar(circles, ax=ax, label="mass")
 
 

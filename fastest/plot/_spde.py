@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks, spde
-from fastest.plot._axes import Axes, axes, require_kind
+from fastest.plot._axes import Axes, axes, make_logarithmic, require_kind
 
 _LINE_STYLES: tuple[Any, ...] = ("-", "--", ":", "-.")
 _MOST_TIMES = 1000  # More would not show.
+_FLATTENED = 30  # On a linear axis, a density this much higher would hide another.
 
 
 def posteriors(
@@ -28,7 +29,7 @@ def posteriors(
     `priors` is one prior, or a mapping from labels to priors. `theta` marks the true value.
     """
     require_kind("estimate", estimate, spde.Estimate)
-    ax = axes(ax)
+    ax, peaks = axes(ax), []
     for (label, prior), style in zip(_labelled(priors).items(), cycle(_LINE_STYLES)):
         cases = np.broadcast(estimate.modes, estimate.mle, estimate.posterior().information)
         for colour, (modes, mle, information) in enumerate(cases):
@@ -41,11 +42,15 @@ def posteriors(
             else:
                 low, high = posterior.interval(0.9999)
                 x = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 600)
-                ax.plot(x, posterior.pdf(x), style, color=f"C{colour}", label=name)
+                ax.plot(x, density := posterior.pdf(x), style, color=f"C{colour}", label=name)
+                peaks.append(np.quantile(density, 0.9))  # Not the maximum, which may be a pole.
                 ax.set_ylabel("posterior density")
     if theta is not None:
         ax.axvline(theta, color="0.5", linewidth=0.8, label="true θ")
-    ax.set(xlabel="θ", ylim=(0, None))
+    if peaks and max(peaks) > _FLATTENED * min(peaks) > 0:
+        ax.set(xlabel="θ", yscale="log", ylim=(min(peaks) / 100, None))
+    else:
+        ax.set(xlabel="θ", ylim=(0, None))
     ax.legend(fontsize="small")
     return ax
 
@@ -61,6 +66,8 @@ def convergence(
 
     The estimate comes from `modes=[...]`. `priors` and `theta` are as for `posteriors`.
     """
+    if isinstance(estimate, spde.Study):
+        raise TypeError("estimate must be of one path; for a study, use plot.summary")
     require_kind("estimate", estimate, spde.Estimate)
     if not np.ndim(estimate.modes):
         raise ValueError("the estimate must be for a list of counts, such as modes=range(1, 21)")
@@ -101,11 +108,34 @@ def errors(study: spde.Study, *, ax: Axes | None = None) -> Axes:
         columns, np.ravel(study.modes), np.ravel(study.stderr[0]), strict=True
     ):
         heights, edges = np.histogram((mle - study.theta) / stderr, bins, density=True)
-        ax.stairs(heights, edges, fill=True, alpha=0.5, label=f"{study.method}, N = {modes}")
+        label = f"{study.method}, N = {modes}"
+        ax.stairs(heights, edges, fill=len(columns) <= 2, alpha=0.5, label=label)
     if not any(line.get_label() == "N(0, 1)" for line in ax.lines):
         z = np.linspace(-4, 4, 201)
         ax.plot(z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), color="black", label="N(0, 1)")
     ax.set(xlabel="error in standard errors", ylabel="density")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def summary(result: spde.Summary, name: str = "rmse", *, ax: Axes | None = None) -> Axes:
+    """A study's "bias", "sd", "rmse", "coverage" or "risk", against the number of modes.
+
+    The bars reach two Monte Carlo standard errors to either side.
+    """
+    require_kind("result", result, spde.Summary)
+    name = _checks.choice("name", name, [key for key in result if f"bayes_{key}_error" in result])
+    ax, order = axes(ax), np.argsort(result.modes)
+    table = {key: np.ravel(values)[order] for key, values in result.items()}
+    if f"theory_{name}" in table:
+        ax.plot(table["modes"], table[f"theory_{name}"], color="0.6", label="MLE, in theory")
+    for label, key, marker in (("MLE", name, "o"), ("Bayes", f"bayes_{name}", "x")):
+        bars = 2 * table[f"{key}_error"]
+        ax.errorbar(table["modes"], table[key], bars, fmt=f"{marker}:", markersize=4, label=label)
+    ax.set(xlabel="modes N", ylabel=name)
+    make_logarithmic(ax, "x")
+    if name in ("sd", "rmse", "risk") and (table[name] > 0).all():
+        make_logarithmic(ax, "y")
     ax.legend(fontsize="small")
     return ax
 

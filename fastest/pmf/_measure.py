@@ -86,10 +86,8 @@ class Measure:
 
     def marginal(self, axis: int) -> "Measure":
         """The law of one parameter, with its nodes sorted and equal ones merged."""
-        d = len(self._columns)
-        if _checks.count("axis", axis, least=-d) >= d:
-            raise ValueError(f"axis must be below {d}, the number of parameters, not {axis}")
-        nodes, groups = np.unique(self._columns[int(axis)], return_inverse=True)
+        column = self._columns[_checks.axis(axis, len(self._columns))]
+        nodes, groups = np.unique(column, return_inverse=True)
         return Measure(nodes, np.bincount(groups, self.weights))
 
     def sample(self, size: int | tuple[int, ...], *, rng: Rng = None) -> Floats:
@@ -198,7 +196,11 @@ def evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> 
         raise TypeError(f"{name} must be a function of the parameters, not {function!r}")
     if isinstance(function, np.ufunc) and function.nin == 1 and len(columns) > 1:
         return function(columns)  # It would take a second parameter for `out`.
-    result = function(*columns)
+    try:
+        result = function(*columns)
+    except TypeError as error:
+        error.add_note(f"{name} is called with {len(columns)} array(s), one for each parameter.")
+        raise
     if isinstance(result, tuple | list):
         result = np.array(np.broadcast_arrays(*result))
     values = _checks.numeric(f"the result of {name}", result)

@@ -81,14 +81,20 @@ class Study(Inference):
         return np.broadcast_to(self._theory.bias, self.mle.shape)
 
     def summary(
-        self, prior: Any = None, loss: Callable[[Floats], Any] | None = None, level: float = 0.95
+        self,
+        prior: Any = None,
+        loss: Callable[[Floats], Any] | None = None,
+        level: float = 0.95,
+        *,
+        scaled: bool = False,
     ) -> Summary:
         """Bias, sd, RMSE and coverage of the MLE and of the Bayes estimate, beside the theory's.
 
-        The Bayes estimate is for this `prior` and `loss`; by default the posterior mean under a
-        flat prior. `level` is that of the confidence and the credible interval.
+        The Bayes estimate is for this `prior` and `loss`, which may be `scaled` as in
+        `Posterior.bayes`; by default it is the posterior mean under a flat prior. With a loss, the
+        result also has both estimators' risks. `level` is that of both intervals.
         """
-        return summarise(self.mle, self.theta, self.modes, self._theory, prior, loss, level)
+        return summarise(self.mle, self.theta, self.modes, self._theory, prior, loss, level, scaled)
 
 
 def study(

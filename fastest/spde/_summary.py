@@ -1,17 +1,18 @@
 """How well a study's estimators did, with Monte Carlo errors."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastest._types import Floats
+from fastest.spde._elementwise import Elementwise
 from fastest.spde._inference import normal_quantile
 from fastest.spde._posterior import Posterior
 from fastest.spde._presentation import plain
 
-_MEASURES = ("bias", "sd", "rmse", "coverage")
+_MEASURES = ("bias", "sd", "rmse", "coverage", "risk")
 _VALUES_PER_BLOCK = 2**18
 
 
@@ -32,6 +33,8 @@ class Summary(Mapping[str, Any]):
     prefix `bayes_` they are those of the Bayes estimate and the credible interval. The suffix
     `_error` gives a Monte Carlo standard error. The prefix `theory_` gives the MLE's exact values;
     only the coverage of the Itô sum rests on a normal approximation.
+
+    If a loss was given, `risk` and `bayes_risk` are its means at the two estimators' errors.
     """
 
     modes: Any
@@ -55,27 +58,36 @@ class Summary(Mapping[str, Any]):
     theory_sd: Any
     theory_rmse: Any
     theory_coverage: Any
+    risk: Any = None
+    risk_error: Any = None
+    bayes_risk: Any = None
+    bayes_risk_error: Any = None
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # A mapping's would compare arrays.
 
     def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
+        if (value := vars(self)[name]) is None:
+            raise KeyError(f"{name} needs a loss")
+        return value
 
     def __iter__(self) -> Iterator[str]:
-        return (field.name for field in fields(self))
+        return (name for name, value in vars(self).items() if value is not None)
 
     def __len__(self) -> int:
-        return len(fields(self))
+        return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        lines = [f"{'modes':>6}{'':8}" + "".join(f"{name:<23}" for name in _MEASURES)]
+        names = [name for name in _MEASURES if name in self]
+        lines = [f"{'modes':>6}{'':8}" + "".join(f"{name:<23}" for name in names)]
         for index in np.ndindex(np.shape(self.modes)):
             for label, prefix in (("MLE", ""), ("Bayes", "bayes_"), ("theory", "theory_")):
-                cells = "".join(f"{self._cell(prefix + name, index):<23}" for name in _MEASURES)
+                cells = "".join(f"{self._cell(prefix + name, index):<23}" for name in names)
                 lines.append(f"{np.asarray(self.modes)[index]:>6} {label:<7}{cells}")
         return "\n".join(line.rstrip() for line in lines)
 
     def _cell(self, name: str, index: tuple[int, ...]) -> str:
+        if name not in self:
+            return ""
         text = f"{np.asarray(self[name])[index]:.4g}"
         error = self.get(f"{name}_error")
         return text if error is None else f"{text} ± {np.asarray(error)[index]:.1g}"
@@ -89,34 +101,39 @@ def summarise(
     prior: Any,
     loss: Callable[[Floats], Any] | None,
     level: float,
+    scaled: bool,
 ) -> Summary:
     from scipy.special import ndtr
 
     margin = normal_quantile(level) / np.sqrt(theory.information)
     if len(mle) < 2:
         raise ValueError("a summary needs at least 2 replicates")
-    likelihood, bayes = _Tally(), _Tally()
+    unit = np.sqrt(theory.information)[..., None] if scaled else 1.0
+    likelihood, bayes = _Tally(loss, unit), _Tally(loss, unit)
     rows = max(1, _VALUES_PER_BLOCK // mle[0].size)
     for start in range(0, len(mle), rows):
         block = np.ascontiguousarray(mle[start : start + rows].T)  # NumPy sums rows faster.
         likelihood.add(block - theta, np.abs(block - theta) <= margin[..., None])
         posterior = Posterior(block, theory.information[..., None], prior)
         low, high = posterior.interval(level)
-        estimates = posterior.mean() if loss is None else posterior.bayes(loss)
+        estimates = posterior.mean() if loss is None else posterior.bayes(loss, scaled=scaled)
         bayes.add(estimates - theta, (low <= theta) & (theta <= high))
     with np.errstate(divide="ignore"):
         covered = ndtr((margin - theory.bias) / theory.sd) - ndtr(
             (-margin - theory.bias) / theory.sd
         )
     expected = theory.bias, theory.sd, np.hypot(theory.bias, theory.sd), covered
-    return Summary(modes, *map(plain, (*likelihood.results(), *bayes.results(), *expected)))
+    risks = () if loss is None else (*likelihood.risk(), *bayes.risk())
+    return Summary(modes, *map(plain, (*likelihood.results(), *bayes.results(), *expected, *risks)))
 
 
 class _Tally:
     """Power sums of an estimator's errors, about the first block's mean lest they cancel."""
 
-    def __init__(self) -> None:
+    def __init__(self, loss: Callable[[Floats], Any] | None, unit: Floats | float) -> None:
+        self._loss, self._unit = None if loss is None else Elementwise("loss", loss), unit
         self._count = 0
+        self._losses: Any = 0.0
         self._centre: Any = None
         self._powers: Any = 0.0
         self._covered: Any = 0
@@ -131,6 +148,16 @@ class _Tally:
         self._powers += np.array([power.sum(axis=-1) for power in powers])
         self._covered += covered.sum(axis=-1)
         self._count += errors.shape[-1]
+        if self._loss is not None:
+            losses = self._loss((-self._unit * errors).ravel()).reshape(errors.shape)
+            with np.errstate(over="ignore"):
+                self._losses += np.array([losses.sum(axis=-1), np.vecdot(losses, losses)])
+
+    def risk(self) -> tuple[Floats, Floats]:
+        """The mean of loss(θ − estimate), and its standard error."""
+        mean, square = self._losses / self._count
+        with np.errstate(all="ignore"):  # A steep loss may overflow at the MLE.
+            return mean, np.sqrt(np.maximum(square - mean**2, 0.0) / (self._count - 1))
 
     def results(self) -> Iterator[Floats]:
         """Each measure, then its standard error by the delta method."""

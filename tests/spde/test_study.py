@@ -156,6 +156,22 @@ def test_the_summary_equals_plain_statistics(loss, monkeypatch):
     np.testing.assert_allclose(summary.theory_coverage, 0.8)
     np.testing.assert_allclose(summary.theory_rmse, [1, 354**-0.5])
     assert len(repr(pickle.loads(pickle.dumps(summary))).splitlines()) == 7
+    assert ("risk" in summary, "risk" in repr(summary)) == (loss is not None,) * 2
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_the_summarys_risk_is_the_mean_loss(scaled):
+    def pinball(x):
+        return x * (0.9 if x > 0 else -0.1)
+
+    study = spde.study(spde.heat(4), 1, replicates=2000, modes=[2, 4], rng=0)
+    summary = study.summary(loss=pinball, scaled=scaled)
+    unit = study.stderr[0] if scaled else 1
+    losses = np.vectorize(pinball)((1 - study.posterior().ppf(0.9)) / unit)
+    np.testing.assert_allclose(summary.bayes_risk, losses.mean(axis=0), rtol=1e-6)
+    np.testing.assert_allclose(summary.bayes_risk_error, stats.sem(losses), rtol=1e-6)
+    expected = study.stderr[0] / unit / np.sqrt(2 * np.pi)  # Half of E |error|
+    assert (np.abs(summary.risk - expected) < 3 * summary.risk_error).all()
 
 
 @pytest.mark.parametrize(

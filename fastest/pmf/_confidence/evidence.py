@@ -3,11 +3,9 @@
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from fastest import _checks
 from fastest._types import Bools, Floats
 from fastest.pmf._confidence.balls import Balls, confidence_balls
 from fastest.pmf._confidence.exchange import extremes
@@ -64,15 +62,6 @@ class Evidence:
         """That of the longest column, unless the fits show that only far shorter ones matter."""
         fitted = np.linalg.norm(self.mixtures, axis=1).max()
         return min(self.space.system.longest**0.5, 10 * fitted) or 1.0
-
-
-def checked_steps(x: Any, axis: Any, count: int) -> tuple[Floats, int]:
-    """The arguments of a band, for a model with `count` parameters."""
-    x = _checks.floats("x", x)
-    _checks.require("x", x, ~np.isnan(x), "a number")
-    if _checks.count("axis", axis, least=-count) >= count:
-        raise ValueError(f"axis must be below {count}, the number of parameters, not {axis}")
-    return x, int(axis) % count
 
 
 def warn_of_rejection(lows: Floats, strained: Bools, level: float) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._confidence.evidence import Evidence, checked_steps, warn_of_rejection
+from fastest.pmf._confidence.evidence import Evidence, warn_of_rejection
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
 from fastest.pmf._fitting import notes
@@ -187,7 +187,7 @@ class Fit:
         warn_of_rejection(low[None], self._evidence.balls(level).strained, level)
         return (low, high) if function.shape else (float(low), float(high))
 
-    def cdf_band(self, x: ArrayLike, level: float = 0.95, axis: int = 0) -> tuple[Any, Any]:
+    def cdf_band(self, x: ArrayLike, level: float = 0.95, axis: int | str = 0) -> tuple[Any, Any]:
         """Strict confidence bounds on P(θ ≤ x), which hold at all x at once.
 
         Each is the `interval` of a step, with the same guarantee and the same warning.
@@ -197,15 +197,16 @@ class Fit:
         x : array_like
             Values of the parameter, in any order.
         level : float
-        axis : int
-            Which parameter θ is.
+        axis : int or str
+            Which parameter θ is: its index or its name.
 
         Returns
         -------
         low, high : ndarray in the shape of x
         """
-        level, (x, axis) = _checks.level(level), checked_steps(x, axis, len(self.log))
-        low, high = self._evidence.band(x, axis, level)
+        level, x = _checks.level(level), _checks.floats("x", x)
+        _checks.require("x", x, ~np.isnan(x), "a number")
+        low, high = self._evidence.band(x, _checks.axis(axis, len(self.log), self.names), level)
         warn_of_rejection(low[None], self._evidence.balls(level).strained, level)
         return low, high
 
