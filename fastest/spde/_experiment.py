@@ -135,9 +135,8 @@ def total_weight(model: Model, T: float) -> Floats:
 def exact_experiment(
     model: Model, theta: float, sigma: float, T: float, key: Key, stops: Ints
 ) -> tuple[ExactTask, Law]:
-    weights = -sigma * math.sqrt(T) * model._weights() * model.q
-    variance = (weights**2).cumsum()
-    law = Law(offset=theta * total_weight(model, T), bias=np.zeros(weights.size), variance=variance)
+    weights, a = -sigma * math.sqrt(T) * model._weights() * model.q, total_weight(model, T)
+    law = Law(offset=theta * a, bias=np.zeros(a.size), variance=sigma**2 * a)
     return ExactTask(key, weights, stops), law
 
 

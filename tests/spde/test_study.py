@@ -55,6 +55,12 @@ def test_an_exact_replicate_is_equation_3_3():
         assert study.mle[replicate] == pytest.approx(expected, rel=1e-14)
 
 
+def test_few_exact_replicates_of_many_modes_begin_a_longer_study():
+    model, modes = spde.heat(700, alpha=2), [1, 255, 256, 257, 700]
+    few, many = (spde.study(model, 1, replicates=n, modes=modes, rng=0).mle for n in (13, 300))
+    np.testing.assert_array_equal(few, many[:13])
+
+
 def test_exact_estimates_are_normal_and_nested():
     model = spde.heat(20, alpha=0.5, sigma=2)
     study = spde.study(model, 1, replicates=200_000, T=3, modes=[2, 4, 20], rng=0)

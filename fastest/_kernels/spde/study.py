@@ -20,6 +20,7 @@ from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._kernels.spde.normals import (
     GROUPS,
     LANES,
+    MODES,
     NORMALS,
     REPLICATES,
     SCRATCH,
@@ -38,7 +39,7 @@ Range: TypeAlias = tuple[int, int]
 
 # Up to this spread, polynomials hold for every normal that the stream can give.
 POLYNOMIAL_SPREAD = SMALL / LARGEST_NORMAL
-_PAIRS = GROUP // 2
+_PAIRS, _FEW_GROUPS = GROUP // 2, 24
 
 
 @inlined
@@ -98,11 +99,16 @@ def endpoint_sums(
 ) -> None:
     """Set out[g, i, s] to the sum of weight·normal over the modes below stops[s].
 
-    That is for replicate i of group `first` + g.
+    That is for replicate i of group `first` + g. The lanes run across groups, or across modes if
+    the groups are too few to fill them. Both add in the same order.
     """
     row = 0
     while row < out.shape[0]:
         block = out[row : row + LANES - (first + row) % LANES]
+        if block.shape[0] < min(_FEW_GROUPS, stops[-1]):
+            _sum_across_modes(key, first + row, weights, stops, work, out[row])
+            row += 1
+            continue
         lanes = lanes_for(block.shape[0])
         sums = cleared(work[SUMS, : GROUP * lanes])
         for s in range(stops.size):
@@ -114,6 +120,24 @@ def endpoint_sums(
                 for i in range(GROUP):
                     block[lane, i, s] = sums[np.uint64(i * lanes + lane)]
         row += block.shape[0]
+
+
+@piece
+def _sum_across_modes(
+    key: Key, group: int, weights: Floats, stops: Ints, work: Floats, out: Floats
+) -> None:
+    sums, s = cleared(work[SUMS, :GROUP]), 0
+    for first in range(0, stops[-1], LANES):
+        lanes = lanes_for(stops[-1] - first)
+        normals = cleared(work[NORMALS, : GROUP * lanes])
+        add_normals(key, (first, group, ENDPOINTS), MODES, 1.0, work, normals)
+        for lane, weight in enumerate(weights[first : min(first + lanes, stops[-1])]):
+            for i in range(GROUP):
+                sums[i] = fma(weight, normals[np.uint64(i * lanes + lane)], sums[i])
+            if first + lane + 1 == stops[s]:
+                for i in range(GROUP):
+                    out[i, s] = sums[i]
+                s += 1
 
 
 @piece
