@@ -139,8 +139,8 @@ def _floor(likelihood: Likelihood, sigma: float, outliers: bool) -> float:
     data = data[
         :, : floor.last_increments(likelihood.t, likelihood.log_abs, *coefficients, modes, data)
     ]
-    widest = sigma * (data[floor.Q] * np.sqrt(data[floor.WIDTH])).max()
-    if widest < floor.LEAST_SCATTER / 2 and not outliers:
+    spreads = sigma * data[floor.Q] * np.sqrt(data[floor.WIDTH])
+    if (spreads < (0 if outliers else floor.LEAST_SCATTER / 2)).all():
         return -np.inf  # The model predicts each sample more closely than any floor does.
     # Outliers inflate an estimated σ, and with it the standard error that they could exceed.
     information = likelihood.fit()[-1, INFORMATION] if outliers and model.sigma else np.inf

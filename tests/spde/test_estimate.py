@@ -7,6 +7,7 @@ from scipy import stats
 
 from fastest import spde
 from fastest._kernels.spde import floor
+from fastest._kernels.spde.increments import even_step
 from tests.naive import spde as naive
 
 
@@ -35,7 +36,8 @@ def test_equals_the_plain_sum(seed, method):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_unknown_sigma_maximises_the_likelihood(seed):
+@pytest.mark.parametrize("level", [0.3, 0.9])
+def test_unknown_sigma_maximises_the_likelihood(seed, level):
     model, paths = messy(seed)
     found = spde.estimate(replace(model, sigma=None), paths)
     table = naive.increments(model, paths)
@@ -49,9 +51,10 @@ def test_unknown_sigma_maximises_the_likelihood(seed):
     assert found.stderr**2 == pytest.approx(np.linalg.inv(fisher)[0, 0])
 
     best = naive.log_likelihood(table, found.mle, found.sigma)
-    for end in found.interval(0.9):
+    limit = n * np.log1p(stats.t.isf((1 - level) / 2, n - 1) ** 2 / (n - 1))
+    for end in found.interval(level):
         deviance = 2 * (best - naive.log_likelihood(table, end, naive.best_sigma(table, end)))
-        assert deviance == pytest.approx(n * np.log1p(stats.t.ppf(0.95, n - 1) ** 2 / (n - 1)))
+        assert deviance == pytest.approx(limit)
 
 
 def estimates_without_sigma(modes, sigma, T, increments, theta, trials):
@@ -134,6 +137,23 @@ def test_an_even_grid_with_gaps_gives_what_an_uneven_one_does(steps):
         assert getattr(even, name) == pytest.approx(getattr(uneven, name), rel=1e-12)
 
 
+@pytest.mark.parametrize("start", [0, -7, 1e3])
+def test_a_grid_is_even_to_rounding_and_no_further(start):
+    t = start + np.linspace(0, 3, 31)
+    assert even_step(t) == pytest.approx(0.1)
+    for moved in (0, 1, 29, 30):
+        assert even_step(t + 1e-9 * (np.arange(31) == moved)) == 0
+
+
+@pytest.mark.parametrize("steps", [1, 10, 100])
+def test_the_predicted_bias_of_one_mode_is_its_closed_form(steps):
+    model = spde.Model(30, nu=2)
+    paths = spde.simulate(model, 1, dt=1 / steps, rng=0)
+    decay = -(2 + 30 * spde.estimate(model, paths).mle) / steps
+    bias = spde.estimate(model, paths, method="ito").bias
+    assert bias == pytest.approx(-steps * (np.expm1(decay) - decay) / 30)
+
+
 def test_a_mode_that_was_never_seen_adds_no_bias_however_fast_it_would_grow():
     model, paths = spde.Model([1, -1e6]), spde.Paths([0, 1, 2], [[9, 2, 1], [np.nan] * 3])
     both, first = (spde.estimate(model, paths, method="ito", modes=n) for n in (2, 1))
@@ -198,6 +218,7 @@ def test_a_mask_is_not_taken_for_counts_of_modes():
 
 def test_the_search_for_a_floor_sees_the_models_increments():
     model, paths = messy(1)
+    paths = spde.Paths(paths.t, np.column_stack([paths.u[:, :-1], model.u0]))  # None ends early.
     data, modes = np.empty((floor.ROWS, 600)), np.arange(6)[::-1].copy()
     count = floor.last_increments(paths.t, paths.log_abs, model.mu, model.q, model.nu, modes, data)
     found = data[[floor.Y, floor.WIDTH, floor.MU, floor.Q], :count]

@@ -1,9 +1,12 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from fastest import spde
+from fastest._kernels.spde.modes import maybe_too_wide
 
 MODEL = spde.heat(10)
 BOTH = pytest.mark.parametrize("model", [MODEL, replace(MODEL, sigma=None)], ids=["known", "fit"])
@@ -106,6 +109,28 @@ def test_modes_that_merely_end_close_together_are_no_floor(mu, theta):
             assert spde.estimate(spde.Model(mu, sigma=sigma), paths).stderr > 0
 
 
+@BOTH
+@pytest.mark.parametrize(
+    "cut",
+    [lambda u: u.astype(np.float32), lambda u: np.where(u > 1e-8, u, np.nan)],
+    ids=["underflow", "masked"],
+)
+def test_modes_that_were_cut_off_at_one_level_are_no_floor(model, cut):
+    rough = spde.heat(50, alpha=1)
+    for seed in range(10):
+        clean = spde.simulate(rough, 0.01, dt=1e-3, rng=seed)
+        paths = spde.Paths(clean.t, cut(clean.u))
+        assert spde.estimate(replace(rough, sigma=model.sigma), paths).stderr > 0
+
+
+def test_an_outlier_at_the_end_of_a_short_path_is_no_floor():
+    for seed in range(20):
+        noise = np.random.default_rng(seed).normal(size=10)
+        noise[-1] = 200
+        paths = spde.Paths(np.arange(11), np.exp(np.r_[0, np.cumsum(noise - 1.5)]))
+        assert spde.estimate(spde.Model(1, sigma=None), paths).sigma > 3
+
+
 def test_an_unknown_sigma_does_not_hide_a_first_mode_that_stands_still():
     clean = driven_by(np.random.default_rng(0).normal(size=(10, 500)))
     paths = spde.Paths(clean.t, np.vstack([np.ones(501), clean.u[1:]]))
@@ -126,6 +151,19 @@ def test_clean_data_pass_though_the_first_increments_misjudge_sigma(model, dt, s
     unknown = replace(model, sigma=None)
     for seed in range(seeds):
         assert spde.estimate(unknown, spde.simulate(model, 1, dt=dt, rng=seed)).stderr > 0
+
+
+@pytest.mark.parametrize("freedom", [1, 5, 20])
+def test_the_screen_of_spreads_bounds_the_chance_closely(freedom):
+    assert not maybe_too_wide(stats.chi2.isf(1e-9, freedom), freedom, 1e-9)
+    assert maybe_too_wide(stats.chi2.isf(1e-11, freedom), freedom, 1e-9)
+
+
+@pytest.mark.parametrize(("steps", "refused"), [(1, False), (2, True)])
+def test_it_takes_two_increments_to_show_that_a_mode_stands_still(steps, refused):
+    paths = spde.Paths(np.arange(steps + 1), np.ones(steps + 1))
+    with pytest.raises(ValueError, match="contradict") if refused else nullcontext():
+        assert spde.estimate(spde.Model(1), paths).mle == -0.5
 
 
 @pytest.mark.parametrize("mode", [0, 4, 9])

@@ -20,23 +20,28 @@ MU, Q, WIDTH, Y, START, END, LOWER, _SCORE, _SCALE, _PLAIN, ROWS = range(11)
 _CUTS = (0.05, 0.3, 1.0, 2.0, 3.0, 4.0, 5.5, 7.0, 9.0, 12.0, math.inf)  # Above the lowest log|u|
 _EVIDENCE = 12.0  # A log likelihood ratio that chance gives a few times in a million
 _PULL, _PULLING_CUT = 6.0, 3.0
-_REWEIGHTINGS = 5
+_FEWEST_SAMPLES, _REWEIGHTINGS = 3, 5
 
 
 @lean_kernel
 def last_increments(
     t: Floats, log_abs: Floats, mu: Floats, q: Floats, nu: Floats, modes: Ints, out: Floats
 ) -> int:
-    """Share out's columns among the last increments of these modes, and count those used."""
+    """Share out's columns among the last increments of these modes, and count those used.
+
+    Modes that were cut off when they got small, as by underflow, also end near one level. So their
+    increments that end beside a gap are left out.
+    """
     count = 0
     for k in modes:
-        later, full = -1, count + out.shape[1] // modes.size
+        logs, later, full = log_abs[k], -1, count + out.shape[1] // modes.size
+        whole = math.isfinite(logs[-1])
         for i in range(t.size - 1, -1, -1):
             if count == full:
                 break
-            if math.isfinite(log_abs[k, i]):
-                if later >= 0:
-                    width, start, end = t[later] - t[i], log_abs[k, i], log_abs[k, later]
+            if math.isfinite(logs[i]):
+                if later >= 0 and (whole or math.isfinite(logs[later - 1] + logs[later + 1])):
+                    width, start, end = t[later] - t[i], logs[i], logs[later]
                     y = end - start + nu[k] * width
                     values = mu[k], q[k], width, y, start, end, min(start, end)
                     for row in range(len(values)):
@@ -72,7 +77,7 @@ def _best_floor(
             low += 1
         if low == before:
             continue
-        gain = _gain_of_level(data[END, :low], plain)
+        gain = _gain_of_level(data[END, :low], levels[low - 1], plain)
         may_pull = information < math.inf and cut <= _PULLING_CUT
         if (gain > 0 or may_pull) and n - low > 2:
             weight = _fit(data, low, known, work)
@@ -115,11 +120,13 @@ def _fit(data: Floats, first: Any, known: float, work: tuple[Floats, Ints, Float
 
 
 @piece
-def _gain_of_level(levels: Floats, plain: Floats) -> float:
-    """How much better one level explains these samples than the `plain` log densities do."""
-    centre, scatter, gain, n = 0.0, 0.0, 0.0, levels.size
+def _gain_of_level(levels: Floats, top: float, plain: Floats) -> float:
+    """How much better one level below `top` explains these samples than `plain` densities do."""
+    centre, scatter, gain, below, n = 0.0, 0.0, 0.0, 0, levels.size
     for level in levels:
-        centre += level / n
+        centre, below = centre + level / n, below + (level <= top)
+    if below < _FEWEST_SAMPLES:
+        return -math.inf
     for level in levels:
         scatter += abs(level - centre) / n
     scatter = max(scatter, LEAST_SCATTER)

@@ -35,4 +35,4 @@ def _minus_twice_log(sums: Floats, shift: float) -> float:
     n, a, b, q, r = sums[0], sums[1], sums[2], sums[3], sums[4]
     squares = r + a * shift * shift
     root = math.sqrt(n * n + q * squares)
-    return n * math.log(squares / r * 2 * n / (n + root)) + q * squares / (n + root) + b * shift
+    return n * math.log(squares / r / (n + root)) + q * squares / (n + root) + b * shift
