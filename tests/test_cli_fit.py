@@ -133,6 +133,28 @@ def test_an_unclear_choice_is_refused(command, header, columns, options, message
     assert message in command.error(f"fit a.csv --model decay {options}")
 
 
+@pytest.mark.parametrize("header", ["t,signal,,sd", "t,signal,,sd\n,a,b,", "t,signal,signal,sd"])
+def test_replicates_are_pooled(command, header):
+    save(header, T, V, V + NOISE[1], 0.01 + T / 1e4)
+    line = "fit a.csv --model decay --t t --v signal --sigma-column sd --no-intervals"
+    t = np.tile(T, 2)
+    fit = pmf.fit(pmf.models.decay, t, np.append(V, V + NOISE[1]), sigma=0.01 + t / 1e4)
+    found = command.json(f"{line} --pool")
+    assert (found["rss"], found["n"], found["columns"]["v"]) == (fit.rss, 120, [2, 3])
+    apart = command.json(line)
+    assert len(apart["fits"]) == 2
+    assert "--pool" in apart["warnings"][0]
+    assert "several columns" in command.error("fit a.csv --model decay --t signal --v 1")
+
+
+def test_cells_may_be_declared_missing(command):
+    save("t,v", T, V)
+    Path("a.csv").write_text(Path("a.csv").read_text() + "200,<LOQ\n300,n.b.\n")
+    line = "fit a.csv --model decay --no-intervals"
+    assert "--missing" in command.error(line)
+    assert command.json(f"{line} --missing '<LOQ' --missing n.b.")["n"] == 60
+
+
 def test_a_message_spells_its_mend_as_an_option(command):
     Path("a.txt").write_text("1\t8,125\n2\t4,062\n3\t2,031\n")
     assert "pass --decimal , if" in command.error("fit a.txt --model decay")

@@ -222,6 +222,7 @@ def test_options_settle_what_is_ambiguous():
     [
         ("abc,4.5\n" + body(), "line 1 was read as the columns' names"),
         (with_line(CLEAN, 2, "0.25 sec,4 volts"), "line 2 was read as the columns' names"),
+        (body("A,{},{}") + "SD,4.3,160\n", "line 61 is labelled unlike the rows above"),
         (CLEAN + "\n" + body(), "starts again at line 63"),
     ],
 )
@@ -236,6 +237,76 @@ def test_missing_values(missing, delimiter):
     expected = np.array(ROWS)
     expected[[0, 38]] = [np.nan, 4], [5, np.nan]
     assert_array_equal(read(text.replace(",", delimiter)), expected)
+
+
+@pytest.mark.parametrize("mark", ["<LOQ", "n.b.", "< 0.5", "-", "-999"])
+@pytest.mark.parametrize("delimiter", [",", "\t", ";", " "])
+def test_other_marks_of_a_missing_value(mark, delimiter):
+    rows = [*ROWS[:20], (5.25, -9990), *((t, mark) for t, _ in ROWS[21:-1]), (15, f'"{mark}"')]
+    table = read(body("{}" + delimiter + "{}", rows), missing=mark)
+    assert_array_equal(table, rows[:21] + [(t, np.nan) for t, _ in ROWS[21:]])
+
+
+def test_all_unreadable_cells_are_named_at_once():
+    text = with_line(with_line(with_line(CLEAN, 5, "1,n.b."), 9, "2,<LOQ"), 41, "10,<LOQ")
+    with pytest.raises(ValueError, match=r"missing='n.b.'.*: '<LOQ' \(line 9\)$"):
+        read(text)
+    assert np.isnan(read(text, missing=["<LOQ", "n.b."])).sum() == 3
+    with pytest.raises(TypeError, match="missing must be text"):
+        read(text, missing=-999)
+
+
+def labelled(labels, rows=ROWS):
+    return "".join(f"{label},{t},{v}\n" for label, (t, v) in zip(labels, rows, strict=False))
+
+
+LABELS = {
+    "numbered": [f"P{i}" for i in range(60)],
+    "groups": ["wet", "dry"] * 30,
+    "names": [a + b for a in "BCDFGHJKLM" for b in "aeiouy"],
+    "margin": [""] * 60,
+}
+
+
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+@pytest.mark.parametrize(
+    "footer",
+    ["SD,4.3,160", "AUC,15,2700", "Mittelwert,7.6,22\nMax,15,671\n\nCV,57%,700%", "均值,7,22"],
+)
+def test_a_labelled_table_ends_before_its_footer(labels, footer):
+    table = read(f"id,time,signal\n{labelled(labels)},,\n{footer}\n")
+    assert_array_equal(table.values[:, 1:], ROWS)
+    assert "left out line 63" in table.notes[0]
+
+
+@pytest.mark.parametrize("labels", [*list(LABELS.values())[:3], ["A"] * 57 + ["B"] * 3])
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_rows_that_go_on_after_a_blank_line_are_no_footer(labels, gap):
+    text = labelled(labels[:57]) + "\n" + labelled(labels[57:], ROWS[57:])
+    table = read("id,time,signal\n" + text.replace("\n", "\n" + gap))
+    assert_array_equal(table.values[:, 1:], ROWS)
+    assert not table.notes
+
+
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+@pytest.mark.parametrize("summary", [np.sum, np.mean])
+def test_a_summary_right_below_the_rows_is_refused_in_any_language(labels, summary):
+    footer = "Yhteensä,{:.3g},{:.3g}\nSD,4.3,160\n".format(*summary(ROWS, axis=0))
+    with pytest.raises(ValueError, match="line 62 seems to sum up"):
+        read(f"id,time,signal\n{labelled(labels)}{footer}")
+
+
+def test_a_header_of_two_rows():
+    table = read("Zeit;Menge;;Ort\n;Rep 1;Rep 2;\nh;mg;mg;\n" + body("{0};{1};{1};hier"))
+    assert (table.names, table.units) == (("Zeit", "Rep 1", "Rep 2", "Ort"), ("h", "mg", "mg", ""))
+    assert read("Title,,\n,a,b\n" + body("{0},{1},{1}")).names == ("", "a", "b")
+
+
+@pytest.mark.parametrize("header", ["t,v,", "t,v,\n,a,b"])
+def test_a_merged_heading_is_not_its_first_column(header):
+    with pytest.raises(ValueError, match="columns 2 and 3 are all named 'v'"):
+        read(f"{header}\n" + body("{0},{1},{1}"))["v"]
+    assert read("t,,\n" + body("{0},{1},{1}"))["t"][0] == 0.25
 
 
 @pytest.mark.parametrize("label", ["A7", "sample 1", "2024-01-05 10:30:00", '"a, b"'])

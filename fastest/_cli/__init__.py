@@ -25,6 +25,7 @@ _PHRASES = {
     "vectorized=False": "--no-vectorized",
     "see the option `vectorized`": "for one at a time, pass --no-vectorized",
     "sigma=None in the model": "sigma=None",
+    "missing=": "--missing ",
     "rng must": "--seed must",
     "; pass -v": "; negate that column, or give --imag if the signal is not phased",
 }

@@ -13,7 +13,10 @@ from fastest._types import Bools, Floats
 
 @dataclass(frozen=True)
 class Curve:
-    """`columns` maps t, v, imag and sigma to their columns, as far as they are used."""
+    """`columns` maps t, v, imag and sigma to their columns, as far as they are used.
+
+    The points of several v follow one another.
+    """
 
     source: Source
     columns: dict[str, list[int]]
@@ -28,11 +31,14 @@ class Curve:
 
     @property
     def title(self) -> str:
-        return f"{self.source.name}, column {self.source.label(self.columns['v'][0])}"
+        return f"{self.source.name}, {self.listing('v')}"
+
+    def listing(self, role: str) -> str:
+        return f"column {' and '.join(map(self.source.label, self.columns[role]))}"
 
     def name_of(self, role: str) -> str:
-        column = self.columns[role][0]
-        return self.source.table.names[column] or f"column {column + 1}"
+        names = self.source.table.names
+        return ", ".join(dict.fromkeys(names[k] or f"column {k + 1}" for k in self.columns[role]))
 
     def unit_of(self, role: str) -> str:
         return self.source.table.units[self.columns[role][0]]
@@ -55,6 +61,8 @@ def find_curves(source: Source, options: Namespace) -> tuple[list[Curve], list[s
         source.refuse("no row is left to fit; check --t-range and the empty cells")
     if sigma and (faulty := rows & (source.values(sigma[0]) <= 0)).any():
         source.refuse_row(faulty, sigma[0], "is no standard deviation, which must be positive")
+    if shared := [key for key in options.t if len(source.table._named(key)) > 1]:
+        source.ask("--t by number", f"several columns are named {shared[0]!r}")
     if len(v) == 1:
         source.require_values(v[0])
     notes += [
@@ -62,7 +70,14 @@ def find_curves(source: Source, options: Namespace) -> tuple[list[Curve], list[s
         for column in imag
         if _sign(source, column) < 0
     ]
-    roles = [{"t": t, "v": [k], "imag": imag[i : i + 1], "sigma": sigma} for i, k in enumerate(v)]
+    if not options.pool:
+        notes += [
+            f"{source.name}: each column below {key!r} is fitted alone; --pool makes them one fit"
+            for key in options.v
+            if len(source.table._named(key)) > 1
+        ]
+    parts = [slice(None)] if options.pool else [slice(i, i + 1) for i in range(len(v))]
+    roles = [{"t": t, "v": v[part], "imag": imag[part], "sigma": sigma} for part in parts]
     return [_curve(source, columns, rows) for columns in roles], notes
 
 
@@ -70,10 +85,11 @@ def _curve(source: Source, columns: dict[str, list[int]], rows: Bools) -> Curve:
     t, v, imag, sigma = (
         [source.values(k)[rows].astype(float) for k in columns[role]] for role in columns
     )
-    data = v[0] + 1j * _sign(source, columns["imag"][0]) * imag[0] if imag else v[0]
+    signs = [[_sign(source, column)] for column in columns["imag"]]
+    data = np.ravel(v + 1j * np.multiply(signs, imag) if imag else v)
     used = {role: found for role, found in columns.items() if found}
-    regressors = t[0] if len(t) == 1 else np.array(t)
-    return Curve(source, used, rows, regressors, data, sigma[0] if sigma else None)
+    regressors = np.tile(t[0] if len(t) == 1 else t, len(v))
+    return Curve(source, used, rows, regressors, data, np.tile(sigma[0], len(v)) if sigma else None)
 
 
 def _sign(source: Source, column: int) -> int:

@@ -20,13 +20,11 @@ def summarise(record: dict[str, Any], curve: Curve, options: Namespace) -> list[
 
 def _heading(curve: Curve) -> list[str]:
     source, (first, last) = curve.source, curve.source.span(curve.rows)
-    roles = (
-        f"{role} is column {' and '.join(map(source.label, found))}"
-        for role, found in curve.columns.items()
-    )
+    roles = (f"{role} is {curve.listing(role)}" for role in curve.columns)
     empty = np.count_nonzero(np.isnan(curve.v))
-    gaps = f", {empty:,} without a value" if empty else ""
-    rows = f"{source.name}: {len(curve.v):,} rows from lines {first}-{last}{gaps}"
+    cells = " cells" * (len(curve.columns["v"]) > 1)
+    gaps = f", {empty:,}{cells} without a value" if empty else ""
+    rows = f"{source.name}: {np.count_nonzero(curve.rows):,} rows from lines {first}-{last}{gaps}"
     return [rows, f"  {', '.join(roles)}"]
 
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from fastest._cli.settings import given
 from fastest._table import Table, read_table
 from fastest._types import Bools, Floats
 
@@ -35,7 +36,7 @@ class Source:
     @property
     def filled(self) -> list[int]:
         """The columns of numbers, without the empty ones of a spreadsheet's margins."""
-        return [k for k in self.numeric if not np.isnan(self.table.values[:, k]).all()]
+        return [k for k in self.numeric if self.table._is_filled(k)]
 
     def find(self, keys: Iterable[str]) -> list[int]:
         """The columns that these names, numbers, lists such as 2,4 or ranges such as 2-9 mean."""
@@ -125,6 +126,8 @@ class Source:
                     f"{key} is the name of column {named[0] + 1}; write '#{key}' for the number, "
                     f"or '#{named[0] + 1}' for that column"
                 )
+        elif len(named) > 1 and named[-1] - named[0] < len(named):  # One heading over them all
+            return [self._index(column + 1) for column in named]
         elif named:
             return [self._index(key)]
         if match := re.fullmatch(r"\s*#?(\d+)(?:-(\d+))?\s*", key):
@@ -142,7 +145,5 @@ class Source:
 
 def read(path: str, options: Namespace) -> Source:
     file = getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path
-    table = read_table(
-        file, encoding=options.encoding, decimal=options.decimal, block=options.block
-    )
+    table = read_table(file, **given(options, "encoding", "decimal", "block", "missing"))
     return Source("<stdin>" if path == "-" else path, table)

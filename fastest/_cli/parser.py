@@ -82,6 +82,7 @@ def _fit(parser: _Parser) -> None:
     group = _file_options(parser)
     _option(group, "--t", "COL", "the regressor; repeat for several", action="append", default=[])
     _columns(group, "--v", "the data; several, or a range such as 2-9, make a batch")
+    group.add_argument("--pool", action="store_true", help="fit the --v as replicates of one curve")
     _columns(group, "--imag", "the imaginary part of each --v")
     _option(group, "--sigma-column", "COL", "the noise's standard deviation at each point")
     _pair(group, "--t-range", "use only the rows with t in this range")
@@ -142,6 +143,9 @@ def _file_options(parser: _Parser) -> _Group:
     _option(group, "--encoding", "NAME", "if it is not UTF-8, UTF-16 or Latin-1")
     _option(group, "--decimal", "MARK", "'.' or ',', if 1,234 could be either", choices=(".", ","))
     _option(group, "--block", "K", "which block of numbers to read (the first)", values.count)
+    _option(
+        group, "--missing", "TEXT", "a cell with no value, as '<LOQ'; repeatable", action="append"
+    )
     return group
 
 

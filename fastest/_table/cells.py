@@ -93,7 +93,9 @@ def complaint(cell: str, decimal: str) -> str:
     marks = {".": "point", ",": "comma"}
     other = "," if decimal == "." else "."
     if kind(cell, decimal) != MISSPELT:
-        return f"{shown(cell)} is not a number; correct it, or empty the cell if it is missing"
+        return (
+            f"{shown(cell)} is not a number; correct it, or pass missing={shown(cell)} to skip it"
+        )
     if cell[0] in "(–" or cell[-1] in "-)":
         return f"{shown(cell)} is not a number; write a negative one with - before it"
     if kind(cell, other) == NUMBER and not may_be_thousands(cell):

@@ -11,7 +11,6 @@ from fastest._table.pieces import Piece
 from fastest._types import Floats, Ints
 
 IF_NO_ROW = "If this line is not a row of the table, put # before it"
-_TOTAL = re.compile(r"(?i)\W*(?:grand total|totals?|sum|summe|mean|average)\b")
 _LONGEST_LABEL = 6  # Characters; measured values tend to have more.
 
 
@@ -24,7 +23,7 @@ def starts_with_header(top: Piece, values: Floats) -> bool:
     rises = len(first) > 2 and (np.diff(first[1:]) > 0).all()
     if not (counts or rises or first.tolist() == [len(rest), len(first)]):
         return False
-    is_out_of_order = _is_monotone(rest[:, 0]) and not _is_monotone(values[:, 0])
+    is_out_of_order = is_monotone(rest[:, 0]) and not is_monotone(values[:, 0])
     if is_out_of_order and (counts or np.isnan(first[0])):
         return True
     steps = np.abs(np.diff(values[: FEW_ROWS + 1, 1:], axis=0))
@@ -50,10 +49,7 @@ def check_names(block: Block, names: list[str], values: Floats) -> None:
 
 
 def check_end(block: Block, below: list[Piece]) -> None:
-    """The last row must be no total, and the text `below` it no mistyped row."""
-    last = block.rows[-1]
-    if _TOTAL.match(last.last_text) and not _TOTAL.match(block.rows[0].text):
-        raise ValueError(f"line {last.lines[-1]} seems to sum up the rows above; put # before it")
+    """The text `below` the last row must be no mistyped row."""
     for piece in below if block.numeric[0] else []:
         label, others = piece.cells[0], piece.kinds[1:]
         fits = len(others) == len(block.numeric) - 1 and cells.numerals(others)
@@ -83,6 +79,6 @@ def doubts(block: Block, names: list[str], first: Floats, numbers: Ints) -> Iter
             )
 
 
-def _is_monotone(column: Floats) -> bool:
+def is_monotone(column: Floats) -> bool:
     steps = np.diff(column)
     return bool((steps > 0).all() or (steps < 0).all())

@@ -37,9 +37,12 @@ def names_and_units(rows: list[list[str]], width: int) -> tuple[list[str], list[
         if _are_units(rows[k], rows[k - 1]) and (k == len(rows) - 1 or not all(rows[-1])):
             rows, units = rows[:k], rows[k]
             break
-    return rows[-1], [
-        unit.strip("()（）[]-") or _unit_in(name)
-        for name, unit in zip(rows[-1], units, strict=True)
+    names = rows[-1]
+    for upper in rows[-2:-1]:  # A name may span both rows of a header. A title has one cell.
+        if sum(map(bool, upper)) > 1 and not cells.numerals(cells.kinds(upper)):
+            names = [name or above for name, above in zip(names, upper, strict=True)]
+    return names, [
+        unit.strip("()（）[]-") or _unit_in(name) for name, unit in zip(names, units, strict=True)
     ]
 
 

@@ -19,7 +19,6 @@ class Piece(NamedTuple):
 
     lines: Sequence[int]  # Counted from 1
     text: str
-    last_text: str
     cells: list[str]  # Empty for a comment
     kinds: str
     values: Floats | list[list[float]]  # NaN where a cell is no number
@@ -58,10 +57,10 @@ def _stretch_end(text: str, start: int, length: int) -> int:
 def _unread(line: str, number: int, dialect: Dialect) -> Piece | None:
     """One line, as yet without its values."""
     if cells.is_comment(line):
-        return Piece((number,), line, line, [], "", [])
+        return Piece((number,), line, [], "", [])
     row = cells.split(line, dialect.delimiter)
     kinds = cells.kinds(row, dialect.decimal)
-    return Piece((number,), line, line, row, kinds, []) if any(row) else None
+    return Piece((number,), line, row, kinds, []) if any(row) else None
 
 
 def _like_rows(text: str, first: int, dialect: Dialect) -> Piece | None:
@@ -70,7 +69,6 @@ def _like_rows(text: str, first: int, dialect: Dialect) -> Piece | None:
     head = _unread(rows[: cells.line_end(rows, 0)], first, dialect)
     if not (head and head.is_solid):
         return None
-    head = head._replace(last_text=text[text.rfind("\n") + 1 :])
     lines, layout = text.split("\n"), _layout(head)
     numbers: Sequence[int] = range(first, first + len(lines))
     if not all(lines):

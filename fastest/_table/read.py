@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     block: int | None = None,
+    missing: str | Iterable[str] = (),
 ) -> Table:
     """Read the table of numbers in a text file, as a spreadsheet or an instrument saved it.
 
@@ -37,6 +39,8 @@ def read_table(
         The decimal mark. Needed only if every fraction could be thousands, as 1,234 could.
     block : int, optional
         Which block of numbers to read, counted from 1. By default the first after the header.
+    missing : str or sequence of str
+        Further cells to read as NaN, spelt as in the text, such as "<LOQ" or "-999".
 
     Returns
     -------
@@ -56,14 +60,21 @@ def read_table(
         _checks.choice("decimal", decimal, (".", ","))
     if block is not None:
         block = _checks.count("block", block)
+    marks = (
+        [*missing] if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    )
+    if not all(isinstance(mark, str) for mark in marks):
+        raise TypeError(f"missing must be text as it stands in the cells, not {missing!r}")
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not hasattr(source, "read"):
         raise TypeError(f"source must be a path or an open file, not {type(source).__name__}")
     try:
         content = _content(source)
         if isinstance(content, bytes) and content.startswith(np.lib.format.MAGIC_PREFIX):
+            if marks:
+                raise ValueError("missing is for text; in .npy, mark a missing value with NaN")
             return _from_npy(content)
-        return parse(_decoded(content, encoding), decimal, block)
+        return parse(_decoded(content, encoding), decimal, block, [mark for mark in marks if mark])
     except ValueError as error:
         name = source if is_path else getattr(source, "name", "the file")
         raise ValueError(f"{name}: {error}") from None

@@ -67,7 +67,10 @@ class Table:
         if not found or not 0 <= found[0] < len(self.names):
             raise ValueError(f"there is no column {key!r}; the columns are {self._listing()}")
         if found[0] in self._text:
-            raise ValueError(f"column {self._label(found[0])} holds text: {self._text[found[0]]}")
+            raise ValueError(
+                f"column {self._label(found[0])} holds text: {self._text[found[0]]}. If that marks "
+                "a missing value, pass it as missing=TEXT"
+            )
         return found[0]
 
     def _named(self, name: str) -> list[int]:
@@ -75,8 +78,20 @@ class Table:
         for row in (self.names, *self._header):
             for form in (str.strip, _folded):
                 if found := [i for i, cell in enumerate(row) if cell and form(cell) == form(name)]:
-                    return found
+                    return [k for i in found for k in self._spanned(row, i)]
         return []
+
+    def _spanned(self, row: tuple[str, ...], first: int) -> range:
+        """The columns below a heading: a merged cell is saved as one name and then empty cells."""
+        stop = first + 1
+        # The first column of numbers is the regressor, which may be alone in having a name.
+        if row is not self.names or any(map(self._is_filled, range(first))):
+            while stop < len(row) and not row[stop] and self._is_filled(stop):
+                stop += 1
+        return range(first, stop)
+
+    def _is_filled(self, index: int) -> bool:
+        return not np.isnan(self.values[:, index]).all()
 
     def _label(self, index: int) -> str:
         return f"{index + 1} {shown(self.names[index])}" if self.names[index] else str(index + 1)

@@ -1,26 +1,34 @@
 """From text to a table, with every row checked."""
 
+import re
+
 import numpy as np
 
 from fastest._table import cells, edges
 from fastest._table.blocks import Block, choose, find_blocks
 from fastest._table.cells import JUNK, MISSING, NUMBER, WORD
 from fastest._table.dialect import find_dialect
+from fastest._table.footer import find_footer
 from fastest._table.heading import header_rows, names_and_units
 from fastest._table.pieces import Piece, read_pieces
 from fastest._table.table import Table
 from fastest._types import Floats, Ints
 
+_NAMED = 10  # Further unreadable cells in one message
 
-def parse(text: str, decimal: str | None, number: int | None) -> Table:
+
+def parse(text: str, decimal: str | None, number: int | None, missing: list[str]) -> Table:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     dialect = find_dialect(text, decimal)
+    if missing:
+        text = _blanked(text, missing, dialect.delimiter)
     pieces = list(read_pieces(text, dialect))
     block, notes = choose(find_blocks(pieces, dialect.width), number)
-    for piece in block.rows:
-        _check(piece, block.numeric, dialect.decimal)
     values, numbers = _gathered(block)
+    count, remarks = find_footer(text, dialect.delimiter, block.numeric, values, numbers)
+    values, numbers = values[:count], numbers[:count]
+    _check([p for p in block.rows if p.lines[0] <= numbers[-1]], block.numeric, dialect.decimal)
     header, width = _header(block, values, dialect.delimiter)
     names, units = names_and_units(header, width)
     if not any(names[1:]) and edges.starts_with_header(block.rows[0], values[:, :width]):
@@ -28,7 +36,7 @@ def parse(text: str, decimal: str | None, number: int | None) -> Table:
     edges.check_names(block, names, values)
     below = [piece for piece in pieces if piece.cells and piece.lines[0] > numbers[-1]]
     edges.check_end(block, below[:1])
-    notes += edges.doubts(block, names, values[:, 0], numbers)
+    notes += [*edges.doubts(block, names, values[:, 0], numbers), *remarks]
     return Table(
         values[:, :width],
         tuple(names),
@@ -40,10 +48,36 @@ def parse(text: str, decimal: str | None, number: int | None) -> Table:
     )
 
 
-def _check(piece: Piece, numeric: list[bool], decimal: str) -> None:
+def _blanked(text: str, missing: list[str], delimiter: str) -> str:
+    """With NaN in each cell that is one of `missing`."""
+    border = "[\n\t ]" if delimiter == cells.SPACES else f"[\n{delimiter}]"
+    cell, pad = "|".join(map(re.escape, missing)), "" if delimiter == cells.SPACES else " *"
+    return re.sub(rf'({border}){pad}("?)(?:{cell})\2{pad}(?={border}|$)', r"\1NaN", "\n" + text)[1:]
+
+
+def _check(rows: list[Piece], numeric: list[bool], decimal: str) -> None:
+    faults: dict[str, tuple[int, int]] = {}  # Where each unreadable cell first stands
+    for piece in rows:
+        if len(piece.kinds) == len(numeric) and not piece.kinds.strip(NUMBER + MISSING):
+            continue
+        if not faults:
+            _check_shape(piece, numeric)
+        for column, kind in enumerate(piece.kinds[: len(numeric)]):
+            if numeric[column] and kind not in (NUMBER, MISSING):
+                faults.setdefault(piece.cells[column], (piece.lines[0], column))
+    if faults:
+        (cell, (line, column)), *others = faults.items()
+        sentences = [f"line {line}, column {column + 1}: {cells.complaint(cell, decimal)}"]
+        if column == 0 and cells.kind(cell, decimal) == WORD:
+            sentences.append(edges.IF_NO_ROW)
+        if named := [f"{cells.shown(other)} (line {at})" for other, (at, _) in others[:_NAMED]]:
+            more = f" and {len(others) - _NAMED} more" * (len(others) > _NAMED)
+            sentences.append(f"Also unreadable: {', '.join(named)}{more}")
+        raise ValueError(". ".join(sentences))
+
+
+def _check_shape(piece: Piece, numeric: list[bool]) -> None:
     kinds, width = piece.kinds, len(numeric)
-    if len(kinds) == width and not kinds.strip(NUMBER + MISSING):
-        return
     place = f"line {piece.lines[0]}"
     if WORD in kinds and not kinds.strip(WORD + MISSING):
         raise ValueError(
@@ -57,12 +91,6 @@ def _check(piece: Piece, numeric: list[bool], decimal: str) -> None:
             f"and the table's rows have {width}; look for a lost or stray separator. "
             + edges.IF_NO_ROW
         )
-    for column, (cell, kind) in enumerate(zip(piece.cells[:width], kinds, strict=False)):
-        if numeric[column] and kind not in (NUMBER, MISSING):
-            mend = f". {edges.IF_NO_ROW}" if column == 0 and kind == WORD else ""
-            raise ValueError(
-                f"{place}, column {column + 1}: {cells.complaint(cell, decimal)}{mend}"
-            )
 
 
 def _gathered(block: Block) -> tuple[Floats, Ints]:
