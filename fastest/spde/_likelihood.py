@@ -19,7 +19,7 @@ from fastest._kernels.spde.increments import (
     SQUARES,
     count_large,
     even_step,
-    mean_growth,
+    growth_bias,
     sum_growth,
     summarise,
 )
@@ -67,18 +67,18 @@ class Likelihood:
 
         The bias of mode k is predicted from θ̂ of the modes up to k.
         """
-        model, span = self.model, self.table[:, SPAN]
-        rates, means = model._rates(self.fit()[:, THETA]), np.empty(span.size)
+        model, terms = self.model, np.empty((2, len(self.table)))
+        rates = model._rates(self.fit()[:, THETA])
 
         def work(scratch: Floats, rows: slice) -> None:
-            arrays = self.log_abs[rows], self.table[rows], rates[rows], means[rows]
-            mean_growth(self.t, self._step, scratch, *arrays)
+            arrays = self.log_abs[rows], self.table[rows], rates[rows], terms[1, rows]
+            growth_bias(self.t, self._step, scratch, *arrays)
+            terms[0, rows] = self._growth[rows] + model.nu[rows] * self.table[rows, SPAN]
 
-        self._over_modes(work, span.size)
+        self._over_modes(work, rates.size)
         with np.errstate(invalid="ignore"):
-            terms = np.array([self._growth + model.nu * span, means + rates * span])
-            terms *= -model.mu / model.q**2
-            return terms.cumsum(axis=1, out=terms)[:, counts - 1]
+            terms *= model.mu / model.q**2
+            return -terms.cumsum(axis=1, out=terms)[:, counts - 1]
 
     def large_errors(self, modes: Ints, rates: Floats, tails: Ints, limits: Floats) -> Ints:
         """The counts of `count_large`."""

@@ -161,9 +161,9 @@ def test_the_screen_of_spreads_bounds_the_chance_closely(freedom):
 
 @pytest.mark.parametrize(("steps", "refused"), [(1, False), (2, True)])
 def test_it_takes_two_increments_to_show_that_a_mode_stands_still(steps, refused):
-    paths = spde.Paths(np.arange(steps + 1), np.ones(steps + 1))
-    with pytest.raises(ValueError, match="contradict") if refused else nullcontext():
-        assert spde.estimate(spde.Model(1), paths).mle == -0.5
+    paths = spde.Paths(np.arange(steps + 1), np.array([[1, 1, 1], [1, 3, 1]])[:, : steps + 1])
+    with pytest.raises(ValueError, match="mode 1 contradict") if refused else nullcontext():
+        assert spde.estimate(spde.Model([1, 0]), paths).mle == -0.5
 
 
 @pytest.mark.parametrize("mode", [0, 4, 9])

@@ -1,6 +1,7 @@
 """Sums over the increments of stored paths. A sample counts if its log is finite.
 
-Each kernel's `scratch` has three rows, of at least t.size and BLOCK. `step` is from `even_step`.
+Each kernel's `scratch` has three rows, of at least t.size and BLOCK. `step` is from `even_step`, and
+`table` from `summarise`.
 """
 
 import math
@@ -57,9 +58,8 @@ def sum_growth(t: Floats, scratch: Floats, log_abs: Floats, out: Floats) -> None
     together = BLOCK // n if n <= _FEW_TIMES else 1
     for row in range(0, out.size, together):
         block = log_abs[row * n : (row + together) * n]
-        _set_growth(
-            block, 1.0, together > 1, terms
-        )  # Rounding must not depend on a row's neighbours.
+        # Rows that share a block take the general form, so as not to depend on their neighbours.
+        _set_growth(block, 1.0, together > 1, terms)
         for k in range(row, min(row + together, out.size)):
             offset = (k - row) * n
             first, last = _ends(block[offset : offset + n])
@@ -71,7 +71,7 @@ def sum_growth(t: Floats, scratch: Floats, log_abs: Floats, out: Floats) -> None
 
 
 @lean_kernel
-def mean_growth(
+def growth_bias(
     t: Floats,
     step: float,
     scratch: Floats,
@@ -80,15 +80,17 @@ def mean_growth(
     rates: Floats,
     out: Floats,
 ) -> None:
-    """Set out[k] to Σ expm1(−rate·Δ), the mean of mode k's Itô sum. `table` is from `summarise`."""
+    """Set out[k] to the bias of mode k's Itô sum, Σ expm1(−rate·Δ) + rate·Δ."""
     for k in range(out.size):
         out[k] = expm1(-rates[k] * step)
+    widen_loops_above()
     for k in range(out.size):
         out[k] = out[k] * table[k, COUNT] if table[k, COUNT] else 0.0
         if table[k, SPAN] > (table[k, COUNT] + 0.5) * step:  # There are gaps, or uneven steps.
             count = _drop_gaps(t, log_abs[k], scratch)
             _set_growth(scratch[0, :count], -rates[k], False, scratch[1])
             out[k] = _total(scratch[1], count - 1)
+        out[k] += rates[k] * table[k, SPAN]
 
 
 @lean_kernel
@@ -172,7 +174,7 @@ def _squares(
         width = step or _difference(times, i)
         residual = _difference(logs, i) - slope * width
         total += residual * residual if step else residual * residual / width
-    return total / (step or 1.0)
+    return total * (1 / (step or 1.0))
 
 
 @piece
