@@ -112,9 +112,8 @@ def _exact_rows(modes: int, replicates: int) -> list[list[str]]:
 
 
 def exact_studies() -> Table:
-    rows = [
-        row for size in ((20, 10_000), (20, 10**7), (10**5, 1000)) for row in _exact_rows(*size)
-    ]
+    sizes = (20, 10_000), (20, 10**7), (10**5, 100), (10**5, 1000)
+    rows = [row for size in sizes for row in _exact_rows(*size)]
     method = "Each draws every mode's endpoint. Errors are in Monte Carlo standard errors."
     return Table("The exact study", method, rows)
 

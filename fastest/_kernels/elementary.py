@@ -84,7 +84,7 @@ _COS = (
     0.04166666666650311,
     -0.49999999999999484,
 )
-# sin(πx/2)/x in x², for |x| ≤ 1
+# sin(πx/2)/x − 1 in x², for |x| ≤ 1
 _QUARTER_SIN = (
     5.87297574479995e-12,
     -6.684416831856085e-10,
@@ -94,7 +94,7 @@ _QUARTER_SIN = (
     -0.004681754135304255,
     0.07969262624616565,
     -0.6459640975062462,
-    1.5707963267948966,
+    0.5707963267948966,
 )
 # (cosh(x) − 1)/x² in x², by Taylor's series, for x² ≤ SMALL²/2 and for x² ≤ TINY²/2
 _COSH_SMALL = tuple(1 / math.factorial(power) for power in range(16, 0, -2))
@@ -223,4 +223,4 @@ def sin_cos(x: float) -> tuple[float, float]:
 @inlined
 def quarter_sin(x: float) -> float:
     """sin(πx/2) for |x| ≤ 1."""
-    return x * _horner(x * x, _QUARTER_SIN)
+    return fma(x, _horner(x * x, _QUARTER_SIN), x)

@@ -1,7 +1,7 @@
 """Sums over the increments of stored paths. A sample counts if its log is finite.
 
-Each kernel's `scratch` has three rows, of at least t.size and BLOCK. `step` is from `even_step`, and
-`table` from `summarise`.
+Each kernel's `scratch` has three rows, of at least t.size and BLOCK. `step` is from `even_step`,
+and `table` from `summarise`.
 """
 
 import math
