@@ -8,6 +8,7 @@ from scipy.optimize import LinearConstraint
 from fastest import pmf
 from fastest.pmf._solve import solve_from
 from fastest.pmf._weights import engines, mixtures
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import checked_constraints
 from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.matrix import Matrix
@@ -369,8 +370,19 @@ def test_a_fit_with_a_forbidden_range_is_proved(scale):
 def test_noise_in_the_entries_is_left_out_of_the_search_only(noise, scale, unaided):
     (A, v), L = naive.problem("laplace", 150, 250, noise), 0.1 * naive.differences(250, 2)
     A = A.astype(np.float32)
-    assert len(Matrix("A", A).sketch.rows) < 30 < 100 < len(Matrix("A", A).compression.rows)
+    rough, exact = (compression_of(Matrix("A", A), roughly) for roughly in (True, False))
+    assert len(rough.rows) < 30 < 100 < len(exact.rows)
     assert_optimal(A, v, scale, L)
+
+
+@scales
+@pytest.mark.parametrize("falling", [False, True])
+def test_noise_in_the_entries_counts_when_the_data_are_as_exact(falling, scale, unaided):
+    A, truth = naive.kernel("laplace", 150, 300).astype(np.float32), np.exp(-np.arange(300) / 75)
+    v = A @ truth / truth.sum() + 3e-8 * np.random.default_rng(0).standard_normal(150)
+    known = [LinearConstraint(naive.differences(300, 1), ub=0)] * falling
+    reference = naive.monotone if falling else naive.nnls
+    assert_optimal(A, v, scale, 1e-5 * naive.differences(300, 0), reference, constraints=known)
 
 
 @scales

@@ -13,6 +13,7 @@ from fastest.pmf._fitting.box import Axes
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.scan import Scan
 from fastest.pmf._fitting.system import System
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.matrix import Matrix
 
 _SAMPLE = 1500  # Columns that choose the directions.
@@ -93,7 +94,7 @@ def _singular(matrix: Floats) -> tuple[Floats, Floats]:
     """The left singular vectors, and their values. A large matrix is first cut to its rank."""
     if min(matrix.shape) <= _SMALL or not matrix.any():
         return np.linalg.svd(matrix, full_matrices=False)[:2]
-    compression = Matrix("the model's values", matrix).compression
+    compression = compression_of(Matrix("the model's values", matrix))
     left, values, _ = np.linalg.svd(compression.basis.T @ matrix, full_matrices=False)
     return compression.basis @ left, values
 

@@ -10,6 +10,7 @@ from fastest._types import Bools, Floats
 from fastest.pmf._fitting.mesh import Mesh
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._weights.batch import Batch
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints, checked_constraints
 from fastest.pmf._weights.matrix import Matrix, padded
 
@@ -33,7 +34,7 @@ class Ladder:
     def __init__(self, setup: Setup, matrix: Matrix, squares: Floats, freedom: int) -> None:
         assert setup.smoother is not None
         mesh, order = setup.smoother.mesh, setup.smoother.order
-        compression = matrix.compression
+        compression = compression_of(matrix)
         rows = compression.reduced(matrix.values.T[:0], False)[0][:, order]
         # In this unit, the weight depends on neither the model's units nor the noise's.
         mean_square = float(squares[order] @ mesh.cells) / freedom

@@ -18,6 +18,7 @@ from fastest.pmf._fitting.scan import Interpolant, Proposal
 from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.matrix import Matrix
 
 _HUGE = 100.0  # All the mass at such a column would make this many times the data.
@@ -145,7 +146,7 @@ class System:
             or self.whitener.observed is not None
         ):
             return None
-        basis = self.matrix.compression.basis.T
+        basis = compression_of(self.matrix).basis.T
         if not 0 < 1.5 * len(basis) < basis.shape[1]:
             return None
         return self.interpolant._replace(columns=self.columns @ basis.T), basis

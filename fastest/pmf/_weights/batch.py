@@ -10,6 +10,7 @@ from fastest._kernels.weights.active_set import SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
 from fastest._run import in_threads, one_blas_thread
 from fastest._types import Floats
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
@@ -82,7 +83,7 @@ class Batch:
             return self.A.columns, self.targets
         self.A.check()
         with _serial_blas():
-            rows, targets = self.A.compression.reduced(self.targets, self.simplex)
+            rows, targets = compression_of(self.A).reduced(self.targets, self.simplex)
         return padded(rows.T), padded(targets)
 
     def _solve_the_rest(self, out: Answers, with_osqp: bool, workers: int) -> None:

@@ -1,5 +1,7 @@
 """Which engine solves one curve's problem, and which takes over if it stalls."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastest._kernels.weights.certificate import TOLERANCE
@@ -30,6 +32,8 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
         )
     answer = _cholesky(problem, start) if problem.penalty and not cone else None
     answer = answer or (_wide if wide else _narrow)(problem, start)
+    if (wide or problem.penalty) and problem.misled(answer):
+        return solve_one(replace(problem, roughly=False), _trimmed(answer.weights), False)
     if cone and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
     return answer

@@ -1,7 +1,6 @@
 """A user's matrix, in any layout, behind the few operations that the solvers need."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -18,26 +17,6 @@ _LONG_BLOCK = 2**26  # Entries read at a time, when nothing is converted.
 _WIDEST_GRAM = 6_000  # Beyond this many columns, one factorisation takes seconds.
 
 
-@dataclass(frozen=True)
-class Compression:
-    """A matrix as `origin` + `basis` @ `rows`, to rounding error; `basis` is orthonormal.
-
-    `origin` is the shortest column. Taking it out keeps a large common offset from using up the
-    precision, and costs no column any of its own.
-    """
-
-    origin: Floats
-    basis: Floats
-    rows: Floats
-    exact: bool
-
-    def reduced(self, targets: Floats, simplex: bool) -> tuple[Floats, Floats]:
-        """A shorter matrix and targets with the same best weights."""
-        if simplex:
-            return self.rows, (targets - self.origin) @ self.basis
-        return self.rows + (self.origin @ self.basis)[:, None], targets @ self.basis
-
-
 class Matrix:
     """An (n, M) array of any real dtype, or a sparse one. It caches what is derived from it."""
 
@@ -51,6 +30,7 @@ class Matrix:
         if self.values.dtype.kind == "c":
             raise TypeError(f"{name} must be real; stack its real and imaginary parts as rows")
         self.size = self.shape[0] * self.shape[1]
+        self.compressions: dict[bool, Any] = {}
         if self.sparse:
             from scipy.sparse import csc_array
 
@@ -138,7 +118,7 @@ class Matrix:
         if 8 * support.size < weights.size:
             return weights[support] @ (self.gather(support) - shift)
         height = 256 if self._by_columns else max(4, 2**15 // self.shape[1])  # Along memory.
-        for rows, columns, tile in self._tiles(shift, height):
+        for rows, columns, tile in self.tiles(shift, height):
             out[rows] += tile @ weights[columns]
         return out
 
@@ -161,49 +141,7 @@ class Matrix:
     def magnitudes(self) -> Any:
         return abs(self.values if self.sparse else self.values.astype(np.float64, copy=False))
 
-    @cached_property
-    def compression(self) -> Compression:
-        """The matrix at its numerical rank, or whole if that is most of its height."""
-        return self._compressed(roughly=False)
-
-    @cached_property
-    def sketch(self) -> Compression:
-        """The same, less any noise in its entries, as from float32, that gives it full rank."""
-        return self._compressed(roughly=True)
-
-    def _compressed(self, roughly: bool) -> Compression:
-        n, count = self.shape
-        zeros = np.zeros(n)
-        origin = self.gather(np.argmin(self.price(zeros, zeros)[1], keepdims=True))[0]
-        rng, basis = np.random.default_rng(0), np.empty((n, 0))
-        missed, least = np.arange(count), 2e-15
-        while missed.size and basis.shape[1] < n:
-            sample = missed[spread(missed.size, max(48, basis.shape[1]))]
-            fresh, sizes = _directions(basis, self.gather(sample) - origin)
-            if roughly and not basis.size:
-                least = max(least, 4 * _noise(sizes))
-            rank, new = basis.shape[1], sizes > least
-            if new.mean() > 0.9 and 2 * (rank + new.sum()) > n:  # Too little is left to gain.
-                return Compression(origin, np.eye(n), (self.gather(slice(None)) - origin).T, True)
-            basis = _extended(basis, fresh[:, new])
-            # A random direction outside the basis sees whatever a column has outside it.
-            slopes, squares = self.price(origin, _outside(basis, rng.standard_normal(n)))
-            missed = np.flatnonzero(abs(slopes) > 10 * least * np.sqrt(squares))
-            if rank == basis.shape[1]:
-                break
-        fresh, sizes = _directions(basis, origin[None])
-        basis = _extended(basis, fresh[:, sizes > 2e-15])
-        return Compression(origin, basis, self._projected(basis, origin), least == 2e-15)
-
-    def _projected(self, basis: Floats, origin: Floats) -> Floats:
-        if self.sparse:
-            return np.ascontiguousarray(basis.T @ self.values - (origin @ basis)[:, None])
-        out = np.zeros((basis.shape[1], self.shape[1]))
-        for rows, columns, tile in self._tiles(origin, 256):
-            out[:, columns] += basis[rows].T @ tile
-        return out
-
-    def _tiles(self, shift: Floats, height: int) -> Iterator[tuple[slice, slice, Floats]]:
+    def tiles(self, shift: Floats, height: int) -> Iterator[tuple[slice, slice, Floats]]:
         """A − shift 1ᵀ in pieces that stay in cache. Each overwrites the last."""
         height = min(self.shape[0], height)
         width = 2**15 // height
@@ -274,32 +212,3 @@ def _blocks(array: Any) -> Iterator[tuple[slice, Floats]]:
         block = np.require(array[start : start + step], np.float64, ["C", "A"])
         block.flags.writeable = False
         yield slice(start, start + step), block
-
-
-def _outside(basis: Floats, vectors: Floats) -> Floats:
-    for _ in range(2):
-        vectors = vectors - basis @ (basis.T @ vectors)
-    return vectors
-
-
-def _directions(basis: Floats, columns: Floats) -> tuple[Floats, Floats]:
-    """What these columns have outside the basis, and how much, relative to their own lengths."""
-    from scipy.linalg import qr
-
-    lengths = np.linalg.norm(columns, axis=1)
-    fresh = _outside(basis, columns.T / np.where(lengths > 0, lengths, 1))
-    q, r, _ = qr(fresh, mode="economic", pivoting=True, check_finite=False)
-    room = len(basis) - basis.shape[1]
-    return q[:, :room], abs(r.diagonal())[:room]
-
-
-def _noise(sizes: Floats) -> float:
-    """The level at which a steep fall in the sizes of successive directions stops, or 0."""
-    level = (sizes[:-8] < 1e-6) & (sizes[8:] > np.maximum(sizes[:-8] / 2, 1e-14))
-    return sizes[level.argmax()] if level.any() else 0.0
-
-
-def _extended(basis: Floats, directions: Floats) -> Floats:
-    if basis.size and directions.size:
-        directions = np.linalg.qr(_outside(basis, directions))[0]
-    return np.hstack([basis, directions])

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest._kernels.weights.basis import EPS
-from fastest._kernels.weights.certificate import ROUNDING, judge
+from fastest._kernels.weights.certificate import ROUNDING, TOLERANCE, judge
 from fastest._types import Floats
+from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.matrix import Matrix
 
@@ -26,13 +27,17 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise ‖A w − target‖² + ‖penalty w‖² over w ≥ 0, with Σw = 1 if `simplex`."""
+    """Minimise ‖A w − target‖² + ‖penalty w‖² over w ≥ 0, with Σw = 1 if `simplex`.
+
+    A search that works `roughly` leaves out the noise in A's entries.
+    """
 
     A: Matrix
     target: Floats
     simplex: bool
     penalty: Matrix | None = None
     constraints: Constraints | None = None
+    roughly: bool = True
 
     @property
     def count(self) -> int:
@@ -46,17 +51,29 @@ class Problem:
     @cached_property
     def compressed(self) -> tuple[Any, Floats, float]:
         """A matrix and a goal with the same best weights, and the misfit that they leave out."""
-        if self.A.sparse and 4 * self.A.values.nnz < self.A.size:
+        if self._stays_sparse:
             return self.A.values, self.target, 0.0
-        compression = self.A.sketch
+        compression = compression_of(self.A, self.roughly)
         matrix, goal = compression.reduced(self.target, self.simplex)
         rest = self.target - self.simplex * compression.origin - compression.basis @ goal
         size = np.linalg.norm(rest)
-        if compression.exact or not size:
+        if not (compression.noise and size):
             return matrix, goal, size**2
-        # The noise that a sketch leaves out counts to first order only along this misfit.
+        # The noise that is left out counts to first order only along this misfit.
         row = self.A.price(self.simplex * compression.origin, rest / size)[0]
         return np.vstack([matrix, row]), np.append(goal, size), 0.0
+
+    def misled(self, answer: Answer) -> bool:
+        """Whether the fit is so close that the noise left out of `compressed` could matter."""
+        allowed = TOLERANCE * answer.objective
+        if answer.gap <= allowed or self._stays_sparse:
+            return False
+        bulk = answer.weights @ np.sqrt(answer.squares) + np.linalg.norm(self.shift)
+        return bool((compression_of(self.A, self.roughly).noise * bulk) ** 2 > allowed)
+
+    @property
+    def _stays_sparse(self) -> bool:
+        return self.A.sparse and 4 * self.A.values.nnz < self.A.size
 
     def fits_exactly(self, objective: float) -> bool:
         """Whether the misfit is within the rounding of the data, so that nothing can be better."""
