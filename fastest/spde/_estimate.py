@@ -124,7 +124,7 @@ def estimate(
         check_spread(likelihood)
     mle, bias = sums[..., THETA], np.zeros(counts.shape)
     if method == "ito":
-        mle, bias = likelihood.ito(counts) / sums[..., WEIGHT]
+        mle, bias = likelihood.ito(stops)[:, columns] / sums[..., WEIGHT]
         if not np.isfinite(mle).all():
             raise ValueError("a step's Δu/u overflows the Itô sum; use method='exact'")
     numbers = mle, sums[..., INFORMATION], np.sqrt(sums[..., VARIANCE]), bias, counts

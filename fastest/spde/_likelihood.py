@@ -23,7 +23,7 @@ from fastest._kernels.spde.increments import (
     sum_growth,
     summarise,
 )
-from fastest._kernels.spde.modes import SUMS, THETA, fit_leading
+from fastest._kernels.spde.modes import SUMS, THETA, fit_leading, weigh_leading
 from fastest._kernels.spde.profile import profile_limits
 from fastest._types import Floats, Ints
 from fastest.spde._model import Model
@@ -62,7 +62,7 @@ class Likelihood:
         fit_leading(self.model.mu, self.model.q, self.table, sigma**2, stops, sums)
         return sums
 
-    def ito(self, counts: Ints) -> Floats:
+    def ito(self, stops: Ints) -> Floats:
         """A·θ̂ with sums for the integrals of (3.2), and A·bias, for these counts of modes.
 
         The bias of mode k is predicted from θ̂ of the modes up to k.
@@ -76,9 +76,9 @@ class Likelihood:
             terms[0, rows] = self._growth[rows] + model.nu[rows] * self.table[rows, SPAN]
 
         self._over_modes(work, rates.size)
-        with np.errstate(invalid="ignore"):
-            terms *= model.mu / model.q**2
-            return -terms.cumsum(axis=1, out=terms)[:, counts - 1]
+        sums = np.empty((2, stops.size))
+        weigh_leading(model.mu, model.q, terms, stops, sums)
+        return sums
 
     def large_errors(self, modes: Ints, rates: Floats, tails: Ints, limits: Floats) -> Ints:
         """The counts of `count_large`."""

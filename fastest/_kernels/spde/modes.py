@@ -48,6 +48,17 @@ def fit_leading(
 
 
 @lean_kernel
+def weigh_leading(mu: Floats, q: Floats, terms: Floats, stops: Ints, out: Floats) -> None:
+    """Set out[j, s] to −Σ μ·terms[j]/q² over the modes below stops[s]."""
+    for j in range(terms.shape[0]):
+        total = 0.0
+        for s in range(stops.size):
+            for k in range(stops[s - 1] if s else 0, stops[s]):
+                total -= mu[k] / (q[k] * q[k]) * terms[j, k]
+            out[j, s] = total
+
+
+@lean_kernel
 def screen_spreads(
     mu: Floats,
     q: Floats,
