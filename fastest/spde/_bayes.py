@@ -4,10 +4,11 @@ import numpy as np
 
 from fastest._kernels.posterior import decision
 from fastest._kernels.posterior.distribution import PPF
-from fastest._kernels.posterior.panels import HIGH, LOW
+from fastest._kernels.posterior.panels import HIGH, LOW, SIZE
 from fastest._types import Floats
+from fastest.spde import _piecewise
 from fastest.spde._batch import Batch
-from fastest.spde._loss import Loss
+from fastest.spde._loss import Loss, Tabulated
 
 ESTIMATE, LEAST_RISK = range(2)
 
@@ -24,16 +25,18 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     sd = np.minimum(stderr, mean) if batch.prior.discrete else np.sqrt(var)
     unit = 1 / stderr if scaled else np.ones(len(batch))
     finest, widest = (unit * sd).min(), (unit * (mean + sd + stderr)).max()
-    table, convex, corners, fierce = loss.cover(finest, widest)
-    places = 1 if convex else _LEVELS.size + 2 * len(batch.prior.table)
-    out, size = np.empty((len(batch), 2)), 2**17 // (places * corners.size) + 1
-    for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
-        near = mean[rows, None] if convex else np.c_[mean[rows], _details(batch[rows])]
-        # The search starts from each β at which a corner of the loss meets one of these places.
-        beta = near[:, :, None] - corners / unit[rows, None, None]
-        beta = np.sort(np.maximum(beta, 0.0).reshape(len(near), -1))
-        chunk = max(beta.shape[1], 256)
-        out[rows] = batch[rows].run(decision.decide, beta, 2, table, scaled, chunk=chunk)
+    tabulated = loss.cover(finest, widest)
+    table, convex, corners, _, fierce = tabulated
+    starts = _starts(mean[:, None], corners if convex else np.zeros(1), unit)
+    out = batch.run(decision.decide, starts, 2, table, scaled, chunk=256)
+    if not convex:
+        best = _search_everywhere(batch, mean, tabulated, unit, scaled)
+        # Another well must be lower by more than the table's error there: a loss may be periodic.
+        error = 1e-12 * table[_piecewise.locate(table, unit * (mean - best[:, ESTIMATE])), SIZE]
+        with np.errstate(invalid="ignore"):
+            distance, excess = (out - best).T
+        tied = np.isfinite(distance) & (np.abs(distance) > sd) & (excess <= error)
+        out[~tied] = best[~tied]
     if np.isinf(out[:, ESTIMATE]).any():
         raise ValueError("the risk has no minimum: loss must not keep falling as the error grows")
     if np.isinf(out[:, LEAST_RISK]).any() or (fierce and batch.prior.reaches_like_a_normal):
@@ -45,19 +48,40 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     return out
 
 
-def _details(batch: Batch) -> Floats:
-    """Each posterior's quantiles, and the prior's atoms or panels between them.
+def _starts(places: Floats, corners: Floats, unit: Floats) -> Floats:
+    """For each posterior, in order, each β at which a corner of the loss meets a place."""
+    beta = places[:, :, None] - corners / unit[:, None, None]
+    return np.sort(np.maximum(beta, 0.0).reshape(len(places), -1))
+
+
+def _search_everywhere(
+    batch: Batch, mean: Floats, loss: Tabulated, unit: Floats, scaled: bool
+) -> Floats:
+    out = np.empty((len(batch), 2))
+    size = 2**17 // ((_LEVELS.size + 2 * len(batch.prior.table)) * loss.corners.size) + 1
+    for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
+        places = _details(batch[rows], loss.grain / unit[rows].max() / 32)
+        starts = _starts(np.c_[mean[rows], places], loss.corners, unit[rows])
+        chunk = max(starts.shape[1], 256)
+        out[rows] = batch[rows].run(decision.decide, starts, 2, loss.table, scaled, chunk=chunk)
+    return out
+
+
+def _details(batch: Batch, spacing: float) -> Floats:
+    """Each posterior's quantiles, and the prior's atoms or panels between them, one per `spacing`.
 
     Panels crowd at every peak, kink and jump.
     """
     quantiles, edges = batch.at(PPF, _LEVELS), batch.prior.table[:, [LOW, HIGH]]
     places = np.union1d(edges, edges.mean(axis=1))
+    if spacing:
+        places = places[np.diff(places // spacing, prepend=-1) > 0]
     first, last = np.searchsorted(places, quantiles[:, [0, -1]].T).clip(max=places.size - 1)
     first, count = np.maximum(first - 1, 0), (last - first).max() + 2
     if count > _MOST_PLACES:
         raise ValueError(
-            f"under a loss that is not convex, the posterior may span {_MOST_PLACES:,} of the "
-            f"prior's atoms or details, not {count:,}; use a coarser or a smoother prior"
+            f"under a loss that is neither convex nor smooth, the posterior may span "
+            f"{_MOST_PLACES:,} of the prior's atoms or details, not {count:,}; use a coarser prior"
         )
     near = places[np.minimum(first[:, None] + np.arange(count), last[:, None])]
     return np.hstack([quantiles, np.clip(near, quantiles[:, :1], quantiles[:, -1:])])

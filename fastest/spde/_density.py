@@ -57,7 +57,7 @@ def tabulate(
 
 def overlooked(log_density: Callable[[Floats], Floats], table: Floats, x: Floats) -> Floats:
     """The places among x where the density is not what a table claims to know."""
-    k = np.maximum(np.searchsorted(table[:, LOW], x, side="right") - 1, 0)
+    k = _piecewise.locate(table, x)
     with np.errstate(all="ignore"):
         inside, heights = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
         fits = np.where(inside, _piecewise.evaluate(table, x), -np.inf)

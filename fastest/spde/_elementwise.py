@@ -1,5 +1,6 @@
 """A user's function of one number, called on arrays."""
 
+import inspect
 import math
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -10,6 +11,7 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Floats
 
+_USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β), with the error as its one argument"}
 # The arguments of some calls, and the bytes of their results.
 Calls = list[tuple[Floats, bytes]]
 
@@ -59,6 +61,7 @@ class Elementwise:
         try:
             values = self._on_array(x)
         except (TypeError, ValueError, AttributeError, IndexError):
+            self._require_one_argument()
             return None
         for k in (np.where(np.isfinite(values), np.abs(values), 0).argmax(), x.size // 3):
             with suppress(TypeError, AttributeError, IndexError):  # It may take arrays only.
@@ -71,6 +74,19 @@ class Elementwise:
                         f"{x[k]:g} changes from call to call, or depends on the rest of the array"
                     )
         return values
+
+    def _require_one_argument(self) -> None:
+        try:
+            signature = inspect.signature(self.function)
+        except (TypeError, ValueError):
+            return
+        try:
+            signature.bind(0.0)
+        except TypeError:
+            raise TypeError(
+                f"{self.name} is called as {_USAGE[self.name]}, but it takes "
+                f"({', '.join(signature.parameters)})"
+            ) from None
 
     def _on_array(self, x: Floats) -> Floats:
         values = _checks.floats(f"the {self.name}'s values", self.function(x.copy()))

@@ -24,12 +24,14 @@ _END_SLOPES = np.arange(DEGREE + 1) * np.array([[1.0], [-1.0]]) ** np.arange(-1,
 class Tabulated(NamedTuple):
     """`corners` are zero, the lowest point, and the errors at which the loss jumps or turns.
 
+    About its corners the loss is smooth on the scale `grain`, which is 0 if it jumps.
     A `fierce` loss has a logarithm that rises faster than any parabola, just before it overflows.
     """
 
     table: Floats
     convex: bool
     corners: Floats
+    grain: float
     fierce: bool
 
 
@@ -74,7 +76,10 @@ class Loss:
         corners = [0.0, lowest[np.abs(lowest).argmin()]] if excess > floor else [0.0]
         if not convex:
             corners.extend(self._corners(table, _turns(x, values, noise)))
-        return Tabulated(_merged(table), convex, np.unique(corners), self._is_fierce(table))
+        hair = 1e-50 * self.finest
+        beside = table[_piecewise.locate(table, np.add.outer(corners, [-hair, hair]))]
+        grain = 0.0 if _jumps(table).size else (beside[..., HIGH] - beside[..., LOW]).min()
+        return Tabulated(_merged(table), convex, np.unique(corners), grain, self._is_fierce(table))
 
     def _capped(self, x: Floats) -> Floats:
         values = self.function(x.ravel()).reshape(x.shape)
@@ -107,7 +112,7 @@ class Loss:
         fitted = misfit <= allowed + 10 * _piecewise.jitter(low, high, values)
         rows = _piecewise.interpolate(low, high, middle, rest)
         spread = np.ptp(values, axis=1)
-        rough = ~fitted & (misfit > 1e-3 * spread)
+        rough = ~fitted & (misfit > 1e-2 * spread)
         _piecewise.flatten(rows, rough, middle[rough])
         # Neither the last of the way to zero nor the approach to the cap can affect a risk.
         tiny = np.maximum(-low, high) < 1e-14 * self.finest
@@ -123,16 +128,15 @@ class Loss:
     def _overlooked(self, table: Floats, floor: float) -> Floats:
         """A place in each narrow window that lies between the table's samples."""
         x = _ladder(self.finest / 16, 16 * self.widest, 128)
-        k = np.searchsorted(table[:, HIGH], x, side="right")
-        sizes, noise = table[k, SIZE], 30 * (floor + table[k, DOUBT])
+        sizes, doubts = table[:, [SIZE, DOUBT]][_piecewise.locate(table, x)].T
+        noise = 30 * (floor + doubts)
         wrong = np.abs(_piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + noise
         wrong &= (sizes < _NEARLY_HUGE) & ~_piecewise.is_among(x, table[:, LOW])
         return x[1:][wrong[1:] & ~wrong[:-1]]
 
     def _corners(self, table: Floats, turns: Floats) -> Floats:
         """The largest jumps, and the jumps and turns that are lowest or nearest to zero."""
-        steps = table[1:][np.abs(table[1:, STEP]) > 30 * (table[1:, DOUBT] + table[:-1, DOUBT])]
-        jumps = steps[np.argsort(-np.abs(steps[:, STEP])), LOW]
+        jumps = _jumps(table)
         # An atom exactly at a jump takes whichever side rounding gives it, so try both.
         sides = [1 - 1e-10, 1 + 1e-10] if self.on_atoms else [1.0]
         x = np.append(turns, np.outer(jumps, sides))
@@ -160,6 +164,12 @@ class Loss:
         quantum = changes[changes > 0].min(initial=np.inf)
         quantum = quantum if quantum < 1e-12 and (changes[:, -1] == 0).any() else 0.0
         return max(1e-12 * typical, 2 * quantum), quantum > 1e-3 * typical > 0
+
+
+def _jumps(table: Floats) -> Floats:
+    """Where the loss jumps, from the largest jump to the least."""
+    steps = table[1:][np.abs(table[1:, STEP]) > 30 * (table[1:, DOUBT] + table[:-1, DOUBT])]
+    return steps[np.argsort(-np.abs(steps[:, STEP])), LOW]
 
 
 def _merged(table: Floats) -> Floats:

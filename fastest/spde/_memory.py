@@ -6,7 +6,7 @@ from typing import Any
 from fastest.spde._elementwise import Calls, Elementwise
 
 KEPT: dict[Hashable, tuple[Any, Calls]] = {}
-_MOST_KEPT, _MOST_BYTES = 32, 2**20
+_MOST_KEPT, _MOST_BYTES = 32, 2**21
 
 
 def remembered(key: Hashable, make: Callable[[], Any], function: Elementwise | None = None) -> Any:

@@ -102,6 +102,11 @@ def flatten(rows: Floats, where: Bools, values: Floats | float) -> None:
     rows[where, TERMS + 1 :] = rows[where, panels.POWER] = rows[where, panels.ORIGIN] = 0.0
 
 
+def locate(table: Floats, x: Floats) -> Ints:
+    """The last panel that starts at or before each x, or else the first."""
+    return np.searchsorted(table[1:, LOW], x, side="right")
+
+
 def evaluate(table: Floats, x: Floats) -> Floats:
     out = np.empty(x.size)
     panels.evaluate(table, x, out)

@@ -108,16 +108,24 @@ def summarise(
     margin = normal_quantile(level) / np.sqrt(theory.information)
     if len(mle) < 2:
         raise ValueError("a summary needs at least 2 replicates")
-    unit = np.sqrt(theory.information)[..., None] if scaled else 1.0
+    root = np.sqrt(theory.information)[..., None]
+    unit = root if scaled else 1.0
     likelihood, bayes = _Tally(loss, unit), _Tally(loss, unit)
     rows = max(1, _VALUES_PER_BLOCK // mle[0].size)
     for start in range(0, len(mle), rows):
         block = np.ascontiguousarray(mle[start : start + rows].T)  # NumPy sums rows faster.
         likelihood.add(block - theta, np.abs(block - theta) <= margin[..., None])
-        posterior = Posterior(block, theory.information[..., None], prior)
-        low, high = posterior.interval(level)
-        estimates = posterior.mean() if loss is None else posterior.bayes(loss, scaled=scaled)
-        bayes.add(estimates - theta, (low <= theta) & (theta <= high))
+        if prior is None and loss is None and (z := block * root).min() > -8:
+            # The posterior is a truncated normal. Further below zero, these formulas cancel.
+            mass = ndtr(z)
+            estimates = block + np.exp(-z * z / 2) / (mass * (root * np.sqrt(2 * np.pi)))
+            credible = np.abs(ndtr(z - theta * root) / mass - 0.5) <= level / 2
+        else:
+            posterior = Posterior(block, theory.information[..., None], prior)
+            low, high = posterior.interval(level)
+            estimates = posterior.mean() if loss is None else posterior.bayes(loss, scaled=scaled)
+            credible = (low <= theta) & (theta <= high)
+        bayes.add(estimates - theta, credible)
     with np.errstate(divide="ignore"):
         covered = ndtr((margin - theory.bias) / theory.sd) - ndtr(
             (-margin - theory.bias) / theory.sd

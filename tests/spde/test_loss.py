@@ -103,6 +103,13 @@ def test_a_narrow_window_in_the_loss_is_seen():
     assert post.bayes(lambda x: np.abs(x - 0.31) > 0.003) == pytest.approx(1.69, abs=1e-9)
 
 
+def test_a_narrow_smooth_well_finds_the_heaviest_of_many_atoms():
+    nodes, weights = np.linspace(0.5, 1.5, 1001), np.ones(1001)
+    weights[321] = 2
+    post = Posterior(1, 1, Measure(nodes, weights / 1002))
+    assert post.bayes(lambda x: -np.exp(-1e8 * x * x)) == pytest.approx(nodes[321], abs=1e-9)
+
+
 @pytest.mark.parametrize(
     "loss", [lambda x: np.abs(x) > 0.0123, lambda x: np.minimum(np.abs(x), 0.001)]
 )
@@ -116,10 +123,11 @@ def test_no_estimate_beats_that_for_many_atoms(loss):
     assert post.risk(loss) == pytest.approx(least, rel=1e-10)
 
 
-def test_too_many_atoms_for_a_loss_that_is_not_convex():
+def test_only_a_loss_that_is_neither_convex_nor_smooth_limits_the_atoms():
     post = Posterior(1, 1, Measure(np.linspace(0.5, 1.5, 40_001)))
     assert post.bayes(np.abs) == pytest.approx(1, abs=1e-9)
-    with pytest.raises(ValueError, match="not convex"):
+    assert post.bayes(lambda x: np.log1p(x * x)) == pytest.approx(1, abs=1e-9)
+    with pytest.raises(ValueError, match="neither convex nor smooth"):
         post.bayes(lambda x: np.abs(x) > 0.1)
 
 
@@ -167,9 +175,19 @@ def test_steps_and_waves_may_go_on_for_ever(information):
     assert_near(post, post.bayes(lambda x: -np.cos(7 * x)), 9.0)
 
 
-def test_a_loss_with_too_many_steps_is_refused():
+@pytest.mark.parametrize("prior", [None, Measure([1.1, 3.0])])
+@pytest.mark.parametrize("shift", [0.0, 0.3])
+def test_of_a_periodic_losss_wells_the_nearest_wins(prior, shift):
+    post = Posterior(1.1, np.array([1e3, 7e5, 1e10]), prior)
+    np.testing.assert_allclose(post.bayes(lambda x: 1 - np.cos(x - shift)), 1.1 - shift, rtol=1e-9)
+
+
+def test_fine_steps_are_smoothed_and_large_fine_waves_refused():
+    post, step = Posterior(9.0, 17), 3e-4
+    wanted = 2 * special.ndtr(-step * np.arange(1, 10_000) * 17**0.5).sum()
+    assert post.risk(lambda x: np.abs(x) // step) == pytest.approx(wanted, rel=1e-4)
     with pytest.raises(ValueError, match="too rough"):
-        Posterior(9.0, 17).risk(lambda x: np.abs(x) // 3e-4)
+        post.risk(lambda x: x * x + np.sin(1e5 * x) ** 2)
 
 
 def test_a_loss_may_be_rounded():
@@ -240,6 +258,10 @@ def test_a_prior_with_light_enough_tails_tames_a_fierce_loss():
 def test_bad_losses():
     with pytest.raises(TypeError, match="loss must be a function"):
         Posterior(1, 17).bayes("square")
+    with pytest.raises(TypeError, match=r"called as loss\(θ − β\).* takes \(theta, beta\)"):
+        Posterior(1, 17).bayes(lambda theta, beta: (theta - beta) ** 2)
+    with pytest.raises(TypeError, match=r"called as prior\(θ\), but it takes \(theta, rate\)"):
+        Posterior(1, 17, lambda theta, rate: np.exp(-rate * theta))
     with pytest.raises(ValueError, match="loss is NaN"):
         Posterior(1, 17).bayes(lambda x: x**1.5)
     with pytest.raises(ValueError, match="no minimum"):

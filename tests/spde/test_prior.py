@@ -207,6 +207,20 @@ def test_threads_share_tables_safely():
     np.testing.assert_allclose(found.T, [5 - rates / 100] * 2, rtol=1e-10)
 
 
+@pytest.mark.parametrize("information", [1e-2, 17, 1e6])
+def test_a_loop_tabulates_a_function_once_and_gets_the_same_bits(information, monkeypatch):
+    def mean(mle):
+        return Posterior(mle, information, lambda x: x * np.exp(-2 * x)).mean()
+
+    monkeypatch.setattr("fastest.spde._memory.KEPT", {})
+    mles = 1.1005, 1.1005 + 1e-9
+    first = mean(mles[1])
+    monkeypatch.setattr("fastest.spde._memory.KEPT", {})
+    mean(mles[0])
+    monkeypatch.setattr("fastest.spde._reduce.tabulate", None)
+    assert mean(mles[1]) == first
+
+
 def test_a_loop_tabulates_its_prior_once(monkeypatch):
     first = Posterior(1.1, 17, stats.gamma(2.125))
     monkeypatch.setattr(type(stats.gamma), "logpdf", None)

@@ -145,10 +145,10 @@ def _try(problem: Problem, beta: float) -> Trial:
         risk, slope, rim, doubt = _over_segments(work, summary, loss, unit, beta)
     else:
         risk, slope, rim, doubt = _over_atoms(work.parts, summary, loss, unit, beta)
-    doubt = doubt / summary.mass if doubt > 1e-6 * abs(risk) else 0.0
-    unknown, risk = doubt > 0 or not rim <= 1e-9 * abs(risk) + 1e-200, risk / summary.mass
+    unknown = doubt > 1e-2 * abs(risk) or not rim <= 1e-9 * abs(risk) + 1e-200
+    risk, doubt = risk / summary.mass, doubt / summary.mass if doubt > 1e-6 * abs(risk) else 0.0
     away = math.log1p(abs(beta - summary.mean) / sd)  # Ties go to the middle.
-    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 30.0 * doubt
+    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 3.0 * doubt
     return Trial(beta, risk, slope / summary.mass, score, unknown)
 
 
