@@ -31,11 +31,11 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     out = batch.run(decision.decide, starts, 2, table, scaled, chunk=256)
     if not convex:
         best = _search_everywhere(batch, mean, tabulated, unit, scaled)
-        # Another well must be lower by more than the table's error there: a loss may be periodic.
-        error = 1e-12 * table[_piecewise.locate(table, unit * (mean - best[:, ESTIMATE])), SIZE]
-        with np.errstate(invalid="ignore"):
-            distance, excess = (out - best).T
-        tied = np.isfinite(distance) & (np.abs(distance) > sd) & (excess <= error)
+        # A well further out must be lower by more than the table's error: a loss may be periodic.
+        errors = mean - best[:, ESTIMATE]
+        margin = 1e-12 * table[_piecewise.locate(table, unit * errors), SIZE]
+        further = np.isfinite(errors) & (np.abs(errors) > np.abs(mean - out[:, ESTIMATE]) + sd)
+        tied = further & (out[:, LEAST_RISK] <= best[:, LEAST_RISK] + margin)
         out[~tied] = best[~tied]
     if np.isinf(out[:, ESTIMATE]).any():
         raise ValueError("the risk has no minimum: loss must not keep falling as the error grows")

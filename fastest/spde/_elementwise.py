@@ -11,7 +11,7 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Floats
 
-_USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β), with the error as its one argument"}
+_USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β) on the error alone"}
 # The arguments of some calls, and the bytes of their results.
 Calls = list[tuple[Floats, bytes]]
 
@@ -20,6 +20,10 @@ class Elementwise:
     """Calls a function on a whole array if that gives what calling it on each number would."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"{name} must be a function, called as {_USAGE[name]}, not {function!r}"
+            )
         self.name, self.function = name, function
         # It tells most functions apart, and stays the same for a lambda that is made in a loop.
         self.label: Hashable = name, getattr(function, "__code__", type(function).__name__)

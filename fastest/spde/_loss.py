@@ -39,8 +39,6 @@ class Loss:
     """A user's loss, whose table grows to cover the posteriors that it meets."""
 
     def __init__(self, function: Callable[..., Any], *, on_atoms: bool) -> None:
-        if not callable(function):
-            raise TypeError(f"loss must be a function of the error, like np.abs, not {function!r}")
         self.function, self.on_atoms = Elementwise("loss", function), on_atoms
         self.finest, self.widest = math.inf, 0.0
 

@@ -182,6 +182,11 @@ def test_of_a_periodic_losss_wells_the_nearest_wins(prior, shift):
     np.testing.assert_allclose(post.bayes(lambda x: 1 - np.cos(x - shift)), 1.1 - shift, rtol=1e-9)
 
 
+def test_the_nearest_well_wins_from_a_crest():
+    post = Posterior(1.0, 17, stats.gamma(2))
+    assert post.bayes(np.cos) == pytest.approx(post.mean() + np.pi, abs=1e-3)
+
+
 def test_fine_steps_are_smoothed_and_large_fine_waves_refused():
     post, step = Posterior(9.0, 17), 3e-4
     wanted = 2 * special.ndtr(-step * np.arange(1, 10_000) * 17**0.5).sum()
