@@ -20,8 +20,7 @@ from fastest._types import Bools, Floats, Ints
 _STAGES, _RESULT, _ERROR, _INTERPOLANT, _TERMS = 16, 12, 16, 18, 7
 
 # Every _REVIEW steps, a node is given up if its pace foretells more steps than its budget.
-# A stiff node's budget costs about as much as a solve in `stiff.py`.
-_REVIEW, _STIFF_BUDGET, _BUDGET = 100, 3000, 300_000
+_REVIEW, _BUDGET = 100, 300_000
 
 _FIRST_STEP = 1e-3  # of the whole span
 
@@ -73,6 +72,7 @@ def tableau() -> Floats:
 def integrate(
     rhs: int,
     table: Floats,
+    stiff_budget: int,
     rtol: float,
     t0: float,
     longest: float,
@@ -83,14 +83,14 @@ def integrate(
     y0: Floats,
     atol: Floats,
     out: Floats,
-    peaks: Floats,
+    sizes: Floats,
     solved: Bools,
 ) -> None:
     """out[k, :, j] = observe @ y(times[j]; theta[k]), wherever solved[k] is set.
 
-    `theta`, `y0`, `atol` and `peaks` have a row for each node. A peak is raised to its state's
-    largest size. The times are sorted, from t0 or later. No step is longer than `longest`, or
-    crosses one of the sorted `stops`, which end as `times` do.
+    `theta`, `y0` and `atol` have a row for each node; see `record_size` for `sizes`. The times are
+    sorted, from t0 or later. No step is longer than `longest`, or crosses one of the sorted
+    `stops`, which end as `times` do, and have one row or one for each node.
     """
     count, end = len(y0), times[-1]
     lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
@@ -101,7 +101,7 @@ def integrate(
         for lane in range(width):
             if node[lane] < 0 and started < count:
                 _start(lanes, lane, started, theta, y0, atol)
-                t[lane], h[lane] = t0, limited(t0, _FIRST_STEP * (end - t0), stops)
+                t[lane], h[lane] = t0, limited(t0, _FIRST_STEP * (end - t0), stops, started)
                 started += 1
         _try_step(lanes, rhs, width, table)
         _judge_step(lanes, table, rtol)
@@ -110,23 +110,43 @@ def integrate(
             if node[lane] < 0:
                 continue
             if lanes.error[lane] <= 1:
-                _accept_step(lanes, lane, times, out, peaks)
+                _accept_step(lanes, lane, times, out, sizes)
             lanes.steps[lane] += 1
-            h[lane] = limited(t[lane], min(h[lane] * lanes.growth[lane], longest), stops)
-            if h[lane] == 0 or _over_budget(lanes, lane, table, (t[lane] - t0) / (end - t0)):
+            wanted, progress = (
+                min(h[lane] * lanes.growth[lane], longest),
+                (t[lane] - t0) / (end - t0),
+            )
+            h[lane] = limited(t[lane], wanted, stops, node[lane])
+            if h[lane] == 0 or _over_budget(lanes, lane, table, progress, stiff_budget):
                 solved[node[lane]] = lanes.written[lane] == len(times)
                 node[lane], h[lane] = -1, 0.0
                 finished += 1
 
 
 @inlined
-def limited(t: float, h: float, stops: Floats) -> float:
-    """The step h, cut short at the first stop after t."""
-    low, high = 0, len(stops) - 1
+def limited(t: float, h: float, stops: Floats, node: int) -> float:
+    """The step h, cut short at the node's first stop after t."""
+    row, low, high = min(node, len(stops) - 1), 0, stops.shape[1] - 1
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if stops[middle] <= t else (low, middle)
-    return min(t + h, stops[low]) - t
+        low, high = (middle + 1, high) if stops[row, middle] <= t else (low, middle)
+    return min(t + h, stops[row, low]) - t
+
+
+@inlined
+def record_size(
+    sizes: Floats, node: int, i: int, before: float, after: float, first: float, last: float
+) -> None:
+    """After a step of state i, with the `first` and `last` slopes per step.
+
+    sizes[node, 0, i] is its peak, and sizes[node, 1, i] its least seed: a size from which it grew
+    by itself. A state that is fed along a chain grows no faster than t to the chain's length.
+    """
+    sizes[node, 0, i] = max(sizes[node, 0, i], abs(after))
+    if abs(after) > 2 * abs(before) and before * first > 0 and after * last > 0:
+        inverse_power = after / last - before / first
+        if inverse_power * (sizes.shape[2] + 2) < 1:
+            sizes[node, 1, i] = min(sizes[node, 1, i], abs(before))
 
 
 @piece
@@ -222,7 +242,7 @@ def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
 
 
 @inlined
-def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, peaks: Floats) -> None:
+def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, sizes: Floats) -> None:
     """Write the outputs that lie within the step, and move to its end."""
     t, h, terms = lanes.t[lane], lanes.h[lane], lanes.terms
     reached = times[-1] if h >= times[-1] - t else t + h
@@ -237,12 +257,17 @@ def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, peaks: Fl
         j += np.uint64(1)
     lanes.written[lane], lanes.t[lane] = j, reached
     for i in range(len(lanes.y)):
+        first, last = h * lanes.slopes[0, i, lane], h * lanes.slopes[_RESULT, i, lane]
+        record_size(
+            sizes, lanes.node[lane], i, lanes.y[i, lane], lanes.result[i, lane], first, last
+        )
         lanes.y[i, lane] = lanes.result[i, lane]
-        peaks[node, i] = max(peaks[node, i], abs(lanes.y[i, lane]))
 
 
 @inlined
-def _over_budget(lanes: _Lanes, lane: int, table: Floats, progress: float) -> bool:
+def _over_budget(
+    lanes: _Lanes, lane: int, table: Floats, progress: float, stiff_budget: int
+) -> bool:
     steps, slopes = lanes.steps[lane], lanes.slopes
     if steps % _REVIEW:
         return False
@@ -256,4 +281,4 @@ def _over_budget(lanes: _Lanes, lane: int, table: Floats, progress: float) -> bo
         swing = abs(lanes.y[i, lane]) + 4 * abs(lanes.h[lane] * slopes[_RESULT, i, lane])
         size = lanes.atol[i, lane] + swing  # Unlike |y|, it stays large as y crosses zero.
         rise, run = rise + (change / size) ** 2, run + (apart / size) ** 2
-    return steps > progress * (_BUDGET if rise < run else _STIFF_BUDGET)
+    return steps > progress * (_BUDGET if rise < run else stiff_budget)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from fastest._kernels.jit import kernel
-from fastest._kernels.lanes import LANES
+from fastest._kernels.lanes import LANES, spread, store
 from fastest._kernels.tuple_returns import TupleReturningCompiler
 from fastest._kernels.user_function import UserFunction, checked
 from fastest._types import Floats
@@ -24,16 +24,20 @@ _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.intp, _POINTER, _POINTER, _POINTER, _POINTER)
 
 
-def compiled_rhs(rhs: Callable[..., Any], states: int, parameters: int) -> Any:
-    """An object whose `address` is that of `f(width, t, y, theta, out)`, or None if Numba fails.
+class CompiledRhs(NamedTuple):
+    """`f(width, t, y, theta, out)`. If `rhs` raises or miscounts, the first slope is NaN."""
 
-    Where `rhs` raises, or returns the wrong number of slopes, the first slope is NaN. It is
-    compiled again whenever a value that it reads has changed.
-    """
-    function = getattr(rhs, "py_func", rhs)  # Numba's own copy may hold stale globals.
-    if not isinstance(function, FunctionType):
+    function: Any
+
+    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        kernel(self.function.address, *arguments)
+
+
+def compiled_rhs(rhs: Callable[..., Any], states: int, parameters: int) -> CompiledRhs | None:
+    """None if Numba fails. It is compiled again whenever a value that it reads has changed."""
+    if not isinstance(rhs, FunctionType):
         return None
-    return _compile(UserFunction(function), states, parameters)
+    return _compile(UserFunction(rhs), states, parameters)
 
 
 @intrinsic
@@ -49,48 +53,48 @@ def call_rhs(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: 
     return types.void(types.intp, types.intp, t, y, theta, out), generate
 
 
-def sampled(rhs: Any, times: Floats, states: int, parameters: int) -> Floats:
-    """The slopes of a Python or compiled `rhs` at an arbitrary state and node: (times, states)."""
-    y, theta = np.split(np.random.default_rng(0).uniform(0.5, 1, states + parameters), [states])
-    out = np.empty((len(times), states))
-    if hasattr(rhs, "address"):
-        y, theta = (values[:, None].repeat(LANES, axis=1) for values in (y, theta))
-        _sample(rhs.address, times, y, theta, np.empty_like(y), out)
-    else:
-        params = tuple(theta)
-        for j, t in enumerate(times.tolist()):
-            out[j] = rhs(t, y.copy(), *params)
-    return out
+def arbitrary(states: int, parameters: int) -> list[Floats]:
+    """A state and a node, which most equations accept."""
+    return np.split(np.random.default_rng(0).uniform(0.5, 1, states + parameters), [states])
 
 
 @kernel
-def _sample(rhs: int, times: Floats, y: Floats, theta: Floats, slopes: Floats, out: Floats) -> None:
+def sample(rhs: int, times: Floats, y: Floats, theta: Floats, out: Floats) -> None:
+    """out[:, j] = the slopes at times[j]. Their number is a multiple of LANES."""
+    lanes = np.empty((1 + 2 * len(y) + len(theta), LANES))
+    t, slopes, point = lanes[0], lanes[1 : 1 + len(y)], lanes[1 + len(y) :]
+    for i in range(len(point)):
+        store(point, i, spread(y[i] if i < len(y) else theta[i - len(y)]))
+    node = point[len(y) :]
     for first in range(0, len(times), LANES):
-        width = min(LANES, len(times) - first)
-        call_rhs(rhs, width, times[first:], y, theta, slopes)
-        for lane in range(width):
-            for i in range(len(y)):
-                out[first + lane, i] = slopes[i, lane]
+        for lane in range(LANES):
+            t[lane] = times[first + lane]
+        call_rhs(rhs, LANES, t, point, node, slopes)
+        for i in range(len(y)):
+            for lane in range(LANES):
+                out[i, np.uint64(first + lane)] = slopes[i, lane]
 
 
 @lru_cache(maxsize=64)
-def _compile(source: UserFunction, states: int, parameters: int) -> Any:
+def _compile(source: UserFunction, states: int, parameters: int) -> CompiledRhs | None:
     with warnings.catch_warnings(action="ignore"):
         try:
             rhs = source.jitted(pipeline_class=TupleReturningCompiler)
             compiled = _over_lanes(rhs, states, parameters)
         except Exception:  # Numba's refusals have no common base class.
             return None
-        return None if _differs(compiled, source.function, states, parameters) else compiled
+        is_faithful = not _differs(compiled, source.function, states, parameters)
+    return CompiledRhs(compiled) if is_faithful else None
 
 
 def _differs(compiled: Any, function: FunctionType, states: int, parameters: int) -> bool:
     """Whether Numba changed the meaning: its integers overflow, and its n ** -1 is 0."""
+    (y, theta), found = arbitrary(states, parameters), np.empty((states, LANES))
+    sample(compiled.address, np.full(LANES, 0.8), y, theta, found)
     try:
-        found, expected = (
-            sampled(f, np.array([0.8]), states, parameters) for f in (compiled, function)
+        return not np.allclose(
+            found[:, 0], function(0.8, y, *theta), rtol=1e-9, atol=0, equal_nan=True
         )
-        return not np.allclose(found, expected, rtol=1e-9, atol=0, equal_nan=True)
     except Exception:  # The point is outside its domain, and shows nothing.
         return False
 

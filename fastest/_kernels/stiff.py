@@ -11,7 +11,7 @@ import numpy as np
 
 from fastest._kernels.jit import inlined, kernel, piece
 from fastest._kernels.lanes import LANES, spread, store
-from fastest._kernels.ode import limited
+from fastest._kernels.ode import limited, record_size
 from fastest._kernels.rhs import call_rhs
 from fastest._types import Bools, Floats
 
@@ -24,7 +24,8 @@ _NUDGED = _STAGES + len(_PROBES)  # The last stage once more, with every state n
 _POINTS = _NUDGED + 1
 _COLUMNS = (LANES - 1) // 2  # Of the Jacobian, in one call
 
-_MOST_STEPS, _MOST_ITERATIONS = 100_000, 12
+_REVIEW, _LEAST_PACE = 10_000, 1e-3  # So many steps must cover this share of the span.
+_MOST_ITERATIONS = 12
 _SETTLED = 0.01  # Newton's remaining error, in tolerances
 _WORTH_FACTORING = 1.5  # A step that could grow by less keeps its length, and its factors.
 _FIRST_STEP = 1e-6  # of the whole span
@@ -87,7 +88,7 @@ def integrate_stiff(
     y0: Floats,
     atol: Floats,
     out: Floats,
-    peaks: Floats,
+    sizes: Floats,
     solved: Bools,
 ) -> None:
     """With the arguments of `ode.integrate`."""
@@ -98,7 +99,7 @@ def integrate_stiff(
         for i in range(theta.shape[1]):
             store(work.theta, i, spread(theta[k, i]))
         solved[k] = _solve(
-            rhs, method, work, rtol, atol[k], limits, times, observe, out[k], peaks[k]
+            rhs, method, work, rtol, atol[k], limits, times, observe, out[k], sizes, k
         )
 
 
@@ -132,22 +133,30 @@ def _solve(
     times: Floats,
     observe: Floats,
     out: Floats,
-    peaks: Floats,
+    sizes: Floats,
+    node: int,
 ) -> bool:
-    (t, longest, stops), end, written = limits, times[-1], 0
-    h, last, growth = _FIRST_STEP * (end - t), 0.0, 0.0
-    for _ in range(_MOST_STEPS):
-        h = limited(t, min(h, longest), stops)
+    (t0, longest, stops), end, written = limits, times[-1], 0
+    t, h, last, growth = t0, _FIRST_STEP * (end - t0), 0.0, 0.0
+    milestone, steps = t0, 0
+    while steps < _REVIEW:
+        h, steps = limited(t, min(h, longest), stops, node), steps + 1
         if not h > 0:
             break
-        is_calm = _prepare(method, work, rtol, atol, h / last if last else 0.0)
+        if t > milestone + _LEAST_PACE * (end - t0):
+            milestone, steps = t, 0
+        reach = h / last if last else 0.0
+        # Unlike a switch, a pole is steep before it is reached.
+        is_switch = _prepare(method, work, rtol, atol, reach) and h < _INSTANT * abs(t)
         if not 0.999 * last < h < 1.001 * last or growth != 1:
             _differentiate(rhs, work, t)
             _factor(method, work, h)
         error = 50.0
         if _newton(rhs, method, work, t, h):
-            # Unlike a switch, a pole is steep before it is reached.
-            error = 0.0 if is_calm and h < _INSTANT * abs(t) else _error(method, work)
+            error = 0.0 if is_switch else _error(method, work)
+        elif is_switch and np.isfinite(work.f[0, _STAGES - 1]):
+            _prepare(method, work, rtol, atol, reach)  # No Jacobian suits both sides: coast across.
+            error = 0.0
         if error <= 1:
             reached = end if h >= end - t else t + h
             for i in range(len(atol)):
@@ -157,8 +166,11 @@ def _solve(
                 _observe(work, (times[written] - t) / h, observe, out, written)
                 written += 1
             for i in range(len(atol)):
-                work.state[i] += work.z[i, _STAGES - 1]
-                peaks[i] = max(peaks[i], abs(work.state[i]))
+                before, after = work.state[i], work.state[i] + work.z[i, _STAGES - 1]
+                first = _weighted(method.slopes, _STAGES, work.z, i)
+                final = _weighted(method.slopes, _STAGES - 1, work.z, i)
+                record_size(sizes, node, i, before, after, first, final)
+                work.state[i] = after
             t, last = reached, h
         growth = min(max(0.2, 0.85 * error ** (-1 / (_STAGES + 1))), 4.0)
         growth = 1.0 if 1 < growth < _WORTH_FACTORING else growth
@@ -172,11 +184,13 @@ def _prepare(method: Method, work: _Work, rtol: float, atol: Floats, reach: floa
     is_calm = True
     for i in range(len(atol)):
         work.tolerance[i] = atol[i] + rtol * abs(work.state[i])
-        work.nudge[i] = 1e-8 * abs(work.state[i]) + 1e-3 * atol[i]
         for stage in range(_STAGES):
             x = 1 + method.points[stage] * reach
             work.z[i, stage] = _change(work, i, x) - _change(work, i, 1.0) if reach else 0.0
-        is_calm &= abs(work.z[i, _STAGES - 1]) < work.tolerance[i]
+        change = work.z[i, _STAGES - 1]
+        # Backward, or it would cross a switch long before the state does.
+        work.nudge[i] = (1e-8 * abs(work.state[i]) + 1e-3 * atol[i]) * (-1 if change > 0 else 1)
+        is_calm &= abs(change) < work.tolerance[i]
     return is_calm
 
 
@@ -193,8 +207,8 @@ def _differentiate(rhs: int, work: _Work, t: float) -> None:
         for i in range(states):
             store(y, i, spread(work.state[i]))
         for k in range(count):
-            y[first + k, 2 * k + 1] += work.nudge[first + k]
-            y[first + k, 2 * k + 2] -= work.nudge[first + k]
+            y[first + k, 2 * k + 1] += abs(work.nudge[first + k])
+            y[first + k, 2 * k + 2] -= abs(work.nudge[first + k])
         call_rhs(rhs, 2 * count + 1, work.t, y, work.theta, f)
         for k in range(count):
             inverse = 1 / (y[first + k, 2 * k + 1] - y[first + k, 0])
@@ -306,7 +320,7 @@ def _is_held(method: Method, work: _Work, h: float) -> bool:
     _substitute(work, 0)
     is_held = False
     for i in range(len(work.state)):
-        is_held |= abs(work.w[0, i].real) + abs(work.w[0, i].imag) < 0.1 * work.nudge[i]
+        is_held |= abs(work.w[0, i].real) + abs(work.w[0, i].imag) < 0.1 * abs(work.nudge[i])
     return is_held
 
 

@@ -1,9 +1,11 @@
 import math
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 from functools import partial
-from types import ModuleType
+from types import MethodType, ModuleType
 
 import numba
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastest import pmf
 from fastest._kernels.rhs import compiled_rhs
 from fastest.pmf import models
-from fastest.pmf.models import _ode
+from fastest.pmf.models import _solver
 from tests.naive import models as naive
 
 T = np.linspace(0, 10, 41)
@@ -38,27 +40,27 @@ def predator_and_prey(t, y, a, b):
     return a * prey - prey * predators, prey * predators - b * predators
 
 
-def through_scipy(rhs):
+def in_python(rhs):
     """Numba compiles no `partial`."""
     return partial(rhs)
 
 
 @pytest.fixture
-def no_scipy(monkeypatch):
-    monkeypatch.setattr(_ode, "solve_one", lambda *_: pytest.fail("fell back on SciPy"))
+def compiled(monkeypatch):
+    monkeypatch.setattr(_solver, "PythonRhs", lambda *_: pytest.fail("it was not compiled"))
 
 
-either_solver = pytest.mark.parametrize("wrap", [lambda rhs: rhs, through_scipy])
+compiled_or_not = pytest.mark.parametrize("wrap", [lambda rhs: rhs, in_python])
 
 
 @pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
-def test_the_error_follows_the_tolerance_between_steps_too(rtol, no_scipy):
+def test_the_error_follows_the_tolerance_between_steps_too(rtol, compiled):
     t = np.linspace(0, 10, 2001)
     values = models.ode(spring, [1, 0], rtol=rtol, atol=rtol / 100)(t[:, None], RATES)
     assert_allclose(values, np.cos(np.outer(t, RATES)), atol=2 * rtol, rtol=0)
 
 
-@either_solver
+@compiled_or_not
 def test_a_nonlinear_system_matches_scipy(wrap):
     values = models.ode(wrap(predator_and_prey), [1, 0.5], [0, 1])(T[:, None], RATES, 1.3)
     for k, a in enumerate(RATES):
@@ -100,17 +102,17 @@ def as_changed_state(t, y, k):
         as_changed_array,
         as_two_kinds_of_array,
         as_changed_state,
-        through_scipy(as_changed_state),
+        in_python(as_changed_state),
     ],
 )
 def test_slopes_may_be_written_in_many_ways(rhs):
     assert_allclose(models.ode(rhs, [1, 0])(T[:, None], RATES), DECAYS, atol=1e-8)
-    assert (compiled_rhs(rhs, 2, 1) is None) == isinstance(rhs, partial)
+    assert (compiled_rhs(getattr(rhs, "py_func", rhs), 2, 1) is None) == isinstance(rhs, partial)
 
 
 def test_a_returned_array_display_is_not_allocated():
     compiled = compiled_rhs(lambda t, y, k: np.array([y[1], -k * y[0]]), 2, 1)
-    assert "NRT_MemInfo_alloc" not in compiled.inspect_llvm()
+    assert "NRT_MemInfo_alloc" not in compiled.function.inspect_llvm()
 
 
 def test_what_numba_refuses_or_misreads_is_still_right():
@@ -119,7 +121,7 @@ def test_what_numba_refuses_or_misreads_is_still_right():
         assert_allclose(models.ode(rhs, 1)(T[:, None], RATES), DECAYS, atol=1e-8)
 
 
-def test_stiff_and_easy_nodes_may_share_a_call(no_scipy):
+def test_stiff_and_easy_nodes_may_share_a_call(compiled):
     def rhs(t, y, k):
         return -k * (y[0] - math.cos(t)) - math.sin(t)
 
@@ -128,18 +130,18 @@ def test_stiff_and_easy_nodes_may_share_a_call(no_scipy):
     assert_allclose(models.ode(rhs, 2)(T[:, None], rates), expected, atol=1e-8)
 
 
-def test_many_oscillations_are_not_taken_for_stiffness(no_scipy):
+def test_many_oscillations_are_not_taken_for_stiffness(compiled):
     assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
 @pytest.mark.parametrize("problem", naive.STIFF.values(), ids=naive.STIFF)
-def test_hard_stiff_problems_reach_their_published_ends(problem, no_scipy):
+def test_hard_stiff_problems_reach_their_published_ends(problem, compiled):
     model = models.ode(problem.rhs, problem.y0, range(len(problem.y0)), atol=1e-20)
     assert_allclose(model(problem.end, problem.parameter), problem.last, rtol=1e-7)
 
 
 @pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
-def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, no_scipy):
+def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, compiled):
     t, axes = (
         np.linspace(0, 10, 501),
         np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0],
@@ -150,14 +152,14 @@ def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, no_s
     assert_allclose(model(t, 1.0), np.exp(-np.outer(rates, t)), atol=2 * rtol, rtol=0)
 
 
-def test_a_stiff_system_feels_the_whole_of_a_dose(no_scipy):
+def test_a_stiff_system_feels_the_whole_of_a_dose(compiled):
     def rhs(t, y, start):
         return (10.0 if start < t < start + 0.1 else 0.0), -1e7 * (y[1] - y[0] - math.cos(t))
 
     assert_allclose(models.ode(rhs, [0, 1])(10.0, np.linspace(5, 6, 100)), 1, rtol=1e-6)
 
 
-def test_a_switch_does_not_freeze_a_stiff_system(no_scipy):
+def test_a_switch_does_not_freeze_a_stiff_system(compiled):
     def rhs(t, y, inflow):
         return inflow * (t > 2) - (y[0] > 0), -1e7 * (y[1] - math.cos(t))
 
@@ -166,26 +168,22 @@ def test_a_switch_does_not_freeze_a_stiff_system(no_scipy):
     assert_allclose(models.ode(rhs, [0, 1])(T[:, None], inflow), expected, atol=1e-7)
 
 
+@compiled_or_not
 @pytest.mark.parametrize("switch", [lambda t, y: t < 2, lambda t, y: y[1] < 2])
-def test_stiffness_that_has_gone_does_not_hold_a_state(switch, no_scipy):
+def test_stiffness_that_has_gone_does_not_hold_a_state(wrap, switch):
     def rhs(t, y, k):
         return 1e-3 - k * switch(t, y) * (y[0] - 1), 1.0
 
-    values = models.ode(rhs, [1, 0])(T[:, None], [1e8, 1e11, 1e13])
-    assert_allclose(values.T, [1 + 1e-3 * np.maximum(T - 2, 0)] * 3, rtol=1e-8)
+    values = models.ode(wrap(rhs), [1, 0])(T[:, None], [1e8, 1e11, 1e13, 1e15, 1e20])
+    assert_allclose(values.T, [1 + 1e-3 * np.maximum(T - 2, 0)] * 5, rtol=1e-8)
 
 
-def test_a_stiff_state_may_start_at_the_edge_of_its_domain(no_scipy):
+def test_a_stiff_state_may_start_at_the_edge_of_its_domain(compiled):
     model = models.ode(lambda t, y, k: k * (2 + math.sin(t) - math.sqrt(y[0])), 0)
     assert_allclose(model(T[1:], 1e9), (2 + np.sin(T[1:])) ** 2, rtol=1e-7)
 
 
-def test_radau_takes_over_where_lsoda_fails(monkeypatch):
-    monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 2)
-    assert_allclose(models.ode(through_scipy(decay), 1)(T, 0.7), DECAYS[:, 1], atol=1e-8)
-
-
-@either_solver
+@compiled_or_not
 def test_a_short_dose_is_not_stepped_over(wrap):
     def rhs(t, y, k):
         return (10.0 if 6.3 < t < 6.4 else 0.0) - k * y[0]
@@ -194,27 +192,96 @@ def test_a_short_dose_is_not_stepped_over(wrap):
     assert_allclose(models.ode(wrap(rhs), 0)(10.0, RATES), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("solver", ["explicit", "implicit", "LSODA", "Radau"])
-def test_every_one_of_many_brief_doses_counts(solver, monkeypatch):
+@compiled_or_not
+@pytest.mark.parametrize("stiffness", [0, 1e7])
+def test_every_one_of_many_brief_doses_counts(wrap, stiffness):
     def rhs(t, y, k):
         return 100.0 * (3 < t % 8 < 3.01) - 0.1 * y[0], k * (y[0] - y[1] + 1)
 
-    if solver == "Radau":
-        monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 2)
-    model = models.ode(rhs if solver.islower() else through_scipy(rhs), [0, 0])
+    model = models.ode(wrap(rhs), [0, 0])
     t, starts = np.array([20.0, 20, 48]), np.arange(3, 48, 8)
     doses = 1000 * np.expm1(0.001) * np.exp(-0.1 * (t[:, None] - starts)) * (t[:, None] > starts)
-    assert_allclose(model(t, 1e7 * (solver == "implicit")), doses.sum(axis=1), rtol=1e-6)
+    assert_allclose(model(t, stiffness), doses.sum(axis=1), rtol=1e-6)
 
 
-@either_solver
+@compiled_or_not
+@pytest.mark.parametrize("t0", [0, 1000])
+@pytest.mark.parametrize("stiffness", [0, 1e7])
+def test_a_brief_dose_may_be_timed_by_a_parameter(wrap, t0, stiffness):
+    def rhs(t, y, start):
+        return 100.0 * (start < t < start + 0.01) - 0.1 * y[0], stiffness * (y[0] - y[1] + 1)
+
+    model, starts = models.ode(wrap(rhs), [0, 0], t0=t0), t0 + np.linspace(1, 47, 5)
+    values = model(t0 + 48, starts)
+    assert_allclose(values, 1000 * np.expm1(0.001) * np.exp(-0.1 * (t0 + 48 - starts)), rtol=1e-6)
+    assert values[3] == model(t0 + 48, starts[3])
+
+
+def test_a_method_or_partial_may_read_the_time():
+    def rhs(size, t, y, k):
+        return size * (3 < t < 3.01)
+
+    for bound in (partial(rhs, 100.0), MethodType(rhs, 100.0)):
+        assert models.ode(bound, 0)(10.0, 1.0) == pytest.approx(1)
+
+
+@compiled_or_not
+@pytest.mark.parametrize("stiffness", [0, 1e7])
+@pytest.mark.parametrize("onset", [0, 1.1])
+def test_a_trickle_seeds_growth_on_time(wrap, stiffness, onset):
+    def rhs(t, y, trickle, k):
+        return (trickle * (t >= onset) + 6 * y[0]) * (1 - y[0]), k * (math.cos(t) - y[1])
+
+    trickle = np.array([1e-6, 1e-11, 1e-18])
+    grown = trickle * np.expm1(np.outer(np.maximum(T - onset, 0), 6 + trickle))
+    values = models.ode(wrap(rhs), [0, 1])(T[:, None], trickle, stiffness)
+    assert_allclose(values, grown / (grown + 6 + trickle), atol=1e-7)
+
+
+@compiled_or_not
+def test_a_state_regrows_on_time_after_it_all_but_vanished(wrap):
+    values = models.ode(wrap(lambda t, y, k: k * (t - 5) * y[0]), 1)(T, 4.0)
+    assert_allclose(values, np.exp(2 * T * (T - 10)), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rhs", "y0", "end", "most"),
+    [
+        (predator_and_prey, [1, 0.5], 10, 950),
+        (lambda t, y, k, _: (-k * y[0], k * (y[0] - y[1]), y[1] - y[2]), [1, 0, 0], 10, 550),
+        (lambda t, y, k, _: spring(t, y, 100 * k), [1, 0], 1, 5400),
+        (lambda t, y, k, _: (-1e5 * (y[0] - y[1] ** 2), -y[1]), [1, 1], 10, 2900),
+        (lambda t, y, k, _: (y[1], 1e3 * (1 - y[0] ** 2) * y[1] - y[0]), [2, 0], 1e3, 12000),
+    ],
+)
+def test_slopes_are_not_wasted(rhs, y0, end, most):
+    calls = []
+    models.ode(lambda _, y, a, b: calls.append(1) or rhs(0, y, a, b), y0)(end, 1.5, 1.0)
+    assert len(calls) < most
+
+
+def test_an_interrupt_stops_a_solve_in_python():
+    calls = []
+
+    def rhs(_, y, k):
+        calls.append(1)
+        if len(calls) == 100:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return y[1], -k * y[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        models.ode(rhs, [1, 0])(1000.0, 100.0)
+    assert len(calls) < 100_000
+
+
+@compiled_or_not
 @pytest.mark.parametrize("unit", [1e-15, 1e15])
 def test_units_do_not_matter(wrap, unit):
     values = models.ode(wrap(decay), unit)(T[:, None] * unit, RATES / unit)
     assert_allclose(values / unit, DECAYS, atol=1e-8)
 
 
-@either_solver
+@compiled_or_not
 @pytest.mark.parametrize("unit", [1e-15, 1e-9, 1.0])
 def test_units_do_not_matter_from_a_state_of_zero(wrap, unit):
     def infusion(t, y, rate, dose):
@@ -224,7 +291,7 @@ def test_units_do_not_matter_from_a_state_of_zero(wrap, unit):
     assert_allclose(values / unit, 1 - DECAYS, atol=2e-8)
 
 
-@either_solver
+@compiled_or_not
 @pytest.mark.parametrize("unit", [1e-6, 1e-12, 1e-30])
 def test_a_small_state_beside_a_large_one(wrap, unit):
     def rhs(t, y, rate):
@@ -234,7 +301,7 @@ def test_a_small_state_beside_a_large_one(wrap, unit):
     assert_allclose(values / unit, 1 - DECAYS, atol=2e-8)
 
 
-@either_solver
+@compiled_or_not
 @pytest.mark.parametrize("seed", [1e-9, 1e-20])
 def test_an_epidemic_grows_on_time_from_a_tiny_seed(wrap, seed):
     def rhs(t, y, rate):
@@ -244,7 +311,7 @@ def test_an_epidemic_grows_on_time_from_a_tiny_seed(wrap, seed):
     assert_allclose(models.ode(wrap(rhs), [1, seed], 1)(T, 6.0), expected, atol=1e-7)
 
 
-@either_solver
+@compiled_or_not
 def test_a_state_that_is_only_rounding_error_does_no_harm(wrap):
     def rhs(t, y, rate):
         return -rate * y[0], (y[0] + 0.1) - 0.1 - y[0]
@@ -254,7 +321,7 @@ def test_a_state_that_is_only_rounding_error_does_no_harm(wrap):
 
 @pytest.mark.parametrize("stiffness", [1.0, 1e7])
 @pytest.mark.parametrize(("start", "inflow"), [(0, 1e12), (1e-30, 1.0)])
-def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, no_scipy):
+def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, compiled):
     def rhs(t, y, inflow, k):
         return inflow * (t > 2.1), -k * (y[1] - math.cos(t))
 
@@ -262,13 +329,12 @@ def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, n
     assert_allclose(values / inflow, np.maximum(T - 2.1, 0), atol=1e-7)
 
 
-def test_a_pole_in_time_is_no_switch(monkeypatch):
-    monkeypatch.setattr("fastest.pmf.models._scipy_ode._LSODA_STEPS", 1000)
+def test_a_pole_in_time_is_no_switch():
     with pytest.raises(ValueError, match="no finite solution"):
         models.ode(lambda t, y, k: k / (t - 2.1) ** 2, 1)(T, 1.0)
 
 
-@either_solver
+@compiled_or_not
 def test_time_starts_at_t0(wrap):
     model = models.ode(wrap(decay), 1, t0=-3)
     assert_allclose(model(T[::-1, None] - 3, RATES), DECAYS[::-1], atol=1e-8)
@@ -316,7 +382,7 @@ def test_results_do_not_depend_on_workers():
     assert_array_equal(one, three)
 
 
-def test_changed_outside_values_are_never_stale(monkeypatch, no_scipy):
+def test_changed_outside_values_are_never_stale(monkeypatch, compiled):
     def helper():
         return SPEED
 
@@ -352,7 +418,7 @@ def test_a_lambda_survives_cloudpickle():
 
 def test_an_error_in_rhs_reaches_the_caller(capfd):
     with pytest.raises(IndexError) as caught:
-        models.ode(spring, 1)(T, 0.5)
+        models.ode(lambda t, y, k: k * TABLE[int(t)], 1)(T, 0.5)
     assert "(0.5,)" in caught.value.__notes__[0]
     assert capfd.readouterr() == ("", "")
 
@@ -361,6 +427,8 @@ def test_an_error_in_rhs_reaches_the_caller(capfd):
     ("call", "message"),
     [
         (lambda: models.ode(lambda t, y, k: k * y[0] ** 2, 1)(1, [0.5, 2]), r"parameters \(2.0,\)"),
+        (lambda: models.ode(spring, 1)(T, 1), "y0 needs a value for each state"),
+        (lambda: models.ode(predator_and_prey, 1)(T, 1, 1), r"y0 = \[1.0\].*expected 2"),
         (lambda: models.ode(decay, [1, 1])(T, 1), "rhs must return 2 slopes"),
         (lambda: models.ode(lambda t, y, k: 1j * y[0], 1)(T, 1), "must be real"),
         (lambda: models.ode(decay, 1)(T - 1, 1), "at least t0"),

@@ -151,7 +151,23 @@ def test_fisher_kpp_matches_a_fine_method_of_lines(diffusivity, rate, capacity):
 def test_fisher_kpp_resolves_a_front_narrower_than_its_cells():
     u0, points = np.where(X < 0.3, 1.0, 0.0), np.broadcast_arrays(np.linspace(0, 1, 201), 1.5)
     expected = naive.fisher_kpp(X, u0, 1, *points, 1e-4, 10, cells=6000)
-    assert_allclose(models.fisher_kpp(X, u0, 1)(points, 1e-4, 10), expected, atol=0.01)
+    assert_allclose(models.fisher_kpp(X, u0, 1)(points, 1e-4, 10), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("width", [1e-4, 2e-5])
+def test_fisher_kpp_moves_a_very_narrow_front_at_its_speed(width):
+    # Around the foot of a ramp, at 0.5, and in units of the front's width
+    near, ramp = np.linspace(-100, 100, 201), np.maximum(0.5 - X, 0)
+    start = width * np.maximum(-near, 0)
+    expected = naive.fisher_kpp(near, start, 1, near[50:], np.full(151, 20), 1, 1, cells=4000)
+    values = models.fisher_kpp(X, ramp, 1)((0.5 + width * near[50:], 20), width**2, 1)
+    assert_allclose(values, expected, atol=2e-3)
+
+
+def test_fisher_kpp_follows_a_quick_fall_from_far_above_capacity():
+    u0, points = np.where(X < 0.3, 100.0, 0.0), np.broadcast_arrays(X, 0.1)
+    expected = naive.fisher_kpp(X, u0, 1, *points, 0.01, 5)
+    assert_allclose(models.fisher_kpp(X, u0, 1, cells=2000)(points, 0.01, 5), expected, atol=2e-4)
 
 
 def test_fisher_kpp_is_continuous_where_its_mesh_and_steps_change():

@@ -4,25 +4,18 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
-from fastest._kernels.ode import integrate, tableau
-from fastest._kernels.rhs import compiled_rhs
-from fastest._kernels.stiff import integrate_stiff, radau
-from fastest._run import in_threads, thread_count
-from fastest._types import Bools, Floats
+from fastest._run import thread_count
+from fastest._types import Floats
 from fastest.pmf.models._arguments import flat_call
-from fastest.pmf.models._inputs import step_limits
-from fastest.pmf.models._scipy_ode import Problem, solve_one
+from fastest.pmf.models._solver import Solver
 
-_CHUNK, _STIFF_CHUNK = 256, 4
 _LEAST_RTOL = 1e-14
-_SMALL, _NOTHING, _MOST_REFINEMENTS = 1e-3, 1e-100, 3
 
 
 def ode(
@@ -38,7 +31,7 @@ def ode(
     """The model C y(t; θ), where dy/dt = rhs(t, y, *θ) and y(t0) = y0.
 
     Numba compiles `rhs`, and all nodes are integrated side by side with error control, the stiff
-    ones by an implicit method. SciPy solves them if `rhs` cannot be compiled.
+    ones by an implicit method. An `rhs` that cannot be compiled is called in Python.
 
     Parameters
     ----------
@@ -54,7 +47,7 @@ def ode(
         The initial time. No t may be earlier.
     rtol, atol : float
         A step's error in y_i is kept below atol + rtol·|y_i|. `atol` may have shape (s,). It
-        shrinks for a state that starts or stays small, so that small units lose no accuracy.
+        shrinks for a state that stays small, or grows from a small size.
     workers : int, optional
         Threads; by default, all the cores.
 
@@ -121,64 +114,9 @@ class _Ode:
         """Shape (M, l, n), for sorted times."""
         if times[0] < self.t0:
             raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
-        largest = np.abs(y0).max(axis=1, keepdims=True)
-        units = np.where(largest > _NOTHING, np.minimum(largest, 1), np.ones(y0.shape))
-        out, peaks, _ = self._integrate(times, matrix, theta, y0, units, must_solve=True)
-        # Only a solution shows how small a state stays. It matters if it is seen, or is a seed.
-        for _ in range(_MOST_REFINEMENTS):
-            sizes = np.where(y0, np.abs(y0), peaks)
-            is_small = sizes < units * np.minimum(_SMALL, self.atol / self.rtol)
-            if not np.count_nonzero(is_small):  # The usual case, at the least cost
-                break
-            is_small &= sizes > _NOTHING
-            nodes = np.flatnonzero((is_small & (matrix.any(axis=0) | (y0 != 0))).any(axis=1))
-            if not len(nodes):
-                break
-            units[nodes] = np.where(is_small, sizes, units)[nodes]
-            finer, peaks[nodes], solved = self._integrate(
-                times, matrix, theta[nodes], y0[nodes], units[nodes], must_solve=False
-            )
-            # A state that is only rounding error cannot be followed, and the first answer stands.
-            out[nodes[solved]], units[nodes[~solved]] = finer[solved], 0
-        return out
-
-    def _integrate(
-        self,
-        times: Floats,
-        matrix: Floats,
-        theta: Floats,
-        y0: Floats,
-        units: Floats,
-        must_solve: bool,
-    ) -> tuple[Floats, Floats, Bools]:
-        """With `atol` in these `units`: the values, each state's peak, and the nodes solved."""
-        out, solved = np.empty((len(theta), len(matrix), len(times))), np.zeros(len(theta), bool)
-        atol, peaks, counts = self.atol * units, np.abs(y0), (y0.shape[1], theta.shape[1])
-        compiled = compiled_rhs(self.rhs, *counts)
-        limits = step_limits(self.rhs, compiled, *counts, self.t0, float(times[-1]))
-        if compiled:
-            shared = self.rtol, self.t0, *limits, times, matrix
-            arrays = theta, y0, atol, out, peaks, solved
-            explicit = partial(integrate, compiled.address, tableau(), *shared)
-            self._in_chunks(explicit, _CHUNK, *arrays)
-            if not solved.all():
-                left = np.flatnonzero(~solved)
-                own = [array[left] for array in arrays]
-                implicit = partial(integrate_stiff, compiled.address, radau(), *shared)
-                self._in_chunks(implicit, _STIFF_CHUNK, *own)
-                out[left], peaks[left], solved[left] = own[-3:]
-        for k in (~solved).nonzero()[0] if must_solve or not compiled else ():
-            problem = Problem(y0[k], atol[k], self.rtol, self.t0, *limits, times)
-            path = solve_one(self.rhs, theta[k], problem, must_solve)
-            out[k], peaks[k] = matrix @ path.T, np.abs(path).max(axis=0)
-            solved[k] = np.isfinite(path).all()
-        return out, peaks, solved
-
-    def _in_chunks(self, kernel: Callable[..., None], chunk: int, *arrays: NDArray[Any]) -> None:
-        def work(start: int, stop: int) -> None:
-            kernel(*[array[start:stop] for array in arrays])
-
-        in_threads(work, len(arrays[0]), chunk, self.workers)
+        rhs = getattr(self.rhs, "py_func", self.rhs)  # Numba's own copy may hold stale globals.
+        solver = Solver(rhs, self.rtol, self.t0, times, matrix, self.workers)
+        return solver.solve(theta, y0, self.atol)
 
     def _initial_states(self, theta: Floats) -> Floats:
         """One row for each node."""
