@@ -14,7 +14,7 @@ from scipy.optimize import LinearConstraint
 
 from fastest import pmf
 from fastest._kernels.weights import active_set
-from fastest.pmf._weights import engines, guess, stopping, wide
+from fastest.pmf._weights import engines, guess, threads, wide
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
@@ -135,12 +135,12 @@ def test_ctrl_c_ends_the_curves_on_other_threads():
         if threading.current_thread() is threading.main_thread():
             raise KeyboardInterrupt
         for _ in range(3000):
-            stopping.heed()
+            threads.heed()
             threading.Event().wait(0.01)
         finished.append(index)
 
     with pytest.raises(KeyboardInterrupt):
-        stopping.for_each(work, 2, workers=2)
+        threads.for_each(work, 2, workers=2)
     assert not finished
 
 

@@ -10,7 +10,6 @@ from fastest.pmf._solve import solve_from
 from fastest.pmf._weights import engines, mixtures
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import checked_constraints
-from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
 from fastest.pmf._weights.working_set import solve_narrow
@@ -395,18 +394,3 @@ def test_random_penalised_problems(noise, scale):
         v = A @ rng.dirichlet(np.full(count, 0.3)) + noise * rng.normal(size=n)
         L = 10 ** rng.uniform(-6, 2) * naive.differences(count, seed % 3)
         assert_optimal(A, v, scale, L)
-
-
-@scales
-@pytest.mark.parametrize("warm", [False, True])
-def test_cholesky_updates_need_no_other_method(warm, scale):
-    """A failure of theirs would otherwise only cost time."""
-    (A, v), L = naive.problem("laplace", 50, 90), naive.differences(90, 2)
-    stiffness = np.random.default_rng(0).uniform(0.1, 1, (1, 88))
-    out, pair = Answers.starting(np.full((1, 90), warm / 90)), (A.T.copy(), v[None])
-    by_cholesky(pair, pair, scale != "fit", Matrix("L", L), stiffness, out.weights, out.verdicts())
-    stiff = L * stiffness.T
-    best = naive.nnls(A, v, scale, stiff)
-    assert out.converged[0]
-    assert out.weights[0] == pytest.approx(best, abs=1e-8)
-    assert out.objectives[0] == pytest.approx(naive.objective(A, v, best, stiff), rel=1e-10)

@@ -12,6 +12,7 @@ from fastest.pmf._fitting.mesh import Mesh
 from fastest.pmf._fitting.smoothing import CANDIDATES, Smoothing
 from fastest.pmf._fitting.system import Atoms, System
 from fastest.pmf._weights.dense import widest_factor
+from fastest.pmf._weights.threads import serial_blas
 
 _POWER = 3  # Generalised cross-validation has 2, and now and then smooths far too little.
 _STIFFNESS, _TAIL = 0.3, 0.05  # The penalty is _STIFFNESS / (_TAIL + pilot / its maximum).
@@ -39,8 +40,9 @@ def solve_smooth(
     """`outside` is the part of the data's squares that each target, in its unit, leaves out."""
     setup, finest = system.setup, system.ladder.finest
     assert setup.smoother is not None
-    goals = system.ladder.goals(targets, outside + _negligible(targets))
-    choices, pilots = _pilots(system, goals, units, held)
+    with serial_blas():
+        goals = system.ladder.goals(targets, outside + _negligible(targets))
+        choices, pilots = _pilots(system, goals, units, held)
     stiffness = _stiffness(finest.mesh, pilots) * [[one.smoothing.weight] for one in choices]
     narrow = np.count_nonzero(pilots, axis=1).max() <= widest_factor(goals.shape[1])
     best = finest.solve(goals, stiffness, pilots if narrow else None, setup.solver)

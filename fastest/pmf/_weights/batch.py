@@ -1,14 +1,12 @@
 """Many curves on one matrix: the choice of engine, and the threads."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from importlib import import_module
 
 import numpy as np
 
 from fastest._kernels.weights.active_set import SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
-from fastest._run import in_threads, one_blas_thread
+from fastest._run import in_threads
 from fastest._types import Floats
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
@@ -16,7 +14,7 @@ from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
 from fastest.pmf._weights.matrix import Matrix, padded
 from fastest.pmf._weights.problem import Problem
-from fastest.pmf._weights.stopping import for_each
+from fastest.pmf._weights.threads import for_each, serial_blas
 
 _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the kernel whole.
 _MANY_CURVES = 64  # From here on, compressing the matrix pays.
@@ -82,7 +80,7 @@ class Batch:
         if curves < _MANY_CURVES and not laborious:
             return self.A.columns, self.targets
         self.A.check()
-        with _serial_blas():
+        with serial_blas():
             rows, targets = compression_of(self.A).reduced(self.targets, self.simplex)
         return padded(rows.T), padded(targets)
 
@@ -97,10 +95,5 @@ class Batch:
             answer = solve_one(problem, out.weights[k], with_osqp)
             out.weights[k], out.objectives[k], out.gaps[k], out.converged[k] = answer[:4]
 
-        with _serial_blas():
+        with serial_blas():
             for_each(work, left.size, workers)
-
-
-def _serial_blas() -> AbstractContextManager[None]:
-    import_module("scipy.linalg")  # It brings its own BLAS, which must be loaded to be limited.
-    return one_blas_thread()

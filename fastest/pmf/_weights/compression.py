@@ -6,6 +6,7 @@ import numpy as np
 
 from fastest._types import Floats
 from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf._weights.threads import serial_blas
 
 _ROUNDING = 2e-15  # A smaller share of a column is no direction of its own.
 
@@ -37,7 +38,8 @@ def compression_of(A: Matrix, roughly: bool = False) -> Compression:
     `roughly` leaves out any noise in the entries, as from float32, that gives them full rank.
     """
     if roughly not in A.compressions:
-        A.compressions[roughly] = _compressed(A, roughly)
+        with serial_blas():
+            A.compressions[roughly] = _compressed(A, roughly)
     return A.compressions[roughly]
 
 

@@ -82,14 +82,14 @@ def checked_limits(constraints: Any, count: int) -> Limits:
             raise ValueError(f"constraints must have A's {count} columns, not {matrix.shape[1]}")
         matrices.append(matrix.values)
         for limits, given in ((lows, part.lb), (highs, part.ub)):
-            values = np.broadcast_to(_checks.floats("constraints", given), matrix.shape[0])
+            values = np.full(matrix.shape[0], _checks.floats("constraints", given))
             _checks.require("constraints' limits", values, ~np.isnan(values), "numbers")
             limits.append(values)
     low, high = np.concatenate(lows), np.concatenate(highs)
     if low.size > FEW:
         stacked = sparse.vstack([sparse.csr_array(m, dtype=np.float64) for m in matrices], "csr")
     else:
-        stacked = np.vstack([np.empty((0, count)), *map(dense, matrices)])
+        stacked = np.concatenate([np.empty((0, count)), *map(dense, matrices)])
     return limits_on(stacked, low, high)
 
 
@@ -112,19 +112,18 @@ def limits_on(matrix: Any, low: Floats, high: Floats) -> Limits:
 def cone_of(given: Limits) -> Constraints | None:
     matrix, low, high, least, most = given
     count = matrix.shape[1]
-    lower = np.flatnonzero((low > least) | (low == high))
-    upper = np.flatnonzero((high < most) & (low != high))
-    index, limits = np.r_[lower, upper], np.r_[low[lower], high[upper]]
+    equal = low == high
+    upper, index = np.nonzero([(low > least) | equal, (high < most) & ~equal])
     if not index.size:
         return None
-    factors = np.r_[np.ones(lower.size), -np.ones(upper.size)]
-    factors /= _units(most[index] - limits, limits - least[index])
+    limits = np.where(upper, high[index], low[index])
+    factors = (1 - 2 * upper) / _units(most[index] - limits, limits - least[index])
     rows = matrix[index]
     if index.size <= FEW:
         rows, limits = dense(rows) - limits[:, None], np.zeros(index.size)
     rows = Matrix("constraints", rows * factors[:, None])
     uniform = np.full(count, 1 / count)
-    result = Constraints(rows, limits * factors, (low == high)[index], uniform)
+    result = Constraints(rows, limits * factors, equal[index], uniform)
     if result.many and result.hold(uniform):
         return result
     feasible = _by_programming(result) if result.many else _by_least_squares(result)
@@ -139,23 +138,20 @@ def _units(above: Floats, below: Floats) -> Floats:
     A moment over many decades has huge entries at nodes that can carry almost no mass.
     """
     longer, shorter = np.maximum(above, below), np.minimum(above, below)
-    return np.where(shorter > 0, np.clip(1e3 * shorter, 1e-12 * longer, longer), longer)
+    return np.where(shorter > 0, (1e3 * shorter).clip(1e-12 * longer, longer), longer)
 
 
 def slack_columns(equal: Bools, length: int) -> Floats:
     """A column for each inequality, which takes up its margin. The constraints' rows come last."""
-    rows = np.flatnonzero(~equal)
-    columns = np.zeros((rows.size, length))
-    columns[np.arange(rows.size), length - equal.size + rows] = -1.0
-    return columns
+    return -np.eye(equal.size, length, length - equal.size)[~equal]
 
 
 def _by_least_squares(constraints: Constraints) -> Floats | None:
     count, length = constraints.rows.shape[1], 1 + constraints.equal.size
-    columns = np.c_[np.ones(count), constraints.rows.columns - constraints.limits]
-    columns = np.vstack([columns, slack_columns(constraints.equal, length)])
+    columns = np.concatenate([np.ones((count, length)), slack_columns(constraints.equal, length)])
+    columns[:count, 1:] = constraints.rows.columns - constraints.limits
     weights = np.zeros(len(columns))
-    nearest_weights(np.ascontiguousarray(columns), np.eye(1, length)[0], False, weights)
+    nearest_weights(columns, np.eye(1, length)[0], False, weights)
     weights = weights[:count] / weights[:count].sum()
     return weights if constraints.hold(weights) else None
 

@@ -8,7 +8,7 @@ from fastest._kernels.weights import active_set
 from fastest._kernels.weights.normal import smoothest_each
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.stopping import heed
+from fastest.pmf._weights.threads import heed
 
 _PAUSES = 10_000  # About half an hour.
 
@@ -65,4 +65,5 @@ def by_cholesky(
     (curves, rank), parts = short[1].shape, penalty.parts
     if stiffness is None:
         stiffness = np.ones((curves, penalty.shape[0]))
-    smoothest_each(short, whole, simplex, parts, stiffness, widest_factor(rank), weights, verdicts)
+    widest = min(widest_factor(rank), weights.shape[1])
+    smoothest_each(short, whole, simplex, parts, stiffness, widest, weights, verdicts)

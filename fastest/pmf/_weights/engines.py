@@ -34,7 +34,7 @@ def solve_one(problem: Problem, start: Floats, with_osqp: bool) -> Answer:
     answer = answer or (_wide if wide else _narrow)(problem, start)
     if (wide or problem.penalty) and problem.misled(answer):
         return solve_one(replace(problem, roughly=False), _trimmed(answer.weights), False)
-    if cone and not cone.hold(answer.weights):
+    if cone and not answer.converged and not cone.hold(answer.weights):
         return problem.certify(problem.best_multiple(cone.feasible))
     return answer
 

@@ -34,7 +34,9 @@ class Matrix:
         if self.sparse:
             from scipy.sparse import csc_array
 
-            self.values = csc_array(values, dtype=np.float64, copy=True)
+            self.values = values.tocsc(copy=True).astype(np.float64, copy=False)
+            if not isinstance(self.values, csc_array):
+                self.values = csc_array(self.values)
             self.values.sum_duplicates()
             self.values.eliminate_zeros()
 
@@ -114,8 +116,8 @@ class Matrix:
         """(A − shift 1ᵀ) @ weights."""
         if self.sparse:
             return self.values @ weights - shift * weights.sum()
-        support, out = np.flatnonzero(weights), np.zeros(self.shape[0])
-        if 8 * support.size < weights.size:
+        support, out = weights.nonzero()[0], np.zeros(self.shape[0])
+        if 8 * support.size < weights.size or self.size < 2**14:
             return weights[support] @ (self.gather(support) - shift)
         height = 256 if self._by_columns else max(4, 2**15 // self.shape[1])  # Along memory.
         for rows, columns, tile in self.tiles(shift, height):

@@ -35,9 +35,9 @@ def nearest_within(
         stack[:count, n] = goal[n] = length
     else:
         goal[:n] = target
-    weights = np.r_[start, 1e3 * np.maximum(start @ rows, 0)[~cone.equal]]
+    weights = np.concatenate([start, 1e3 * np.maximum(start @ rows, 0)[~cone.equal]])
     heaviness, multipliers, before = 1e3 * length, np.zeros(cone.equal.size), np.inf
-    part = weights[:count]
+    part, sizes = weights[:count], abs(cone.rows.columns) + abs(cone.limits) + 1e-3
     for _ in range(_UPDATES):
         stack[:count, n + 1 :], goal[n + 1 :] = rows * heaviness, multipliers / heaviness
         residual = nearest_weights(stack, goal, False, weights)
@@ -46,7 +46,7 @@ def nearest_within(
         if not simplex and part @ lengths <= 1e-14 * np.linalg.norm(target):
             part[:] = 0  # The best scale is 0, which the method would only approach.
             break
-        worst = np.max(abs(violations) / (cone.sizes(part) + 1e-3 * part.sum()))
+        worst = (abs(violations) / (part @ sizes)).max()
         stalled = worst > 0.03 * before
         if worst < (1e-12 if stalled else 1e-14):
             break

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from fastest._kernels.weights.certificate import ROUNDING, TOLERANCE
 from fastest._types import Floats
 from fastest.pmf._weights.problem import Answer, Problem
-from fastest.pmf._weights.stopping import heed
+from fastest.pmf._weights.threads import heed
 
 _ROUNDS = 30
 _INDEPENDENT = 1e-6  # The least share of a column's square that must lie outside the others.

@@ -8,7 +8,7 @@ from scipy import sparse
 from fastest._types import Floats
 from fastest.pmf._weights.newton import Newton
 from fastest.pmf._weights.problem import Problem
-from fastest.pmf._weights.stopping import heed
+from fastest.pmf._weights.threads import heed
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
-from fastest._types import Floats, Ints
+from fastest._types import Bools, Floats, Ints
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import spread
 from fastest.pmf._weights.multipliers import nearest_within
@@ -29,7 +29,7 @@ class _Found(NamedTuple):
 
 def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
     """The optimum, from these weights, unless it proves to need more than `widest` columns."""
-    index = np.union1d(spread(problem.count, _FIRST), np.flatnonzero(weights))
+    index = _joined(spread(problem.count, _FIRST), weights > 0)
     best = np.inf
     for _ in range(ROUNDS):
         found = _solved_on(problem, index, weights)
@@ -53,6 +53,11 @@ def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> A
             break
         index = np.union1d(kept, fresh)
     return answer
+
+
+def _joined(index: Ints, chosen: Bools) -> Ints:
+    chosen[index] = True
+    return chosen.nonzero()[0]
 
 
 def _crowded(problem: Problem, support: Ints) -> bool:
@@ -82,7 +87,7 @@ def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Int
         return tried[:0]
     scores = (level - answer.slopes) / np.where(lengths > 0, lengths, np.finfo(float).tiny ** 0.5)
     scores[tried] = 0
-    padded = np.r_[0, scores, 0]
+    padded = np.concatenate([[0], scores, [0]])
     peaks = np.flatnonzero(
         (scores > 8 * EPS * misfit) & (scores > padded[:-2]) & (scores >= padded[2:])
     )
@@ -120,9 +125,10 @@ def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
 def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
     cone, n = problem.constraints, problem.target.size
     if cone:
-        index = np.union1d(index, np.flatnonzero(cone.feasible))
+        index = _joined(index, cone.feasible > 0)
     columns, rows = _stacked(problem, index)
-    data = np.r_[problem.target, np.zeros(problem.penalty.shape[0] if problem.penalty else 0)]
+    data = np.zeros(n + (problem.penalty.shape[0] if problem.penalty else 0))
+    data[:n] = problem.target
     part, multipliers, residual = start[index], None, -data
     if cone:
         observed = int(rows.searchsorted(n))

@@ -1,13 +1,21 @@
-"""Only the main thread sees Ctrl-C, and one curve may take a long time on another."""
+"""Curves on threads. Only the main one sees Ctrl-C, and a curve may take long on another."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from importlib import import_module
 
-from fastest._run import in_threads
+from fastest._run import in_threads, one_blas_thread
 
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """NumPy's and SciPy's threads would wait on each other, and slow small steps many times."""
+    import_module("scipy.linalg")  # It brings its own BLAS, which must be loaded to be limited.
+    return one_blas_thread()
 
 
 def heed() -> None:
