@@ -21,6 +21,7 @@ _STAGES, _RESULT, _ERROR, _INTERPOLANT, _TERMS = 16, 12, 16, 18, 7
 
 # Every _REVIEW steps, a node is given up if its pace foretells more steps than its budget.
 _REVIEW, _BUDGET = 100, 300_000
+_STALLED = 1e-6  # Progress since the last review, at a pole or a switch that keeps switching
 
 _FIRST_STEP = 1e-3  # of the whole span
 
@@ -42,6 +43,7 @@ class _Lanes(NamedTuple):
     h: Floats
     error: Floats  # of the last step, in tolerances
     growth: Floats  # the next step over the last
+    reviewed: Floats  # the progress then
     stage_t: Floats
     theta: Floats
     y: Floats
@@ -152,7 +154,7 @@ def record_size(
 @piece
 def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
     counts = np.full((3, LANES), -1)
-    numbers = np.zeros((1, 5 + parameters, LANES))[0]
+    numbers = np.zeros((1, 6 + parameters, LANES))[0]
     vectors = np.zeros((4, states, LANES))
     return _Lanes(
         node=counts[0],
@@ -162,8 +164,9 @@ def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
         h=numbers[1],
         error=numbers[2],
         growth=numbers[3],
-        stage_t=numbers[4],
-        theta=numbers[5:],
+        reviewed=numbers[4],
+        stage_t=numbers[5],
+        theta=numbers[6:],
         y=vectors[0],
         atol=vectors[1],
         stage_y=vectors[2],
@@ -175,7 +178,7 @@ def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
 
 @inlined
 def _start(lanes: _Lanes, lane: int, node: int, theta: Floats, y0: Floats, atol: Floats) -> None:
-    lanes.node[lane], lanes.written[lane], lanes.steps[lane] = node, 0, 0
+    lanes.node[lane], lanes.written[lane], lanes.steps[lane], lanes.reviewed[lane] = node, 0, 0, 0.0
     for i in range(theta.shape[1]):
         lanes.theta[i, lane] = theta[node, i]
     for i in range(y0.shape[1]):
@@ -271,6 +274,9 @@ def _over_budget(
     steps, slopes = lanes.steps[lane], lanes.slopes
     if steps % _REVIEW:
         return False
+    if progress - lanes.reviewed[lane] < _STALLED:
+        return True
+    lanes.reviewed[lane] = progress
     # Two stages share the step's end, so they show h·|∂f/∂y|. Accuracy alone keeps that below 1.
     rise = run = 0.0
     for i in range(len(lanes.y)):

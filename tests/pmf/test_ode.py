@@ -329,9 +329,16 @@ def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, c
     assert_allclose(values / inflow, np.maximum(T - 2.1, 0), atol=1e-7)
 
 
-def test_a_pole_in_time_is_no_switch():
+@pytest.mark.parametrize(
+    "rhs",
+    [lambda t, y: 1 / (t - 2.1) ** 2, lambda t, y: -np.sign(y), lambda t, y: -math.sqrt(y[0])],
+    ids=["pole", "endless switching", "domain"],
+)
+def test_a_dead_end_is_soon_refused(rhs):
+    calls = []
     with pytest.raises(ValueError, match="no finite solution"):
-        models.ode(lambda t, y, k: k / (t - 2.1) ** 2, 1)(T, 1.0)
+        models.ode(lambda t, y, k: calls.append(1) or rhs(t, y), 1)(T, 1.0)
+    assert len(calls) < 1_500_000
 
 
 @compiled_or_not

@@ -117,10 +117,10 @@ class Solver(NamedTuple):
         witness = PythonRhs(self.function, node.y0.shape[1], node.theta.shape[1])
         self._integrate(witness, node.theta, node.y0, node.atol, must_solve=False)
         where = f"up to t = {self.times[-1]:g} at the parameters {tuple(node.theta[0].tolist())}"
-        if witness.error:
+        if witness.error and not isinstance(witness.error, ArithmeticError | ValueError):
             witness.error.add_note(f"while solving the ODE {where}")
             raise witness.error
         raise ValueError(
             f"the ODE has no finite solution {where}: it blows up, or rhs gives NaN or keeps "
             "switching; narrow the bounds, or mend rhs"
-        )
+        ) from witness.error
