@@ -270,6 +270,20 @@ def test_a_model_that_spans_many_decades_has_narrow_bounds(fastest, scale):
     assert within.interval(lambda rate: rate) == pytest.approx((low, high), rel=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the fit could not be proved")
+def test_bounds_that_drown_in_rounding_error_stay_within_the_range_of_g():
+    def swing(t, k):
+        return np.exp(k * t) * np.cos(k * t)
+
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        t = np.sort(rng.uniform(0, 5, 40))
+        v = swing(t, -0.8) + 0.01 * rng.standard_normal(40)
+        fit = pmf.fit(swing, t, v, (-2, 6), baseline="fit", moments=[(lambda k: k < 0.7, 0, 1)])
+        low, high = fit.interval(lambda k: k)
+        assert -2.01 < low < -0.8 < high < 6.01
+
+
 def test_an_adequate_fit_has_bounds_at_any_level():
     fit = pmf.fit(model, T, curve(1e-3), **BOX)
     with pytest.warns(RuntimeWarning, match="counted as noise"):

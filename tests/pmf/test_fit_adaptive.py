@@ -1,10 +1,13 @@
 """Adaptive nodes, against known measures and against fine grids."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint
 
 from fastest import pmf
+from fastest.pmf._fitting.system import System
 from tests.naive.fit import grid, least_rss
 
 T = np.linspace(0, 5, 80)
@@ -246,3 +249,75 @@ def test_an_atom_follows_the_jump_of_a_moment_in_two_dimensions():
     fit = pmf.fit(model, t, v, bounds, sigma=0.1, moments=moments)
     assert fit.converged
     assert fit.measure.nodes[fit.measure.weights.argmax(), 1] == pytest.approx(3.0123, rel=1e-11)
+
+
+def power(t, p):
+    return (t + 0.1) ** p
+
+
+@pytest.mark.parametrize(
+    ("model", "bounds", "truth"),
+    [(exponential, (0, 10), 3.0), (lambda t, w: np.cos(w * t), (0, 12), 4.1)],
+)
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_a_fitted_scale_reaches_faint_columns_but_not_rounding_error(model, bounds, truth):
+    """At the low bound the model is a constant, which the baseline explains."""
+    A = model(T[:, None], np.linspace(*bounds, 1500)[1:])
+    for seed in range(10):
+        v = model(T, truth) + 1e-3 * np.random.default_rng(seed).standard_normal(80)
+        best = least_rss(A, v, terms=np.ones((80, 1)))
+        fit, fixed = (
+            pmf.fit(model, T, v, bounds, scale="fit", baseline="fit", grid=count)
+            for count in (None, 1500)
+        )
+        assert fit.rss <= best * (1 + 1e-6)
+        assert fixed.rss == pytest.approx(best, rel=1e-8)
+        assert fixed.measure.weights[0] == 0
+
+
+@pytest.mark.parametrize("seed", [78, 89, 90])
+def test_a_fitted_scale_is_optimal_however_faint_the_column_that_helps(seed):
+    def bell(t, centre):
+        return np.exp(-((t - centre) ** 2))
+
+    v = bell(T, 2) + 1e-3 * np.random.default_rng(seed).standard_normal(80)
+    with pytest.warns(RuntimeWarning, match="the bounds decide"):
+        fit = pmf.fit(bell, T, v, (-4, 12), scale="fit")
+    A = bell(T[:, None], np.append(np.linspace(-4, 12, 500), fit.measure.nodes))
+    assert fit.rss <= least_rss(A / A.max(axis=0), v) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_steep_model_within_a_moment_is_proved_optimal(seed):
+    v = exponential(T[:, None], np.array([-0.4, 0.5])) @ [0.5, 0.5]
+    v += 1e-3 * np.random.default_rng(seed).standard_normal(80)
+    options = {"moments": [(lambda k: k, 0.05, 0.05)], "scale": ["fit", 1][seed % 2]}
+    wide, close = (pmf.fit(exponential, T, v, (-k, 2), **options) for k in (8, 2))
+    assert wide.converged
+    assert wide.rss < close.rss * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("seed", [0, 94, 236])
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_a_new_atom_appears_at_the_jump_of_a_moment(seed):
+    v = power(T[:, None], np.array([-3.4, 2.0])) @ [0.86, 0.14]
+    v += 0.01 * v.max() * np.random.default_rng(seed).standard_normal(80)
+    options = {"scale": "fit", "moments": [(lambda p: p < -2.667, 0, 0.86)]}
+    fit = pmf.fit(power, T, v, (-8, 8), **options)
+    exact = pmf.fit(power, T, v, nodes=np.append(fit.measure.nodes, -2.667), **options)
+    assert fit.rss < exact.rss * (1 + 1e-8)
+
+
+def test_a_solver_that_leaves_traces_on_every_node_does_not_multiply_the_atoms(monkeypatch):
+    solve = System.solve
+
+    def blurred(*arguments):
+        best = solve(*arguments)
+        assert len(best.weights) < 1000
+        return replace(best, weights=best.weights + 1e-16)
+
+    v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
+    options = {"log": True, "sigma": 0.1, "moments": [(lambda k: k < 2, 0, 0.2)]}
+    usual = pmf.fit(exponential, T, v, (0.1, 20), **options)
+    monkeypatch.setattr(System, "solve", blurred)
+    assert pmf.fit(exponential, T, v, (0.1, 20), **options).rss == pytest.approx(usual.rss)

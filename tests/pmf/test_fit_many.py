@@ -181,3 +181,11 @@ def test_a_model_that_keeps_state_is_safe_by_default(monkeypatch):
     options = {"bounds": (0.05, 10), "log": True, "scale": "fit", "noise": "relative"}
     fits, alone = (pmf.fit_many(simulator, T, CURVES[:1].repeat(n, 0), **options) for n in (60, 1))
     assert fits.rss == pytest.approx(alone.rss[0], rel=1e-9)
+
+
+def test_a_model_may_itself_fit_a_model():
+    def nested(t, tau):
+        return pmf.fit(lambda t, k: k * t, [1, 2], [1, 2], nodes=[1]).scale * np.exp(-t / tau)
+
+    fits = pmf.fit_many(nested, T, CURVES[:2], (0.05, 10), log=True, scale="fit")
+    assert fits.converged.all()

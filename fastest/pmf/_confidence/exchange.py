@@ -98,7 +98,18 @@ class Exchange:
             extras = _joined(self._seen)
             kept = np.flatnonzero(loose[extras.jobs])
             extras = extras.take(kept[np.argsort(extras.jobs[kept], kind="stable")])
+        least = self.program.costs.min(axis=1)[self.functions]
+        if len(jobs := np.flatnonzero(bounds < least - _TOLERANCE)):
+            bounds[jobs] = np.maximum(bounds[jobs], self._least_costs(jobs))
         return bounds
+
+    def _least_costs(self, jobs: Ints) -> Floats:
+        """The bounds that prices of 0 give, for jobs whose own prices drowned in rounding error."""
+        program, self.prices[:], self.tolerances[:] = self.program, 0.0, 1e-11
+        starts = self._on_lattice(jobs, program.costs[self.functions[jobs]].argmin(axis=1))
+        seeds = self._seeds(self.levels, starts, starts, 0)
+        descend(self._sample, program.axes, program.cell, seeds)
+        return seeds.heights
 
     def _solve(self, live: Ints, extras: Points) -> Answers:
         """Renew the levels and the prices."""

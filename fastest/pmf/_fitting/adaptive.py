@@ -36,13 +36,10 @@ def _finish(search: Search, proposal: Proposal, atoms: Sample) -> Atoms:
         gap, converged = search.glance(trial)
         converged = converged and system.is_narrow(gap, trial.objective, search.target)
     if not converged:
-        trial, (gap, converged, _) = _correct(search, trial)
+        trial, verdict = _correct(search, trial)
+        gap, converged, _ = search.narrowed(trial, verdict, trial.atoms)
     if not moments.hold(trial.atoms.nodes, trial.weights):
         trial, (gap, converged, _) = within_moments(search, trial)
-    if converged and not system.is_narrow(gap, trial.objective, search.target):
-        tilted = system.tilted(trial.residual, search.target, trial.weights.sum())
-        gap = min(gap, search.survey(trial._replace(residual=tilted), trial.atoms).gap)
-        converged = system.is_narrow(gap, trial.objective, search.target)
     order = np.lexsort(trial.atoms.points.T[::-1])
     found = trial.atoms.nodes.take(order, 0), trial.weights[order], trial.atoms.raw.take(order, 0)
     return Atoms(*found, gap, converged, search.evaluations, np.zeros(len(order), np.int64))

@@ -1,5 +1,7 @@
 """The best weights on a grid, or on given nodes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastest._types import Floats, Ints
@@ -19,7 +21,7 @@ def solve_fixed(system: System, targets: Floats) -> list[Atoms]:
     amplitudes = best.weights * best.scale[:, None]
     gaps, proven = best.gap.copy(), best.converged.copy()
     for k in np.flatnonzero(proven & ~system.is_narrow(gaps, best.objective, targets)):
-        gaps[k] = min(gaps[k], _tilted_gap(system, targets[k], amplitudes[k]))
+        gaps[k] = min([gaps[k], *_tilted_gaps(system, targets[k], amplitudes[k])])
         proven[k] = system.is_narrow(gaps[k], best.objective[k], targets[k])
     curves, places = np.nonzero(amplitudes)
     nodes, weights, raw = setup.nodes[places], amplitudes[curves, places], setup.raw[places]
@@ -30,12 +32,15 @@ def solve_fixed(system: System, targets: Floats) -> list[Atoms]:
     ]
 
 
-def _tilted_gap(system: System, target: Floats, weights: Floats) -> float:
+def _tilted_gaps(system: System, target: Floats, weights: Floats) -> Iterator[float]:
     residual, nodes, held = target - weights @ system.columns, system.setup.nodes, weights > 0
-    heights = system.columns @ system.tilted(residual, target, weights.sum())
-    charge = system.setup.moments.charge(nodes[held], weights[held], heights[held], system.simplex)
-    objective = float(residual @ residual)
-    return system.judge(heights - charge(nodes), system.squares, weights, objective)[0]
+    moments, objective = system.setup.moments, float(residual @ residual)
+    atoms = nodes[held], weights[held], system.columns[held]
+    for tilt in system.tilts(residual, target, weights.sum()):
+        charge = moments.charge(*atoms, residual + tilt, system.simplex)
+        heights = system.columns @ (residual + tilt) - charge(nodes)
+        gap = system.judge(heights, system.squares, weights, objective, bool(moments))[0]
+        yield gap + float(tilt @ tilt)
 
 
 class _FactoredSearch:

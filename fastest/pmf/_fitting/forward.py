@@ -118,18 +118,34 @@ class Forward:
         return values.flatten()
 
     def _require_shape(self, values: Values, shape: tuple[int, ...], node: Floats) -> None:
-        if values.shape != shape:
-            rule = "the shape of v"
-            if self.vectorized:
-                rule += " and a last axis of nodes; for one node at a time, pass vectorized=False"
-            raise ValueError(
-                f"model returned shape {values.shape} in the call with {self._describe(node)}, "
-                f"but must return {shape}: {rule}"
+        if values.shape == shape:
+            return
+        rule = "the shape of v" + " and a last axis of nodes" * self.vectorized
+        if len(self.shape) == 2 and values.shape == shape[1:]:
+            rule += f". {several_curves(self.shape[0])}"
+        elif np.ndim(self.t[0]) and values.shape == (len(self.t), *shape):
+            rule += (
+                f". It took the {len(self.t)} regressors for as many curves. If it accepts only "
+                "one, call it from a function that unpacks t"
             )
+        elif self.vectorized and (values.ndim < len(shape) or values.shape[-1] != shape[-1]):
+            rule += "; for one node at a time, pass vectorized=False"
+        raise ValueError(
+            f"model returned shape {values.shape} in the call with {self._describe(node)}, "
+            f"but must return {shape}: {rule}"
+        )
 
     def _describe(self, node: Floats) -> str:
         pairs = zip(self.names(len(node)), node, strict=True)
         return ", ".join(f"{name}={value:.6g}" for name, value in pairs)
+
+
+def several_curves(rows: int, v: str = "v") -> str:
+    """Advice for data that have several rows where the model has one."""
+    return (
+        f"To pool replicates, pass np.tile(t, {rows}) and {v}.ravel(); to fit each on its own, "
+        f"pass {v} to fit_many"
+    )
 
 
 def checked_regressors(t: Any) -> Regressors:

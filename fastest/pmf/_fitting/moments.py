@@ -57,21 +57,25 @@ class Moments:
         return bool(((means + slack >= self.low) & (means - slack <= self.high)).all())
 
     def charge(
-        self, nodes: Floats, weights: Floats, heights: Floats, simplex: bool
+        self, nodes: Floats, weights: Floats, columns: Floats, residual: Floats, simplex: bool
     ) -> Callable[[Floats], Floats]:
         """What the limits charge for mass at a node: Σ λ (g − ∫ g dP), over those that bind.
 
-        At an optimum the multipliers λ make all the atoms' `heights` equal, which determines them.
+        At an optimum the multipliers λ make all the atoms' heights equal, which determines them.
+        A height's rounding error grows with its column, so a huge one has little say.
         """
         if not self or not len(weights):
             return lambda others: np.zeros(len(others))
-        rows = self.rows(nodes)
+        rows, heights = self.rows(nodes), columns @ residual
         means, slack = _means(rows, weights)
         above, below = means + slack >= self.high, means - slack <= self.low
         centred = (rows - means[:, None]) * (above | below)[:, None]
         sizes = np.abs(rows).max(axis=1, keepdims=True) + np.finfo(float).tiny
         level = weights @ heights / weights.sum() if simplex else 0.0
-        prices = np.linalg.lstsq((centred / sizes).T, heights - level, 1e-12)[0] / sizes[:, 0]
+        lengths = np.linalg.norm(columns, axis=1)
+        say = 1 / (lengths + (weights @ lengths / weights.sum() or 1.0))
+        prices = np.linalg.lstsq((say * centred / sizes).T, say * (heights - level), 1e-12)[0]
+        prices /= sizes[:, 0]
         prices = np.clip(prices, np.where(below, -np.inf, 0.0), np.where(above, np.inf, 0.0))
         return lambda others: prices @ (self.rows(others) - means[:, None])
 

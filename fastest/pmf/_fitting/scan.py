@@ -96,6 +96,10 @@ class Interpolant(NamedTuple):
         found = found[: find_peaks(heights, self.corners, self.counts, self.order, level, found)]
         return found[:, POSITION:] * self.spacing, found[:, WEIGHT]
 
+    def rows(self, points: Floats) -> Ints:
+        """Those of `columns` that are nearest to the points, on a single lattice."""
+        return np.ravel_multi_index((points / self.spacing + 0.5).astype(int).T, self.counts)
+
 
 def scan_box(forward: Forward, box: Box) -> Scan:
     """Sample the box, halving the spacing along the axes that need it."""

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastest._kernels.weights.active_set import nearest_each
 from fastest._types import Floats
 from fastest.pmf._fitting.box import Axes, lattice
 from fastest.pmf._fitting.forward import Values
 from fastest.pmf._fitting.moments import Moments
 from fastest.pmf._fitting.scan import Interpolant
 from fastest.pmf._fitting.system import System
+from fastest.pmf._weights.dense import nearest_weights
 
 EPS = float(np.finfo(float).eps)
 _RUNGS = 20
@@ -93,10 +93,8 @@ class Search:
 
     def reweighed(self, atoms: Sample, start: Floats) -> Trial:
         """The best mixture of these atoms."""
-        weights, targets = np.array(start, ndmin=2), self.target[None]
-        unused = np.empty(targets.shape), np.empty(1, np.int64)
-        nearest_each(atoms.columns, targets, self.system.simplex, weights, *unused)
-        return self.trial(atoms, weights[0])
+        nearest_weights(atoms.columns, self.target, self.system.simplex, weights := start.copy())
+        return self.trial(atoms, weights)
 
     def rounding(self, trial: Trial) -> float:
         """The rounding error of the objective."""
@@ -113,30 +111,42 @@ class Search:
         """The gap and its verdict from the scan and its interpolant, without calling the model."""
         system, columns = self.system, trial.atoms.columns
         scanned = system.columns @ trial.residual
-        peak = system.interpolant.peaks(scanned, self.level(trial), 1)[1]
-        heights = np.concatenate([columns @ trial.residual, scanned, peak])
-        squares = np.concatenate([np.vecdot(columns, columns), system.squares, [system.longest]])
+        points, peaks = system.interpolant.peaks(scanned, self.level(trial), 2 * len(columns) + 8)
+        nearest = system.squares[system.interpolant.rows(points)]
+        heights = np.concatenate([columns @ trial.residual, scanned, peaks])
+        squares = np.concatenate([np.vecdot(columns, columns), system.squares, nearest])
         return system.judge(heights, squares, trial.weights, trial.objective)
 
     def survey(self, trial: Trial, nearby: Sample) -> Verdict:
         """The verdict from the scan, the `nearby` points, and the model at the peaks between."""
         system, moments, residual = self.system, self.moments, trial.residual
-        count, own = len(trial.weights), trial.atoms.columns @ residual
-        charge = moments.charge(trial.atoms.nodes, trial.weights, own, system.simplex)
+        count, atoms = len(trial.weights), trial.atoms
+        charge = moments.charge(atoms.nodes, trial.weights, atoms.columns, residual, system.simplex)
         scan, ban = system.setup.nodes, 4 * (system.longest * trial.objective) ** 0.5
         scanned = system.columns @ residual - charge(scan) - ban * moments.forbidden(scan, scan)
         level = self.level(trial)
         doubt = system.interpolant.error * (system.longest * trial.objective) ** 0.5
         peaks = self.sample(system.interpolant.peaks(scanned, level - doubt, 2 * count + 8)[0])
-        others = trial.atoms.join(peaks).join(nearby)
+        others = atoms.join(peaks).join(nearby)
         heights = others.columns @ residual - charge(others.nodes)
         heights -= ban * moments.forbidden(others.nodes, scan)
         squares = np.append(np.vecdot(others.columns, others.columns), system.squares)
         gap, proven = system.judge(
-            np.append(heights, scanned), squares, trial.weights, trial.objective
+            np.append(heights, scanned), squares, trial.weights, trial.objective, bool(moments)
         )
         wanted = heights[count : count + len(peaks.points)] > level
         return Verdict(gap, proven, peaks.points[wanted])
+
+    def narrowed(self, trial: Trial, verdict: Verdict, nearby: Sample) -> Verdict:
+        """The verdict without the excuse of huge columns' rounding error."""
+        system, gap = self.system, verdict.gap
+        for tilt in system.tilts(trial.residual, self.target, trial.weights.sum()):
+            if system.is_narrow(gap, trial.objective, self.target):
+                break
+            tilted = trial._replace(residual=trial.residual + tilt)
+            gap = min(gap, self.survey(tilted, nearby).gap + float(tilt @ tilt))
+        narrow = system.is_narrow(gap, trial.objective, self.target)
+        return Verdict(gap, verdict.converged and narrow, verdict.wanted)
 
     def ladders(self, centres: Floats) -> Sample:
         """Points on both sides of each centre along each axis, at all scales below a cell."""
@@ -146,13 +156,12 @@ class Search:
 
     def at_edges(self, atoms: Sample) -> Sample:
         """The atoms, each moved along an axis to every edge of a moment that is within a cell."""
-        system, axes, parts = self.system, Axes(self.system.setup.box), []
-        for axis, edges in enumerate(system.setup.edges):
+        system, axes, parts = self.system, Axes(self.system.setup.box), [atoms.nodes[:0]]
+        for axis, edges in enumerate(system.setup.edges if self.moments else ()):
             moved = atoms.nodes.repeat(len(edges), axis=0)
             moved[:, axis] = np.tile(edges, len(atoms.nodes))
-            parts.append(
-                moved[(self.cells_apart(axes.points(moved), atoms.points) <= 1).any(axis=1)]
-            )
+            steps = axes.points(moved)[:, axis] - atoms.points[:, axis].repeat(len(edges))
+            parts.append(moved[np.abs(steps) <= system.interpolant.spacing[axis]])
         if not len(nodes := np.unique(np.concatenate(parts), axis=0)):
             return atoms.take(slice(0))
         self.evaluations += len(nodes)

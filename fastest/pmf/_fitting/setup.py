@@ -16,7 +16,13 @@ from fastest.pmf._fitting.box import Box, lattice
 from fastest.pmf._fitting.cuts import find_cuts
 from fastest.pmf._fitting.domain import checked_domain
 from fastest.pmf._fitting.factored import Factored, factor
-from fastest.pmf._fitting.forward import Forward, Regressors, Values, checked_regressors
+from fastest.pmf._fitting.forward import (
+    Forward,
+    Regressors,
+    Values,
+    checked_regressors,
+    several_curves,
+)
 from fastest.pmf._fitting.moments import Moments, checked_moments
 from fastest.pmf._fitting.noise import Noise, checked_noise
 from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
@@ -195,24 +201,30 @@ def prepare(
 def _matching_regressors(model: Callable[..., Any], t: Any, shape: tuple[int, ...]) -> Regressors:
     t = checked_regressors(t)
     shapes = [part.shape for part in t] if isinstance(t, tuple) else [t.shape]
+    given = " and ".join(map(str, shapes))
     if isinstance(model, Separable):
         t = tuple(t) if isinstance(t, tuple) or t.ndim == 2 else (t,)
         if len(shape) != 2 or [part.shape for part in t] != [shape[:1], shape[1:]]:
             raise ValueError(
                 "a separable model needs t = (t1, t2) and v of shape (len(t1), len(t2)); "
-                f"t has {' and '.join(map(str, shapes))}, and v has {shape}"
+                f"t has {given}, and v has {shape}"
             )
+    elif shape[1:] == (1,) and shapes in ([shape], [shape[:1]]) and shape[0] > 1:
+        raise ValueError(f"t and v must be flat, not columns of shape {shape}; use ravel")
+    elif shapes == [shape[:1]] != [shape[-1:]]:
+        raise ValueError(
+            f"t must run along the last axis of v, whose shape is {shape}; pass v.T if the model "
+            f"returns {shape[1]} quantities. {several_curves(shape[1], 'v.T')}"
+        )
     elif isinstance(model, Relaxation) and (len(shape) > 1 or shapes != [shape]):
         raise ValueError(
-            f"{model} needs t and v of one shape (n,), not {' and '.join(map(str, shapes))} and "
-            f"{shape}; fit_many takes several curves, one in each row"
+            f"{model} needs t and v of one shape (n,), not {given} and {shape}"
+            + f". {several_curves(shape[0])}" * (shapes == [shape[1:]])
         )
-    elif shape[1:] == (1,) and shapes == [shape] and shape[0] > 1:
-        raise ValueError(f"t and v must be flat, not columns of shape {shape}; use ravel")
     elif any(s[-1:] != shape[-1:] or len(s) > 2 - isinstance(t, tuple) for s in shapes):
         raise ValueError(
             f"t must have the shape ({shape[-1]},) or (k, {shape[-1]}) to match v, whose shape is "
-            f"{shape}; it has {' and '.join(map(str, shapes))}"
+            f"{shape}; it has {given}"
         )
     return t
 

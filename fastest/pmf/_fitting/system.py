@@ -1,5 +1,6 @@
 """The least-squares problem in whitened coordinates, which curves with the same noise share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,7 +8,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastest._kernels.weights.active_set import nearest_each
 from fastest._kernels.weights.certificate import ROUNDING, judge
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._fitting.diagnostics import Walk, walks
@@ -19,6 +19,7 @@ from fastest.pmf._fitting.setup import Setup
 from fastest.pmf._fitting.whitening import Whitener
 from fastest.pmf._solve import Solution, solve_from
 from fastest.pmf._weights.compression import compression_of
+from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 
 _HUGE = 100.0  # All the mass at such a column would make this many times the data.
@@ -161,16 +162,27 @@ class System:
         return solve_from(matrix, targets, start, scale, None, constraints, setup.solver, 1)
 
     def judge(
-        self, heights: Floats, squares: Floats, weights: Floats, objective: float
+        self,
+        heights: Floats,
+        squares: Floats,
+        weights: Floats,
+        objective: float,
+        held: bool = False,
     ) -> tuple[float, bool]:
         """The gap and its verdict, from columns' products with the residual and with themselves.
 
-        `weights` belong to the first columns.
+        `weights` belong to the first columns. A fitted scale makes up for any faintness, unless it
+        is `held` by moments. So a short column then counts as if it had the atoms' mean length.
         """
         padded, errors = np.zeros(len(heights)), np.zeros(len(heights))
+        padded[: len(weights)] = weights
+        if not (self.simplex or held) and len(weights):
+            lengths = np.sqrt(squares)
+            gains = 1 / np.clip(lengths * (weights.sum() / (padded @ lengths)), 1e-100, 1.0)
+            gains[padded > 0] = 1.0
+            heights, squares = heights * gains, squares * gains * gains
         if self.model_error:
             errors += self.model_error * np.sqrt(squares * objective)
-        padded[: len(weights)] = weights
         return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)
 
     def is_narrow(self, gap: Any, objective: Any, target: Floats) -> Any:
@@ -179,21 +191,21 @@ class System:
         inexact = 1e-12 * squares + 16 * self.model_error * np.sqrt(squares * objective)
         return np.minimum(gap, objective) <= 1e-6 * objective + inexact
 
-    def tilted(self, residual: Floats, target: Floats, mass: float) -> Floats:
-        """The residual, turned from the huge columns by just more than their heights' error.
+    def tilts(self, residual: Floats, target: Floats, mass: float) -> Iterator[Floats]:
+        """Ever larger steps away from the huge columns. The first just outweighs rounding error.
 
-        Any vector in the residual's place gives a valid gap, but for the square of the change.
+        The residual gives a valid gap after any step, but for that step's square.
         """
         size, misfit = np.linalg.norm(target), np.linalg.norm(residual)
         lengths = np.sqrt(self.squares)
         if not (huge := mass * lengths > _HUGE * size).any():
-            return residual
+            return
         units = self.columns[huge] / lengths[huge, None]
-        shares, origin = np.zeros((1, len(units))), np.zeros((1, len(target)))
-        nearest_each(units, origin, True, shares, origin.copy(), np.empty(1, np.int64))
-        centre = shares[0] @ units  # It has a product of at least its square with each of them.
+        nearest_weights(units, np.zeros(len(target)), True, shares := np.zeros(len(units)))
+        centre = shares @ units  # It has a product of at least its square with each of them.
         error = ROUNDING * size + (1e-9 * misfit / size + 2 * self.model_error) * misfit
-        return residual - error / max(centre @ centre, 1e-6) * centre
+        for strength in (1.0, 1e2, 1e4):
+            yield -strength * error / max(centre @ centre, 1e-6) * centre
 
 
 _USUAL: WeakKeyDictionary[Setup, System] = WeakKeyDictionary()

@@ -57,13 +57,13 @@ class Task:
         chunk = self._chunk(items)
         task: Callable[[Values], dict[str, NDArray[Any]]] = self
         if how["workers"] is None and how.get("executor") is None:
-            task = partial(self._in_turns, threading.Lock())
+            task = partial(self._in_turns, threading.RLock())  # A model may itself fit.
         parts = _run.run(task, len(items), chunk=chunk, identity=identity, items=items, **how)
         arrays = [{"smoothing": np.empty((one.stop - one.start, 0)), **one.arrays} for one in parts]
         found = _joined(Estimates(*(one[name] for name in Estimates._fields)) for one in arrays)
         return found, np.concatenate([one["errors"].astype(object) for one in arrays])
 
-    def _in_turns(self, lock: threading.Lock, items: Values) -> dict[str, NDArray[Any]]:
+    def _in_turns(self, lock: Any, items: Values) -> dict[str, NDArray[Any]]:
         token = TURN.set(lock)
         try:
             return self(items)

@@ -5,6 +5,8 @@ import numpy as np
 from fastest._types import Bools, Floats
 from fastest.pmf._fitting.forward import Values
 
+_EXPLAINED = 1e-12
+
 
 class Whitener:
     """Deletes what was not observed, divides by the noise, and projects the free terms out.
@@ -30,8 +32,12 @@ class Whitener:
         white = self._prepare(values)
         if not self.rank:
             return white
-        along = (white @ self._basis.T) @ self._basis
-        return np.subtract(white, along, out=along)
+        shares = white @ self._basis.T
+        rest = shares @ self._basis
+        np.subtract(white, rest, out=rest)
+        # A fitted scale would blow up the rounding error of what the free terms explain.
+        rest[np.vecdot(rest, rest) <= _EXPLAINED**2 * np.vecdot(shares, shares)] = 0.0
+        return rest
 
     def coefficients(self, values: Values) -> Floats:
         """Those of the free terms that fit the values best."""

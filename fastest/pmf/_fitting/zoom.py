@@ -4,6 +4,7 @@ import numpy as np
 
 from fastest._types import Ints
 from fastest.pmf._fitting.search import Sample, Search, Trial, Verdict
+from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 
 _ROUNDS = 60
@@ -30,7 +31,8 @@ def _pinned(search: Search, trial: Trial) -> Trial:
     means = moments.rows(trial.atoms.nodes) @ trial.weights / trial.weights.sum()
     limits = np.clip(means, moments.low, moments.high)
     rows = (moments.rows(system.setup.nodes).T - limits)[:, limits != means]
-    rows *= _HEAVY * system.longest**0.5 / np.abs(rows).max(axis=0).clip(1e-300)
+    length = min(system.longest**0.5, 10 * search.size / trial.weights.sum())
+    rows *= _HEAVY * length / np.abs(rows).max(axis=0).clip(1e-300)
     interpolant = system.interpolant._replace(columns=np.hstack([system.columns, rows]))
     target = np.append(search.target, np.zeros(rows.shape[1]))
     (proposal,) = interpolant.best(target[None], system.simplex)
@@ -40,6 +42,8 @@ def _pinned(search: Search, trial: Trial) -> Trial:
 def zoom(search: Search, trial: Trial, cells: float = 0.5) -> tuple[Trial, Verdict]:
     """Solve on the scan and on ever finer lattices around the atoms. No round is a step back."""
     system, scan = search.system, search.scan
+    edges = search.at_edges(scan)  # The interpolant shows no peak at a moment's jump.
+    scan = scan.join(edges)
     trial = _solve_on(search, trial, scan)
     if system.rough:
         for _ in range(_CLIMBS):
@@ -51,7 +55,7 @@ def zoom(search: Search, trial: Trial, cells: float = 0.5) -> tuple[Trial, Verdi
     sharp = system.rough or search.moments.forbidden(scan.nodes, scan.nodes).any()
     nearby = trial.atoms
     for _ in range(_ROUNDS):
-        verdict = search.survey(trial, nearby)
+        verdict = search.survey(trial, nearby.join(edges))
         if cells < _FINEST or (verdict.converged and cells < 1e-3 and not sharp):
             break
         before = trial.objective
@@ -65,9 +69,10 @@ def zoom(search: Search, trial: Trial, cells: float = 0.5) -> tuple[Trial, Verdi
         least = max(0.5 * verdict.gap * cells, 1e-9 * before + search.rounding(trial))
         cells *= 1.0 if before - trial.objective > least else 1 / 3
     else:
-        verdict = search.survey(trial, nearby)
+        verdict = search.survey(trial, nearby.join(edges))
     tidy = merge_clusters(search, trial, trial.objective * (1 + 1e-9) + search.rounding(trial))
     if search.moments:  # The multipliers are known from the clusters only.
+        verdict = search.narrowed(trial, verdict, nearby.join(edges))
         return tidy, verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
     tidy = search.reweighed(tidy.atoms, tidy.weights)
     return tidy, search.survey(tidy, nearby)
@@ -79,7 +84,25 @@ def _solve_on(search: Search, trial: Trial, more: Sample) -> Trial:
     if not search.moments:
         return search.reweighed(pool, start)
     best = search.system.solve(Matrix("A", pool.columns.T), pool.nodes, search.target, start)
-    return search.trial(pool, best.weights * best.scale)
+    found = search.trial(pool, best.weights * best.scale)
+    if len(found.weights) > 2 * len(trial.weights) + 16:
+        found = _sparse(search, found)
+    worse = found.objective > (1 + 1e-8) * trial.objective + search.rounding(trial)
+    return trial if worse and search.moments.hold(trial.atoms.nodes, trial.weights) else found
+
+
+def _sparse(search: Search, trial: Trial) -> Trial:
+    """Few of the atoms, with the same curve, mass and moments.
+
+    An interior-point solver leaves a trace on every node, and each would get a patch of its own.
+    """
+    atoms, weights = trial.atoms, trial.weights
+    rows = np.vstack([search.moments.rows(atoms.nodes), np.ones(len(weights))]).T
+    rows *= search.size / weights.sum() / np.abs(rows).max(axis=0).clip(1e-300)
+    columns = np.hstack([atoms.columns, rows])
+    solid = weights * np.linalg.norm(columns, axis=1) > 1e-12 * search.size
+    nearest_weights(columns[solid], weights @ columns, False, fewer := np.zeros(solid.sum()))
+    return search.trial(atoms.take(solid), fewer)
 
 
 def _leaders(search: Search, trial: Trial, cells: float) -> Ints:
