@@ -70,6 +70,12 @@ class Loss:
                 f"{2 * self.finest:.1g}; write it with np.expm1 or np.log1p, or pass scaled=True"
             )
         noise = 30 * floor + 1e-10 * (np.abs(values[1:]) + np.abs(values[:-1]))
+        # The search would end wherever the risk underflows.
+        if table[0, TERMS] < _NEARLY_HUGE and _only_rises(x, values, noise):
+            raise ValueError(
+                "the risk has no minimum: loss keeps falling as the estimate exceeds θ; "
+                "it is given θ − β with its sign, so it may need np.abs"
+            )
         convex = _is_convex(x, values, noise)
         corners = [0.0, lowest[np.abs(lowest).argmin()]] if excess > floor else [0.0]
         if not convex:
@@ -177,6 +183,13 @@ def _merged(table: Floats) -> Floats:
     merged = table[np.append(True, ~repeated)]
     merged[:, HIGH] = table[np.append(~repeated, True), HIGH]
     return merged
+
+
+def _only_rises(x: Floats, values: Floats, noise: Floats) -> bool:
+    """Whether the loss rises smoothly towards zero from the left, and falls nowhere."""
+    smooth_rises = (np.diff(values) > noise) & (x[1:] < 0)
+    falls = values[1:] + noise < np.maximum.accumulate(values[:-1])
+    return bool((smooth_rises[1:] & smooth_rises[:-1]).any() and not falls.any())
 
 
 def _is_convex(x: Floats, values: Floats, noise: Floats) -> bool:

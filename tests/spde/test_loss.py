@@ -275,3 +275,15 @@ def test_bad_losses():
         Posterior(1, 17).bayes(lambda x: x**2 / np.max(x**2))
     with pytest.raises(ValueError, match="lost to rounding"):
         Posterior(1, 1e15).bayes(lambda x: np.log(np.cosh(x)))
+
+
+@pytest.mark.parametrize("prior", [None, stats.uniform(0, 1.5), stats.poisson(2)])
+@pytest.mark.parametrize("loss", [np.exp, np.expm1, np.tanh])
+def test_a_loss_that_falls_towards_a_limit_has_no_minimum(loss, prior):
+    with pytest.raises(ValueError, match="no minimum"):
+        Posterior(1.1, 17, prior).bayes(loss)
+
+
+def test_a_one_sided_loss_is_least_beyond_a_bounded_prior():
+    posterior = Posterior(1.1, 17, stats.uniform(0, 1.5))
+    assert posterior.bayes(lambda x: np.maximum(x, 0)) > 1.5 - 1e-6
