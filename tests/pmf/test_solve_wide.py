@@ -254,6 +254,22 @@ def test_a_band_around_the_cdf(count, scale, unaided):
     assert solution.objective == pytest.approx(dense.objective, rel=1e-8)
 
 
+@pytest.mark.parametrize("step", [3, 20])
+@pytest.mark.parametrize("side", ["lb", "ub", "both"])
+@pytest.mark.parametrize("tails", ["thin", "cut"])
+def test_limits_on_the_cdf_that_are_nearly_0_or_1(tails, side, step):
+    A, x, sums = naive.kernel("laplace", 30, 150), np.linspace(0, 1, 150), np.tri(150)[::step]
+    truth = np.exp(-0.5 * ((x - 0.4) / 0.07) ** 2) if tails == "thin" else np.exp(-x) * (x < 0.7)
+    truth /= truth.sum()
+    v = A @ truth + 1e-3 * np.random.default_rng(0).standard_normal(30)
+    limits = dict.fromkeys(["lb", "ub"] if side == "both" else [side], sums @ truth)
+    known = [LinearConstraint(sums, **limits), LinearConstraint(x, x @ truth, x @ truth)]
+    solution = pmf.solve(A, v, constraints=known)
+    assert solution.converged
+    assert solution.objective <= naive.objective(A, v, truth)
+    assert min(np.min(part.residual(solution.weights)) for part in known) > -1e-11
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_perfect_fit_needs_no_multipliers(seed):
     A, rng = naive.kernel("laplace", 3, 240), np.random.default_rng(seed)

@@ -117,8 +117,8 @@ def cone_of(given: Limits) -> Constraints | None:
     if not index.size:
         return None
     limits = np.where(upper, high[index], low[index])
-    factors = (1 - 2 * upper) / _units(most[index] - limits, limits - least[index])
     rows = matrix[index]
+    factors = (1 - 2 * upper) / _units(most[index] - limits, limits - least[index], _finest(rows))
     if index.size <= FEW:
         rows, limits = dense(rows) - limits[:, None], np.zeros(index.size)
     rows = Matrix("constraints", rows * factors[:, None])
@@ -132,13 +132,22 @@ def cone_of(given: Limits) -> Constraints | None:
     return replace(result, feasible=feasible)
 
 
-def _units(above: Floats, below: Floats) -> Floats:
+def _units(above: Floats, below: Floats, finest: Floats) -> Floats:
     """Each row's longer reach from its limit, or less if that would hide the shorter one.
 
-    A moment over many decades has huge entries at nodes that can carry almost no mass.
+    A moment over many decades has huge entries at nodes that can carry almost no mass. A row
+    with no small entries, such as a CDF's, hides nothing, however near its limit is to 0 or 1.
     """
     longer, shorter = np.maximum(above, below), np.minimum(above, below)
-    return np.where(shorter > 0, (1e3 * shorter).clip(1e-12 * longer, longer), longer)
+    units = np.maximum(1e3 * shorter, finest).clip(1e-12 * longer, longer)
+    return np.where(shorter > 0, units, longer)
+
+
+def _finest(rows: Any) -> Floats:
+    """The size of each row's smallest entry but 0."""
+    if isinstance(rows, np.ndarray):
+        return abs(rows).min(axis=1, where=rows != 0, initial=np.inf)
+    return np.minimum.reduceat(abs(rows.data), rows.indptr[:-1])
 
 
 def slack_columns(equal: Bools, length: int) -> Floats:
