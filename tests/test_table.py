@@ -296,6 +296,11 @@ def test_a_summary_right_below_the_rows_is_refused_in_any_language(labels, summa
         read(f"id,time,signal\n{labelled(labels)}{footer}")
 
 
+def test_a_footer_may_be_longer_than_its_table():
+    text = labelled(["P1", "P2", "P3"]) + "\n" + labelled(["Mittel", "SD", "CV", "Min", "Max"])
+    assert_array_equal(read(text).values[:, 1:], ROWS[:3])
+
+
 def test_a_header_of_two_rows():
     table = read("Zeit;Menge;;Ort\n;Rep 1;Rep 2;\nh;mg;mg;\n" + body("{0};{1};{1};hier"))
     assert (table.names, table.units) == (("Zeit", "Rep 1", "Rep 2", "Ort"), ("h", "mg", "mg", ""))

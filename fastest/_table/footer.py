@@ -20,9 +20,9 @@ def find_footer(
     if all(numeric[:2]) or not any(numeric):
         return count, notes
     labels = _labels(text, delimiter, numeric.index(False), numbers[-_SEEN:])
-    for length in range(min(_LONGEST, (count - 1) // 2), 0, -1):
+    for length in range(min(_LONGEST, count - 2), 0, -1):
         above, below, start = labels[:-length], labels[-length:], count - length
-        if _are_alike(below) or {*above} & {*below}:
+        if _are_alike(below) or {*above} & {*below} or not (_are_alike(above) or length < start):
             continue
         earlier, gap = np.diff(numbers[start - 2 : start + 1])
         goes_on = not _are_alike(above) and is_monotone(values[:, numeric.index(True)])

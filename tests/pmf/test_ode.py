@@ -130,7 +130,8 @@ def test_stiff_and_easy_nodes_may_share_a_call(compiled):
     assert_allclose(models.ode(rhs, 2)(T[:, None], rates), expected, atol=1e-8)
 
 
-def test_many_oscillations_are_not_taken_for_stiffness(compiled):
+def test_many_oscillations_are_not_taken_for_stiffness(monkeypatch):
+    monkeypatch.setattr(_solver, "integrate_stiff", lambda *_: pytest.fail("taken for stiff"))
     assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
