@@ -43,6 +43,7 @@ def test_a_newton_step_that_meets_an_edge_is_the_best_along_it(start):
     atoms = np.array([[1, 0, start], [1, 0, 10]], float)
     model.hessian[:2], model.pull[:], model.metric[:] = [[2, 1], [1, 2]], [-3, 1], 1
     assert hold_at_edges(model, patches, atoms) == (3 if start else 1)
+    assert model.metric.tolist() == [start > 0, 1]
     newton_step(model, patches, atoms, 0.0, moved := atoms.copy())
     assert moved[:, POSITION] == pytest.approx([0, 10 + (1 + start) / 2])
 

@@ -140,13 +140,13 @@ class Search:
     def narrowed(self, trial: Trial, verdict: Verdict, nearby: Sample) -> Verdict:
         """The verdict without the excuse of huge columns' rounding error."""
         system, gap = self.system, verdict.gap
-        for tilt in system.tilts(trial.residual, self.target, trial.weights.sum()):
-            if system.is_narrow(gap, trial.objective, self.target):
-                break
+        tilts = system.tilts(trial.residual, self.target, trial.weights.sum())
+        while not system.is_narrow(gap, trial.objective, self.target):
+            if (tilt := next(tilts, None)) is None:
+                return verdict._replace(gap=gap, converged=False)
             tilted = trial._replace(residual=trial.residual + tilt)
             gap = min(gap, self.survey(tilted, nearby).gap + float(tilt @ tilt))
-        narrow = system.is_narrow(gap, trial.objective, self.target)
-        return Verdict(gap, verdict.converged and narrow, verdict.wanted)
+        return verdict._replace(gap=gap)
 
     def ladders(self, centres: Floats) -> Sample:
         """Points on both sides of each centre along each axis, at all scales below a cell."""
@@ -156,8 +156,10 @@ class Search:
 
     def at_edges(self, atoms: Sample) -> Sample:
         """The atoms, each moved along an axis to every edge of a moment that is within a cell."""
-        system, axes, parts = self.system, Axes(self.system.setup.box), [atoms.nodes[:0]]
-        for axis, edges in enumerate(system.setup.edges if self.moments else ()):
+        if not (self.moments and any(map(len, self.system.setup.edges))):
+            return atoms.take(slice(0))
+        system, axes, parts = self.system, Axes(self.system.setup.box), []
+        for axis, edges in enumerate(system.setup.edges):
             moved = atoms.nodes.repeat(len(edges), axis=0)
             moved[:, axis] = np.tile(edges, len(atoms.nodes))
             steps = axes.points(moved)[:, axis] - atoms.points[:, axis].repeat(len(edges))

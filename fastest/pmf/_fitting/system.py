@@ -177,10 +177,9 @@ class System:
         padded, errors = np.zeros(len(heights)), np.zeros(len(heights))
         padded[: len(weights)] = weights
         if not (self.simplex or held) and len(weights):
-            lengths = np.sqrt(squares)
-            gains = 1 / np.clip(lengths * (weights.sum() / (padded @ lengths)), 1e-100, 1.0)
-            gains[padded > 0] = 1.0
-            heights, squares = heights * gains, squares * gains * gains
+            usual = float(padded @ (lengths := np.sqrt(squares))) / weights.sum()
+            heights = heights * np.maximum(usual / (lengths + 1e-100 * usual), 1.0)
+            squares = np.maximum(squares, usual * usual)
         if self.model_error:
             errors += self.model_error * np.sqrt(squares * objective)
         return judge(-heights, squares, errors, padded, objective, 0.0, self.simplex)
