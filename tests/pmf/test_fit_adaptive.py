@@ -321,3 +321,19 @@ def test_a_solver_that_leaves_traces_on_every_node_does_not_multiply_the_atoms(m
     usual = pmf.fit(exponential, T, v, (0.1, 20), **options)
     monkeypatch.setattr(System, "solve", blurred)
     assert pmf.fit(exponential, T, v, (0.1, 20), **options).rss == pytest.approx(usual.rss)
+
+
+@pytest.mark.parametrize("error", [1e-11, 1e-8])
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_a_fitted_scale_does_not_magnify_an_integrators_error(error):
+    def integrated(t, rate):
+        return np.exp(-rate * t) + error * np.sin(1e3 * rate * t * t)
+
+    t = T + 0.05
+    v = exponential(t[:, None], np.array([1.0, 4.0])) @ [0.4, 0.6]
+    v += 1e-3 * np.random.default_rng(0).standard_normal(80)
+    fit, clean = (
+        pmf.fit(model, t, v, (0.1, 1000), log=True, scale="fit")
+        for model in (integrated, exponential)
+    )
+    assert fit.rss == pytest.approx(clean.rss, rel=0.01)

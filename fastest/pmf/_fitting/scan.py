@@ -120,6 +120,26 @@ def scan_box(forward: Forward, box: Box) -> Scan:
         counts[axis] += counts[axis] - 1
 
 
+def static(scan: Scan) -> float:
+    """The length below which columns are largely the model's own error, as after an ODE's decay.
+
+    Neighbours are then all but zero, of like length, and nearly at right angles. Only those with a
+    negative product count, which narrow peaks never have.
+    """
+    real, longest = scan.columns.view(float), 0.0
+    squares = np.vecdot(real, real)
+    if scan.rough or squares.min() >= (faint := _NOISE**2 * squares.max()):
+        return 0.0
+    for axis, count in enumerate(scan.counts):
+        lines = math.prod(scan.counts[:axis]), count, -1
+        columns, sizes = real.reshape(*lines, real.shape[1]), squares.reshape(lines)
+        low, high = np.sort([sizes[:, 1:], sizes[:, :-1]], axis=0)
+        products = np.vecdot(columns[:, 1:], columns[:, :-1])
+        erratic = (high < np.minimum(faint, 4 * low)) & (-0.5 * low < products) & (products < 0)
+        longest = high[erratic].max(initial=longest)
+    return 100 * math.sqrt(longest)
+
+
 def _refined(forward: Forward, box: Box, columns: Values, counts: list[int], axis: int) -> Values:
     finer = [*counts[:axis], 2 * counts[axis] - 1, *counts[axis + 1 :]]
     layout = math.prod(counts[:axis]), finer[axis], -1

@@ -25,7 +25,7 @@ from fastest.pmf._fitting.forward import (
 )
 from fastest.pmf._fitting.moments import Moments, checked_moments
 from fastest.pmf._fitting.noise import Noise, checked_noise
-from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box
+from fastest.pmf._fitting.scan import MOST_PARAMETERS, Scan, scan_box, static
 from fastest.pmf._fitting.smoothing import Smoother, checked_smoother
 from fastest.pmf._solve import SOLVERS, checked_scale
 from fastest.pmf._weights.matrix import check_size
@@ -101,6 +101,10 @@ class Setup:
     def is_complex(self) -> bool:
         """Whether the model is."""
         return not isinstance(self.forward, Factored) and self.raw.dtype.kind == "c"
+
+    @cached_property
+    def static(self) -> float:
+        return static(self.scan) if self.scan else 0.0
 
     @cached_property
     def edges(self) -> list[Floats]:

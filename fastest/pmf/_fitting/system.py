@@ -95,12 +95,18 @@ class System:
     def evaluate(self, nodes: Floats) -> tuple[Values, Floats]:
         """The model's own columns at any (M, d) nodes, and the whitened ones."""
         raw = self.setup.forward.columns(nodes)
-        return raw, self.reduction.columns(raw)
+        return raw, self._whitened(raw)
 
     @cached_property
     def columns(self) -> Floats:
         """The whitened columns at `setup.nodes`: the fixed nodes, or the scan."""
-        return self.reduction.columns(self.setup.raw)
+        return self._whitened(self.setup.raw)
+
+    def _whitened(self, raw: Values) -> Floats:
+        """A fitted scale would magnify static until it fitted the noise, so that counts as 0."""
+        if not self.simplex and self.setup.static:
+            raw = raw * (np.linalg.norm(raw, axis=1, keepdims=True) > self.setup.static)
+        return self.reduction.columns(raw)
 
     @cached_property
     def squares(self) -> Floats:
