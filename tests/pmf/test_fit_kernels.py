@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from fastest import pmf
+from fastest._kernels.fit.mixture import Mixture, Problem
 from fastest._kernels.fit.newton import hold_at_edges, new_quadratic, newton_step
 from fastest._kernels.fit.patches import POSITION, new_patches
 from fastest._kernels.fit.peaks import find_peaks
+from fastest._kernels.fit.slide import _simpler
 from fastest.pmf._confidence.exchange import Exchange
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.program import Program
@@ -46,6 +48,14 @@ def test_a_newton_step_that_meets_an_edge_is_the_best_along_it(start):
     assert model.metric.tolist() == [start > 0, 1]
     newton_step(model, patches, atoms, 0.0, moved := atoms.copy())
     assert moved[:, POSITION] == pytest.approx([0, 10 + (1 + start) / 2])
+
+
+def test_neighbours_merge_at_their_centre_of_mass():
+    patches, unused = new_patches(np.zeros((1, 1)), np.array([20]), 6), np.empty((1, 1))
+    problem = Problem(patches, unused, unused[0], True, 1.0, 0.0)
+    atoms = np.array([[0.6, 0, 4], [0.2, 0, 5], [0.2, 0, 15]])
+    fewer = _simpler(problem, Mixture(atoms, unused, unused[0], 1.0), 1, 1.5)
+    assert fewer == pytest.approx(np.array([[0.8, 0, 4.25], [0.2, 0, 15]]))
 
 
 @pytest.mark.parametrize("scale", [1, "fit"])
