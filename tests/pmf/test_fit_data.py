@@ -342,3 +342,14 @@ def test_the_whitened_problem_is_kept():
 def test_bad_input_is_named(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pmf.fit(**{"model": plain, "t": T, "v": V, "bounds": (0.1, 5), **change})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_known_mean_does_not_drown_the_data_of_a_steep_model(seed):
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.uniform(0, 5, 40))
+    clean = np.exp(0.3 * t)
+    noise = rng.normal(0, 0.04, 40)
+    options = {"scale": "fit", "baseline": "fit", "moments": [(lambda rate: rate, 0.3, 0.3)]}
+    fit = pmf.fit(lambda t, rate: np.exp(rate * t), t, clean + noise, (-3, 8), grid=1101, **options)
+    assert fit.rss <= noise @ noise

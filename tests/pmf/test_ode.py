@@ -451,3 +451,18 @@ def test_an_error_in_rhs_reaches_the_caller(capfd):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("highest", [1e3, 1e4])
+@pytest.mark.filterwarnings("ignore:the bounds decide")
+def test_a_fitted_scale_finds_no_static_to_magnify_on_a_grid(highest):
+    t = np.linspace(0.05, 5, 80)
+    v = np.exp(-np.outer(t, [1, 4])) @ [0.4, 0.6] + np.random.default_rng(0).normal(0, 1e-3, 80)
+    solved, exact = (
+        pmf.fit(model, t, v, (0.1, highest), log=True, scale="fit", grid=1000)
+        for model in (
+            pmf.models.ode(lambda t, y, k: (-k * y[0],), [1.0]),
+            lambda t, k: np.exp(-k * t),
+        )
+    )
+    assert solved.rss == pytest.approx(exact.rss, rel=0.01)

@@ -10,6 +10,7 @@ from fastest.pmf._weights.constraints import Constraints, slack_columns
 from fastest.pmf._weights.dense import nearest_weights
 
 _UPDATES = 24
+_STEEP = 1e6  # The longest column over the usual one
 
 
 def nearest_within(
@@ -30,6 +31,9 @@ def nearest_within(
     lengths, seen = (np.sqrt(np.vecdot(x, x)) for x in (columns, columns[:, :observed]))
     # A penalty is stiff only against rough changes, so it says little about the weight needed.
     length = max(cone.feasible @ seen, 1e-4 * cone.feasible @ lengths) or lengths.max() or 1.0
+    faint = seen.max() / _STEEP
+    if seen.min() < faint and (usual := np.median(seen[seen > 0])) < faint:
+        length = min(length, usual)  # Rows as heavy as the longest columns would drown the data.
     stack[count:] = length * slack
     if simplex:
         stack[:count, n] = goal[n] = length

@@ -15,6 +15,7 @@ from fastest.pmf.models._python_rhs import PythonRhs, check_slopes
 
 _CHUNK, _STIFF_CHUNK = 256, 4
 _SMALL, _LEAST_SEED, _NOTHING, _MOST_REFINEMENTS = 1e-3, 1e-30, 1e-100, 3
+_FAINT = 1e3  # A response that never rises this far above its own error
 
 # The explicit steps that cost as much as an implicit solve. Python gains nothing from the lanes.
 _STIFF_BUDGET, _STIFF_BUDGET_IN_PYTHON = 3000, 300
@@ -70,6 +71,7 @@ class Solver(NamedTuple):
             )
             # A state that is only rounding error cannot be followed, and the first answer stands.
             out[rows[solved]], units[rows[~solved]] = finer[solved], 0
+        _silence_faint(out, 4 * (atol * units) @ np.abs(self.matrix.T))
         return out
 
     def _integrate(
@@ -124,3 +126,13 @@ class Solver(NamedTuple):
             f"the ODE has no finite solution {where}: it blows up, or rhs gives NaN or keeps "
             "switching; narrow the bounds, or mend rhs"
         ) from witness.error
+
+
+def _silence_faint(out: Floats, noise: Floats) -> None:
+    """Put 0 for `noise` in a response that has died away, or a fitted scale would magnify it."""
+    candidates = np.abs(out[:, :, out.shape[2] // 2]) < noise
+    if np.count_nonzero(candidates):
+        curves, floor = out[candidates], noise[candidates][:, None]
+        sizes = np.abs(curves)
+        curves[(sizes < floor) & (sizes.max(axis=1, keepdims=True) < _FAINT * floor)] = 0
+        out[candidates] = curves
