@@ -58,16 +58,18 @@ def sum_growth(t: Floats, scratch: Floats, log_abs: Floats, out: Floats) -> None
     together = BLOCK // n if n <= _FEW_TIMES else 1
     for row in range(0, out.size, together):
         block = log_abs[row * n : (row + together) * n]
-        # Rows that share a block take the general form, so as not to depend on their neighbours.
-        _set_growth(block, 1.0, together > 1, terms)
+        if together > 1:  # In the general form, so that no row depends on its neighbours
+            _set_growth(block, 1.0, True, terms)
         for k in range(row, min(row + together, out.size)):
             offset = (k - row) * n
             first, last = _ends(block[offset : offset + n])
-            out[k] = _total(terms[offset + first :], last - first)
+            if together > 1:
+                out[k] = _total(terms[offset + first :], last - first)
+            else:
+                out[k] = _total_growth(block[first : last + 1], 1.0, terms)
             if not math.isfinite(out[k]):
                 count = _drop_gaps(t, block[offset : offset + n], scratch)
-                _set_growth(scratch[1, :count], 1.0, False, scratch[0])
-                out[k] = _total(scratch[0], count - 1)
+                out[k] = _total_growth(scratch[1, :count], 1.0, scratch[0])
 
 
 @lean_kernel
@@ -88,8 +90,7 @@ def growth_bias(
         out[k] = out[k] * table[k, COUNT] if table[k, COUNT] else 0.0
         if table[k, SPAN] > (table[k, COUNT] + 0.5) * step:  # There are gaps, or uneven steps.
             count = _drop_gaps(t, log_abs[k], scratch)
-            _set_growth(scratch[0, :count], -rates[k], False, scratch[1])
-            out[k] = _total(scratch[1], count - 1)
+            out[k] = _total_growth(scratch[0, :count], -rates[k], scratch[1])
         out[k] += rates[k] * table[k, SPAN]
 
 
@@ -175,6 +176,17 @@ def _squares(
         residual = _difference(logs, i) - slope * width
         total += residual * residual if step else residual * residual / width
     return total * (1 / (step or 1.0))
+
+
+@piece
+def _total_growth(values: Floats, factor: float, room: Floats) -> float:
+    """Σ expm1(factor·increment), in blocks that stay in the first cache."""
+    total = 0.0
+    for start in range(0, values.size - 1, BLOCK):
+        block = values[start : start + BLOCK + 1]
+        _set_growth(block, factor, False, room)
+        total += _total(room, block.size - 1)
+    return total
 
 
 @piece
