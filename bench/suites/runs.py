@@ -17,7 +17,7 @@ from fastest import _run, pmf, spde
 from fastest._run import schedule
 
 MODEL = spde.heat(20)
-ROUNDS, SECONDS = 3, 10
+SECONDS = 60
 study = partial(spde.study, MODEL, 1.0, method="ito", rng=0, progress=False)
 
 
@@ -62,24 +62,19 @@ def _overhead(label: str, seconds: float, bare: float, target: float | None) -> 
     return [label, f"{clock(seconds)}, {share:+.1%}", aim]
 
 
-def _least_seconds(*jobs: Callable[[], Any]) -> list[float]:
-    """The jobs take turns, so that a busy spell slows them all."""
-    return np.min([[_seconds(job) for job in jobs] for _ in range(ROUNDS)], axis=0).tolist()
-
-
 def _overhead_rows() -> Iterator[list[str]]:
     study(replicates=1)
     replicates = int(SECONDS * 1000 / min(_seconds(partial(_bare, 1000)) for _ in range(3)))
     threaded = partial(study, replicates=replicates)
-    bare, threads, saved = _least_seconds(
-        partial(_bare, replicates), threaded, partial(_checkpointed, replicates)
+    bare, threads, saved = map(
+        _seconds, [partial(_bare, replicates), threaded, partial(_checkpointed, replicates)]
     )
     yield [f"Itô study of {replicates:,} paths, bare kernel on all cores", clock(bare), ""]
     yield _overhead("the same on threads", threads, bare, 0.03)
     yield _overhead("with a checkpoint", saved, bare, None)
     try:
         with _dask() as executor:
-            (seconds,) = _least_seconds(partial(threaded, executor=executor))
+            seconds = _seconds(partial(threaded, executor=executor))
             yield _overhead("on a local Dask cluster", seconds, bare, 0.1)
             yield from _scheduler_rows(executor)
     except ImportError as missing:
@@ -96,7 +91,7 @@ def _scheduler_rows(executor: Executor) -> Iterator[list[str]]:
 
 
 def _large_rows() -> Iterator[list[str]]:
-    for steps in (10**8, 10**10):
+    for steps in (10**9, 10**11):
         tracemalloc.start()
         seconds = _seconds(partial(study, replicates=10, dt=200 / steps))
         peak = tracemalloc.get_traced_memory()[1]
@@ -113,9 +108,8 @@ def _large_rows() -> Iterator[list[str]]:
 
 def large_runs() -> Table:
     method = (
-        f"On all cores. The first study is the best of {ROUNDS} runs, and the rest are timed once. "
-        "Memory is the peak that `tracemalloc` saw. The projection divides a task's length by its "
-        "cost; no cluster of that size was run."
+        "Each is timed once, on all cores. Memory is the peak that `tracemalloc` saw. The "
+        "projection divides a task's length by its cost; no cluster of that size was run."
     )
     rows = [*_overhead_rows(), *_large_rows()]
     return Table("Large runs", method, rows, header=("Job", "Result", "Target"))

@@ -50,7 +50,6 @@ def penalised() -> Table:
     for name, count, order, weight in (
         ("second differences", 100, 2, 0.3),
         ("second differences", 1_000, 2, 30),
-        ("ridge", 2_000, 0, 1),
         ("ridge", 10_000, 0, 1),
         ("first differences", 10_000, 1, 100),
     ):
@@ -59,7 +58,7 @@ def penalised() -> Table:
         if count <= 1_000:
             stack = partial(_nnls, *stacked(A, v, L))
             rivals.append(Rival("nnls, stacked", stack, 20 if count > 100 else 2))
-        elif count < 10_000:  # On more, each takes half a minute.
+        else:
             rivals += [
                 Rival(f"{rival}, lifted", partial(prepare, A, v, L), 2, inexact=True)
                 for rival, prepare in (("PIQP", _piqp), ("Clarabel", _clarabel))
