@@ -181,3 +181,26 @@ def test_the_band_holds_the_true_cdf_between_its_points(ax):
     assert outline.contains_points([(x, 0.5) for x in np.geomspace(0.2, 3, 50)]).all()
     assert not outline.contains_points([(0.03, 0.5), (12, 0.5), (0.8, 0.1), (0.8, 0.9)]).any()
     assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "tau")
+
+
+@pytest.mark.parametrize("counts", [(4, 1), (1, 4)])
+def test_the_taller_of_two_measures_is_not_cut_off(counts, ax):
+    for count in counts:
+        plot.measure(pmf.Measure(np.arange(count)), ax=ax)
+    assert ax.get_ylim()[0] == 0
+    assert 1 < ax.get_ylim()[1] < 1.1
+
+
+@pytest.mark.parametrize("counts", [(2, 4), ([2, 20], 2), (2, [2, 20])])
+def test_posteriors_that_are_drawn_in_turn_are_not_cut_off(counts, ax):
+    model = spde.heat(20)
+    paths = spde.simulate(model, 1, dt=0.1, rng=0)
+    for modes in counts:
+        plot.posteriors(spde.estimate(model, paths, modes=modes), ax=ax)
+    low, high = ax.get_ylim()
+    assert all(0 <= low < line.get_ydata().max() < high for line in ax.lines)
+
+
+def test_the_theory_shows_for_a_single_count(ax):
+    plot.summary(spde.study(MODEL, 1, replicates=100, rng=0).summary(), ax=ax)
+    assert ax.lines[0].get_marker() != "None"

@@ -182,7 +182,7 @@ def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
         (dots,) = ax.plot(nodes[:, 0], weights, "," if is_crowd else "o", label=label)
         if not is_crowd:
             ax.vlines(nodes[:, 0], 0, weights, colors=dots.get_color())
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(bottom=0, auto=None)  # A later measure may raise the top.
     elif label is not None:
         ax.scatter(
             nodes[:, 0], nodes[:, 1], 4 + 1000 * weights, alpha=0.6, linewidths=0, label=label

@@ -30,6 +30,7 @@ def posteriors(
     """
     require_kind("estimate", estimate, spde.Estimate)
     ax, peaks = axes(ax), []
+    floor = ax.get_ylim()[0] if ax.get_yscale() == "log" else np.inf
     for (label, prior), style in zip(_labelled(priors).items(), cycle(_LINE_STYLES)):
         cases = np.broadcast(estimate.modes, estimate.mle, estimate.posterior().information)
         for colour, (modes, mle, information) in enumerate(cases):
@@ -48,9 +49,10 @@ def posteriors(
     if theta is not None:
         ax.axvline(theta, color="0.5", linewidth=0.8, label="true θ")
     if peaks and max(peaks) > _FLATTENED * min(peaks) > 0:
-        ax.set(xlabel="θ", yscale="log", ylim=(min(peaks) / 100, None))
-    else:
-        ax.set(xlabel="θ", ylim=(0, None))
+        ax.set_yscale("log")
+    bottom = min(floor, min(peaks, default=1.0) / 100) if ax.get_yscale() == "log" else 0.0
+    ax.set_ylim(bottom=bottom, auto=None)  # A later call may raise the top.
+    ax.set_xlabel("θ")
     ax.legend(fontsize="small")
     return ax
 
@@ -128,7 +130,8 @@ def summary(result: spde.Summary, name: str = "rmse", *, ax: Axes | None = None)
     ax, order = axes(ax), np.argsort(result.modes)
     table = {key: np.ravel(values)[order] for key, values in result.items()}
     if f"theory_{name}" in table:
-        ax.plot(table["modes"], table[f"theory_{name}"], color="0.6", label="MLE, in theory")
+        theory = table[f"theory_{name}"]
+        ax.plot(table["modes"], theory, "_-", markersize=12, color="0.6", label="MLE, in theory")
     for label, key, marker in (("MLE", name, "o"), ("Bayes", f"bayes_{name}", "x")):
         bars = 2 * table[f"{key}_error"]
         ax.errorbar(table["modes"], table[key], bars, fmt=f"{marker}:", markersize=4, label=label)
