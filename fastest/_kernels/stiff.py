@@ -61,7 +61,8 @@ class _Work(NamedTuple):
 
 @cache
 def radau() -> Method:
-    roots = np.polynomial.legendre.legroots([0] * (_STAGES - 1) + [-1, 1])
+    # From NumPy 2.5 on, even real roots come as complex numbers.
+    roots = np.polynomial.legendre.legroots([0] * (_STAGES - 1) + [-1, 1]).real
     points = np.append((roots + 1) / 2, [*_PROBES, (roots[-1] + 1) / 2])
     basis = np.linalg.inv(np.vander(roots / 2) * points[:_STAGES, None])
     factor, its_slope = (

@@ -4,10 +4,10 @@ import pkgutil
 import typing
 from importlib import import_module
 
-import numpy as np
 from numba.core.registry import CPUDispatcher
 
 from fastest import _kernels
+from fastest._types import Bools, Floats, Ints
 
 MODULES = [
     import_module(module.name)
@@ -18,7 +18,7 @@ COMPILED = {f for m in MODULES for f in vars(m).values() if isinstance(f, CPUDis
 
 
 def holds_arrays(kind):
-    if np.ndarray in (kind, typing.get_origin(kind)):
+    if kind in (Bools, Floats, Ints):
         return True
     parts = typing.get_type_hints(kind).values() if hasattr(kind, "_fields") else ()
     return any(map(holds_arrays, (*parts, *typing.get_args(kind))))
