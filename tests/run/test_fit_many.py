@@ -69,3 +69,22 @@ def test_fits_of_format_1_open_whole(tmp_path, monkeypatch):
     np.testing.assert_allclose(found.rss, fresh.rss, rtol=1e-6)
     np.testing.assert_allclose(found.expect(np.log), fresh.expect(np.log), atol=1e-4)
     np.testing.assert_allclose(found[3].predict(T), fresh[3].predict(T), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:of 4 curves, 1 failed")
+def test_saved_fits_vouch_for_a_model_that_other_solvers_computed(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "1" / "fits", tmp_path / "fits")
+    model, t, curves = portable_job()
+
+    def resume(factor, checkpoint):
+        return pmf.fit_many(
+            lambda t, rate: factor * model(t, rate), t, curves, (0.25, 4), checkpoint=checkpoint
+        )
+
+    saved = resume(1, folder)
+    resume(1, tmp_path / "recent")
+    monkeypatch.setattr(Task, "__call__", lambda *_: pytest.fail("a saved fit was computed again"))
+    np.testing.assert_array_equal(resume(1 + 1e-5, folder).rss, saved.rss)
+    for factor, checkpoint in (1.01, folder), (1 + 1e-5, tmp_path / "recent"):
+        with pytest.raises(ValueError, match=r"another run: model was [^;]*$"):
+            resume(factor, checkpoint)

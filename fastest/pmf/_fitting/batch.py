@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fastest import _checks
+from fastest import _checks, _run
+from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._types import Floats
 from fastest.pmf._fitting.diagnostics import DECISIVE
 from fastest.pmf._fitting.forward import Values
-from fastest.pmf._fitting.result import Fits, assemble_many
+from fastest.pmf._fitting.result import Fit, Fits, assemble_many
 from fastest.pmf._fitting.setup import Options, Setup, prepare
 from fastest.pmf._fitting.system import usual_system
-from fastest.pmf._fitting.task import Task
+from fastest.pmf._fitting.task import Task, collected
 from fastest.pmf._weights.matrix import spread
+
+_SOLVERS = 2  # Goes up when a built-in model's output changes, if only within its accuracy.
+_WITNESSES, _ACCURACY = 32, 1e-4
 
 
 def fit_batch(
@@ -33,7 +37,8 @@ def fit_batch(
         usual_system(setup)  # One that is not positive definite is no single curve's failure.
     kept = copy.deepcopy(options._replace(moments=()))._replace(moments=options.moments)
     task = Task(setup, kept)
-    return assemble_many(task, items, *task.run(items, lambda: _identity(setup, items), **how))
+    found = task.run(items, lambda: _identity_in(how["checkpoint"], task, items), **how)
+    return assemble_many(task, items, *found)
 
 
 def _items(data: Values, sigma: Any) -> Values:
@@ -47,6 +52,26 @@ def _items(data: Values, sigma: Any) -> Values:
     return np.stack(np.broadcast_arrays(data, own), axis=1)
 
 
+def _identity_in(folder: Folder, task: Task, items: Values) -> dict[str, Any]:
+    """Under other solvers a model has another digest, so the saved fits must vouch for it."""
+    ours = _identity(task.setup, items)
+    saved = {name: _run.recorded(folder, name) for name in ("model", "solvers")}
+    if saved["model"] is None or saved["solvers"] == _SOLVERS:
+        return ours
+    for done in Checkpoint(folder, ours | saved).saved(len(items)):
+        fits = assemble_many(task, items[done.start : done.stop], *collected([done.arrays]))
+        if len(fits := fits[fits.errors == ""]):
+            if all(map(_keeps_its_residuals, fits[spread(len(fits), _WITNESSES)])):
+                return ours | saved
+            break
+    return ours | {"solvers": saved["solvers"]}
+
+
+def _keeps_its_residuals(fit: Fit) -> bool:
+    residuals, data = (np.linalg.norm(x[~np.isnan(fit.v)]) for x in (fit.residuals, fit.v))
+    return bool(abs(residuals - np.sqrt(fit.rss)) <= _ACCURACY * data)
+
+
 def _identity(setup: Setup, items: Values) -> dict[str, Any]:
     """What defines the job. Functions are known by their values at a few nodes, to seven digits."""
     forward, noise = setup.forward, setup.noise
@@ -57,6 +82,7 @@ def _identity(setup: Setup, items: Values) -> dict[str, Any]:
         "curves": items[:, 0],
         "t": forward.t,
         "model": _rounded(values),
+        "solvers": _SOLVERS,
         "bounds": setup.box.bounds,
         "bounds from the data": setup.default_bounds,
         "log": setup.box.log,

@@ -59,9 +59,7 @@ class Task:
         if how["workers"] is None and how.get("executor") is None:
             task = partial(self._in_turns, threading.RLock())  # A model may itself fit.
         parts = _run.run(task, len(items), chunk=chunk, identity=identity, items=items, **how)
-        arrays = [{"smoothing": np.empty((one.stop - one.start, 0)), **one.arrays} for one in parts]
-        found = _joined(Estimates(*(one[name] for name in Estimates._fields)) for one in arrays)
-        return found, np.concatenate([one["errors"].astype(object) for one in arrays])
+        return collected(one.arrays for one in parts)
 
     def _in_turns(self, lock: Any, items: Values) -> dict[str, NDArray[Any]]:
         token = TURN.set(lock)
@@ -112,6 +110,13 @@ class Task:
             weights=np.empty(0),
             places=np.empty(0, np.int64),
         )
+
+
+def collected(parts: Iterable[_run.Arrays]) -> tuple[Estimates, NDArray[np.object_]]:
+    """The estimates and the errors in a task's output for consecutive chunks."""
+    arrays = [{"smoothing": np.empty((len(one["errors"]), 0)), **one} for one in parts]
+    found = _joined(Estimates(*(one[name] for name in Estimates._fields)) for one in arrays)
+    return found, np.concatenate([one["errors"].astype(object) for one in arrays])
 
 
 def _joined(parts: Iterable[Estimates]) -> Estimates:
