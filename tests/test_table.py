@@ -470,3 +470,10 @@ def test_public_files(public_file, name, skipped, delimiter, names):
     expected = np.genfromtxt(path, skip_header=skipped, delimiter=delimiter, encoding="latin-1")
     assert_array_equal(table, expected)
     assert (table.names[: len(names)], table.lines[0], table.notes) == (names, skipped + 1, ())
+
+
+@pytest.mark.parametrize("footer", ["", "\nMean,,3\nSD,,2\n"])
+def test_the_last_groups_of_wells_are_no_footer(footer):
+    groups = [["A1", "A2", "A3"], ["B1", "B2", "B3"], ["C1", "C2"], ["D1"]]
+    rows = "\n".join("".join(f"{well},{well[1]},2.5\n" for well in group) for group in groups)
+    assert read("well,t,v\n" + rows + footer)["t"].tolist() == [1, 2, 3, 1, 2, 3, 1, 2, 1]

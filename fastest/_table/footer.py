@@ -26,7 +26,8 @@ def find_footer(
             continue
         earlier, gap = np.diff(numbers[start - 2 : start + 1])
         goes_on = not _are_alike(above) and is_monotone(values[:, numeric.index(True)])
-        if gap > earlier and not goes_on:
+        is_numbered = "0" in below[0]  # A well or a date, rather than a statistic
+        if gap > earlier and not (goes_on or is_numbered):
             return start, [
                 f"left out line {numbers[start]} and below as a footer; if they are data, delete "
                 "the blank row above them"
