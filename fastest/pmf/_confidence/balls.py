@@ -48,7 +48,7 @@ def confidence_balls(
         sigma = np.sqrt(_left_over(space, data, targets, units, centres) / freedom)
     length = np.sqrt(np.vecdot(centres, centres))
     floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
-    sigma = np.max([sigma, floor, _rounding(space, data) / np.abs(units)], axis=0)
+    sigma = np.maximum(np.maximum(sigma, floor), _rounding(space, data) / np.abs(units))
     ranks, radii, quantiles = _sizes(space, sigma[:, None], freedom, length[:, None], level)
     misfits = (centres - fitted / units[:, None]) * (np.arange(count) < ranks[:, None])
     misfit = np.sqrt(np.vecdot(misfits, misfits)) * (not known)

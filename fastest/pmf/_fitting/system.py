@@ -210,7 +210,7 @@ class System:
         centre = shares @ units  # It has a product of at least its square with each of them.
         error = ROUNDING * size + (1e-9 * misfit / size + 2 * self.model_error) * misfit
         for strength in (1.0, 1e2, 1e4):
-            yield -strength * error / max(centre @ centre, 1e-6) * centre
+            yield -strength * error / max(float(centre @ centre), 1e-6) * centre
 
 
 _USUAL: WeakKeyDictionary[Setup, System] = WeakKeyDictionary()

@@ -143,7 +143,7 @@ def _units(above: Floats, below: Floats, finest: Floats) -> Floats:
     return np.where(shorter > 0, units, longer)
 
 
-def _finest(rows: Any) -> Floats:
+def _finest(rows: Any) -> Any:
     """The size of each row's smallest entry but 0."""
     if isinstance(rows, np.ndarray):
         return abs(rows).min(axis=1, where=rows != 0, initial=np.inf)
