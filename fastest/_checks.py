@@ -1,9 +1,10 @@
 """Checks of arguments. Each returns the clean value, or raises an error that names the argument."""
 
+import inspect
 import math
 import operator
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -72,6 +73,19 @@ def axis(value: Any, size: int, names: Sequence[str] = ()) -> int:
     if count("axis", value, least=-size) >= size:
         raise ValueError(f"axis must be below {size}, the number of parameters, not {value}")
     return int(value) % size
+
+
+def other_arguments(function: Callable[..., Any], count: int) -> str | None:
+    """Its arguments, as "(a, b)", if its signature rules out a call with `count` of them."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+    try:
+        signature.bind(*[None] * count)
+    except TypeError:
+        return f"({', '.join(signature.parameters)})"
+    return None
 
 
 def numeric(name: str, values: ArrayLike) -> NDArray[Any]:

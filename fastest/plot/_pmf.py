@@ -108,9 +108,9 @@ def band(
     Between two points the band keeps the looser of their bounds, so it holds there too.
     """
     require_kind("result", result, pmf.Fit)
+    axis = _checks.axis(axis, len(result.names), result.names)
     if x is None:
-        _, _, (is_log,), ((first, last),) = _parameters(result, axis)
-        x = (np.geomspace if is_log else np.linspace)(first, last, _BAND_POINTS)
+        x = (np.geomspace if result.log[axis] else np.linspace)(*result.bounds[axis], _BAND_POINTS)
     points = np.unique(_checks.finite("x", x))
     low, high = result.cdf_band(points, level, axis)
     ax = axes(ax)

@@ -31,8 +31,8 @@ def posteriors(
     require_kind("estimate", estimate, spde.Estimate)
     ax, peaks = axes(ax), []
     floor = ax.get_ylim()[0] if ax.get_yscale() == "log" else np.inf
+    cases = list(np.broadcast(estimate.modes, estimate.mle, estimate.posterior().information))
     for (label, prior), style in zip(_labelled(priors).items(), cycle(_LINE_STYLES)):
-        cases = np.broadcast(estimate.modes, estimate.mle, estimate.posterior().information)
         for colour, (modes, mle, information) in enumerate(cases):
             posterior, name = spde.Posterior(mle, information, prior), f"N = {modes}{label}"
             if hasattr(prior, "nodes"):

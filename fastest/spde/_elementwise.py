@@ -1,6 +1,5 @@
 """A user's function of one number, called on arrays."""
 
-import inspect
 import math
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -80,16 +79,9 @@ class Elementwise:
         return values
 
     def _require_one_argument(self) -> None:
-        try:
-            signature = inspect.signature(self.function)
-        except (TypeError, ValueError):
-            return
-        try:
-            signature.bind(0.0)
-        except TypeError:
+        if taken := _checks.other_arguments(self.function, 1):
             raise TypeError(
-                f"{self.name} is called as {_USAGE[self.name]}, but it takes "
-                f"({', '.join(signature.parameters)})"
+                f"{self.name} is called as {_USAGE[self.name]}, but it takes {taken}"
             ) from None
 
     def _on_array(self, x: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Calling a model at many nodes, and checking what it returns."""
 
-import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -173,14 +172,8 @@ def _call(model: Callable[..., Any], t: Regressors, params: Any, *last: None) ->
 
 
 def _require_arity(model: Callable[..., Any], count: int) -> None:
-    try:
-        signature = inspect.signature(model)
-    except (TypeError, ValueError):
-        return
-    try:
-        signature.bind(*[None] * (1 + count))
-    except TypeError:
+    if taken := _checks.other_arguments(model, 1 + count):
         raise ValueError(
             f"bounds or nodes describe {count} parameter(s), but the model takes "
-            f"({', '.join(signature.parameters)}); give one (low, high) pair for each after t"
+            f"{taken}; give one (low, high) pair for each after t"
         ) from None

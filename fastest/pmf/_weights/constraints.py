@@ -143,10 +143,10 @@ def _units(above: Floats, below: Floats, finest: Floats) -> Floats:
     return np.where(shorter > 0, units, longer)
 
 
-def _finest(rows: Any) -> Any:
+def _finest(rows: Any) -> Floats:
     """The size of each row's smallest entry but 0."""
     if isinstance(rows, np.ndarray):
-        return abs(rows).min(axis=1, where=rows != 0, initial=np.inf)
+        return np.asarray(abs(rows).min(axis=1, where=rows != 0, initial=np.inf), np.float64)
     return np.minimum.reduceat(abs(rows.data), rows.indptr[:-1])
 
 

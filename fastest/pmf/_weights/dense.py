@@ -39,10 +39,8 @@ def nearest_weights(columns: Floats, target: Floats, simplex: bool, weights: Flo
         search, out = active_set.new_search(*columns.shape), (weights, residual[0])
         for stint in range(_PAUSES):  # Ctrl-C is seen between calls.
             heed()
-            if (
-                active_set.resume(search, columns, target, simplex, out, not stint)
-                == active_set.SOLVED
-            ):
+            outcome = active_set.resume(search, columns, target, simplex, out, not stint)
+            if outcome == active_set.SOLVED:
                 break
     return residual[0]
 
