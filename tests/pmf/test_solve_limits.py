@@ -70,6 +70,7 @@ def test_a_long_search_pauses_and_goes_on():
     assert statuses[0] == active_set.UNFINISHED
     nearest_weights(A.T.copy(), A @ truth, True, weights[0])
     np.testing.assert_allclose(weights[0], truth, atol=1e-14)
+    np.testing.assert_allclose(pmf.solve(A, A @ truth).weights, truth, atol=1e-14)
 
 
 @pytest.mark.parametrize("solver", ["active-set", "osqp"])
@@ -91,10 +92,7 @@ def test_a_tall_sparse_matrix_is_not_made_dense(solver):
     rng = np.random.default_rng(0)
     A = sparse.random_array((30_000, 150), density=0.005, rng=rng)
     v = A @ rng.dirichlet(np.full(150, 0.2)) + 0.01 * rng.normal(size=30_000)
-    solution = pmf.solve(A, v, solver=solver)
-    gradient = 2 * A.T @ (A @ solution.weights - v)
-    assert solution.converged
-    assert gradient @ solution.weights - gradient.min() <= 1e-8 * solution.objective
+    assert_optimal(A, v, solver=solver)
     tracemalloc.start()
     try:
         pmf.solve(A, v, solver=solver)
