@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fastest._cli import main
+from fastest._errors import option, quoted
 
 ROOT = Path(__file__).parents[1]
 
@@ -80,6 +81,32 @@ def test_an_error_is_one_line(command, line, message):
     assert message in command.error(line)
 
 
+@pytest.mark.parametrize(
+    ("marked", "spelt"),
+    [
+        ("`progress=False` or `progress=True`", "--no-progress or --progress"),
+        ("`modes=[2, 4]`, `dt=1e-3`, `dt=STEP`, `dt`", "--modes 2,4, --dt 1e-3, --dt STEP, --dt"),
+        (option("prior", "a `b`"), "--prior 'a `b`'"),
+        ("`executor=pool` and `study`", "`executor=pool` and `study`"),
+        (quoted("`dt=1`"), r"'\x60dt=1\x60'"),
+    ],
+)
+def test_marked_options_are_spelt_as_the_commands(command, monkeypatch, marked, spelt):
+    def fail(*_, **__):
+        raise ValueError(marked)
+
+    monkeypatch.setattr("fastest.spde.study", fail)
+    assert command.error("study --modes 2") == f"fastest: {spelt}\n"
+
+
+@pytest.mark.parametrize("name", ["sigma=2.csv", "a log=False b", "`sigma=2`.csv"])
+def test_a_files_name_is_not_respelt(command, name):
+    Path(name).write_text("t,v\n1,2\n2,block=3\n3,1\n")
+    error = command.error(f"fit '{name}' --model decay")
+    assert error.startswith(f"fastest: {name}: line 3, column 2: 'block=3' is not a number")
+    assert "--missing block=3 to" in error
+
+
 def test_an_interruption_has_no_traceback(command, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -127,7 +154,7 @@ def test_a_scheduler_needs_dask(command, monkeypatch):
     assert "pip install distributed" in command.error("study --modes 2 --scheduler unused")
 
 
-@pytest.mark.parametrize("page", ["command.md", "files.md"])
+@pytest.mark.parametrize("page", ["command.md", "command-spde.md", "files.md"])
 def test_the_manuals_shell_examples(command, page):
     text = (ROOT / "docs" / page).read_text("utf-8")
     script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text))

@@ -7,7 +7,17 @@ from pathlib import Path
 import fastest
 
 ROOT = Path(fastest.__file__).parent
-LAYERS = ["_types", "_checks", "_kernels", "_run", "spde pmf", "_table", "plot", "_cli", "__main__"]
+LAYERS = [
+    "_types _errors",
+    "_checks",
+    "_kernels",
+    "_run",
+    "spde pmf",
+    "_table",
+    "plot",
+    "_cli",
+    "__main__",
+]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
 FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -210,7 +210,7 @@ def test_options_settle_what_is_ambiguous():
     assert read("t\tv\n1\t1,234\n2\t987\n", decimal=",")["v"].tolist() == [1.234, 987]
     text = CLEAN + "\nCount rate\n" + body("{1},{0}")
     assert read(text).notes == (
-        "left out block 2 (lines 64-123); pass block=2 to read that instead",
+        "left out block 2 (lines 64-123); pass `block=2` to read that instead",
     )
     assert_array_equal(read(text, block=2), np.fliplr(ROWS))
     with pytest.raises(ValueError, match="no block 3"):

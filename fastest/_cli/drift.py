@@ -4,17 +4,36 @@ from __future__ import annotations
 
 import math
 import re
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import numpy as np
 
 import fastest
-from fastest._cli import output
-from fastest._cli.equation import build_model, described
+from fastest._cli import output, values
+from fastest._cli.equation import add_equation_options, build_model, described
 from fastest._cli.inputs import Source, read
+from fastest._cli.options import (
+    add_columns,
+    add_file_options,
+    add_option,
+    add_output_options,
+    add_switch,
+)
 from fastest._cli.settings import given, one_or_all
 from fastest._types import Bools
+
+
+def add_options(parser: ArgumentParser) -> None:
+    group = add_file_options(parser)
+    add_option(group, "--t", "COL", "the time (the first)", action="append", default=[])
+    add_columns(group, "--v", "the modes in order, or a range such as 2-21 (all after the time)")
+    group = add_equation_options(parser)
+    add_option(group, "--sigma", "S", "the noise level, or fit (fit)", values.number_or("fit"))
+    add_option(group, "--modes", "N,...", "use only so many leading modes", values.counts)
+    add_switch(group, "--check", "whether to refuse data that contradict the model (yes)")
+    add_option(group, "--workers", "N", "threads (all cores)", values.count)
+    add_output_options(parser, "the estimates")
 
 
 def run(options: Namespace) -> output.Report:
@@ -127,7 +146,7 @@ def _by_count(data: dict[str, Any]) -> list[dict[str, Any]]:
     columns = {name: data[name] for name in names}
     columns["low"], columns["high"] = data["interval"]
     columns["credible_low"], columns["credible_high"] = data["credible_interval"]
-    rows = zip(*(np.ravel(values).tolist() for values in columns.values()), strict=True)
+    rows = zip(*(np.ravel(column).tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 

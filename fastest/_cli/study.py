@@ -1,11 +1,34 @@
 """`fastest study`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 import fastest
-from fastest._cli import output
-from fastest._cli.equation import build_model, described
+from fastest._cli import output, values
+from fastest._cli.equation import add_equation_options, build_model, described
+from fastest._cli.options import (
+    add_option,
+    add_output_options,
+    add_run_options,
+)
 from fastest._cli.settings import given, one_or_all, running
+
+
+def add_options(parser: ArgumentParser) -> None:
+    group = add_equation_options(parser)
+    add_option(group, "--sigma", "S", "the noise level (1)", values.number, default=1.0)
+    add_option(group, "--u0", "X,...", "initial values; a mode at 0 is left out", values.numbers)
+    add_option(group, "--theta", "X", "the true drift (1)", values.number, default=1.0)
+    group = parser.add_argument_group("the experiment")
+    add_option(
+        group, "--modes", "N,...", "one or more counts of modes", values.counts, required=True
+    )
+    add_option(group, "--replicates", "R", "how many paths (10000)", values.count)
+    add_option(group, "--T", "T", "the paths' duration (1)", values.number)
+    add_option(group, "--dt", "DT", "the step of the Ito sum (5e-5)", values.number)
+    group.add_argument("--seed", "--rng", type=int, metavar="S", help="repeats a study (a new one)")
+    group = add_run_options(parser)
+    group.add_argument("--device", choices=("cpu", "cuda"), help="cuda is an NVIDIA GPU (cpu)")
+    add_output_options(parser, "each replicate's estimate")
 
 
 def run(options: Namespace) -> output.Report:

@@ -86,12 +86,12 @@ def choose(blocks: list[Block], number: int | None) -> tuple[Block, list[str]]:
     if rivals and (4 * first.size < longest.size or not _is_substantial(first)):
         raise ValueError(
             f"the data may be {_listed([first, *rivals], blocks)}; choose one, such as "
-            f"block={blocks.index(rivals[0]) + 1}"
+            f"`block={blocks.index(rivals[0]) + 1}`"
         )
     others = [b for b in blocks if b is not first and (all(b.numeric) or b.size >= first.size)]
     if not others:
         return first, []
-    example = f"block={blocks.index(others[0]) + 1}"
+    example = f"`block={blocks.index(others[0]) + 1}`"
     return first, [f"left out {_listed(others, blocks)}; pass {example} to read that instead"]
 
 

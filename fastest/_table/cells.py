@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat
 
+from fastest._errors import quoted
+
 # A cell's kind is a letter, so that a line's kinds are a string.
 NUMBER, MISSING, WORD = "n", "m", "w"
 MISSPELT = "s"  # Plainly one number, in a form that we do not read: 1.234,5 or (3)
@@ -41,7 +43,7 @@ def line_end(text: str, start: int) -> int:
 def split(line: str, delimiter: str) -> list[str]:
     """The cells, without their quotes and outer spaces."""
     if delimiter == SPACES:
-        return [(quoted or bare).strip() for quoted, bare in _QUOTED_OR_BARE.findall(line)]
+        return [(inner or bare).strip() for inner, bare in _QUOTED_OR_BARE.findall(line)]
     cells = line.split(delimiter)
     if '"' in line:
         with suppress(csv.Error):
@@ -93,9 +95,8 @@ def complaint(cell: str, decimal: str) -> str:
     marks = {".": "point", ",": "comma"}
     other = "," if decimal == "." else "."
     if kind(cell, decimal) != MISSPELT:
-        return (
-            f"{shown(cell)} is not a number; correct it, or pass missing={shown(cell)} to skip it"
-        )
+        mend = f"correct it, or pass `missing={shown(cell)}` to skip it"
+        return f"{shown(cell)} is not a number; {mend}"
     if cell[0] in "(–" or cell[-1] in "-)":
         return f"{shown(cell)} is not a number; write a negative one with - before it"
     if kind(cell, other) == NUMBER and not may_be_thousands(cell):
@@ -108,4 +109,4 @@ def complaint(cell: str, decimal: str) -> str:
 
 def shown(text: str) -> str:
     """The user's text, short and safe enough for a message."""
-    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+    return quoted(text if len(text) <= 40 else f"{text[:37]}...")

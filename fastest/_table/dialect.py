@@ -81,7 +81,7 @@ def _decimal_mark(text: str, sample: list[str], delimiter: str, width: int) -> s
             number = text.count("\n", 0, f"\n{text}\n".index(f"\n{line}\n")) + 1
             raise ValueError(
                 f"line {number}: {cells.shown(cell)} may be a fraction or have a thousands "
-                f"separator; pass decimal={mark!r} if it is a fraction, or save the numbers "
+                f"separator; pass `decimal={mark!r}` if it is a fraction, or save the numbers "
                 "without separators"
             )
     return max(".,", key=votes.__getitem__)

@@ -69,7 +69,7 @@ class Table:
         if found[0] in self._text:
             raise ValueError(
                 f"column {self._label(found[0])} holds text: {self._text[found[0]]}. If that marks "
-                "a missing value, pass it as missing=TEXT"
+                "a missing value, pass it as `missing=TEXT`"
             )
         return found[0]
 

@@ -1,0 +1,59 @@
+"""The options of `fastest fit`. Imports nothing heavy."""
+
+from argparse import ArgumentParser
+
+from fastest._cli import values
+from fastest._cli.options import (
+    add_columns,
+    add_examples,
+    add_file_options,
+    add_option,
+    add_output_options,
+    add_pair,
+    add_run_options,
+    add_switch,
+)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    group = add_file_options(parser)
+    add_option(
+        group, "--t", "COL", "the regressor; repeat for several", action="append", default=[]
+    )
+    add_columns(group, "--v", "the data; several, or a range such as 2-9, make a batch")
+    group.add_argument("--pool", action="store_true", help="fit the --v as replicates of one curve")
+    add_columns(group, "--imag", "the imaginary part of each --v")
+    add_option(group, "--sigma-column", "COL", "the noise's standard deviation at each point")
+    add_pair(group, "--t-range", "use only the rows with t in this range")
+
+    group = parser.add_argument_group("the model")
+    add_option(group, "--model", "NAME", values.MODEL_FORMS, values.model, required=True)
+    add_pair(
+        group, "--bounds", "once for each parameter; the first three need none", action="append"
+    )
+    add_switch(group, "--log", "whether the parameters' axes are logarithmic")
+    add_option(
+        group, "--log-axes", "K,...", "only these parameters', counted from 1", values.counts
+    )
+    add_option(group, "--grid", "M,...", "regular nodes instead of adaptive ones", values.counts)
+    add_option(group, "--nodes", "X,...", "these nodes of one parameter instead", values.numbers)
+    add_option(
+        group, "--smoothing", "W", "a density: its weight, or auto", values.number_or("auto")
+    )
+    add_option(group, "--scale", "X", "a number, or fit", values.number_or("fit"))
+    add_option(group, "--baseline", "X", "a constant, or fit", values.number_or("fit"))
+    add_option(group, "--sigma", "S", "the noise's standard deviation (estimated)", values.number)
+    noises = ("absolute", "relative", "poisson")
+    group.add_argument("--noise", choices=noises, help="how it grows with the mean (absolute)")
+    add_switch(group, "--vectorized", "whether the model takes arrays of parameters (it does)")
+    group.add_argument("--solver", choices=("auto", "osqp", "active-set"), help="for fixed nodes")
+
+    add_run_options(parser)
+    group = add_output_options(parser, "the nodes and their weights")
+    add_switch(group, "--intervals", "whether to bound the mean, which takes longer (yes)")
+    parser.set_defaults(intervals=True)
+    add_examples(
+        parser,
+        "export.txt --model decay --t X --v Real --imag Imaginary --json",
+        "*.csv --model mine.py:growth --bounds 0.1 5 --out atoms.csv",
+    )
