@@ -8,13 +8,13 @@ import fastest
 
 ROOT = Path(fastest.__file__).parent
 LAYERS = [
-    "_types _errors",
+    "_types _files _errors",
     "_checks",
-    "_kernels",
+    "_kernels _store",
     "_run",
     "spde pmf",
     "_table",
-    "plot",
+    "plot _migrations",
     "_cli",
     "__main__",
 ]

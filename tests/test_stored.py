@@ -37,6 +37,8 @@ QUESTIONS = {
     "Solution": lambda solution: [solution.weights, solution.objective, solution.gap],
     "Fit": answers_of_fit,
     "Fits": lambda fits: [fits.rss, fits.expect(np.log), *answers_of_fit(fits[1])],
+    "used Fit": lambda fit: [*answers_of_fit(fit), fit.sigma, fit.baseline, fit.peaks().nodes],
+    "used Fits": lambda fits: [fits.rss, fits.sigma, fits.expect(np.log), *answers_of_fit(fits[1])],
     "Table": lambda table: [np.asarray(table["v"])],
     "growth": lambda model: [model(T[:, None], np.array([0.4, 0.8]))],
     "transport": lambda model: [model((T[:, None] / 20, T[:, None]), np.array([0.4, 0.8]))],
@@ -49,9 +51,58 @@ def shrinking(t, y, rate):
     return (-rate * y[0],)
 
 
+def exponential(t, rate):
+    return np.exp(-rate * t)
+
+
+def stretched(t, tau, beta):
+    return np.exp(-((t / tau) ** beta))
+
+
+def slow_share(rate):
+    return rate < 0.2
+
+
+def prior_density(theta):
+    return np.exp(-np.abs(theta))
+
+
+def used_fits(curves):
+    """Fits of users' own models, and fits that have been asked for all that they cache."""
+    from tests.test_stored import exponential, shrinking, slow_share, stretched  # Not `__main__`'s
+
+    decay, v, rates, box = pmf.models.decay, curves[1], (0.1, 4), [(0.2, 5), (0.6, 1.2)]
+    counts = np.random.default_rng(1).poisson(5 + 1000 * np.exp(-T / 2))
+    single = [
+        pmf.fit(exponential, T, v, rates),
+        pmf.fit(exponential, T, v, rates, grid=15, moments=[(slow_share, 0, 0.1)]),
+        pmf.fit(exponential, T, v, rates, nodes=[0.25, 0.5, 1], sigma=0.01 + 0 * T),
+        pmf.fit(exponential, T, v, rates, vectorized=False, baseline=T[:, None] / 20),
+        pmf.fit(pmf.models.ode(shrinking, [1.0]), T, v, rates, grid=15),
+        pmf.fit(decay, T, v, grid=30, smoothing=0.1),
+        pmf.fit(decay, T, v, grid=400, smoothing="auto"),
+        pmf.fit(decay, T, np.where(np.arange(len(T)) == 3, np.nan, v), grid=20),
+        pmf.fit(decay, T, counts, noise="poisson", baseline="fit"),
+        pmf.fit(decay, T, np.exp(0.5j) * (v + 1j * (curves[0] - np.exp(-2 * T)))),
+        pmf.fit(stretched, T, v, box),
+        pmf.fit(stretched, T, v, box, grid=8, smoothing="auto"),
+    ]
+    for fit in single:
+        fit.interval(lambda first, *others: np.log(first))
+    many = [
+        *(single[k].bootstrap(3, rng=0) for k in (0, 5)),
+        pmf.fit_many(exponential, T, curves, rates, moments=[(slow_share, 0, 0.1)]),
+        pmf.fit_many(decay, T, curves, grid=20, smoothing="auto"),
+        pmf.fit_many(decay, T, curves, grid=20, sigma=np.full(curves.shape, 0.01)),
+        pmf.fit_many(decay, T, np.tile(curves, (17, 1)))[:3],
+        pmf.fit_many(stretched, T, curves, box, grid=8),
+    ]
+    return {"used Fit": single, "used Fits": many}
+
+
 def results(folder):
     """One result of each kind, named by the questions that it is asked."""
-    from tests.test_stored import shrinking  # Not `__main__`'s
+    from tests.test_stored import prior_density, shrinking  # Not `__main__`'s
 
     rng, models, x = np.random.default_rng(0), pmf.models, np.linspace(0, 1, 5)
     heat = spde.heat(3)
@@ -62,7 +113,8 @@ def results(folder):
     surface = np.outer(1 - 2 * np.exp(-T[::4]), curves[1]) + rng.normal(0, 0.02, (6, len(T)))
     covariance = 1e-4 * 0.3 ** abs(np.subtract.outer(*[np.arange(len(T))] * 2))
     (folder / "table.csv").write_text("t,v\n1,2.5\n2,3.5\n")
-    priors = None, stats.gamma(2), stats.uniform(0, 1.5), pmf.Measure([0.5, 0.8, 1.5])
+    atoms = pmf.Measure([0.5, 0.8, 1.5])
+    priors = None, stats.gamma(2), stats.uniform(0, 1.5), stats.norm(1, 2), prior_density, atoms
     options = [
         {},
         {"grid": 20, "baseline": "fit", "sigma": 0.01},
@@ -73,10 +125,10 @@ def results(folder):
         "Model": [heat],
         "Paths": [paths],
         "Estimate": [spde.estimate(spde.heat(3, sigma=sigma), paths) for sigma in (1, None)],
-        "Study": [study],
+        "Study": [study, spde.study(heat, 1.0, replicates=5, method="ito", dt=0.01, rng=0)],
         "Summary": [study.summary()],
         "Posterior": [spde.Posterior([0.7, 1.1], 17.0, prior) for prior in priors],
-        "Measure": [priors[-1]],
+        "Measure": [atoms],
         "Solution": [pmf.solve(models.decay(T[:, None], T), curves)],
         "Fit": [
             *(pmf.fit(models.decay, T, curves[1], **option) for option in options),
@@ -85,6 +137,7 @@ def results(folder):
             pmf.fit(models.separable(models.recovery, models.decay), (T[::4], T), surface, grid=20),
         ],
         "Fits": [pmf.fit_many(models.decay, T, curves, grid=grid) for grid in (None, 20)],
+        **used_fits(curves),
         "Table": [fastest.read_table(folder / "table.csv")],
         "growth": [models.logistic(2, 50)],
         "transport": [models.sinko_streifer(x, 1 - x, max_size=2)],
@@ -96,7 +149,7 @@ def results(folder):
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.pickle")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("kind", QUESTIONS)
 def test_a_stored_result_answers_as_it_did(sample, kind):
-    for stored, expected in pickle.loads(sample.read_bytes())[kind]:
+    for stored, expected in pickle.loads(sample.read_bytes()).get(kind, []):
         result = pickle.loads(stored)
         assert repr(result)
         for answer, recorded in zip(QUESTIONS[kind](result), expected, strict=True):

@@ -10,13 +10,13 @@ import json
 import os
 import re
 import time
-import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastest._files import UNFINISHED, whole_file
 from fastest._run.parcels import Arrays, Done, joined
 
 Folder: TypeAlias = str | os.PathLike[str]
@@ -24,7 +24,6 @@ Folder: TypeAlias = str | os.PathLike[str]
 FORMAT = 1  # Covers the layout, the meaning of each job's items and arrays, and the random stream.
 
 _PART = re.compile(r"fastest-(\d+)-(\d+)\.npz")
-_UNFINISHED = ".fastest-unfinished-"
 _SECONDS_BETWEEN_WRITES, _BYTES_BETWEEN_WRITES = 0.5, 2**24
 
 
@@ -47,7 +46,7 @@ class Checkpoint:
         for _, _, path in self._parts:
             _refuse_another_job(self._folder, _identity(path) or ours, ours)
         self._folder.mkdir(parents=True, exist_ok=True)
-        for leftover in self._folder.glob(f"{_UNFINISHED}*"):
+        for leftover in self._folder.glob(f"{UNFINISHED}*"):
             leftover.unlink(missing_ok=True)
         self._unsaved: list[Done] = []
         self._written = time.monotonic()
@@ -78,21 +77,16 @@ class Checkpoint:
         if not parts:
             return
         arrays: dict[str, Any] = joined([part.arrays for part in parts])
-        unfinished = self._folder / f"{_UNFINISHED}{uuid.uuid4().hex}"
+        path = self._folder / f"fastest-{parts[0].start}-{parts[-1].stop}.npz"
         try:
-            with unfinished.open("wb") as file:
+            with whole_file(path) as file:
                 np.savez(file, header=np.array(self._header), **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self._folder / f"fastest-{parts[0].start}-{parts[-1].stop}.npz")
         except OSError as error:
             raise OSError(
                 error.errno,
                 f"cannot write to the checkpoint {self._folder}: {error.strerror}. What it holds "
                 "is safe; mend that and repeat the call to go on from there",
             ) from error
-        finally:
-            unfinished.unlink(missing_ok=True)
         self._written = time.monotonic()
 
 

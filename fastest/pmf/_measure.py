@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
 from fastest._kernels.search import count_at_most
+from fastest._store import Stored
 from fastest._types import Floats, Ints, Rng
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Measure:
+class Measure(Stored, kind="pmf.Measure"):
     """The probability measure P = Σ_k weights[k] · δ(nodes[k]).
 
     Parameters
@@ -114,15 +115,29 @@ class Measure:
         first = _ranks(levels[1:], shares * (1 - _ROUNDING))
         return nodes[np.where(shares == 1, -1, first)]
 
+    def table(self) -> dict[str, Floats]:
+        """A row for each node, as `pandas.DataFrame` takes it.
+
+        Returns
+        -------
+        dict of ndarray
+            "node", or "node_0", "node_1", … for several parameters; and "weight".
+
+        Examples
+        --------
+        >>> Measure([1.0, 3.0]).table()
+        {'node': array([1., 3.]), 'weight': array([0.5, 0.5])}
+        """
+        count = len(self._columns)
+        names = ["node"] if count == 1 else [f"node_{axis}" for axis in range(count)]
+        return dict(zip(names, self._columns.copy(), strict=True), weight=self.weights.copy())
+
     def __repr__(self) -> str:
         nodes, weights = (
             " ".join(np.array2string(a, precision=4, threshold=16, separator=", ").split())
             for a in (self.nodes, self.weights)
         )
         return f"Measure(nodes={nodes}, weights={weights})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Measure, (self.nodes, self.weights)
 
     def _hold(self, nodes: Floats, weights: Floats) -> "Measure":
         """Keep checked arrays that no caller can write to."""

@@ -1,0 +1,48 @@
+"""All of our names that the old pickles hold. Imported with the package, so it imports nothing."""
+
+OLD_NAMES = {
+    "fastest._table.table": "Table",
+    "fastest.pmf._fitting": "",
+    "fastest.pmf._fitting.baseline": "Baseline",
+    "fastest.pmf._fitting.batch": "Fits Task",
+    "fastest.pmf._fitting.box": "Box",
+    "fastest.pmf._fitting.estimate": "Estimates",
+    "fastest.pmf._fitting.factored": "Factor Factored",
+    "fastest.pmf._fitting.forward": "Forward",
+    "fastest.pmf._fitting.mesh": "Mesh",
+    "fastest.pmf._fitting.moments": "Moments",
+    "fastest.pmf._fitting.noise": "Noise",
+    "fastest.pmf._fitting.result": "Fit Fits",
+    "fastest.pmf._fitting.scan": "Scan",
+    "fastest.pmf._fitting.setup": "Options Setup",
+    "fastest.pmf._fitting.smoothing": "Smoother Smoothing",
+    "fastest.pmf._fitting.task": "Task",
+    "fastest.pmf._measure": "Measure",
+    "fastest.pmf._solve": "Solution",
+    "fastest.pmf.models._fisher_kpp": "_FisherKpp",
+    "fastest.pmf.models._growth": "_Logistic _SinkoStreifer",
+    "fastest.pmf.models._ode": "_Ode",
+    "fastest.pmf.models._relaxation": "debye decay recovery",
+    "fastest.pmf.models._separable": "Separable",
+    "fastest.spde._estimate": "Estimate",
+    "fastest.spde._model": "Model",
+    "fastest.spde._paths": "Paths",
+    "fastest.spde._posterior": "Posterior",
+    "fastest.spde._prior": "Prior",
+    "fastest.spde._study": "Study",
+    "fastest.spde._summary": "Summary Theory",
+}
+
+# The results and models among them, by their public names below `fastest`, which are their kinds.
+PUBLIC_NAMES = {
+    "Table": "Table",
+    **{name: f"pmf.{name}" for name in ("Fit", "Fits", "Measure", "Smoothing", "Solution")},
+    **{name: f"pmf.models.{name}" for name in ("debye", "decay", "recovery")},
+    "Separable": "pmf.models.separable",
+    "_FisherKpp": "pmf.models.fisher_kpp",
+    "_Logistic": "pmf.models.logistic",
+    "_Ode": "pmf.models.ode",
+    "_SinkoStreifer": "pmf.models.sinko_streifer",
+    **{name: f"spde.{name}" for name in ("Estimate", "Model", "Paths", "Posterior", "Study")},
+    "Summary": "spde.Summary",
+}
