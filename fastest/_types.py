@@ -1,7 +1,7 @@
 """Names for the types that recur in signatures."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+Values: TypeAlias = NDArray[Any]  # Real or complex, as the data decide when the program runs
 Rng: TypeAlias = (
     int
     | Sequence[int]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastest import _checks
 from fastest._types import Bools, Floats
-from fastest.pmf._parameters import parameter_names
+from fastest.pmf.models._signature import parameter_names
 
 Regressors: TypeAlias = Floats | tuple[Floats, ...]
 Values: TypeAlias = NDArray[Any]  # Real or complex.

@@ -1,30 +1,46 @@
 """Relaxation kernels. Each has one parameter, a time τ, and brings its own defaults to a fit."""
 
-from abc import ABC, abstractmethod
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest._kernels import closed_forms
 from fastest._kernels.fit.exponentials import exponentials
-from fastest._types import Floats
+from fastest._types import Bools, Floats, Values
+from fastest.pmf.models._forward import Regressors, several_curves
+from fastest.pmf.models._model import Model, Range, Shape, listed
 
 
-class Relaxation(ABC):
-    """A model whose scale is fitted, on a log axis."""
+class Relaxation(Model):
+    """A model of one lifetime and one regressor, whose scale is fitted, on a log axis."""
 
-    @abstractmethod
-    def __call__(self, t: ArrayLike, tau: ArrayLike, /) -> NDArray[Any]: ...
-
-    def visible(self, t: Floats) -> tuple[float, float]:
+    def visible(self, t: Floats) -> Range:
         """The default bounds. Beyond them, mass is invisible or mimics the baseline."""
         low, high = _positive_range(t)
         return low, 2 * high
 
-    def free_terms(self, t: Floats) -> NDArray[Any]:
+    def free_terms(self, t: Floats) -> Values:
         """The terms of the default baseline, of shape (k, n)."""
         return np.empty((0, len(t)))
+
+    @property
+    def fitted_scale(self) -> bool:
+        return True
+
+    def default_bounds(self, t: Regressors, seen: Bools) -> dict[int, Range]:
+        return {0: self.visible(np.asarray(t)[seen])}
+
+    def default_log(self, count: int) -> tuple[bool, ...]:
+        return (True,) * count
+
+    def default_terms(self, t: Regressors) -> list[Values]:
+        return [self.free_terms(np.asarray(t))]
+
+    def _require_shapes(self, shapes: list[Shape], shape: Shape, most_axes: int) -> None:
+        if len(shape) > 1 or shapes != [shape]:
+            advice = f". {several_curves(shape[0])}" if shapes == [shape[1:]] else ""
+            raise ValueError(
+                f"{self} needs t and v of one shape (n,), not {listed(shapes)} and {shape}{advice}"
+            )
 
     def __repr__(self) -> str:
         return type(self).__name__.lower()
@@ -39,6 +55,8 @@ class Decay(Relaxation):
     By default a fit has a free scale, no baseline, and τ on a log axis from the smallest positive t
     to twice the largest.
     """
+
+    starts_at_origin = True
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
         return _exponentials(t, tau)
@@ -75,7 +93,7 @@ class Debye(Relaxation):
         closed_forms.debye(f.flatten(), tau.copy(), columns)
         return columns.T
 
-    def visible(self, t: Floats) -> tuple[float, float]:
+    def visible(self, t: Floats) -> Range:
         low, high = _positive_range(t)
         return 1 / (2 * np.pi * high), 1 / (np.pi * low)
 
@@ -97,7 +115,7 @@ def _is_outer(t: Floats, tau: Floats) -> bool:
     return t.shape[1:] == (1,) and tau.ndim == 1
 
 
-def _positive_range(t: Floats) -> tuple[float, float]:
+def _positive_range(t: Floats) -> Range:
     positive = t[t > 0]
     if not positive.size:
         raise ValueError("t has no positive value, from which to take default bounds")

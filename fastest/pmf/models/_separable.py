@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastest.pmf._parameters import parameter_names
+from fastest.pmf.models._signature import parameter_count
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,4 +43,4 @@ def separable(first: Callable[..., Any], second: Callable[..., Any]) -> Separabl
     for name, model in (("first", first), ("second", second)):
         if not callable(model) or isinstance(model, Separable):
             raise TypeError(f"{name} must be a model of one regressor, not {model!r}")
-    return Separable(first, second, len(parameter_names(first)) or 1)
+    return Separable(first, second, parameter_count(first))

@@ -1,0 +1,39 @@
+"""What a model's signature says about its parameters."""
+
+import inspect
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+
+def parameter_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
+    """The names of the first `count` arguments after t, or θ1, θ2, … if it does not say."""
+    names = tuple(argument.name for argument in _positional(function)[:count])
+    if len(names) == count:
+        return names
+    return ("θ",) if count == 1 else tuple(f"θ{axis + 1}" for axis in range(count))
+
+
+def parameter_count(function: Callable[..., Any]) -> int:
+    """How many arguments after t have no default; 1 if the signature does not say."""
+    return sum(argument.default is argument.empty for argument in _positional(function)) or 1
+
+
+def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    return any(
+        argument.kind == Parameter.VAR_KEYWORD
+        or (argument.name == name and argument.kind != Parameter.POSITIONAL_ONLY)
+        for argument in _after_t(function)
+    )
+
+
+def _positional(function: Callable[..., Any]) -> list[Parameter]:
+    kinds = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
+    return [argument for argument in _after_t(function) if argument.kind in kinds]
+
+
+def _after_t(function: Callable[..., Any]) -> list[Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())[1:]
+    except (TypeError, ValueError):
+        return []
