@@ -71,6 +71,31 @@ def test_fits_of_format_1_open_whole(tmp_path, monkeypatch):
     np.testing.assert_allclose(found[3].predict(T), fresh[3].predict(T), atol=1e-6)
 
 
+def two_rates(t, a, b):
+    return 1 / (1 + a * t + b * t * t / 64)
+
+
+@pytest.mark.filterwarnings("ignore:of 4 curves")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("fits-own", {"grid": 16}),
+        ("fits-moments", {"moments": [(lambda rate: rate < 0.375, 0, 0)]}),
+        ("fits-two", {"model": two_rates, "bounds": [(0.25, 4), (0.25, 4)]}),
+    ],
+)
+def test_other_fits_of_format_1_resume(name, options, tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "1" / name, tmp_path / name)
+    model, t, curves = portable_job()
+    options = {"model": model, "bounds": (0.25, 4), **options}
+    job = options.pop("model"), t, curves
+    fresh = pmf.fit_many(*job, **options)
+    monkeypatch.setattr(Task, "__call__", lambda *_: pytest.fail("a saved fit was computed again"))
+    found = pmf.fit_many(*job, **options, checkpoint=folder)
+    np.testing.assert_allclose(found.rss, fresh.rss, rtol=1e-6)
+    np.testing.assert_allclose(found[3].predict(T), fresh[3].predict(T), atol=1e-6)
+
+
 @pytest.mark.filterwarnings("ignore:of 4 curves, 1 failed")
 def test_saved_fits_vouch_for_a_model_that_other_solvers_computed(tmp_path, monkeypatch):
     folder = shutil.copytree(FIXTURES / "1" / "fits", tmp_path / "fits")
