@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import fastest
 from fastest import pmf, spde
 
 T = np.geomspace(0.01, 10, 50)
@@ -28,13 +26,6 @@ def work(seed):
 def python(program, folder=None, **environment):
     command = [sys.executable, "-c", program]
     return subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
-
-
-@pytest.fixture
-def package(tmp_path):
-    """A copy of the package, without its caches."""
-    source, ignore = Path(fastest.__file__).parent, shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(source, tmp_path / "fastest", ignore=ignore)
 
 
 def test_several_threads_may_call_at_once():
@@ -68,28 +59,17 @@ print(len(recorder.buffer))
     assert python(program, Path(__file__).parents[1]) == "0\n"
 
 
-SMALL_KERNEL = """
-from fastest._kernels.spde.modes import too_narrow
-too_narrow(1.0, 2, 0.5)
-print(len(too_narrow.stats.cache_hits), too_narrow.stats.cache_path is not None)
+def test_without_the_compiler_calls_say_so():
+    program = """
+import pytest
+from fastest import pmf, spde
+from tests.test_embedding import CURVES, T
+for call in (
+    lambda: spde.study(spde.heat(2), 1),
+    lambda: pmf.fit_many(pmf.models.decay, T, CURVES),
+    lambda: pmf.fit(lambda t, tau: tau / (t + tau), T, CURVES[0], (1, 2)),
+    lambda: pmf.models.ode(lambda t, y, rate: (-rate * y[0],), [1.0])(T, 1.0),
+):
+    pytest.raises(RuntimeError, call).match("unset NUMBA_DISABLE_JIT")
 """
-
-
-def test_a_change_to_an_imported_kernel_source_empties_the_cache(package):
-    def run():
-        return python(SMALL_KERNEL, package.parent, NUMBA_CACHE_DIR=str(package.parent / "cache"))
-
-    assert (run(), run()) == ("0 True\n", "1 True\n")
-    with (package / "_kernels" / "elementary.py").open("a") as source:
-        source.write("# Another release\n")
-    assert run() == "0 True\n"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="blocks the cache folders of Linux")
-def test_it_runs_with_nowhere_to_cache(package):
-    # Files stand in the folders' way, since permissions would not stop root.
-    for module in package.rglob("__init__.py"):
-        (module.parent / "__pycache__").touch()
-    blocked = str(package / "py.typed")
-    output = python(SMALL_KERNEL, package.parent, NUMBA_CACHE_DIR=blocked, XDG_CACHE_HOME=blocked)
-    assert output == "0 False\n"
+    python(program, Path(__file__).parents[1], NUMBA_DISABLE_JIT="1")

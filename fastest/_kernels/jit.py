@@ -1,49 +1,17 @@
-"""How every kernel is compiled and cached."""
+"""How every kernel is compiled."""
 
-import hashlib
-import re
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import cached_property, wraps
+from typing import Any, NoReturn, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
+
+from fastest._kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@cache
-def _stamp(module: str) -> str:
-    """A hash of a kernel module's source, and of every kernel module that it imports."""
-    source = Path(__file__).parent.joinpath(*module.split(".")[2:]).with_suffix(".py").read_bytes()
-    imported = re.findall(r"from (fastest\._kernels\.\S+) import", source.decode())
-    return hashlib.sha256(source + "".join(map(_stamp, imported)).encode()).hexdigest()
-
-
-class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """A cache that goes stale when a piece's file changes; Numba's watches one file only."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, source_stamp=_stamp(function.__module__)
-        )
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler, though machine code needs only the runtime.
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk should cost a compilation, not the result.
-            super().save_overload(signature, compiled)
 
 
 class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -122,12 +90,13 @@ def _piece(function: Function, **options: Any) -> Function:
 
 def _cached(dispatcher: Any) -> Any:
     if isinstance(dispatcher, CPUDispatcher):
-        with suppress(RuntimeError):  # No writable folder: compile in each process.
-            dispatcher._cache = _PackageCache(dispatcher.py_func)
+        dispatcher._cache = KernelCache(dispatcher.py_func)
     return dispatcher
 
 
 def _compile(function: Function, fastmath: set[str] | bool = False, **options: Any) -> Function:
+    if numba.config.DISABLE_JIT:
+        return _refusal(function)
     # `fastmath` is always spelt out, or a callee would inherit its first caller's.
     return numba.njit(
         function,
@@ -137,3 +106,13 @@ def _compile(function: Function, fastmath: set[str] | bool = False, **options: A
         no_cfunc_wrapper=True,
         **options,
     )
+
+
+def _refusal(function: Function) -> Any:
+    """Kernels use LLVM's own instructions, which Python cannot run. Importing them must work."""
+
+    @wraps(function)
+    def refuse(*arguments: Any, **keywords: Any) -> NoReturn:
+        raise RuntimeError("fastest needs Numba's compiler; unset NUMBA_DISABLE_JIT")
+
+    return refuse
