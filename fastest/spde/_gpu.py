@@ -36,9 +36,8 @@ class GpuTask:
         return {"sums": _sums(self.on_cpu, start, stop)}
 
 
-@cache
 def require_gpu() -> None:
-    """Raise unless there is a GPU, and it agrees with the CPU on a tiny study of each kind."""
+    """Give this thread a GPU that agrees with the CPU, or raise."""
     try:
         from fastest._kernels.spde import gpu
 
@@ -47,9 +46,15 @@ def require_gpu() -> None:
         absence = str(error)
     if absence:
         raise RuntimeError(
-            "device='cuda' needs an NVIDIA GPU, its driver, and this package's `cuda` extra "
+            "`device='cuda'` needs an NVIDIA GPU, its driver, and this package's cuda extra "
             f"(pip install '.[cuda]' in a clone). {absence}"
         )
+    _compare_with_cpu(gpu.current())
+
+
+@cache
+def _compare_with_cpu(device: int) -> None:
+    """On a tiny study of each kind, once for each GPU."""
     key, stops = stream_key(0), np.array([1, 3])
     terms = np.array([[100, 0, 0.005], [10, 0, 0.1], [1, -0.5, 1]])  # Each form of `growth`
     for task in (ItoTask(key, terms, stops, steps=50), ExactTask(key, np.ones(3), stops)):
@@ -57,7 +62,7 @@ def require_gpu() -> None:
         if not difference <= _AGREEMENT:
             raise RuntimeError(
                 f"the GPU differs from the CPU by {difference:.1g} on a test study, so it will not "
-                "be used; check its driver and the CUDA libraries, or use device='cpu'"
+                "be used; check its driver and the CUDA libraries, or use `device='cpu'`"
             )
 
 

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -55,10 +57,25 @@ def test_on_device_tiles_and_checkpoints(method, steps, tmp_path, monkeypatch):
 
 
 @on_device
+@pytest.mark.parametrize(("method", "modes", "steps"), [("ito", 7, 301), ("exact", 300, 1)])
+def test_on_device_several_blocks_share_a_replicate(method, modes, steps, monkeypatch):
+    monkeypatch.setattr(gpu, "_MOST_GROUPS_PER_THREAD", 16)
+    assert gpu.team_size(300, 3) > gpu.THREADS
+
+    def run(device, replicates):
+        options = {"dt": 1 / steps, "method": method, "modes": [1, 4, modes], "rng": 1}
+        return spde.study(spde.heat(modes), 1, replicates=replicates, device=device, **options).mle
+
+    found = run("cuda", 2)
+    np.testing.assert_allclose(found, run("cpu", 2), rtol=1e-10)
+    np.testing.assert_array_equal(run("cuda", 1), found[:1])
+
+
+@on_device
 def test_on_device_a_card_that_disagrees_is_refused(monkeypatch):
     honest = _gpu._sums
     monkeypatch.setattr(_gpu, "_sums", lambda *args: honest(*args) * (1 + 1e-9))
-    _gpu.require_gpu.cache_clear()
+    _gpu._compare_with_cpu.cache_clear()
     with pytest.raises(RuntimeError, match="GPU differs from the CPU"):
         spde.study(MODEL, 1, replicates=1, device="cuda")
 
@@ -68,7 +85,7 @@ def test_the_simulator_passes_the_device_tests():
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
-    assert "9 passed" in result.stdout
+    assert "11 passed" in result.stdout
 
 
 def test_the_kernels_compile_for_sm_90(monkeypatch):
@@ -94,3 +111,57 @@ def test_the_kernels_compile_for_sm_90(monkeypatch):
 def test_without_a_gpu_the_error_says_what_is_missing():
     with pytest.raises(RuntimeError, match=r"needs an NVIDIA GPU, its driver.*extra.*Error"):
         spde.study(MODEL, 1, device="cuda")
+
+
+@pytest.mark.parametrize(("modes", "steps"), [(10**5, 250), (10**5, 1), (20, 10**7), (20, 1000)])
+def test_a_full_launch_has_several_blocks_for_each_multiprocessor(modes, steps):
+    task = _experiment.ItoTask((0, 0), np.zeros((modes, 3)), np.array([modes]), steps)
+    threads = _gpu.GpuTask(task).chunk * gpu.team_size(task.draws // gpu.GROUP, 1)
+    assert threads / gpu.THREADS >= 8 * 132  # An H100's
+
+
+class Cards(threading.local):
+    """A driver with four GPUs, of which each thread may select one."""
+
+    current = None
+
+    def __len__(self):
+        return 4
+
+    def __iter__(self):
+        return (SimpleNamespace(uuid=f"GPU-{number}") for number in range(4))
+
+    def select(self, number):
+        self.current = number
+
+
+@pytest.fixture
+def cards(monkeypatch, tmp_path):
+    cards = Cards()
+    driver = SimpleNamespace(gpus=cards, select_device=cards.select, current_context=lambda: None)
+    monkeypatch.setattr(gpu, "cuda", driver)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    return cards
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+def test_workers_spread_evenly_over_the_gpus_and_keep_theirs(cards):
+    together = threading.Barrier(8)
+
+    def work(_):
+        gpu.absence()
+        first = cards.current
+        together.wait()
+        gpu.absence()
+        return first, cards.current
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(work, range(8))) == [(n // 2, n // 2) for n in range(8)]
+
+
+def test_a_driver_without_the_extra_is_told_to_install_it(cards, monkeypatch):
+    cards.select(3)
+    monkeypatch.setattr(gpu, "find_spec", lambda name: None)
+    with pytest.raises(RuntimeError, match=r"pip install.*but the extra is not"):
+        spde.study(MODEL, 1, device="cuda")
+    assert cards.current == 3
