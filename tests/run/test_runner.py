@@ -99,6 +99,21 @@ def test_blas_is_serial_in_tasks_and_restored_after():
         assert blas_threads()["threads"].tolist() == before
 
 
+def test_blas_stays_serial_until_the_last_of_overlapping_calls_ends():
+    def threads():
+        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+
+    first, second = _run.one_blas_thread(), _run.one_blas_thread()
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        before = threads(), other.submit(threads).result()
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert other.submit(threads).result() <= {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert (threads(), other.submit(threads).result()) == before
+
+
 @pytest.mark.parametrize(
     "options",
     [
