@@ -4,9 +4,11 @@ import inspect
 import math
 import operator
 import os
+import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest._types import Bools, Floats
+
+if sys.platform != "win32":
+    import resource
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -91,9 +96,7 @@ def other_arguments(function: Callable[..., Any], count: int) -> str | None:
 def numeric(name: str, values: ArrayLike) -> NDArray[Any]:
     """An array of numbers in their own dtype, not copied. Masked entries become NaN."""
     try:
-        if isinstance(values, np.ma.MaskedArray):
-            values = np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
-        array = np.asarray(values)
+        array = np.asarray(_unmasked(values))
         if array.dtype == object and values is not None:
             array = _from_pandas(values) if hasattr(values, "to_numpy") else array.astype(float)
     except (TypeError, ValueError) as error:
@@ -129,11 +132,30 @@ def require(name: str, array: NDArray[Any], holds: Bools, quality: str) -> None:
 
 def fits_in_memory(what: str, size: float, mend: str) -> None:
     """Refuse a request for `size` bytes that this process could never be given."""
-    if size > _memory_limit():
+    if size > (limit := min(_physical_memory(), _address_space())):
         raise TooLargeError(
             f"{what} would need {size / 1e9:,.1f} GB of memory, and there are "
-            f"{_memory_limit() / 1e9:,.1f} GB; {mend}"
+            f"{limit / 1e9:,.1f} GB; {mend}"
         )
+
+
+def _unmasked(values: Any) -> Any:
+    """NumPy would drop the masks, also those of arrays within lists."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
+    if isinstance(values, list | tuple) and _holds_masks(values):
+        return [_unmasked(part) for part in values]
+    return values
+
+
+def _holds_masks(parts: Sequence[Any]) -> bool:
+    """A level at a time, since a Python step for each number would cost more than the array."""
+    kinds = set(map(type, parts))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    nested = {kind for kind in kinds if issubclass(kind, list | tuple)}
+    inner = chain.from_iterable(part for part in parts if type(part) in nested)
+    return bool(nested) and _holds_masks(list(inner))
 
 
 def _from_pandas(values: Any) -> NDArray[Any]:
@@ -143,11 +165,29 @@ def _from_pandas(values: Any) -> NDArray[Any]:
 
 
 @cache
-def _memory_limit() -> float:
+def _physical_memory(root: Path = Path("/")) -> float:
+    """The machine's, or the least that this process's control groups and their parents allow."""
     # Windows has neither figure, but it does not overcommit: there NumPy itself refuses at once.
-    limit = math.inf
+    limit, groups = math.inf, ["0::/"]
     with suppress(AttributeError, ValueError):
         limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):
-        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(OSError):
+        groups = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # Version 1 or 2
+        path = Path(group.lstrip("/"))
+        for folder in path, *path.parents:
+            with suppress(OSError, ValueError):  # A container hides the outer ones; "max" is none.
+                file = root / "sys/fs/cgroup" / controllers / folder / name
+                limit = min(limit, int(file.read_text()))
     return limit
+
+
+def _address_space() -> float:
+    """What `ulimit -v` allows."""
+    if sys.platform == "win32":
+        return math.inf
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return math.inf if limit == resource.RLIM_INFINITY else limit
