@@ -36,7 +36,7 @@ def recorded(folder: Folder | None, name: str) -> Any:
 
 
 class Checkpoint:
-    """A folder that holds nothing but this job's results."""
+    """A folder that holds no other job's results."""
 
     def __init__(self, folder: Folder, identity: Mapping[str, Any]) -> None:
         self._folder = _path(folder)
@@ -101,14 +101,14 @@ def _path(folder: Folder) -> Path:
 
 def _parts(folder: Path) -> list[tuple[int, int, Path]]:
     """The folder's (start, stop, path), by start and then longest first."""
-    parts = []
-    for path in folder.glob("[!.]*"):  # File managers and network drives leave hidden files.
-        if not (match := _PART.fullmatch(path.name)):
-            raise ValueError(
-                f"the checkpoint folder {folder} holds {path.name!r}, which is no part of a "
-                "checkpoint; name a new or empty folder"
-            )
-        parts.append((int(match[1]), int(match[2]), path))
+    paths = list(folder.glob("[!.]*"))  # File managers and network drives leave hidden files.
+    matches = filter(None, (_PART.fullmatch(path.name) for path in paths))
+    parts = [(int(match[1]), int(match[2]), folder / match[0]) for match in matches]
+    if paths and not parts:  # Beside a checkpoint's own files, they are the run's output.
+        raise ValueError(
+            f"the checkpoint folder {folder} holds {paths[0].name!r}, which is no part of a "
+            "checkpoint; name a new or empty folder"
+        )
     return sorted(parts, key=lambda part: (part[0], -part[1]))
 
 

@@ -122,6 +122,16 @@ def test_other_files_and_later_formats_are_refused_untouched(tmp_path, monkeypat
         study(tmp_path / "new", 10)
 
 
+def test_output_beside_a_checkpoint_does_not_block_it(command, computed):
+    Path("d").mkdir()
+    line = "study --modes 5 --theta 1 --replicates 20 --checkpoint d --out d/r.csv"
+    assert command.run(line)[0] == 0
+    first = Path("d/r.csv").read_text()
+    computed.clear()
+    assert command.run(line)[0] == 0
+    assert (computed, Path("d/r.csv").read_text()) == ([], first)
+
+
 def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
