@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,17 @@ def stiff() -> Table:
     )
 
 
+def doses() -> Table:
+    return Table(
+        "ODEs with doses",
+        "One compartment with twelve weekly infusions of five minutes, at 100 times and on one "
+        "thread. They are stated as `doses`, or written in `rhs` and found by the search. The rival "
+        "is told the schedule, and starts again at each jump. Errors are against the closed form. "
+        f"SciPy's time is scaled up from {SAMPLE} nodes.",
+        [row for count in (2000, SAMPLE) for row in _dose_rows(count)],
+    )
+
+
 def formulas() -> Table:
     return Table(
         "Models with a formula",
@@ -87,6 +99,46 @@ def _formula_rows(points: int, nodes: int) -> Iterator[list[str]]:
             error=lambda values, formula=formula: np.abs(values - formula()).max(),
             tolerance=1e-9,
         )
+
+
+def _dose_rows(count: int) -> Iterator[list[str]]:
+    rates = np.random.default_rng(0).uniform(0.005, 0.05, count)
+    times, starts, duration = np.linspace(1, 2016, 100), 168.0 * np.arange(12), 1 / 12
+    since = np.maximum(times[:, None, None] - starts, 0)
+    during, rate = np.minimum(since, duration), rates[:SAMPLE, None]
+    truth = (-120 / rate * np.expm1(-rate * during) * np.exp(rate * (during - since))).sum(axis=2)
+
+    def error(values: Floats) -> float:
+        return float(np.abs(values[:, :SAMPLE] - truth).max())
+
+    def restarted(rtol: float) -> Job:
+        from scipy.integrate import odeint
+
+        edges = np.sort([*starts, *starts + duration, times[-1]])
+        pieces = [np.r_[a, times[(a < times) & (times <= b)], b] for a, b in pairwise(edges)]
+
+        def solve(rate: float) -> Floats:
+            y, found = 0.0, []
+            for inflow, piece in zip(cycle((120, 0)), pieces):
+                path = odeint(_infusion, y, piece, (rate, inflow), rtol=rtol, atol=rtol / 100)
+                y = path[-1]
+                found.append(path[1:-1, 0])
+            return np.concatenate(found)
+
+        return _each_node(solve, rates[None])
+
+    ode, schedule = partial(pmf.models.ode, workers=1), [(t, 10, 0, duration) for t in starts]
+    rival = Rival("`odeint` loop", partial(_loosest, restarted, error, 1e-7), 2, SAMPLE / count)
+    for name, model in [
+        ("stated", ode(lambda t, y, k: -k * y[0], 0, doses=schedule)),
+        ("found", ode(lambda t, y, k: 120 * (t % 168 < duration) - k * y[0], 0)),
+    ]:
+        ours = partial(model, times[:, None], rates)
+        yield from race(f"{count:,} nodes, {name}", ours, [rival], error=error, tolerance=1e-7)
+
+
+def _infusion(y: Floats, t: float, rate: float, inflow: float) -> float:
+    return inflow - rate * y[0]
 
 
 def _stiff_rows(name: str, count: int) -> list[list[str]]:
@@ -248,4 +300,10 @@ def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
     return _each_node(solve, nodes)
 
 
-TABLES = {"formulas": formulas, "ode": ode, "stiff": stiff, "fisher-kpp": fisher_kpp}
+TABLES = {
+    "formulas": formulas,
+    "ode": ode,
+    "stiff": stiff,
+    "doses": doses,
+    "fisher-kpp": fisher_kpp,
+}

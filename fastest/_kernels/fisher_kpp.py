@@ -6,18 +6,18 @@ shortest waves. Step lengths vary continuously with the parameters, and so does 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.lanes import LANES, load, maximum, minimum, spread, store
+from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, minimum, spread, store
 from fastest._types import Floats, Ints
 
 _EXTRAPOLATION = (-1 / 6, 4.0, -27 / 2, 32 / 3)
 
 _GROWTH_PER_STEP = 0.3  # the most ρh
 _LONGEST, _SHORTEST = 0.167, 1e-3  # as shares of the next output's time
+_LARGEST_EXPONENT = 700.0  # exp(−x) stays above zero.
 
 # Rows of the workspace: the solution, a trial, the extrapolated change, the tridiagonal factors.
 _U, _TRIAL, _CHANGE, _DIAGONAL, _LOWER, _UPPER = range(6)
@@ -97,7 +97,7 @@ def _step(
     for level, weight in enumerate(_EXTRAPOLATION):
         substeps = level + 1
         for lane in range(LANES):
-            shrink[lane] = math.exp(-min(growth[lane] / substeps, 700.0))
+            shrink[lane] = math.exp(-min(growth[lane] / substeps, _LARGEST_EXPONENT))
         _factor(work, stencil, load(diffusion, ()) / float(substeps))
         for substep in range(substeps):
             _substep(work, _TRIAL if substep else _U, load(shrink, ()))
@@ -110,7 +110,7 @@ def _step(
 
 
 @piece
-def _factor(work: Floats, stencil: Floats, diffusion: Any) -> None:
+def _factor(work: Floats, stencil: Floats, diffusion: Lanes) -> None:
     """Factor 1 − Dh ∂xx with no subtraction, so that no Dh is too large."""
     kept = spread(0.0)
     for i in range(len(stencil)):
@@ -124,7 +124,7 @@ def _factor(work: Floats, stencil: Floats, diffusion: Any) -> None:
 
 
 @piece
-def _substep(work: Floats, source: int, shrink: Any) -> None:
+def _substep(work: Floats, source: int, shrink: Lanes) -> None:
     """Grow the row `source`, where `shrink` is exp(−ρh), and diffuse it into the trial row."""
     value = spread(0.0)
     for i in range(work.shape[1]):

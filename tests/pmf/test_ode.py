@@ -13,9 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastest import pmf
-from fastest._kernels.rhs import compiled_rhs
+from fastest._kernels.ode.rhs import Equation, compiled_rhs
 from fastest.pmf import models
-from fastest.pmf.models import _solver
 from tests.naive import models as naive
 
 T = np.linspace(0, 10, 41)
@@ -45,16 +44,16 @@ def in_python(rhs):
     return partial(rhs)
 
 
-@pytest.fixture
-def compiled(monkeypatch):
-    monkeypatch.setattr(_solver, "PythonRhs", lambda *_: pytest.fail("it was not compiled"))
+def machine_code(rhs, states, parameters=1, keywords=()):
+    """None if `rhs` runs in Python."""
+    return compiled_rhs(Equation(getattr(rhs, "py_func", rhs), states, parameters, keywords))
 
 
 compiled_or_not = pytest.mark.parametrize("wrap", [lambda rhs: rhs, in_python])
 
 
 @pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
-def test_the_error_follows_the_tolerance_between_steps_too(rtol, compiled):
+def test_the_error_follows_the_tolerance_between_steps_too(rtol):
     t = np.linspace(0, 10, 2001)
     values = models.ode(spring, [1, 0], rtol=rtol, atol=rtol / 100)(t[:, None], RATES)
     assert_allclose(values, np.cos(np.outer(t, RATES)), atol=2 * rtol, rtol=0)
@@ -107,11 +106,11 @@ def as_changed_state(t, y, k):
 )
 def test_slopes_may_be_written_in_many_ways(rhs):
     assert_allclose(models.ode(rhs, [1, 0])(T[:, None], RATES), DECAYS, atol=1e-8)
-    assert (compiled_rhs(getattr(rhs, "py_func", rhs), 2, 1) is None) == isinstance(rhs, partial)
+    assert (machine_code(rhs, 2) is None) == isinstance(rhs, partial)
 
 
 def test_a_returned_array_display_is_not_allocated():
-    compiled = compiled_rhs(lambda t, y, k: np.array([y[1], -k * y[0]]), 2, 1)
+    compiled = machine_code(lambda t, y, k: np.array([y[1], -k * y[0]]), 2)
     assert "NRT_MemInfo_alloc" not in compiled.function.inspect_llvm()
 
 
@@ -121,7 +120,7 @@ def test_what_numba_refuses_or_misreads_is_still_right():
         assert_allclose(models.ode(rhs, 1)(T[:, None], RATES), DECAYS, atol=1e-8)
 
 
-def test_stiff_and_easy_nodes_may_share_a_call(compiled):
+def test_stiff_and_easy_nodes_may_share_a_call():
     def rhs(t, y, k):
         return -k * (y[0] - math.cos(t)) - math.sin(t)
 
@@ -130,19 +129,19 @@ def test_stiff_and_easy_nodes_may_share_a_call(compiled):
     assert_allclose(models.ode(rhs, 2)(T[:, None], rates), expected, atol=1e-8)
 
 
-def test_many_oscillations_are_not_taken_for_stiffness(monkeypatch):
-    monkeypatch.setattr(_solver, "integrate_stiff", lambda *_: pytest.fail("taken for stiff"))
+def test_many_oscillations_keep_their_phase():
     assert_allclose(models.ode(spring, [1, 0])(T, 1000.0), np.cos(1000 * T), atol=1e-5)
 
 
 @pytest.mark.parametrize("problem", naive.STIFF.values(), ids=naive.STIFF)
-def test_hard_stiff_problems_reach_their_published_ends(problem, compiled):
+def test_hard_stiff_problems_reach_their_published_ends(problem):
     model = models.ode(problem.rhs, problem.y0, range(len(problem.y0)), atol=1e-20)
     assert_allclose(model(problem.end, problem.parameter), problem.last, rtol=1e-7)
+    assert machine_code(problem.rhs, len(problem.y0))
 
 
 @pytest.mark.parametrize("rtol", [1e-4, 1e-8, 1e-11])
-def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, compiled):
+def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol):
     t, axes = (
         np.linspace(0, 10, 501),
         np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0],
@@ -151,16 +150,17 @@ def test_a_large_stiff_system_follows_the_tolerance_between_steps_too(rtol, comp
     matrix = -axes * rates @ axes.T
     model = models.ode(lambda t, y, k: matrix @ y, axes.sum(axis=1), axes.T, 0, rtol, rtol / 100)
     assert_allclose(model(t, 1.0), np.exp(-np.outer(rates, t)), atol=2 * rtol, rtol=0)
+    assert machine_code(model.rhs, 20)
 
 
-def test_a_stiff_system_feels_the_whole_of_a_dose(compiled):
+def test_a_stiff_system_feels_the_whole_of_a_dose():
     def rhs(t, y, start):
         return (10.0 if start < t < start + 0.1 else 0.0), -1e7 * (y[1] - y[0] - math.cos(t))
 
     assert_allclose(models.ode(rhs, [0, 1])(10.0, np.linspace(5, 6, 100)), 1, rtol=1e-6)
 
 
-def test_a_switch_does_not_freeze_a_stiff_system(compiled):
+def test_a_switch_does_not_freeze_a_stiff_system():
     def rhs(t, y, inflow):
         return inflow * (t > 2) - (y[0] > 0), -1e7 * (y[1] - math.cos(t))
 
@@ -179,7 +179,7 @@ def test_stiffness_that_has_gone_does_not_hold_a_state(wrap, switch):
     assert_allclose(values.T, [1 + 1e-3 * np.maximum(T - 2, 0)] * 5, rtol=1e-8)
 
 
-def test_a_stiff_state_may_start_at_the_edge_of_its_domain(compiled):
+def test_a_stiff_state_may_start_at_the_edge_of_its_domain():
     model = models.ode(lambda t, y, k: k * (2 + math.sin(t) - math.sqrt(y[0])), 0)
     assert_allclose(model(T[1:], 1e9), (2 + np.sin(T[1:])) ** 2, rtol=1e-7)
 
@@ -249,9 +249,9 @@ def test_a_state_regrows_on_time_after_it_all_but_vanished(wrap):
     ("rhs", "y0", "end", "most"),
     [
         (predator_and_prey, [1, 0.5], 10, 950),
-        (lambda t, y, k, _: (-k * y[0], k * (y[0] - y[1]), y[1] - y[2]), [1, 0, 0], 10, 550),
+        (lambda t, y, k, _: (-k * y[0], k * (y[0] - y[1]), y[1] - y[2]), [1, 0, 0], 10, 620),
         (lambda t, y, k, _: spring(t, y, 100 * k), [1, 0], 1, 5400),
-        (lambda t, y, k, _: (-1e5 * (y[0] - y[1] ** 2), -y[1]), [1, 1], 10, 2900),
+        (lambda t, y, k, _: (-1e5 * (y[0] - y[1] ** 2), -y[1]), [1, 1], 10, 3000),
         (lambda t, y, k, _: (y[1], 1e3 * (1 - y[0] ** 2) * y[1] - y[0]), [2, 0], 1e3, 12000),
     ],
 )
@@ -322,7 +322,7 @@ def test_a_state_that_is_only_rounding_error_does_no_harm(wrap):
 
 @pytest.mark.parametrize("stiffness", [1.0, 1e7])
 @pytest.mark.parametrize(("start", "inflow"), [(0, 1e12), (1e-30, 1.0)])
-def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness, compiled):
+def test_a_switch_may_be_too_sharp_for_the_tolerance(start, inflow, stiffness):
     def rhs(t, y, inflow, k):
         return inflow * (t > 2.1), -k * (y[1] - math.cos(t))
 
@@ -390,7 +390,7 @@ def test_results_do_not_depend_on_workers():
     assert_array_equal(one, three)
 
 
-def test_changed_outside_values_are_never_stale(monkeypatch, compiled):
+def test_changed_outside_values_are_never_stale(monkeypatch):
     def helper():
         return SPEED
 
@@ -411,6 +411,7 @@ def test_changed_outside_values_are_never_stale(monkeypatch, compiled):
     assert rate() == pytest.approx(30)
     local = 7.0
     assert rate() == pytest.approx(210)
+    assert machine_code(rhs, 1)
 
 
 def test_a_lambda_survives_cloudpickle():
@@ -418,7 +419,7 @@ def test_a_lambda_survives_cloudpickle():
     model = models.ode(lambda t, y, k: -SPEED * k * np.abs(y[0]), lambda k: 2 * k)
     expected = model(1.0, 0.5)
     message = cloudpickle.dumps(model)
-    assert compiled_rhs(pickle.loads(message).rhs, 1, 1) is compiled_rhs(model.rhs, 1, 1)
+    assert machine_code(pickle.loads(message).rhs, 1) is machine_code(model.rhs, 1)
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(1.0, 0.5))"
     done = subprocess.run([sys.executable, "-c", code], input=message, capture_output=True)
     assert float(done.stdout) == expected

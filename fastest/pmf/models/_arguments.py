@@ -58,6 +58,14 @@ def profile(x: ArrayLike, u0: ArrayLike) -> tuple[Floats, Floats]:
     return grid[order], density[order]
 
 
+def padded(rows: list[Floats]) -> Floats:
+    """The rows as a matrix, with the short ones filled up with inf."""
+    matrix = np.full((len(rows), max(map(len, rows))), np.inf)
+    for place, row in zip(matrix, rows, strict=True):
+        place[: len(row)] = row
+    return matrix
+
+
 def grid_repr(x: Floats) -> str:
     return f"x=<{len(x)} points from {x[0]:g} to {x[-1]:g}>"
 

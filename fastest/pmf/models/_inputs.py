@@ -1,38 +1,118 @@
-"""Where steps must end. From a state at rest, they would grow and jump over a short dose."""
+"""The search for brief inputs that t times. From a state at rest, steps would jump over them."""
 
 import dis
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.inputs import find_peaks
-from fastest._kernels.lanes import LANES
-from fastest._kernels.rhs import arbitrary
+from fastest._kernels.ode.inputs import find_inputs
+from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.ode.rhs import CompiledRhs, Equation, arbitrary
+from fastest._run import in_threads
 from fastest._types import Floats
+from fastest.pmf.models._arguments import padded
+from fastest.pmf.models._python_rhs import PythonRhs
 
-_FORCED_STEPS = 64
-_SAMPLES = 10_000 + LANES
+_SAMPLES = 100_000 + LANES  # One falls within any input that lasts 1e-5 of the span.
+_SMOOTH_SAMPLES = 10_000 + LANES  # For each node, if trial nodes showed no brief input
+_SAME_TIME = 2 / _SAMPLES  # of the span. Rounding can move a flat peak by a sample.
+_FAR = 1e3  # Trial states this much above and below 1 pass most thresholds that gate an input.
+_CHUNK = 16
 
 
-def step_limits(
-    function: Callable[..., Any], rhs: Any, states: int, theta: Floats, t0: float, end: float
-) -> tuple[float, Floats]:
-    """The longest step, and the sorted times that none may cross, of which `end` is the last.
+class _Trial(NamedTuple):
+    """What the slopes showed at one state and node."""
 
-    The times have a row for each node, or one for all. No node's steps depend on another node.
+    times: Floats
+    is_sharp: bool
+    y: Floats
+
+
+def input_times(
+    equation: Equation,
+    rhs: CompiledRhs | PythonRhs,
+    y: tuple[float, ...],
+    theta: Floats,
+    t0: float,
+    end: float,
+    workers: int | None,
+) -> Floats:
+    """When the input jumps or peaks: a row for each node, padded with inf, or one row for all.
+
+    Each node is searched only if trial nodes disagree, since that takes far longer than its solve.
+    One trial is at the state y, with a node like the first.
     """
-    if not _may_read_time(function):
-        return end - t0, np.array([[end]])
-    stops = _shared_peaks(rhs, states, theta.shape[1], t0, end)
-    if stops is None:
-        stops = _peaks(rhs, states, theta, t0, end)
-    return (end - t0) / _FORCED_STEPS, stops
+    if end == t0 or not _may_read_time(equation.function):
+        return np.empty((1, 0))
+    like_first = _trial(rhs, y, magnitudes(theta[0]), t0, end)
+    trials = [*_fixed_trials(rhs, equation.states, equation.values, t0, end), like_first]
+    best, *others = sorted(trials, key=lambda trial: -len(trial.times))
+    tolerance = _SAME_TIME * (end - t0)
+    is_confirmed = _includes(others[0].times, best.times, tolerance)
+    # The other trials may see less, as at a state of 0 or outside the equation's domain.
+    if is_confirmed and all(_includes(best.times, other.times, tolerance) for other in others):
+        return best.times[None]
+    samples = _SAMPLES if any(trial.is_sharp for trial in trials) else _SMOOTH_SAMPLES
+    rows = [best.times] * len(theta)
+
+    def search(start: int, stop: int) -> None:
+        found = _search(rhs, best.y, theta[start:stop], t0, end, samples)
+        rows[start:stop] = [trial.times for trial in found]
+
+    in_threads(search, len(theta), _CHUNK, workers)
+    return padded(rows)
 
 
-def _may_read_time(function: Any, position: int = 0) -> bool:
+@lru_cache(maxsize=64)
+def _fixed_trials(
+    rhs: CompiledRhs | PythonRhs, states: int, values: int, t0: float, end: float
+) -> list[_Trial]:
+    """At states of three sizes, with nodes near 1, of times within the span, and small."""
+    y, node = np.split(arbitrary(states + values), [states])
+    points = (y, node), (y * _FAR, end - node * (end - t0) / 2), (y / _FAR, node / _FAR)
+    return [_search(rhs, y, node[None], t0, end, _SAMPLES)[0] for y, node in points]
+
+
+@lru_cache(maxsize=256)
+def _trial(
+    rhs: CompiledRhs | PythonRhs,
+    y: tuple[float, ...],
+    node: tuple[float, ...],
+    t0: float,
+    end: float,
+) -> _Trial:
+    return _search(rhs, np.array(y), np.array([node]), t0, end, _SAMPLES)[0]
+
+
+def magnitudes(values: Floats) -> tuple[float, ...]:
+    """Each rounded towards 0 to a power of 4, so that the calls of a fit share a few trials."""
+    return tuple(
+        math.copysign(4.0 ** math.floor(math.log(abs(value), 4)), value) if value else 0.0
+        for value in values.tolist()
+    )
+
+
+def _includes(times: Floats, others: Floats, tolerance: float) -> bool:
+    below, above = times.searchsorted(others - tolerance), times.searchsorted(others + tolerance)
+    return bool((below < above).all())
+
+
+def _search(
+    rhs: CompiledRhs | PythonRhs, y: Floats, theta: Floats, t0: float, end: float, samples: int
+) -> list[_Trial]:
+    slopes, found = np.empty((2, len(y), samples))
+    trials = []
+    for node in theta:
+        count, is_sharp = rhs.run(find_inputs, t0, end, y, node, slopes, found.ravel())
+        trials.append(_Trial(np.unique(found.ravel()[:count]), is_sharp, y))
+    return trials
+
+
+def _may_read_time(function: Callable[..., object], position: int = 0) -> bool:
     if isinstance(function, partial):
         return _may_read_time(function.func, position + len(function.args))
     if isinstance(function, MethodType):
@@ -47,20 +127,3 @@ def _mentions(code: CodeType, position: int) -> bool:
     name = code.co_varnames[position]
     operands = (op.argval for op in dis.get_instructions(code))
     return any(name in (item if isinstance(item, tuple) else (item,)) for item in operands)
-
-
-@lru_cache(maxsize=64)
-def _shared_peaks(rhs: Any, states: int, parameters: int, t0: float, end: float) -> Floats | None:
-    """None unless two nodes see the same input: one of small numbers, and one of times."""
-    _, node = arbitrary(states, parameters)
-    stops = _peaks(rhs, states, np.array([node, end - node * (end - t0) / 2]), t0, end)
-    return stops[:1] if (stops[0] == stops[1]).all() else None
-
-
-def _peaks(rhs: Any, states: int, theta: Floats, t0: float, end: float) -> Floats:
-    """Each node's, at an arbitrary state and padded with `end`."""
-    times, (y, _) = np.linspace(t0, end, _SAMPLES), arbitrary(states, theta.shape[1])
-    peaks, counts = np.empty((len(theta), _SAMPLES)), np.empty(len(theta), np.int64)
-    rhs.run(find_peaks, times, y, theta, peaks, counts)
-    places = np.arange(counts.max() + 1)
-    return np.where(places < counts[:, None], peaks[:, : len(places)], end)

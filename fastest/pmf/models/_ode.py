@@ -1,33 +1,48 @@
 """A user's ordinary differential equation as a model: equations (1.1) and (1.2) of the paper."""
 
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastest import _checks
+from fastest._kernels.ode.rhs import Equation, compiled_rhs
 from fastest._run import thread_count
-from fastest._types import Floats
+from fastest._store import Stored
+from fastest._types import Floats, Ints
 from fastest.pmf.models._arguments import flat_call
+from fastest.pmf.models._inputs import input_times, magnitudes
+from fastest.pmf.models._model import Model, Shape
+from fastest.pmf.models._node_function import (
+    NodeFunction,
+    at_nodes,
+    keyword_arguments,
+    own_keywords,
+    vector,
+)
+from fastest.pmf.models._python_rhs import PythonRhs, check_slopes
+from fastest.pmf.models._schedule import Doses, flat_doses, schedule
 from fastest.pmf.models._solver import Solver
 
-_LEAST_RTOL = 1e-14
+_LEAST_RTOL = 1e-14  # Below it, rounding decides the steps.
 
 
 def ode(
     rhs: Callable[..., Any],
-    y0: ArrayLike | Callable[..., Any],
+    y0: ArrayLike | NodeFunction,
     observe: ArrayLike = 0,
     t0: float = 0.0,
     rtol: float = 1e-8,
     atol: ArrayLike = 1e-10,
     *,
+    doses: Doses | NodeFunction = (),
+    breaks: ArrayLike | NodeFunction | None = None,
     workers: int | None = None,
-) -> "_Ode":
+) -> "Ode":
     """The model C y(t; θ), where dy/dt = rhs(t, y, *θ) and y(t0) = y0.
 
     Numba compiles `rhs`, and all nodes are integrated side by side with error control, the stiff
@@ -38,9 +53,9 @@ def ode(
     rhs : callable
         `rhs(t, y, *params)` for one node, with `y` of shape (s,). It returns s slopes as a tuple,
         list or array. As in plain Python, each call of the model sees the current values of the
-        globals that `rhs` reads.
+        globals that `rhs` reads. Keyword-only arguments are nuisance parameters.
     y0 : array_like, shape (s,), or callable
-        The initial state, or `y0(*params)`.
+        The initial state, or `y0(*params)`, which may take nuisance parameters too.
     observe : int, sequence of int, or array_like of shape (l, s)
         One component, l components, or the matrix C.
     t0 : float
@@ -48,14 +63,27 @@ def ode(
     rtol, atol : float
         A step's error in y_i is kept below atol + rtol·|y_i|. `atol` may have shape (s,). It
         shrinks for a state that stays small, or grows from a small size.
+    doses : sequence of (time, amount, state=0, duration=0), or callable
+        Each adds `amount` to that state: at once, or evenly over `duration`. A sample at a dose's
+        time is taken just before it, except at t0. A function like `y0` may give them.
+    breaks : array_like or callable, optional
+        All the times at which `rhs` jumps or has a brief input, or a function like `y0` that gives
+        them. By default they are searched for.
     workers : int, optional
         Threads; by default, all the cores.
 
     Returns
     -------
     callable
-        `model(t, *params)`, of shape (n, M) for one component and (l, n, M) otherwise. It raises
-        ValueError, naming the parameters, if a solution does not reach the last time.
+        `model(t, *params, **nuisance)`, of shape (n, M) for one component and (l, n, M) otherwise.
+        It raises ValueError, naming the parameters, if a solution does not reach the last time.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> drug = pmf.models.ode(lambda t, y, k: -k * y[0], 0, doses=[(0, 100), (12, 100)])
+    >>> drug([12, 24], 0.1).round(2)
+    array([30.12, 39.19])
     """
     if not callable(rhs):
         raise TypeError(f"rhs must be a function rhs(t, y, *params), not {rhs!r}")
@@ -64,86 +92,154 @@ def ode(
     floors = _checks.finite("atol", atol).copy()
     _checks.require("atol", floors, floors > 0, "positive")
     thread_count(workers)
-    start = y0 if callable(y0) else _state(y0).copy()
-    picked = _checks.numeric("observe", observe).copy()
-    model = _Ode(rhs, start, picked, _checks.number("t0", t0), float(rtol), floors, workers)
-    if not callable(start):
-        model._observation(len(start))
+    model = Ode(
+        rhs,
+        y0 if callable(y0) else vector("y0", y0),
+        _checks.numeric("observe", observe).copy(),
+        _checks.number("t0", t0),
+        float(rtol),
+        floors,
+        workers,
+        doses if callable(doses) else vector("doses", flat_doses(doses)),
+        breaks if breaks is None or callable(breaks) else vector("breaks", np.ravel(breaks)),
+    )
+    if not callable(model.y0):
+        model._observation(len(model.y0))
     return model
 
 
-@dataclass(frozen=True, eq=False)
-class _Ode:
+@dataclass(frozen=True, eq=False, repr=False)
+class Ode(Model, Stored, kind="pmf.models.ode"):
+    """What `ode` returns."""
+
     rhs: Callable[..., Any]
-    y0: Floats | Callable[..., Any]
-    observe: NDArray[Any]
+    y0: Floats | NodeFunction
+    observe: Ints | Floats
     t0: float
     rtol: float
     atol: Floats
     workers: int | None
-    _observations: dict[int, tuple[Floats, tuple[int, ...]]] = field(default_factory=dict)
+    doses: Floats | NodeFunction = field(default_factory=lambda: np.empty(0))  # flat
+    breaks: Floats | NodeFunction | None = None
+    _observations: dict[int, tuple[Floats, Shape]] = field(default_factory=dict, init=False)
 
-    def __call__(self, t: ArrayLike, *params: ArrayLike) -> Any:
+    def __call__(self, t: ArrayLike, /, *params: ArrayLike, **nuisance: float) -> Floats:
         points, nodes, shape = flat_call(
             {"t": t}, {f"params[{i}]": p for i, p in enumerate(params)}
         )
         times, theta = points[0], np.ascontiguousarray(nodes.T)
         if not (times.size and len(theta)):
             raise ValueError("t and the parameters must not be empty")
-        y0 = self._initial_states(theta)
+        for name, value in nuisance.items():
+            if not self.takes(name):
+                raise TypeError(f"{name} is no keyword-only argument of rhs, y0, doses or breaks")
+            nuisance[name] = _checks.number(name, value)
+        y0 = self._initial_states(theta, nuisance)
         matrix, leading = self._observation(y0.shape[1])
         if np.count_nonzero(times[1:] < times[:-1]):
             distinct, places = np.unique(times, return_inverse=True)
-            values = self._solve(distinct, theta, y0, matrix).take(places, axis=2)
+            values = self._solve(distinct, theta, nuisance, y0, matrix).take(places, axis=2)
         else:
-            values = self._solve(times, theta, y0, matrix)
+            values = self._solve(times, theta, nuisance, y0, matrix)
         return values.transpose(1, 2, 0).reshape(leading + shape)[()]
 
     @property
+    def has_user_code(self) -> bool:
+        return True
+
+    @property
+    def accuracy(self) -> float:
+        return self.rtol
+
+    def takes(self, keyword: str) -> bool:
+        return any(one.name == keyword or one.kind == one.VAR_KEYWORD for one in self._keywords)
+
+    @property
     def __signature__(self) -> inspect.Signature:
-        """That of `rhs` without y, so that a fit can count and name the parameters."""
-        arguments = list(inspect.signature(self.rhs).parameters.values())
-        unpacked = any(a.kind == a.VAR_POSITIONAL for a in arguments[:2])
-        return inspect.Signature(arguments if unpacked else arguments[:1] + arguments[2:])
+        """That of `rhs` without y, with all the keywords, so that a fit can name the parameters."""
+        arguments = inspect.signature(self.rhs).parameters.values()
+        leading = [one for one in arguments if one.kind < one.KEYWORD_ONLY]
+        if not any(one.kind == one.VAR_POSITIONAL for one in leading[:2]):
+            del leading[1:2]
+        return inspect.Signature(leading + self._keywords)
 
     def __repr__(self) -> str:
         y0 = _name(self.y0) if callable(self.y0) else self.y0.tolist()
         return f"ode({_name(self.rhs)}, y0={y0}, observe={self.observe.tolist()}, t0={self.t0:g})"
 
-    def _solve(self, times: Floats, theta: Floats, y0: Floats, matrix: Floats) -> Floats:
+    @cached_property
+    def _keywords(self) -> list[inspect.Parameter]:
+        """Of all the functions. One that any of them requires has no default."""
+        found: dict[str, inspect.Parameter] = {}
+        for function in filter(callable, (self.rhs, self.y0, self.doses, self.breaks)):
+            for one in keyword_arguments(function):
+                key = "**" if one.kind == one.VAR_KEYWORD else one.name
+                if key not in found or one.default is one.empty:
+                    found[key] = one
+        return sorted(found.values(), key=lambda one: one.kind)
+
+    def _solve(
+        self,
+        times: Floats,
+        theta: Floats,
+        nuisance: Mapping[str, float],
+        y0: Floats,
+        matrix: Floats,
+    ) -> Floats:
         """Shape (M, l, n), for sorted times."""
         if times[0] < self.t0:
             raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
-        rhs = getattr(self.rhs, "py_func", self.rhs)  # Numba's own copy may hold stale globals.
-        solver = Solver(rhs, self.rtol, self.t0, times, matrix, self.workers)
-        return solver.solve(theta, y0, self.atol)
+        function = getattr(self.rhs, "py_func", self.rhs)  # Numba's copy may hold stale globals.
+        values = theta
+        if keywords := own_keywords(function, nuisance):
+            values = np.hstack([theta, np.tile(list(keywords.values()), (len(theta), 1))])
+        equation = Equation(function, y0.shape[1], theta.shape[1], tuple(keywords))
+        check_slopes(equation, self.t0, y0[0], values[0])
+        rhs = compiled_rhs(equation) or PythonRhs(equation)
+        workers = 1 if isinstance(rhs, PythonRhs) else self.workers
+        if self.breaks is None:
+            y = magnitudes(y0[0]) if callable(self.y0) else tuple(self.y0.tolist())
+            breaks = input_times(equation, rhs, y, values, self.t0, float(times[-1]), workers)
+        else:
+            breaks = _rows("breaks", self.breaks, theta, nuisance)
+        doses = _rows("doses", self.doses, theta, nuisance, flat_doses)
+        events = schedule(doses, breaks, equation.states, self.t0)
+        solver = Solver(equation, rhs, self.rtol, self.t0, times, matrix, workers)
+        return solver.solve(events, values, y0, self.atol)
 
-    def _initial_states(self, theta: Floats) -> Floats:
+    def _initial_states(self, theta: Floats, nuisance: Mapping[str, float]) -> Floats:
         """One row for each node."""
-        if not callable(self.y0):
-            return self.y0[None].repeat(len(theta), axis=0)
-        ends = [_state(self.y0(*theta[k])) for k in (0, -1)]
-        with suppress(Exception), np.errstate(all="raise"):  # It may take only numbers.
-            parts = self.y0(*theta.T.copy())
-            parts = [parts] if len(ends[0]) == 1 and not isinstance(parts, tuple | list) else parts
-            states = np.empty((len(theta), len(ends[0])))
-            for column, part in zip(states.T, parts, strict=True):
-                column[:] = part
-            agrees = np.abs(states[[0, -1]] - ends) <= 1e-14 * np.abs(ends)
-            if agrees.all() and np.isfinite(states).all():
-                return states
-        return np.array([_state(self.y0(*node)) for node in theta])
+        states = _rows("y0", self.y0, theta, nuisance)
+        if callable(self.y0) and np.isinf(states).any():
+            raise ValueError("y0 must give the same number of states at all parameters")
+        return states.repeat(len(theta) // len(states), axis=0)
 
-    def _observation(self, states: int) -> tuple[Floats, tuple[int, ...]]:
+    def _observation(self, states: int) -> tuple[Floats, Shape]:
         """The matrix C and the leading shape of the result, once the number of states is known."""
         if states not in self._observations:
+            if not states:
+                raise ValueError("y0 must not be empty")
             if self.atol.shape not in ((), (states,)):
                 raise ValueError(f"atol must be a number or have shape ({states},)")
             self._observations[states] = _matrix(self.observe, states)
         return self._observations[states]
 
 
-def _matrix(observe: NDArray[Any], states: int) -> tuple[Floats, tuple[int, ...]]:
+def _rows(
+    name: str,
+    source: Floats | NodeFunction,
+    theta: Floats,
+    nuisance: Mapping[str, float],
+    convert: Callable[[Any], Any] = lambda result: result,
+) -> Floats:
+    """One row of given numbers, or a row for each node from a function."""
+    if not callable(source):
+        return source[None]
+    function = partial(source, **own_keywords(source, nuisance))
+    return at_nodes(name, lambda *node: convert(function(*node)), theta)
+
+
+def _matrix(observe: Ints | Floats, states: int) -> tuple[Floats, Shape]:
     if observe.ndim < 2 and observe.dtype.kind in "iu":
         known = (observe >= -states) & (observe < states)
         _checks.require("observe", observe, known, f"a component from 0 to {states - 1}")
@@ -154,13 +250,6 @@ def _matrix(observe: NDArray[Any], states: int) -> tuple[Floats, tuple[int, ...]
             f"(l, {states}), not {observe.tolist()}"
         )
     return np.ascontiguousarray(_checks.finite("observe", observe)), observe.shape[:1]
-
-
-def _state(y0: ArrayLike) -> Floats:
-    state = np.atleast_1d(_checks.finite("y0", y0))
-    if state.ndim > 1 or not state.size:
-        raise ValueError(f"y0 must be a number or have shape (s,), not {state.shape}")
-    return state
 
 
 def _name(function: Callable[..., Any]) -> str:

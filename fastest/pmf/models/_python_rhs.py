@@ -3,25 +3,33 @@
 import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from fastest import _checks
-from fastest._kernels.lanes import LANES
+from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.ode.rhs import Equation
+from fastest._kernels.ode.user_function import contents
 from fastest._types import Floats
 
 _C_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, *[ctypes.c_void_p] * 4)
 
 
-def check_slopes(rhs: Callable[..., Any], t0: float, y0: Floats, theta: Floats) -> None:
+def described(equation: Equation, node: Floats) -> str:
+    values, count = node.tolist(), equation.parameters
+    named = zip(equation.keywords, values[count:], strict=True)
+    return f"the parameters {tuple(values[:count])}" + "".join(f", {k}={v}" for k, v in named)
+
+
+def check_slopes(equation: Equation, t0: float, y0: Floats, theta: Floats) -> None:
     try:
         with np.errstate(all="ignore"):
-            slopes = rhs(t0, y0.copy(), *theta)
+            slopes = equation.slopes(t0, y0.copy(), *theta)
     except (IndexError, ValueError) as error:
         raise ValueError(
-            f"rhs fails on y0 = {y0.tolist()} at the parameters {tuple(theta.tolist())}: {error}. "
+            f"rhs fails on y0 = {y0.tolist()} at {described(equation, theta)}: {error}. "
             "y0 needs a value for each state"
         ) from error
     if (found := _checks.floats("the result of rhs", slopes)).size != len(y0) or found.ndim > 1:
@@ -31,32 +39,44 @@ def check_slopes(rhs: Callable[..., Any], t0: float, y0: Floats, theta: Floats) 
 
 
 class PythonRhs:
-    """A stand-in for `CompiledRhs`, whose C function calls back into Python."""
+    """A stand-in for `CompiledRhs`, whose C function calls back into Python.
 
-    def __init__(self, rhs: Callable[..., Any], states: int, parameters: int) -> None:
+    Two are equal if they read the same values, so that what was found out about one can be reused.
+    """
+
+    def __init__(self, equation: Equation) -> None:
         self.error: BaseException | None = None  # The last that `rhs` raised
-        self._is_open = False
+        self._equation, self._is_open = equation, False
+        rhs = equation.slopes if equation.keywords else equation.function
 
         def over_lanes(width: int, t: int, y: int, theta: int, out: int) -> None:
-            times, nodes = _rows(t, 1)[:width, 0].tolist(), _rows(theta, parameters)
-            points, slopes = _rows(y, states).copy(), _rows(out, states)
-            for lane, time in enumerate(times):
+            times, columns = _rows(t, 1)[:width, 0].tolist(), _rows(theta, equation.values).T
+            points, slopes = _rows(y, equation.states).copy(), _rows(out, equation.states)
+            for lane, arguments in enumerate(zip(times, points, *columns, strict=False)):
                 try:
-                    slopes[lane] = (
-                        rhs(time, points[lane], *nodes[lane]) if self._is_open else np.nan
-                    )
+                    slopes[lane] = rhs(*arguments) if self._is_open else np.nan
                 except BaseException as error:  # A trial step may have left its domain.
                     self.error, slopes[lane] = error, np.nan
 
         self._function = _C_FUNCTION(over_lanes)
 
-    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
+    @cached_property
+    def _key(self) -> object:
+        return contents(self._equation.function), self._equation[1:]
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PythonRhs) and self._key == other._key
+
+    def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         """In a thread of its own, since a call from C would swallow Ctrl-C."""
         address = ctypes.cast(self._function, ctypes.c_void_p).value
         with ThreadPoolExecutor(1, initializer=np.seterr, initargs=("ignore",)) as pool:
             self._is_open = True
             try:
-                pool.submit(kernel, address, *arguments).result()
+                return pool.submit(kernel, address, *arguments).result()
             finally:
                 self._is_open = False
 

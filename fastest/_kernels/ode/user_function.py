@@ -1,6 +1,9 @@
 """A user's Python function as Numba sees it: its code, and the outside values that it reads."""
 
 import dis
+import hashlib
+import io
+import pickle
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -44,8 +47,63 @@ class UserFunction:
         return isinstance(other, UserFunction) and self._key == other._key
 
     def jitted(self, **options: Any) -> Callable[..., Any]:
-        """A compiled copy, whose plain Python helpers are compiled too."""
-        return checked(_copy(self.function, ()), **options)
+        """A compiled copy, whose plain Python helpers are compiled too.
+
+        Numba cannot pass keywords beside *args, so the copy takes every argument by position.
+        """
+        copy = _copy(self.function, ())
+        code = copy.__code__
+        named = code.co_argcount + code.co_kwonlyargcount
+        copy.__code__, copy.__defaults__ = (
+            code.replace(co_argcount=named, co_kwonlyargcount=0),
+            None,
+        )
+        return checked(copy, **options)
+
+
+def contents(function: Callable[..., Any]) -> object:
+    """A key that changes with all that a callable reads: lists, dicts and objects too.
+
+    If some of that cannot be pickled, the key equals no other.
+    """
+    pickler = _ContentPickler(buffer := io.BytesIO())
+    try:
+        pickler.dump(function)
+    except Exception:  # An object may refuse in any way.
+        return object()
+    return hashlib.sha256(buffer.getbuffer()).digest(), tuple(pickler.codes)
+
+
+class _ContentPickler(pickle.Pickler):
+    """It writes a user's functions, classes and modules by content, where pickle writes names."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.codes: list[CodeType] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if _is_helper(value):
+            self.codes.append(value.__code__)
+            return object, (), (_outside_values(value), vars(value))
+        if isinstance(value, type) and _is_users(value.__module__):
+            return object, (), (value.__bases__, _members(value))
+        if isinstance(value, ModuleType):
+            return str, (value.__name__,), _members(value) if _is_users(value.__name__) else None
+        return NotImplemented
+
+
+def _members(owner: type | ModuleType) -> dict[str, object]:
+    return {
+        name: member
+        for name, member in vars(owner).items()
+        if not name.startswith("__") or isinstance(member, FunctionType)
+    }
+
+
+def _outside_values(function: FunctionType) -> tuple[object, ...]:
+    cells = (cell.cell_contents for cell in function.__closure__ or ())
+    keywords = tuple((function.__kwdefaults__ or {}).values())
+    return (*_globals(function).values(), *cells, function.__defaults__, keywords)
 
 
 def _copy(function: FunctionType, callers: tuple[object, ...]) -> FunctionType:
@@ -63,10 +121,8 @@ def _copy(function: FunctionType, callers: tuple[object, ...]) -> FunctionType:
 
 
 def _function_key(function: FunctionType, within: tuple[object, ...]) -> object:
-    cells = (cell.cell_contents for cell in function.__closure__ or ())
-    values = (*_globals(function).values(), *cells, function.__defaults__)
     _, attributes = _names(function.__code__)
-    return function.__code__, _key(values, attributes, (*within, function))
+    return function.__code__, _key(_outside_values(function), attributes, (*within, function))
 
 
 def _key(value: Any, attributes: frozenset[str], within: tuple[object, ...]) -> object:

@@ -8,7 +8,7 @@ run the same instructions, so a node's result does not depend on its lane or its
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+Lanes: TypeAlias = float  # For annotations: its arithmetic is written as a float's is.
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 

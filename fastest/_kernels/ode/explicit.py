@@ -5,14 +5,15 @@ side comes as the address of a C function (see `rhs.py`), so this kernel is comp
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._kernels.instructions import fma
 from fastest._kernels.jit import inlined, kernel, piece
-from fastest._kernels.lanes import LANES, load, maximum, spread, sqrt, store
-from fastest._kernels.rhs import call_rhs
+from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, minimum, spread, sqrt, store
+from fastest._kernels.ode.rhs import call_rhs
+from fastest._kernels.ode.steps import EVENT_MARGIN, LONGEST_STEP, Events, pass_events, record_size
 from fastest._types import Bools, Floats, Ints
 
 # Rows of the tableau: the stages, of which one is taken at the step's result; the error estimates
@@ -24,6 +25,9 @@ _REVIEW, _BUDGET = 100, 300_000
 _STALLED = 1e-6  # Progress since the last review, at a pole or a switch that keeps switching
 
 _FIRST_STEP = 1e-3  # of the whole span
+_SAFETY, _LEAST_GROWTH = 0.9, 0.2  # The usual factors in the choice of the next step
+_THIRD_ORDER_WEIGHT = 0.01  # in the error estimate (Hairer, Nørsett and Wanner, II.10)
+_TINY = 1e-300  # Keeps an exact step's error from being 0/0.
 
 # The method's own estimate covers only the end of a step. Counting this share of the
 # interpolant's last term as error makes the values inside a step as good, in hardly more steps.
@@ -38,9 +42,13 @@ class _Lanes(NamedTuple):
 
     node: Ints  # −1 when idle
     written: Ints  # output times passed
+    passed: Ints  # events
     steps: Ints
     t: Floats
     h: Floats
+    wanted: Floats  # h, were there no stop
+    start: Floats  # the last event's time
+    stop: Floats  # the next one's, or the end
     error: Floats  # of the last step, in tolerances
     growth: Floats  # the next step over the last
     reviewed: Floats  # the progress then
@@ -48,6 +56,7 @@ class _Lanes(NamedTuple):
     theta: Floats
     y: Floats
     atol: Floats
+    inflow: Floats
     stage_y: Floats
     result: Floats
     slopes: Floats
@@ -77,100 +86,82 @@ def integrate(
     stiff_budget: int,
     rtol: float,
     t0: float,
-    longest: float,
-    stops: Floats,
     times: Floats,
     observe: Floats,
+    schedule: Events,
     theta: Floats,
     y0: Floats,
     atol: Floats,
     out: Floats,
-    sizes: Floats,
+    peaks: Floats,
+    seeds: Floats,
     solved: Bools,
 ) -> None:
     """out[k, :, j] = observe @ y(times[j]; theta[k]), wherever solved[k] is set.
 
-    `theta`, `y0` and `atol` have a row for each node; see `record_size` for `sizes`. The times are
-    sorted, from t0 or later. No step is longer than `longest`, or crosses one of the sorted
-    `stops`, which end as `times` do, and have one row or one for each node.
+    The arguments from `theta` on have a row for each node; see `record_size` for `peaks` and
+    `seeds`. The times are sorted, from t0 or later.
     """
     count, end = len(y0), times[-1]
     lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
-    node, t, h = lanes.node, lanes.t, lanes.h
+    node, t, h, wanted, stop = lanes.node, lanes.t, lanes.h, lanes.wanted, lanes.stop
     width = min(count, LANES)
     started = finished = 0
     while finished < count:
         for lane in range(width):
             if node[lane] < 0 and started < count:
                 _start(lanes, lane, started, theta, y0, atol)
-                t[lane], h[lane] = t0, limited(t0, _FIRST_STEP * (end - t0), stops, started)
+                t[lane], wanted[lane] = t0, _FIRST_STEP * (end - t0)
+                _meet_events(lanes, lane, schedule, end)
+                h[lane] = min(t0 + wanted[lane], stop[lane]) - t0
                 started += 1
-        _try_step(lanes, rhs, width, table)
+        _try_step(lanes, rhs, width, table, schedule.shape[1] > 1)
         _judge_step(lanes, table, rtol)
         _fit_interpolants(lanes, table, observe)
         for lane in range(width):
             if node[lane] < 0:
                 continue
+            following = h[lane] * lanes.growth[lane]
             if lanes.error[lane] <= 1:
-                _accept_step(lanes, lane, times, out, sizes)
+                _accept_step(lanes, lane, times, out, peaks, seeds)
+                if t[lane] == stop[lane]:
+                    following = max(following, wanted[lane])
+                    _meet_events(lanes, lane, schedule, end)
             lanes.steps[lane] += 1
-            wanted, progress = (
-                min(h[lane] * lanes.growth[lane], longest),
-                (t[lane] - t0) / (end - t0),
-            )
-            h[lane] = limited(t[lane], wanted, stops, node[lane])
+            wanted[lane] = min(following, LONGEST_STEP * (end - t0))
+            h[lane] = min(t[lane] + wanted[lane], stop[lane]) - t[lane]
+            progress = (t[lane] - t0) / (end - t0)
             if h[lane] == 0 or _over_budget(lanes, lane, table, progress, stiff_budget):
                 solved[node[lane]] = lanes.written[lane] == len(times)
                 node[lane], h[lane] = -1, 0.0
                 finished += 1
 
 
-@inlined
-def limited(t: float, h: float, stops: Floats, node: int) -> float:
-    """The step h, cut short at the node's first stop after t."""
-    row, low, high = min(node, len(stops) - 1), 0, stops.shape[1] - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if stops[row, middle] <= t else (low, middle)
-    return min(t + h, stops[row, low]) - t
-
-
-@inlined
-def record_size(
-    sizes: Floats, node: int, i: int, before: float, after: float, first: float, last: float
-) -> None:
-    """After a step of state i, with the `first` and `last` slopes per step.
-
-    sizes[node, 0, i] is its peak, and sizes[node, 1, i] its least seed: a size from which it grew
-    by itself. A state that is fed along a chain grows no faster than t to the chain's length.
-    """
-    sizes[node, 0, i] = max(sizes[node, 0, i], abs(after))
-    if abs(after) > 2 * abs(before) and before * first > 0 and after * last > 0:
-        inverse_power = after / last - before / first
-        if inverse_power * (sizes.shape[2] + 2) < 1:
-            sizes[node, 1, i] = min(sizes[node, 1, i], abs(before))
-
-
 @piece
 def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
-    counts = np.full((3, LANES), -1)
-    numbers = np.zeros((1, 6 + parameters, LANES))[0]
-    vectors = np.zeros((4, states, LANES))
+    counts = np.full((4, LANES), -1)
+    numbers = np.zeros((1, 9 + parameters, LANES))[0]
+    vectors = np.zeros((5, states, LANES))
     return _Lanes(
         node=counts[0],
         written=counts[1],
-        steps=counts[2],
+        passed=counts[2],
+        steps=counts[3],
         t=numbers[0],
         h=numbers[1],
-        error=numbers[2],
-        growth=numbers[3],
-        reviewed=numbers[4],
-        stage_t=numbers[5],
-        theta=numbers[6:],
+        wanted=numbers[2],
+        start=numbers[3],
+        stop=numbers[4],
+        error=numbers[5],
+        growth=numbers[6],
+        reviewed=numbers[7],
+        stage_t=numbers[8],
+        theta=numbers[9:],
         y=vectors[0],
         atol=vectors[1],
-        stage_y=vectors[2],
-        result=vectors[3],
+        inflow=vectors[2],
+        stage_y=vectors[3],
+        result=vectors[4],
         slopes=np.zeros((_STAGES, states, LANES)),
         terms=np.zeros((observed, _TERMS + 1, LANES)),
     )
@@ -178,43 +169,65 @@ def _idle_lanes(states: int, parameters: int, observed: int) -> _Lanes:
 
 @inlined
 def _start(lanes: _Lanes, lane: int, node: int, theta: Floats, y0: Floats, atol: Floats) -> None:
-    lanes.node[lane], lanes.written[lane], lanes.steps[lane], lanes.reviewed[lane] = node, 0, 0, 0.0
+    lanes.node[lane], lanes.reviewed[lane] = node, 0.0
+    lanes.written[lane] = lanes.passed[lane] = lanes.steps[lane] = 0
     for i in range(theta.shape[1]):
         lanes.theta[i, lane] = theta[node, i]
     for i in range(y0.shape[1]):
         lanes.y[i, lane], lanes.atol[i, lane] = y0[node, i], atol[node, i]
+        lanes.inflow[i, lane] = 0.0
 
 
 @inlined
-def _try_step(lanes: _Lanes, rhs: int, width: int, table: Floats) -> None:
+def _meet_events(lanes: _Lanes, lane: int, schedule: Events, end: float) -> None:
+    t, y, inflow = lanes.t[lane], lanes.y[:, lane], lanes.inflow[:, lane]
+    lanes.start[lane] = t
+    lanes.passed[lane], lanes.stop[lane] = pass_events(
+        schedule, lanes.node[lane], lanes.passed[lane], t, end, y, inflow
+    )
+
+
+@inlined
+def _try_step(lanes: _Lanes, rhs: int, width: int, table: Floats, has_events: bool) -> None:
     """Fill `slopes` and `result`."""
+    start, stop = load(lanes.start, ()), load(lanes.stop, ())
+    earliest, latest = start + EVENT_MARGIN * _abs(start), stop - EVENT_MARGIN * _abs(stop)
     for stage in range(_STAGES):
         h = load(lanes.h, ())
-        store(lanes.stage_t, (), load(lanes.t, ()) + table[stage, _STAGES] * h)
+        time = load(lanes.t, ()) + table[stage, _STAGES] * h
+        store(lanes.stage_t, (), maximum(minimum(time, latest), earliest))
         for i in range(len(lanes.y)):
             value = load(lanes.y, i) + h * _weighted(table, stage, lanes.slopes, i)
             store(lanes.stage_y, i, value)
             if stage == _RESULT:
                 store(lanes.result, i, value)
         call_rhs(rhs, width, lanes.stage_t, lanes.stage_y, lanes.theta, lanes.slopes[stage])
+        if has_events:
+            for i in range(len(lanes.y)):
+                slope = load(lanes.slopes, (stage, i)) + load(lanes.inflow, i)
+                store(lanes.slopes, (stage, i), slope)
+
+
+@inlined
+def _abs(value: Lanes) -> Lanes:
+    return maximum(value, 0.0 - value)
 
 
 @inlined
 def _judge_step(lanes: _Lanes, table: Floats, rtol: float) -> None:
     """Fill `error` and `growth`. A step that met NaN is refused, and shrinks the most."""
-    fifth = third = interior = spread(1e-300)
+    fifth = third = interior = spread(_TINY)
     for i in range(len(lanes.y)):
-        before, after = load(lanes.y, i), load(lanes.result, i)
-        size = maximum(maximum(after, 0.0 - after), maximum(before, 0.0 - before))
+        size = maximum(_abs(load(lanes.result, i)), _abs(load(lanes.y, i)))
         unit = load(lanes.h, ()) / (load(lanes.atol, i) + rtol * size)
         a = unit * _weighted(table, _ERROR, lanes.slopes, i)
         b = unit * _weighted(table, _ERROR + 1, lanes.slopes, i)
         c = unit * _weighted(table, _INTERPOLANT + _TERMS - 1, lanes.slopes, i)
         fifth, third, interior = fifth + a * a, third + b * b, interior + c * c
-    error = fifth / sqrt(fifth + 0.01 * third) + _INTERIOR * sqrt(interior)
+    error = fifth / sqrt(fifth + _THIRD_ORDER_WEIGHT * third) + _INTERIOR * sqrt(interior)
     store(lanes.error, (), error)
     root = sqrt(sqrt(sqrt(maximum(error, _NOISE))))
-    store(lanes.growth, (), maximum(spread(0.2), 0.9 / root))
+    store(lanes.growth, (), maximum(spread(_LEAST_GROWTH), _SAFETY / root))
 
 
 @inlined
@@ -235,7 +248,7 @@ def _fit_interpolants(lanes: _Lanes, table: Floats, observe: Floats) -> None:
 
 
 @inlined
-def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
+def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Lanes:
     """One state's slopes, weighted by a row of the tableau."""
     total = spread(0.0)
     for stage in range(min(row, len(slopes))):
@@ -245,10 +258,12 @@ def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Any:
 
 
 @inlined
-def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, sizes: Floats) -> None:
+def _accept_step(
+    lanes: _Lanes, lane: int, times: Floats, out: Floats, peaks: Floats, seeds: Floats
+) -> None:
     """Write the outputs that lie within the step, and move to its end."""
     t, h, terms = lanes.t[lane], lanes.h[lane], lanes.terms
-    reached = times[-1] if h >= times[-1] - t else t + h
+    reached = lanes.stop[lane] if h >= lanes.stop[lane] - t else t + h
     node, j = np.uint64(lanes.node[lane]), np.uint64(lanes.written[lane])
     while j < len(times) and times[j] <= reached:
         x = (times[j] - t) / h if h else 0.0
@@ -261,10 +276,9 @@ def _accept_step(lanes: _Lanes, lane: int, times: Floats, out: Floats, sizes: Fl
     lanes.written[lane], lanes.t[lane] = j, reached
     for i in range(len(lanes.y)):
         first, last = h * lanes.slopes[0, i, lane], h * lanes.slopes[_RESULT, i, lane]
-        record_size(
-            sizes, lanes.node[lane], i, lanes.y[i, lane], lanes.result[i, lane], first, last
-        )
-        lanes.y[i, lane] = lanes.result[i, lane]
+        before, after = lanes.y[i, lane], lanes.result[i, lane]
+        record_size(peaks, seeds, lanes.node[lane], i, before, after, first, last)
+        lanes.y[i, lane] = after
 
 
 @inlined

@@ -1,19 +1,22 @@
-"""The implicit Radau IIA method of order 11, for the nodes that are too stiff for `ode.py`.
+"""The implicit Radau IIA method of order 11, for the nodes that are too stiff for `explicit.py`.
 
 It solves one node at a time, and the right-hand side's lanes hold a step's stages. Newton's
 equations fall into one complex system for each pair of eigenvalues (Hairer and Wanner, IV.8).
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastest._kernels.jit import inlined, kernel, piece
-from fastest._kernels.lanes import LANES, spread, store
-from fastest._kernels.ode import limited, record_size
-from fastest._kernels.rhs import call_rhs
+from fastest._kernels.jit import inlined, kernel, lean, piece
+from fastest._kernels.ode.lanes import LANES, spread, store
+from fastest._kernels.ode.rhs import call_rhs
+from fastest._kernels.ode.steps import EVENT_MARGIN, LONGEST_STEP, Events, pass_events, record_size
 from fastest._types import Bools, Floats
+
+Complexes: TypeAlias = NDArray[np.complex128]
 
 _STAGES = 6
 _PAIRS = _STAGES // 2
@@ -30,6 +33,11 @@ _SETTLED = 0.01  # Newton's remaining error, in tolerances
 _WORTH_FACTORING = 1.5  # A step that could grow by less keeps its length, and its factors.
 _FIRST_STEP = 1e-6  # of the whole span
 _INSTANT = 4e-15  # of |t|. No shorter step could place a switch any better.
+_SAME_STEP = 1e-3  # Steps that differ by less, as through rounding, share their factors.
+_SAFETY, _LEAST_GROWTH, _MOST_GROWTH = 0.85, 0.2, 4.0  # In the choice of the next step
+_DIVERGED = 50.0  # The error that stands for a failure of Newton's method. It halves the step.
+_NUDGE, _NUDGE_AT_ZERO = 1e-8, 1e-3  # For differences: about √ε of a state, and a share of atol
+_STALE = 0.1  # A Jacobian that takes back a smaller share of a nudge is out of date.
 
 
 class Method(NamedTuple):
@@ -39,9 +47,9 @@ class Method(NamedTuple):
     basis: Floats  # [k, i]: L_i(x) = x Σ_k basis[k, i] (x − ½)^(_STAGES − 1 − k)
     values: Floats  # [j, i]: L_i at point j
     slopes: Floats  # [j, i]: L_i′ at point j
-    shifts: Any  # One of each conjugate pair of the eigenvalues of the stages' `slopes`
-    inward: Any  # To their eigenvectors
-    outward: Any  # And back
+    shifts: Complexes  # One of each conjugate pair of the eigenvalues of the stages' `slopes`
+    inward: Complexes  # To their eigenvectors
+    outward: Complexes  # And back
 
 
 class _Work(NamedTuple):
@@ -50,13 +58,14 @@ class _Work(NamedTuple):
     theta: Floats
     f: Floats
     state: Floats
+    inflow: Floats
     tolerance: Floats
     nudge: Floats  # For differences
     z: Floats  # (states, stages)
     terms: Floats  # The last accepted step's polynomial
     jacobian: Floats
-    factors: Any  # (pairs, states, states)
-    w: Any  # (pairs, states)
+    factors: Complexes  # (pairs, states, states)
+    w: Complexes  # (pairs, states)
 
 
 @cache
@@ -81,40 +90,41 @@ def integrate_stiff(
     method: Method,
     rtol: float,
     t0: float,
-    longest: float,
-    stops: Floats,
     times: Floats,
     observe: Floats,
+    schedule: Events,
     theta: Floats,
     y0: Floats,
     atol: Floats,
     out: Floats,
-    sizes: Floats,
+    peaks: Floats,
+    seeds: Floats,
     solved: Bools,
 ) -> None:
-    """With the arguments of `ode.integrate`."""
-    work, limits = _workspace(y0.shape[1], theta.shape[1]), (t0, longest, stops)
+    """With the arguments of `explicit.integrate`."""
+    work = _workspace(y0.shape[1], theta.shape[1])
     for k in range(len(y0)):
         for i in range(y0.shape[1]):
-            work.state[i] = y0[k, i]
+            work.state[i], work.inflow[i] = y0[k, i], 0.0
         for i in range(theta.shape[1]):
             store(work.theta, i, spread(theta[k, i]))
         solved[k] = _solve(
-            rhs, method, work, rtol, atol[k], limits, times, observe, out[k], sizes, k
+            rhs, method, work, rtol, atol[k], t0, times, observe, schedule, out[k], peaks, seeds, k
         )
 
 
 @piece
 def _workspace(states: int, parameters: int) -> _Work:
-    vectors = np.empty((3, states))
+    vectors = np.empty((4, states))
     return _Work(
         t=np.empty((1, LANES))[0],
         y=np.empty((states, LANES)),
         theta=np.empty((parameters, LANES)),
         f=np.empty((states, LANES)),
         state=vectors[0],
-        tolerance=vectors[1],
-        nudge=vectors[2],
+        inflow=vectors[1],
+        tolerance=vectors[2],
+        nudge=vectors[3],
         z=np.empty((states, _STAGES)),
         terms=np.empty((states, _STAGES)),
         jacobian=np.empty((states, states)),
@@ -123,25 +133,32 @@ def _workspace(states: int, parameters: int) -> _Work:
     )
 
 
-@piece
+@lean
 def _solve(
     rhs: int,
     method: Method,
     work: _Work,
     rtol: float,
     atol: Floats,
-    limits: tuple[float, float, Floats],
+    t0: float,
     times: Floats,
     observe: Floats,
+    schedule: Events,
     out: Floats,
-    sizes: Floats,
+    peaks: Floats,
+    seeds: Floats,
     node: int,
 ) -> bool:
-    (t0, longest, stops), end, written = limits, times[-1], 0
-    t, h, last, growth = t0, _FIRST_STEP * (end - t0), 0.0, 0.0
+    end, written, passed = times[-1], 0, 0
+    t, wanted, last, growth = t0, _FIRST_STEP * (end - t0), 0.0, 0.0
     milestone, steps = t0, 0
+    stop, window = t0, (t0, t0)
     while steps < _REVIEW:
-        h, steps = limited(t, min(h, longest), stops, node), steps + 1
+        if t == stop:
+            passed, stop = pass_events(schedule, node, passed, t, end, work.state, work.inflow)
+            window = t + EVENT_MARGIN * abs(t), stop - EVENT_MARGIN * abs(stop)
+            last = 0.0  # The last step's polynomial does not reach past an event.
+        h, steps = min(t + min(wanted, LONGEST_STEP * (end - t0)), stop) - t, steps + 1
         if not h > 0:
             break
         if t > milestone + _LEAST_PACE * (end - t0):
@@ -149,40 +166,50 @@ def _solve(
         reach = h / last if last else 0.0
         # Unlike a switch, a pole is steep before it is reached.
         is_switch = _prepare(method, work, rtol, atol, reach) and h < _INSTANT * abs(t)
-        if not 0.999 * last < h < 1.001 * last or growth != 1:
-            _differentiate(rhs, work, t)
+        if abs(reach - 1) > _SAME_STEP or growth != 1:
+            _differentiate(rhs, work, max(t, window[0]))
             _factor(method, work, h)
-        error = 50.0
-        if _newton(rhs, method, work, t, h):
+        error = _DIVERGED
+        if _newton(rhs, method, work, t, h, window):
             error = 0.0 if is_switch else _error(method, work)
         elif is_switch and np.isfinite(work.f[0, _STAGES - 1]):
-            _prepare(method, work, rtol, atol, reach)  # No Jacobian suits both sides: coast across.
+            _prepare(method, work, rtol, atol, reach)  # No Jacobian suits both sides: extrapolate.
             error = 0.0
         if error <= 1:
-            reached = end if h >= end - t else t + h
-            for i in range(len(atol)):
-                for k in range(_STAGES):
-                    work.terms[i, k] = _weighted(method.basis, k, work.z, i)
+            reached = stop if h >= stop - t else t + h
+            _fit_polynomial(method, work)
             while written < len(times) and times[written] <= reached:
                 _observe(work, (times[written] - t) / h, observe, out, written)
                 written += 1
-            for i in range(len(atol)):
-                before, after = work.state[i], work.state[i] + work.z[i, _STAGES - 1]
-                first = _weighted(method.slopes, _STAGES, work.z, i)
-                final = _weighted(method.slopes, _STAGES - 1, work.z, i)
-                record_size(sizes, node, i, before, after, first, final)
-                work.state[i] = after
+            _advance(method, work, peaks, seeds, node)
             t, last = reached, h
-        growth = min(max(0.2, 0.85 * error ** (-1 / (_STAGES + 1))), 4.0)
+        growth = min(max(_LEAST_GROWTH, _SAFETY * error ** (-1 / (_STAGES + 1))), _MOST_GROWTH)
         growth = 1.0 if 1 < growth < _WORTH_FACTORING else growth
-        h *= growth
+        wanted = max(h * growth, wanted) if t == stop else h * growth
     return written == len(times)
+
+
+@piece
+def _fit_polynomial(method: Method, work: _Work) -> None:
+    for i in range(len(work.state)):
+        for k in range(_STAGES):
+            work.terms[i, k] = _weighted(method.basis, k, work.z, i)
+
+
+@piece
+def _advance(method: Method, work: _Work, peaks: Floats, seeds: Floats, node: int) -> None:
+    for i in range(len(work.state)):
+        before, after = work.state[i], work.state[i] + work.z[i, _STAGES - 1]
+        first = _weighted(method.slopes, _STAGES, work.z, i)
+        last = _weighted(method.slopes, _STAGES - 1, work.z, i)
+        record_size(peaks, seeds, node, i, before, after, first, last)
+        work.state[i] = after
 
 
 @piece
 def _prepare(method: Method, work: _Work, rtol: float, atol: Floats, reach: float) -> bool:
     """Guess `z`, `reach` lengths beyond the last step. True if that changes no state by much."""
-    is_calm = True
+    is_small = True
     for i in range(len(atol)):
         work.tolerance[i] = atol[i] + rtol * abs(work.state[i])
         for stage in range(_STAGES):
@@ -190,9 +217,10 @@ def _prepare(method: Method, work: _Work, rtol: float, atol: Floats, reach: floa
             work.z[i, stage] = _change(work, i, x) - _change(work, i, 1.0) if reach else 0.0
         change = work.z[i, _STAGES - 1]
         # Backward, or it would cross a switch long before the state does.
-        work.nudge[i] = (1e-8 * abs(work.state[i]) + 1e-3 * atol[i]) * (-1 if change > 0 else 1)
-        is_calm &= abs(change) < work.tolerance[i]
-    return is_calm
+        nudge = _NUDGE * abs(work.state[i]) + _NUDGE_AT_ZERO * atol[i]
+        work.nudge[i] = -nudge if change > 0 else nudge
+        is_small &= abs(change) < work.tolerance[i]
+    return is_small
 
 
 @piece
@@ -253,13 +281,15 @@ def _substitute(work: _Work, pair: int) -> None:
 
 
 @piece
-def _newton(rhs: int, method: Method, work: _Work, t: float, h: float) -> bool:
+def _newton(
+    rhs: int, method: Method, work: _Work, t: float, h: float, window: tuple[float, float]
+) -> bool:
     """Whether `z` settled. Then `f` has its defects."""
     last, has_settled = np.inf, False
     for _ in range(_MOST_ITERATIONS):
-        _defects(rhs, method, work, t, h)
+        _defects(rhs, method, work, t, h, window)
         if has_settled:
-            return not _is_held(method, work, h)
+            return not _is_stale(method, work, h)
         size = _correct(method, work)
         if not size < last:
             break
@@ -269,10 +299,12 @@ def _newton(rhs: int, method: Method, work: _Work, t: float, h: float) -> bool:
 
 
 @piece
-def _defects(rhs: int, method: Method, work: _Work, t: float, h: float) -> None:
+def _defects(
+    rhs: int, method: Method, work: _Work, t: float, h: float, window: tuple[float, float]
+) -> None:
     """Fill `f` with the right-hand side less the polynomial's slope, at each point."""
     for point in range(_POINTS):
-        work.t[point] = t + h * method.points[point]
+        work.t[point] = max(min(t + h * method.points[point], window[1]), window[0])
         for i in range(len(work.state)):
             work.y[i, point] = work.state[i] + _weighted(method.values, point, work.z, i)
     for i in range(len(work.state)):
@@ -280,11 +312,13 @@ def _defects(rhs: int, method: Method, work: _Work, t: float, h: float) -> None:
     call_rhs(rhs, _POINTS, work.t, work.y, work.theta, work.f)
     for point in range(_POINTS):
         for i in range(len(work.state)):
-            work.f[i, point] -= _weighted(method.slopes, point, work.z, i) * (1 / h)
+            work.f[i, point] += work.inflow[i] - _weighted(method.slopes, point, work.z, i) * (
+                1 / h
+            )
 
 
 @inlined
-def _weighted(table: Any, row: int, stages: Floats, state: int) -> Any:
+def _weighted(table: Floats | Complexes, row: int, stages: Floats, state: int) -> float:
     total = table[row, 0] * stages[state, 0]
     for stage in range(1, _STAGES):
         total += table[row, stage] * stages[state, stage]
@@ -310,7 +344,7 @@ def _correct(method: Method, work: _Work) -> float:
 
 
 @piece
-def _is_held(method: Method, work: _Work, h: float) -> bool:
+def _is_stale(method: Method, work: _Work, h: float) -> bool:
     """Whether Newton's method would hardly take back some state's nudge at the step's end.
 
     Then the stiffness has gone since the Jacobian was taken, and small corrections prove nothing.
@@ -319,10 +353,10 @@ def _is_held(method: Method, work: _Work, h: float) -> bool:
         response = work.f[i, _NUDGED] - work.f[i, _STAGES - 1]
         work.w[0, i] = method.shifts[0] * (work.nudge[i] / h) - response
     _substitute(work, 0)
-    is_held = False
+    is_stale = False
     for i in range(len(work.state)):
-        is_held |= abs(work.w[0, i].real) + abs(work.w[0, i].imag) < 0.1 * abs(work.nudge[i])
-    return is_held
+        is_stale |= abs(work.w[0, i].real) + abs(work.w[0, i].imag) < _STALE * abs(work.nudge[i])
+    return is_stale
 
 
 @piece

@@ -1,7 +1,7 @@
 # mypy: allow-untyped-decorators
-"""A user's right-hand side, compiled to a C function over lanes for `ode.integrate`."""
+"""A user's right-hand side, compiled to a C function over lanes for the solvers."""
 
-import warnings
+import inspect
 from collections.abc import Callable
 from functools import lru_cache
 from types import FunctionType
@@ -12,16 +12,34 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
-from fastest._kernels.jit import kernel
-from fastest._kernels.lanes import LANES, spread, store
-from fastest._kernels.tuple_returns import TupleReturningCompiler
-from fastest._kernels.user_function import UserFunction, checked
+from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.ode.tuple_returns import TupleReturningCompiler
+from fastest._kernels.ode.user_function import UserFunction, checked
 from fastest._types import Floats
 
 _POINTER = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.intp, _POINTER, _POINTER, _POINTER, _POINTER)
+_AGREEMENT = 1e-9  # Numba's slopes differ from Python's by less, unless it changed the meaning.
+
+
+class Equation(NamedTuple):
+    """A node's values are the positional parameters of `function`, and then its `keywords`."""
+
+    function: Callable[..., Any]
+    states: int
+    parameters: int
+    keywords: tuple[str, ...] = ()
+
+    def slopes(self, t: float, y: Floats, *values: float) -> Any:
+        named = dict(zip(self.keywords, values[self.parameters :], strict=True))
+        return self.function(t, y, *values[: self.parameters], **named)
+
+    @property
+    def values(self) -> int:
+        return self.parameters + len(self.keywords)
 
 
 class CompiledRhs(NamedTuple):
@@ -29,15 +47,15 @@ class CompiledRhs(NamedTuple):
 
     function: Any
 
-    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
-        kernel(self.function.address, *arguments)
+    def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        return kernel(self.function.address, *arguments)
 
 
-def compiled_rhs(rhs: Callable[..., Any], states: int, parameters: int) -> CompiledRhs | None:
+def compiled_rhs(equation: Equation) -> CompiledRhs | None:
     """None if Numba fails. It is compiled again whenever a value that it reads has changed."""
-    if not isinstance(rhs, FunctionType):
+    if not isinstance(equation.function, FunctionType):
         return None
-    return _compile(UserFunction(rhs), states, parameters)
+    return _compile(UserFunction(equation.function), *equation[1:])
 
 
 @intrinsic
@@ -53,60 +71,49 @@ def call_rhs(_: Any, address: Any, width: Any, t: Any, y: Any, theta: Any, out: 
     return types.void(types.intp, types.intp, t, y, theta, out), generate
 
 
-def arbitrary(states: int, parameters: int) -> list[Floats]:
-    """A state and a node, which most equations accept."""
-    return np.split(np.random.default_rng(0).uniform(0.5, 1, states + parameters), [states])
-
-
-@kernel
-def sample(rhs: int, times: Floats, y: Floats, theta: Floats, out: Floats) -> None:
-    """out[:, j] = the slopes at times[j]. Their number is a multiple of LANES."""
-    lanes = np.empty((1 + 2 * len(y) + len(theta), LANES))
-    t, slopes, point = lanes[0], lanes[1 : 1 + len(y)], lanes[1 + len(y) :]
-    for i in range(len(point)):
-        store(point, i, spread(y[i] if i < len(y) else theta[i - len(y)]))
-    node = point[len(y) :]
-    for first in range(0, len(times), LANES):
-        for lane in range(LANES):
-            t[lane] = times[first + lane]
-        call_rhs(rhs, LANES, t, point, node, slopes)
-        for i in range(len(y)):
-            for lane in range(LANES):
-                out[i, np.uint64(first + lane)] = slopes[i, lane]
+def arbitrary(count: int) -> Floats:
+    """Unequal numbers from ½ to 1, which most equations accept as states and as parameters."""
+    return 1 - np.arange(1, count + 1) * np.sqrt(2) % 0.5
 
 
 @lru_cache(maxsize=64)
-def _compile(source: UserFunction, states: int, parameters: int) -> CompiledRhs | None:
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            rhs = source.jitted(pipeline_class=TupleReturningCompiler)
-            compiled = _over_lanes(rhs, states, parameters)
-        except Exception:  # Numba's refusals have no common base class.
-            return None
-        is_faithful = not _differs(compiled, source.function, states, parameters)
-    return CompiledRhs(compiled) if is_faithful else None
-
-
-def _differs(compiled: Any, function: FunctionType, states: int, parameters: int) -> bool:
-    """Whether Numba changed the meaning: its integers overflow, and its n ** -1 is 0."""
-    (y, theta), found = arbitrary(states, parameters), np.empty((states, LANES))
-    sample(compiled.address, np.full(LANES, 0.8), y, theta, found)
+def _compile(
+    source: UserFunction, states: int, parameters: int, keywords: tuple[str, ...]
+) -> CompiledRhs | None:
+    equation = Equation(source.function, states, parameters, keywords)
     try:
-        return not np.allclose(
-            found[:, 0], function(0.8, y, *theta), rtol=1e-9, atol=0, equal_nan=True
-        )
+        compiled = _over_lanes(source.jitted(pipeline_class=TupleReturningCompiler), equation)
+    except Exception:  # Numba's refusals have no common base class.
+        return None
+    return None if _differs(compiled, equation) else CompiledRhs(compiled)
+
+
+def _differs(compiled: Any, equation: Equation) -> bool:
+    """Whether Numba changed the meaning: its integers overflow, and its n ** -1 is 0."""
+    states = equation.states
+    point = arbitrary(1 + states + equation.values)
+    lanes, found = point[:, None].repeat(LANES, axis=1), np.empty((states, LANES))
+    arrays = lanes[:1], lanes[1:], lanes[1 + states :], found
+    compiled.ctypes(1, *(array.ctypes.data_as(compiled.ctypes.argtypes[1]) for array in arrays))
+    try:
+        with np.errstate(all="ignore"):
+            expected = equation.slopes(point[0], point[1 : 1 + states], *point[1 + states :])
+            return not np.allclose(found[:, 0], expected, _AGREEMENT, atol=0, equal_nan=True)
     except Exception:  # The point is outside its domain, and shows nothing.
         return False
 
 
-def _over_lanes(rhs: Callable[..., Any], states: int, parameters: int) -> Any:
+def _over_lanes(rhs: Callable[..., Any], equation: Equation) -> Any:
+    states, values = equation.states, equation.values
+    defaults, arrange = _arrangement(equation)
+
     # Apart from the loop, which would not vectorise with a `try` in it.
     @checked
     def in_lane(lane: int, t: Any, y: Any, theta: Any, out: Any) -> None:
         state = numba.carray(_on_stack(states), states)
         for i in range(states):
             state[i] = y[i * LANES + lane]
-        arguments = (t[lane], state, *_gather(theta, lane, parameters))
+        arguments = arrange((t[lane], state, *_gather(theta, lane, values), *defaults))
         try:
             _scatter(rhs(*arguments), out, lane, states)
         except Exception:
@@ -117,6 +124,40 @@ def _over_lanes(rhs: Callable[..., Any], states: int, parameters: int) -> Any:
             in_lane(lane, t, y, theta, out)
 
     return numba.cfunc(_SIGNATURE, error_model="numpy")(over_lanes)
+
+
+def _arrangement(equation: Equation) -> tuple[tuple[object, ...], Callable[..., Any]]:
+    """The defaults that a call needs, and an intrinsic that sorts (t, y, *values, *defaults).
+
+    The order is that of the compiled copy: the named arguments, keywords included, and then *args.
+    """
+    signature = inspect.signature(equation.function, follow_wrapped=False)
+    positional, given = 2 + equation.parameters, 2 + equation.values
+    named = dict(zip(equation.keywords, range(positional, given), strict=True))
+    places = signature.bind(*range(positional), **named).arguments
+    order: list[int] = []
+    defaults: list[object] = []
+    for name, argument in sorted(
+        signature.parameters.items(), key=lambda item: item[1].kind == item[1].VAR_POSITIONAL
+    ):
+        if argument.kind == argument.VAR_POSITIONAL:
+            order += places.get(name, ())
+        elif name in places:
+            order.append(places[name])
+        else:
+            order.append(given + len(defaults))
+            defaults.append(argument.default)
+
+    @intrinsic
+    def arrange(_: Any, values: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            items = [builder.extract_value(args[0], place) for place in order]
+            result = context.make_tuple(builder, signature.return_type, items)
+            return impl_ret_borrowed(context, builder, signature.return_type, result)
+
+        return types.Tuple([values[place] for place in order])(values), generate
+
+    return tuple(defaults), arrange
 
 
 @intrinsic(prefer_literal=True)

@@ -1,0 +1,1 @@
+"""The solvers of ODEs, and the compilation of their right-hand sides."""
