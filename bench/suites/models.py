@@ -61,7 +61,7 @@ def doses() -> Table:
     return Table(
         "ODEs with doses",
         "One compartment with twelve weekly infusions of five minutes, at 100 times and on one "
-        "thread. They are stated as `doses`, or written in `rhs` and found by the search. The rival "
+        "thread. They are stated as `doses`, or written in `rhs` and searched for. The rival "
         "is told the schedule, and starts again at each jump. Errors are against the closed form. "
         f"SciPy's time is scaled up from {SAMPLE} nodes.",
         [row for count in (2000, SAMPLE) for row in _dose_rows(count)],
