@@ -8,6 +8,7 @@ import pickletools
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,19 +53,24 @@ def again(request, path, monkeypatch):
     return through_a_file if request.param == "file" else lambda x: pickle.loads(pickle.dumps(x))
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
+VALUES = [
         [None, True, 2**70, 0.1, -0.0, np.nan, -np.inf, "τ \udc80", (), [(1,)]],
         {"tuple": 1, 2: {"kind": "pmf.Measure", "state": {}}, (3, 4): None},
         (np.float32(0.1), np.float64(np.nan), np.bool_(True), np.int64(3)),
         [np.eye(2, dtype=np.float32), np.array([1j]), np.empty((0, 3)), np.array(["a", "bc"])],
         [np.array([["", "no fit"], ["", ""]], object), np.array([], object)],
         [np.log, pmf.Measure([1, 2]), Model(np.exp)],
-    ],
-)
+]
+
+
+@pytest.mark.parametrize("value", VALUES)
 def test_plain_state_comes_back_the_same(value, again):
     assert repr(again(Result(value)).value) == repr(value)
+
+
+def test_a_file_of_format_1_opens():
+    result = fastest.load(Path(__file__).parent / "stored" / "format-1.npz")
+    assert (repr(result.value), result.model) == (repr(VALUES), LeftOut("len"))
 
 
 def test_a_result_outlives_its_lambdas(again):

@@ -1,10 +1,12 @@
-"""Results that a released version pickled open, and answer as they did.
+"""Results answer as they did, once saved or pickled, and also if a released version pickled them.
 
 `python -m tests.test_stored VERSION` adds a release's sample. Never rewrite an earlier one.
 """
 
 import pickle
+import pickletools
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,11 @@ QUESTIONS = {
     "transport": lambda model: [model((T[:, None] / 20, T[:, None]), np.array([0.4, 0.8]))],
     "diffusion": lambda model: [model((T[:, None] / 20, T[:, None]), [0.01], [0.5])],
     "ode": lambda model: [model(T[:, None], np.array([0.4, 0.8]))],
+}
+WITHOUT_FUNCTIONS = {
+    "used Fit": lambda fit: [fit.table(), fit.measure.weights, fit.residuals, fit.sigma, fit.notes],
+    "used Fits": lambda fits: [fits.table(), fits.expect(np.log), fits[1].measure.nodes],
+    "ode": repr,
 }
 
 
@@ -163,6 +170,47 @@ def test_a_stored_fit_still_gives_its_uncertainty(sample):
         low, high = fit.interval(np.log)
         assert low < np.log(2) < high
         assert low < np.median(fit.bootstrap(9, rng=0).expect(np.log)) < high
+
+
+@pytest.fixture(scope="module")
+def today(tmp_path_factory):
+    with warnings.catch_warnings(action="ignore"):
+        return results(tmp_path_factory.mktemp("results"))
+
+
+def assert_same(found, result, questions):
+    assert (type(found), repr(found)) == (type(result), repr(result))
+    np.testing.assert_equal(questions(found), questions(result))
+
+
+@pytest.mark.parametrize("kind", QUESTIONS)
+def test_a_pickle_keeps_a_result_and_names_no_class(kind, today):
+    for result in today[kind]:
+        if not hasattr(result, "save"):
+            pytest.skip("cannot be saved yet")
+        data = pickle.dumps(result, protocol=2)
+        names = {name for code, name, _ in pickletools.genops(data) if code.name == "GLOBAL"}
+        assert {name for name in names if name.startswith("fastest")} == {"fastest._store restore"}
+        assert_same(pickle.loads(data), result, QUESTIONS[kind])
+
+
+@pytest.mark.parametrize("kind", QUESTIONS)
+def test_a_file_keeps_a_result(kind, today, tmp_path):
+    questions = WITHOUT_FUNCTIONS.get(kind, QUESTIONS[kind])
+    for result in today[kind]:
+        if not hasattr(result, "save"):
+            pytest.skip("cannot be saved yet")
+        result.save(tmp_path / "result.npz")
+        assert_same(fastest.load(tmp_path / "result.npz"), result, questions)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in QUESTIONS if not kind.islower()])
+def test_a_table_has_equally_long_columns(kind, today):
+    for result in today[kind]:
+        if not hasattr(result, "save"):
+            pytest.skip("cannot be saved yet")
+        ((rows,),) = {np.shape(column) for column in result.table().values()}
+        assert rows > 0
 
 
 if __name__ == "__main__":
