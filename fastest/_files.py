@@ -19,8 +19,8 @@ _STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 def whole_file(path: FilePath, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
     """Like `open(path, mode, **options)`, but `path` changes only if the block ends without error.
 
-    A file that is replaced keeps its permissions, and a symbolic link keeps pointing to it. A pipe,
-    a device or an open descriptor cannot be replaced, and is written to directly.
+    A file that is replaced keeps its permissions and group, and a symbolic link still leads to it.
+    A pipe, a device or an open descriptor cannot be replaced, and is written to directly.
     """
     path = Path(path).expanduser()
     descriptor = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", _STREAMS.get(str(path), str(path)))
@@ -37,6 +37,8 @@ def whole_file(path: FilePath, mode: str = "wb", **options: Any) -> Iterator[IO[
         with unfinished.open(mode.replace("w", "x"), **options) as file:
             with suppress(OSError):  # There is no old file, or the file system has no permissions.
                 shutil.copymode(target, unfinished)
+                if hasattr(os, "chown"):
+                    os.chown(unfinished, -1, target.stat().st_gid)
             yield file
             file.flush()
             os.fsync(file.fileno())

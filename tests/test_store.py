@@ -54,12 +54,12 @@ def again(request, path, monkeypatch):
 
 
 VALUES = [
-        [None, True, 2**70, 0.1, -0.0, np.nan, -np.inf, "τ \udc80", (), [(1,)]],
-        {"tuple": 1, 2: {"kind": "pmf.Measure", "state": {}}, (3, 4): None},
-        (np.float32(0.1), np.float64(np.nan), np.bool_(True), np.int64(3)),
-        [np.eye(2, dtype=np.float32), np.array([1j]), np.empty((0, 3)), np.array(["a", "bc"])],
-        [np.array([["", "no fit"], ["", ""]], object), np.array([], object)],
-        [np.log, pmf.Measure([1, 2]), Model(np.exp)],
+    [None, True, 2**70, 0.1, -0.0, np.nan, -np.inf, "τ \udc80", (), [(1,)]],
+    {"tuple": 1, 2: {"kind": "pmf.Measure", "state": {}}, (3, 4): None},
+    (np.float32(0.1), np.float64(np.nan), np.bool_(True), np.int64(3)),
+    [np.eye(2, dtype=np.float32), np.array([1j]), np.empty((0, 3)), np.array(["a", "bc"])],
+    [np.array([["", "no fit"], ["", ""]], object), np.array([], object)],
+    [np.log, pmf.Measure([1, 2]), Model(np.exp)],
 ]
 
 
@@ -91,6 +91,25 @@ def test_pickles_and_copies_keep_the_functions_that_they_can():
     result = Result(1, lambda: 7)
     assert copy.copy(result).model is copy.deepcopy(result).model is result.model
     assert pickle.loads(pytest.importorskip("cloudpickle").dumps(result)).model() == 7
+
+
+class Analysis:
+    def __init__(self):
+        self.result, self.visits = Result(1, self.model), 0
+
+    def __getstate__(self):
+        self.visits += 1
+        return vars(self)
+
+    def model(self):
+        return self.result.value
+
+
+def test_a_model_may_be_a_method_of_what_keeps_the_result():
+    analysis = Analysis()
+    assert pickle.loads(pickle.dumps(analysis)).result.model() == 1
+    assert analysis.visits <= 2
+    assert pickle.loads(pickle.dumps(analysis.result)).model() == 1
 
 
 def test_a_pickle_names_one_function_of_ours(monkeypatch):

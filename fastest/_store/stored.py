@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,7 @@ from fastest._store.left_out import LeftOut
 
 _CLASSES: dict[str, type["Stored"]] = {}
 _PICKLERS_BY_VALUE = ("cloudpickle", "joblib.externals.cloudpickle", "dill")
+_on_trial: ContextVar[frozenset[int]] = ContextVar("on_trial", default=frozenset())
 
 
 class Stored:
@@ -188,14 +190,24 @@ def _for_pickle(value: Any) -> Any:
         if isinstance(value, Stored):
             return _Pickled(_kind_or_class(value), _mapped(value._state(), _for_pickle))
         return value
-    with suppress(Exception):  # Pickling fails with many kinds of error.
-        pickle.dumps(value)
+    if id(value) in _on_trial.get():  # The model is a method of an object that keeps the fit.
         return value
+    token = _on_trial.set(_on_trial.get() | {id(value)})
+    try:
+        return _function_for_pickle(value)
+    finally:
+        _on_trial.reset(token)
+
+
+def _function_for_pickle(function: Callable[..., Any]) -> Any:
+    with suppress(Exception):  # Pickling fails with many kinds of error.
+        pickle.dumps(function)
+        return function
     # Dask and joblib can send a lambda. We cannot see who is pickling, only who may be.
-    state: State = {"name": LeftOut.of(value).name}
+    state: State = {"name": LeftOut.of(function).name}
     for pickler in filter(None, map(sys.modules.get, _PICKLERS_BY_VALUE)):
         with suppress(Exception):
-            state |= {"code": pickler.dumps(value), "python": sys.implementation.cache_tag}
+            state |= {"code": pickler.dumps(function), "python": sys.implementation.cache_tag}
             break
     return _Pickled(None, state)
 
