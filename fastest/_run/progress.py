@@ -1,4 +1,8 @@
-"""A progress bar that stays out of short runs and logs."""
+"""A progress bar that stays out of short runs and logs.
+
+tqdm's own `delay` and `disable` would not do. Even a hidden bar starts a thread and fixes the start
+method of multiprocessing, and `disable=None` hides it in notebooks.
+"""
 
 import sys
 import time
