@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
 from fastest._run import thread_count
+from fastest._store import Stored
 from fastest._types import Floats
 from fastest.pmf._weights.batch import Batch
 from fastest.pmf._weights.constraints import checked_limits, cone_of
-from fastest.pmf._weights.matrix import Matrix, check_size
+from fastest.pmf._weights.dispatch import ENGINES
+from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, check_size
 from fastest.pmf._weights.mixtures import Mixture, simplified
 
-SOLVERS = ("auto", "osqp", "active-set")
+SOLVERS = ("auto", *ENGINES)
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Stored, kind="pmf.Solution"):
     """What `solve` found. For a batch, every field but `solver` gains a first axis of curves.
 
     Attributes
@@ -37,7 +39,8 @@ class Solution:
         Whether gap ≤ 1e-8·objective plus the rounding error of the gradient, the constraints hold,
         and a fitted scale is stationary.
     solver : str
-        "active-set" or "osqp".
+        The engine that found the support: "active-set", "osqp" or "interior-point". If a batch's
+        curves needed several, their names are joined by "+".
     """
 
     weights: Floats
@@ -46,6 +49,27 @@ class Solution:
     gap: Any
     converged: Any
     solver: str
+
+    def table(self) -> dict[str, NDArray[np.generic]]:
+        """The result as columns, for `pandas.DataFrame`.
+
+        Returns
+        -------
+        dict of ndarray
+            "node" and "weight", with a row for each column of A. For a batch, "curve", "scale",
+            "objective", "gap" and "converged", with a row for each curve.
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> pmf.solve([[1.0, 0.0], [0.0, 1.0]], [1.0, 0.0]).table()
+        {'node': array([0, 1]), 'weight': array([1., 0.])}
+        """
+        index = np.arange(len(self.weights))
+        if self.weights.ndim == 1:
+            return {"node": index, "weight": self.weights.copy()}
+        fields = ("scale", "objective", "gap", "converged")
+        return {"curve": index} | {name: getattr(self, name).copy() for name in fields}
 
     def __repr__(self) -> str:
         count = self.weights.shape[-1]
@@ -62,11 +86,11 @@ class Solution:
 
 
 def solve(
-    A: Any,
+    A: DenseOrSparse,
     v: ArrayLike,
     *,
     scale: float | Literal["fit"] = 1.0,
-    penalty: Any = None,
+    penalty: DenseOrSparse = None,
     constraints: Any = None,
     solver: str = "auto",
     workers: int | None = None,
@@ -87,9 +111,10 @@ def solve(
     penalty : array_like or sparse matrix, shape (k, M), optional
     constraints : scipy.optimize.LinearConstraint or a list of them, optional
         Limits on linear functions of p.
-    solver : {"auto", "osqp", "active-set"}
-        How the support is found. Each ends with exact solves and meets the same tolerance. "auto"
-        takes OSQP for more than 200 columns with a penalty or many constraints.
+    solver : {"auto", "active-set", "osqp", "interior-point"}
+        The engine that looks for the support first. Each ends with exact solves under the same
+        certificate, and another takes over if it fails. "auto" takes the active set for few atoms,
+        OSQP for a penalty on differences of 1,000 nodes or more, and else the interior point.
     workers : int, optional
         Threads for a batch; by default all cores. The result does not depend on it.
 
@@ -101,6 +126,12 @@ def solve(
     -----
     RuntimeWarning
         If the best feasible weights found could not be proved optimal.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> pmf.solve([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]], [0.8, 0.6]).weights
+    array([0.6, 0.4, 0. ])
     """
     solution = solve_from(Matrix("A", A), v, None, scale, penalty, constraints, solver, workers)
     if solution.converged is not True and not np.all(solution.converged):
@@ -113,7 +144,7 @@ def solve_from(
     v: ArrayLike,
     start: Floats | None = None,
     scale: float | str = 1.0,
-    penalty: Any = None,
+    penalty: DenseOrSparse = None,
     constraints: Any = None,
     solver: str = "auto",
     workers: int | None = None,
@@ -127,12 +158,14 @@ def solve_from(
     _checks.fits_in_memory("the weights", 8.0 * len(targets) * count, "solve fewer curves at once")
     if A.sparse:
         A.check()
-    rough, cone = _checked_penalty(penalty, count), None
+    roughness, cone = _checked_penalty(penalty, count), None
     mixtures: list[Mixture] = []
     if constraints is not None:
-        A, rough, limits, mixtures = simplified(A, rough, checked_limits(constraints, count))
+        A, roughness, limits, mixtures = simplified(
+            A, roughness, checked_limits(constraints, count)
+        )
         cone, start = cone_of(limits), None if mixtures else start
-    batch = Batch(A, np.ascontiguousarray(targets), bool(fixed), rough, cone)
+    batch = Batch(A, np.ascontiguousarray(targets), bool(fixed), roughness, cone)
     (weights, objectives, gaps, converged), used = batch.solve(solver, start, thread_count(workers))
     if fixed:
         scales = np.full(len(targets), fixed)
@@ -176,7 +209,7 @@ def checked_scale(scale: float | str) -> float | None:
     return number
 
 
-def _checked_penalty(penalty: Any, count: int) -> Matrix | None:
+def _checked_penalty(penalty: DenseOrSparse, count: int) -> Matrix | None:
     if penalty is None:
         return None
     matrix = Matrix("penalty", penalty)

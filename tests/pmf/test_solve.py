@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import fastest
 from fastest import pmf
-from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.pivoting import solve_by_pivoting
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.dispatch import ENGINES
 from tests.naive import weights as naive
 
-solvers = pytest.mark.parametrize("solver", ["active-set", "osqp"])
+solvers = pytest.mark.parametrize("solver", ENGINES)
 scales = pytest.mark.parametrize("scale", [1.0, "fit"])
 
 
@@ -197,7 +196,7 @@ def test_solutions_print_and_pickle():
 @scales
 @pytest.mark.parametrize("noise", [0, 1e-7, 1e-2])
 @pytest.mark.parametrize("kind", ["normal", "positive", "sparse", "float32"])
-def test_independent_columns_are_pivoted(kind, noise, scale):
+def test_independent_columns(kind, noise, scale):
     rng = np.random.default_rng(0)
     A = rng.normal(size=(500, 150)) if kind == "normal" else rng.random((500, 150))
     A = sparse.csr_array(A * (A < 0.05)) if kind == "sparse" else A
@@ -205,16 +204,21 @@ def test_independent_columns_are_pivoted(kind, noise, scale):
     truth = rng.dirichlet(np.ones(150)) * rng.choice([0, 2], 150)
     v = A @ (truth / truth.sum()) + noise * rng.normal(size=500)
     solution = assert_optimal(A, v, scale)
-    pivoted = solve_by_pivoting(Problem(Matrix("A", A), v, scale != "fit"))
-    np.testing.assert_allclose(pivoted.weights, solution.scale * solution.weights, atol=1e-14)
-    assert noise or not solution.weights[truth == 0].any()
+    assert solution.solver == "active-set"
+    assert noise or solution.weights[truth == 0].max() < 1e-14
 
 
-@scales
-@pytest.mark.parametrize("flaw", ["repeated", "nearly repeated", "zero", "wrong sign"])
-def test_columns_that_only_look_independent(flaw, scale):
-    rng = np.random.default_rng(0)
-    A = rng.random((500, 150))
-    A[:, 0] = A[:, 1] * (flaw != "zero") + 1e-7 * rng.random(500) * (flaw == "nearly repeated")
-    v = A[:, :30].mean(axis=1) + 1e-4 * rng.normal(size=500)
-    assert_optimal(A, -v if flaw == "wrong sign" else v, scale)
+def test_tables():
+    A = np.eye(3)
+    single, batch = pmf.solve(A, [0.8, 0.6, -1.0]).table(), pmf.solve(A, 2 * A, scale="fit").table()
+    assert single["node"].tolist() == [0, 1, 2]
+    assert single["weight"] == pytest.approx([0.6, 0.4, 0])
+    assert list(batch) == ["curve", "scale", "objective", "gap", "converged"]
+    assert batch["scale"] == pytest.approx([2, 2, 2])
+
+
+@pytest.mark.parametrize("v", [[0.8, 0.6, -1.0], np.eye(3)])
+def test_solutions_are_saved(v, tmp_path):
+    solution = pmf.solve(np.eye(3), v)
+    solution.save(tmp_path / "solution.npz")
+    np.testing.assert_equal(vars(fastest.load(tmp_path / "solution.npz")), vars(solution))

@@ -7,23 +7,26 @@ from scipy.optimize import LinearConstraint
 
 from fastest import pmf
 from fastest.pmf._solve import solve_from
-from fastest.pmf._weights import engines, mixtures
+from fastest.pmf._weights import active_set, dispatch, interior_point
+from fastest.pmf._weights.certificate import certify
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import checked_constraints
 from fastest.pmf._weights.matrix import Matrix
 from fastest.pmf._weights.problem import Problem
-from fastest.pmf._weights.working_set import solve_narrow
 from tests.naive import weights as naive
 from tests.pmf.test_solve import assert_optimal, scales, solvers
 
 
 @pytest.fixture
 def unaided(monkeypatch):
-    """Denies the banded method the dense one's help, as a problem with a huge support would."""
-    monkeypatch.setattr(engines, "_CHEAP", -1)
-    monkeypatch.setattr(mixtures, "_shape", lambda limits: None)
-    monkeypatch.setattr(engines, "widest_factor", lambda rank: -1)
-    monkeypatch.setattr(engines, "_AFFORDABLE", -1)
+    """Leaves all to the interior point, without the dense solves that a huge support forbids."""
+    route = dispatch.Route(lambda problem: True, ("interior-point",))
+    monkeypatch.setattr(dispatch, "ROUTES", {"only": route})
+    monkeypatch.setitem(
+        dispatch.ENGINES,
+        "interior-point",
+        lambda problem, turn: interior_point.solve(problem, turn.start),
+    )
 
 
 def penalties(side):
@@ -135,6 +138,7 @@ def test_a_known_mean(form, weight, scale, solver):
 @pytest.mark.parametrize("count", [20, 60, 250])
 def test_a_falling_shape(count, weight, scale, solver, unaided):
     A, v = naive.problem("laplace", 40, count)
+    A = sparse.csr_array(A)  # So that no change of unknowns removes the constraints.
     falling = LinearConstraint(naive.differences(count, 1), ub=0)
     penalty = weight and naive.differences(count, 2)
     solution = assert_optimal(
@@ -153,7 +157,7 @@ def test_a_shape_that_the_truth_has(shape, noise, scale, unaided):
         reference, known = naive.monotone, LinearConstraint(naive.differences(1000, 1), ub=0)
     else:
         reference, known = naive.convex, LinearConstraint(naive.differences(1000, 2), lb=0)
-    assert_optimal(A, v, scale, None, reference, constraints=known)
+    assert_optimal(sparse.csr_array(A), v, scale, None, reference, constraints=known)
 
 
 @scales
@@ -248,7 +252,7 @@ def test_a_band_around_the_cdf(count, scale, unaided):
     band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
     solution = pmf.solve(A, v, scale=scale, constraints=band)
     problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, count))
-    dense = solve_narrow(problem, np.zeros(count))
+    dense = active_set.solve(problem, np.zeros(count))
     assert solution.converged
     assert dense.converged
     assert solution.objective == pytest.approx(dense.objective, rel=1e-8)
@@ -277,8 +281,8 @@ def test_a_perfect_fit_needs_no_multipliers(seed):
     v = A @ weights
     cone = checked_constraints(LinearConstraint(naive.differences(240, 1), ub=0), 240)
     problem = Problem(Matrix("A", A), v * (1 + 4e-16), True, None, cone)
-    assert problem.certify(weights, rng.random(239)).converged
-    assert not problem.certify(0.999 * weights + 0.001 / 240, rng.random(239)).converged
+    assert certify(problem, weights, rng.random(239)).converged
+    assert not certify(problem, 0.999 * weights + 0.001 / 240, rng.random(239)).converged
 
 
 @scales
@@ -302,7 +306,7 @@ def test_a_forbidden_range_among_many_columns(weight, scale):
 
     penalty, nothing = weight and naive.differences(400, 1), LinearConstraint(~allowed, 0, 0)
     solution = assert_optimal(A, v, scale, penalty, reference, constraints=nothing)
-    assert solution.solver == ("osqp" if weight else "active-set")
+    assert solution.solver == ("interior-point" if weight else "active-set")
     assert not solution.weights[~allowed].any()
 
 
@@ -385,7 +389,7 @@ def test_a_fit_with_a_forbidden_range_is_proved(scale):
 def test_noise_in_the_entries_is_left_out_of_the_search_only(noise, scale, unaided):
     (A, v), L = naive.problem("laplace", 150, 250, noise), 0.1 * naive.differences(250, 2)
     A = A.astype(np.float32)
-    rough, exact = (compression_of(Matrix("A", A), roughly) for roughly in (True, False))
+    rough, exact = (compression_of(Matrix("A", A), denoise) for denoise in (True, False))
     assert len(rough.rows) < 30 < 100 < len(exact.rows)
     assert_optimal(A, v, scale, L)
 

@@ -19,7 +19,9 @@ SOLVED, UNFINISHED, NOT_FINITE = 0, 1, 2
 
 _BUDGET = 4e8  # Entries that one call may visit.
 _COARSE = 12  # A cold start looks at this many columns first, or up to twice as many.
-_PATIENCE = 4  # Rounds that may pass without a gain above rounding error.
+PATIENCE = 4  # Rounds that may pass without a gain above rounding error.
+NOISE = 4 * EPS  # The rounding error of a misfit, and of a unit column's slope, over the misfit.
+_PERFECT = EPS / 4  # A misfit below this share of the fit's terms is less than their rounding.
 
 
 class Search(NamedTuple):
@@ -138,14 +140,14 @@ def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> i
                 strip(basis, residual, basis.z)
                 budget -= columns.size / stride
             misfit = math.sqrt(dot(residual, residual))
-            idle = 0 if misfit < best * (1 - 4 * EPS) else idle + 1
+            idle = 0 if misfit < best * (1 - NOISE) else idle + 1
             best = min(best, misfit)
-            if misfit <= 0.25 * EPS * dot(weights, lengths) or (idle > 2 * _PATIENCE and wide):
+            if misfit <= _PERFECT * dot(weights, lengths) or (idle > 2 * PATIENCE and wide):
                 status = SOLVED
             elif wide:
                 for j in range(0, count, stride):
                     scores[j] = _score(columns, j, shift, residual, tail, weights[j], lengths[j])
-                queued = queue_peaks(scores, stride, 4 * EPS * best, 8 + size[0], queue)
+                queued = queue_peaks(scores, stride, NOISE * best, 8 + size[0], queue)
             else:
                 queued = _queue_neighbours(basis.members, size[0], stride, count, queue)
         entered = 0
@@ -154,8 +156,7 @@ def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> i
             j = queue[queued]
             if (
                 warming
-                or _score(columns, j, shift, residual, tail, weights[j], lengths[j])
-                > 4 * EPS * best
+                or _score(columns, j, shift, residual, tail, weights[j], lengths[j]) > NOISE * best
             ):
                 _load(columns, j, shift, tail, basis.q, size[0])
                 if append(basis, j, lengths[j], not warming):
@@ -167,7 +168,7 @@ def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> i
                     budget -= settle(basis, weights)
         if warming:
             waiting[0] = queued
-        elif entered and idle < _PATIENCE:
+        elif entered and idle < PATIENCE:
             wide = wide and size[0] > 0 and stride * 2 * _COARSE > count and stride > 1
         elif stride > 1:
             stride, wide, idle = stride // 2, False, 0

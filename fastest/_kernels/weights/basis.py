@@ -10,6 +10,7 @@ from fastest._kernels.weights.products import dot, project, subtract
 from fastest._types import Floats, Ints
 
 EPS = float(np.finfo(np.float64).eps)
+_INDEPENDENT = 8 * EPS  # A smaller share of a column outside the basis is rounding error.
 
 
 class Basis(NamedTuple):
@@ -57,7 +58,7 @@ def append(basis: Basis, j: int, length: float, only_if_useful: bool) -> bool:
         if left > 0.5 * before:
             break
     along = dot(column, basis.residual) / left
-    if k + 1 == basis.z.size or not left > 8 * EPS * length or (only_if_useful and along <= 0):
+    if k + 1 == basis.z.size or not left > _INDEPENDENT * length or (only_if_useful and along <= 0):
         return False
     residual, inverse = basis.residual, 1 / left
     for i in range(column.size):

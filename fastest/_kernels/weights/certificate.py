@@ -9,8 +9,8 @@ from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, price
 from fastest._types import Bools, Floats
 
-TOLERANCE = 1e-8
-ROUNDING = 32 * EPS
+TOLERANCE = 1e-8  # The gap, over the objective, that proves an optimum: half of float64's digits.
+ROUNDING = 32 * EPS  # The error of a product of two vectors, over the product of their lengths.
 
 
 @kernel
@@ -29,15 +29,15 @@ def judge(
     constraints add `errors` to the slopes' rounding error and `slack` to the gap. Each column has
     its own allowance for rounding, so that one huge column excuses no other.
     """
-    total = mean = bulk = mean_error = 0.0
+    total = mean = magnitude = mean_error = 0.0
     for j in range(weights.size):
         if weights[j] > 0:
             total += weights[j]
             mean += weights[j] * slopes[j]
-            bulk += weights[j] * math.sqrt(squares[j])
+            magnitude += weights[j] * math.sqrt(squares[j])
             mean_error += weights[j] * errors[j]
-    reach = bulk + math.sqrt(objective)
-    allowed = 0.5 * (TOLERANCE * objective - slack) + ROUNDING * reach * bulk + mean_error
+    reach = magnitude + math.sqrt(objective)
+    allowed = 0.5 * (TOLERANCE * objective - slack) + ROUNDING * reach * magnitude + mean_error
     converged = math.isfinite(allowed + mean) and (simplex or abs(mean) <= allowed)
     gap = 0.0
     for j in range(weights.size):
@@ -45,7 +45,7 @@ def judge(
         error = ROUNDING * reach * length + errors[j]
         gap = max(gap, excess)
         converged &= excess <= allowed + total * error
-        if not simplex and bulk == 0:  # At a scale of 0 the gap says nothing.
+        if not simplex and magnitude == 0:  # At a scale of 0 the gap says nothing.
             converged &= -slopes[j] <= error
     return 2 * gap + slack, converged
 

@@ -6,28 +6,32 @@ of 1 is had as in `active_set`, by a shift and a tail.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastest._kernels.jit import kernel, piece, summing
-from fastest._kernels.weights.active_set import queue_peaks
-from fastest._kernels.weights.basis import EPS, Basis, settle
+from fastest._kernels.weights.active_set import NOISE, PATIENCE, queue_peaks
+from fastest._kernels.weights.basis import Basis, settle
 from fastest._kernels.weights.certificate import judge, price_at
 from fastest._kernels.weights.products import divide, dot, total
 from fastest._types import Bools, Floats, Ints
 
+Unsigned = NDArray[np.uint64]
+
 _INDEPENDENT = 1e-12  # The least share of a newcomer's square that must lie outside the basis.
 _SETTLED = 1e-12  # The share of the objective that is not worth another round.
 _ROUGH = 1e-4  # Where the gap is a greater share than this, rounding may hide a useful column.
+_LEAST_TAIL = 1e-8  # As a share of the penalty, below which its square would be lost beside it.
 
 
-class _Problem(NamedTuple):
+class _Workspace(NamedTuple):
     """Column j of the penalty has `values` in `rows`, from starts[j] to starts[j + 1]."""
 
     columns: Floats
-    starts: Any  # Unsigned, like `rows`, which spares the test for a negative index.
-    rows: Any
+    starts: Unsigned  # Unsigned, like `rows`, which spares the test for a negative index.
+    rows: Unsigned
     values: Floats
     shift: Floats
     residual: Floats
@@ -44,7 +48,7 @@ def smoothest_each(
     short: tuple[Floats, Floats],
     whole: tuple[Floats, Floats],
     simplex: bool,
-    penalty: tuple[Any, Any, Floats],
+    penalty: tuple[Unsigned, Unsigned, Floats],
     stiffness: Floats,
     widest: int,
     weights: Floats,
@@ -66,12 +70,12 @@ def smoothest_each(
     q, r, z, spare = np.empty((room, 0)), np.empty((room, room)), np.empty(room), np.empty(room)
     basis = Basis(q, r, z, np.empty(0), members, np.empty(1, np.int64), spare)
     rest = bends, slopes, squares, np.empty(count), steps, queue
-    problem = _Problem(short[0], starts, rows, values, shift, residual, *rest)
-    original = _Problem(whole[0], starts, rows, values, long_shift, long_residual, *rest)
+    work = _Workspace(short[0], starts, rows, values, shift, residual, *rest)
+    original = _Workspace(whole[0], starts, rows, values, long_shift, long_residual, *rest)
     for k in range(objectives.size):
         for e in range(entries.size):
             values[e] = entries[e] * stiffness[k, rows[e]]
-        settled = _search(problem, basis, short[1][k], simplex, weights[k])
+        settled = _search(work, basis, short[1][k], simplex, weights[k])
         if simplex:
             divide(weights[k], total(weights[k]) or 1.0, weights[k])
         objectives[k] = _price(original, whole[1][k], simplex, weights[k])
@@ -80,11 +84,9 @@ def smoothest_each(
 
 
 @piece
-def _search(
-    problem: _Problem, basis: Basis, target: Floats, simplex: bool, weights: Floats
-) -> bool:
+def _search(work: _Workspace, basis: Basis, target: Floats, simplex: bool, weights: Floats) -> bool:
     """Improve the weights in place. True if no step is left that would gain anything."""
-    slopes, squares, scores, queue = problem.slopes, problem.squares, problem.scores, problem.queue
+    slopes, squares, scores, queue = work.slopes, work.squares, work.scores, work.queue
     count, queued = weights.size, 0
     basis.size[0] = 0
     for j in range(count):
@@ -94,10 +96,10 @@ def _search(
             queued += 1
     warming, tail, best, idle = queued > 0, 0.0, math.inf, 0
     budget = 2.0 * basis.z.size**3 + 1e8  # Entries that it may visit.
-    while budget > 0 and idle < 4:
-        objective = _price(problem, target, simplex, weights)
+    while budget > 0 and idle < PATIENCE:
+        objective = _price(work, target, simplex, weights)
         if simplex and tail == 0:
-            tail = _tail(squares, problem.values)
+            tail = _tail(squares, work.values)
         excess = total(weights) - 1
         merit = objective + tail * excess * excess
         idle += not merit < best
@@ -109,14 +111,14 @@ def _search(
                 weights[j] = scores[j]
             scores[j] = -slopes[j] / math.sqrt(squares[j]) if slopes[j] < 0 == weights[j] else 0.0
         if not warming:
-            floor = 4 * EPS * math.sqrt(objective + tail)
+            floor = NOISE * math.sqrt(objective + tail)
             queued = queue_peaks(scores, 1, floor, 8 + basis.size[0], queue)
-        gain = _refine(problem, basis)
+        gain = _refine(work, basis)
         for place in range(queued - 1, -1, -1):
-            if not _enter(problem, basis, queue[place], tail, warming) or budget < 0:
+            if not _enter(work, basis, queue[place], tail, warming) or budget < 0:
                 return False
             budget -= basis.size[0] * (basis.size[0] // 2 + target.size)
-        budget -= settle(basis, weights) + 2 * problem.columns.size
+        budget -= settle(basis, weights) + 2 * work.columns.size
         if queued == 0 and gain <= _SETTLED * objective:
             return True
         warming = False
@@ -127,16 +129,16 @@ def _search(
 def _tail(squares: Floats, values: Floats) -> float:
     """Its square: that of a typical column, less the penalty, which smooth weights hardly feel."""
     penalty = dot(values, values)
-    return max(total(squares) - penalty, 1e-8 * penalty) / squares.size or 1.0
+    return max(total(squares) - penalty, _LEAST_TAIL * penalty) / squares.size or 1.0
 
 
 @piece
-def _price(problem: _Problem, target: Floats, simplex: bool, weights: Floats) -> float:
+def _price(work: _Workspace, target: Floats, simplex: bool, weights: Floats) -> float:
     """The objective. It fills in the slopes and squares of the columns stacked on the penalty."""
-    starts, rows, values, bends = problem.starts, problem.rows, problem.values, problem.bends
-    slopes, squares = problem.slopes, problem.squares
+    starts, rows, values, bends = work.starts, work.rows, work.values, work.bends
+    slopes, squares = work.slopes, work.squares
     objective = price_at(
-        problem.columns, target, simplex, weights, problem.shift, problem.residual, slopes, squares
+        work.columns, target, simplex, weights, work.shift, work.residual, slopes, squares
     )
     for j in range(weights.size):
         for e in range(starts[j], starts[j + 1]):
@@ -186,11 +188,11 @@ def _products(columns: Floats, members: Ints, size: int, vector: Floats, out: Fl
 
 
 @piece
-def _refine(problem: _Problem, basis: Basis) -> float:
+def _refine(work: _Workspace, basis: Basis) -> float:
     """Aim the basis at the weights where the members' slopes vanish; return what that gains."""
-    size, steps = basis.size[0], problem.steps
+    size, steps = basis.size[0], work.steps
     for k in range(size):
-        steps[k] = -problem.slopes[basis.members[k]]
+        steps[k] = -work.slopes[basis.members[k]]
     _forward(basis.r, size, steps)
     for k in range(size):
         basis.z[k] += steps[k]
@@ -198,10 +200,10 @@ def _refine(problem: _Problem, basis: Basis) -> float:
 
 
 @piece
-def _enter(problem: _Problem, basis: Basis, j: int, tail: float, warming: bool) -> bool:
+def _enter(work: _Workspace, basis: Basis, j: int, tail: float, warming: bool) -> bool:
     """Take column j in if it helps. False if it would, but cannot be."""
-    columns, shift, column, bends = problem.columns, problem.shift, problem.residual, problem.bends
-    starts, rows, values = problem.starts, problem.rows, problem.values
+    columns, shift, column, bends = work.columns, work.shift, work.residual, work.bends
+    starts, rows, values = work.starts, work.rows, work.values
     size, members = basis.size[0], basis.members
     coordinates = basis.r[size]
     for i in range(column.size):
@@ -218,13 +220,13 @@ def _enter(problem: _Problem, basis: Basis, j: int, tail: float, warming: bool) 
     for e in range(starts[j], starts[j + 1]):
         bends[rows[e]] = 0.0
     _forward(basis.r, size, coordinates)
-    left = problem.squares[j] - dot(coordinates[:size], coordinates)
-    descent = -problem.slopes[j] - dot(coordinates[:size], problem.steps)
+    left = work.squares[j] - dot(coordinates[:size], coordinates)
+    descent = -work.slopes[j] - dot(coordinates[:size], work.steps)
     if not warming and descent <= 0:
         return True
-    if size + 1 == members.size or not left > _INDEPENDENT * problem.squares[j]:
+    if size + 1 == members.size or not left > _INDEPENDENT * work.squares[j]:
         return False
     coordinates[size] = math.sqrt(left)
-    basis.z[size] = problem.steps[size] = descent / coordinates[size]
+    basis.z[size] = work.steps[size] = descent / coordinates[size]
     members[size], basis.size[0] = j, size + 1
     return True

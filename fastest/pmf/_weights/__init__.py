@@ -1,1 +1,1 @@
-"""The engines behind `solve`."""
+"""The engines behind `solve`. `dispatch` says which one runs, and `certificate` judges them all."""

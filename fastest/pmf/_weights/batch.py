@@ -1,6 +1,6 @@
-"""Many curves on one matrix: the choice of engine, and the threads."""
+"""Many curves on one matrix: one call of the active-set kernel where it can, and threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,16 +8,18 @@ from fastest._kernels.weights.active_set import SOLVED, nearest_each
 from fastest._kernels.weights.certificate import certify_each
 from fastest._run import in_threads
 from fastest._types import Floats
+from fastest.pmf._weights import dispatch
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.dense import Answers, by_cholesky
-from fastest.pmf._weights.engines import FEW_COLUMNS, solve_one
 from fastest.pmf._weights.matrix import Matrix, padded
 from fastest.pmf._weights.problem import Problem
 from fastest.pmf._weights.threads import for_each, serial_blas
 
 _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the kernel whole.
-_MANY_CURVES = 64  # From here on, compressing the matrix pays.
+_MOST_COPIES = 32  # Many curves repay up to this many times more, and so does a penalty.
+_MANY_CURVES = 64  # From here on, compressing the matrix pays,
+_LABORIOUS = 2e7  # and with a penalty from this many operations on a tall one.
 
 
 @dataclass
@@ -32,25 +34,26 @@ class Batch:
     stiffness: Floats | None = None
 
     def solve(self, solver: str, start: Floats | None, workers: int) -> tuple[Answers, str]:
-        """The answers, and the solver that "auto" came to mean."""
-        curves, count = len(self.targets), self.A.shape[1]
-        spreading = self.penalty or (self.constraints and self.constraints.many)
-        wide = count > FEW_COLUMNS and spreading and start is None
-        if solver == "auto":
-            solver = "osqp" if wide else "active-set"
-        out = Answers.starting(np.zeros((curves, count)))
+        """The answers, and the engines that found their supports, joined by "+" if they differ."""
+        out = Answers.starting(np.zeros((len(self.targets), self.A.shape[1])))
         if start is not None:
             out.weights[:] = start
-        # Many curves repay a larger copy, and so does a warm start on a wide support.
-        small = self.A.size <= _SMALL * (
-            32 if self.penalty and start is not None else min(curves, 32)
-        )
-        plain = solver == "active-set" and not (wide or self.constraints or self.A.sparse)
-        if plain and small and (self.penalty or not self.A.incoherent):
+        problem = Problem(self.A, self.targets[0], self.simplex, self.penalty, self.constraints)
+        # Of the engines, only the active set turns a warm start into a few updates.
+        first = "active-set" if solver == "auto" and start is not None else solver
+        finders = set()
+        if self._fits_kernel and dispatch.engines_for(problem, first)[0] == "active-set":
             self._solve_in_kernel(out, workers)
-        if not out.converged.all():
-            self._solve_the_rest(out, solver == "osqp", workers)
-        return out, solver
+            if out.converged.all():
+                return out, "active-set"
+            solver, finders = "auto", {"active-set"} if out.converged.any() else set()
+        finders |= self._solve_each(out, problem, solver, workers)
+        return out, "+".join(sorted(finders))
+
+    @property
+    def _fits_kernel(self) -> bool:
+        copies = _MOST_COPIES if self.penalty else min(len(self.targets), _MOST_COPIES)
+        return self.A.size <= _SMALL * copies and not (self.constraints or self.A.sparse)
 
     def _solve_in_kernel(self, out: Answers, workers: int) -> None:
         columns, (short_columns, short_targets) = self.A.columns, self._shortened()
@@ -76,7 +79,9 @@ class Batch:
     def _shortened(self) -> tuple[Floats, Floats]:
         """The columns and targets, compressed if that pays."""
         (n, count), curves = self.A.shape, len(self.targets)
-        laborious = self.penalty and n > max(64, 2 * count) and self.A.size * count * curves > 2e7
+        laborious = (
+            self.penalty and n > max(64, 2 * count) and self.A.size * count * curves > _LABORIOUS
+        )
         if curves < _MANY_CURVES and not laborious:
             return self.A.columns, self.targets
         self.A.check()
@@ -84,16 +89,20 @@ class Batch:
             rows, targets = compression_of(self.A).reduced(self.targets, self.simplex)
         return padded(rows.T), padded(targets)
 
-    def _solve_the_rest(self, out: Answers, with_osqp: bool, workers: int) -> None:
-        left = np.flatnonzero(~out.converged)
+    def _solve_each(self, out: Answers, first: Problem, solver: str, workers: int) -> set[str]:
+        """Solve the curves that are not yet proved, and return the engines that did."""
+        left, finders = np.flatnonzero(~out.converged), set()
 
         def work(index: int) -> None:
             k, penalty = left[index], self.penalty
             if penalty and self.stiffness is not None:
                 penalty = Matrix(penalty.name, penalty.values * self.stiffness[k, :, None])
-            problem = Problem(self.A, self.targets[k], self.simplex, penalty, self.constraints)
-            answer = solve_one(problem, out.weights[k], with_osqp)
-            out.weights[k], out.objectives[k], out.gaps[k], out.converged[k] = answer[:4]
+            problem = replace(first, target=self.targets[k], penalty=penalty)
+            answer, finder = dispatch.solve(problem, solver, out.weights[k])
+            out.weights[k], out.objectives[k] = answer.weights, answer.objective
+            out.gaps[k], out.converged[k] = answer.gap, answer.converged
+            finders.add(finder)
 
         with serial_blas():
             for_each(work, left.size, workers)
+        return finders

@@ -9,6 +9,11 @@ from fastest.pmf._weights.matrix import Matrix, spread
 from fastest.pmf._weights.threads import serial_blas
 
 _ROUNDING = 2e-15  # A smaller share of a column is no direction of its own.
+_SAMPLE = 48  # Columns that usually span a smooth kernel.
+_FULL_RANK = 0.9  # If this share of a sample is independent, there is little to gain.
+_MISSED = 10  # A column with this many times the least share outside the basis is sampled again.
+# Noise lies between float64's rounding and float32's, and makes this many directions alike in size.
+_LEAST_NOISE, _MOST_NOISE, _PLATEAU = 1e-14, 1e-6, 8
 
 
 @dataclass(frozen=True)
@@ -32,36 +37,36 @@ class Compression:
         return self.rows + (self.origin @ self.basis)[:, None], targets @ self.basis
 
 
-def compression_of(A: Matrix, roughly: bool = False) -> Compression:
+def compression_of(A: Matrix, denoise: bool = False) -> Compression:
     """A at its numerical rank, or whole if that is most of its height. A keeps it.
 
-    `roughly` leaves out any noise in the entries, as from float32, that gives them full rank.
+    `denoise` leaves out any noise in the entries, as from float32, that gives them full rank.
     """
-    if roughly not in A.compressions:
+    if denoise not in A.compressions:
         with serial_blas():
-            A.compressions[roughly] = _compressed(A, roughly)
-    return A.compressions[roughly]
+            A.compressions[denoise] = _compressed(A, denoise)
+    return A.compressions[denoise]
 
 
-def _compressed(A: Matrix, roughly: bool) -> Compression:
+def _compressed(A: Matrix, denoise: bool) -> Compression:
     n, count = A.shape
     zeros = np.zeros(n)
     origin = A.gather(np.argmin(A.price(zeros, zeros)[1], keepdims=True))[0]
     rng, basis = np.random.default_rng(0), np.empty((n, 0))
     missed, noise = np.arange(count), 0.0
     while missed.size and basis.shape[1] < n:
-        sample = missed[spread(missed.size, max(48, basis.shape[1]))]
+        sample = missed[spread(missed.size, max(_SAMPLE, basis.shape[1]))]
         fresh, sizes = _directions(basis, A.gather(sample) - origin)
-        if roughly and not basis.size:
-            noise = 4 * _noise(sizes)
+        if denoise and not basis.size:
+            noise = _noise(sizes)
         least = max(noise, _ROUNDING)
         rank, new = basis.shape[1], sizes > least
-        if new.mean() > 0.9 and 2 * (rank + new.sum()) > n:  # Too little is left to gain.
+        if new.mean() > _FULL_RANK and 2 * (rank + new.sum()) > n:
             return Compression(origin, np.eye(n), (A.gather(slice(None)) - origin).T, 0.0)
         basis = _extended(basis, fresh[:, new])
         # A random direction outside the basis sees whatever a column has outside it.
         slopes, squares = A.price(origin, _outside(basis, rng.standard_normal(n)))
-        missed = np.flatnonzero(abs(slopes) > 10 * least * np.sqrt(squares))
+        missed = np.flatnonzero(abs(slopes) > _MISSED * least * np.sqrt(squares))
         if rank == basis.shape[1]:
             break
     fresh, sizes = _directions(basis, origin[None])
@@ -96,9 +101,10 @@ def _directions(basis: Floats, columns: Floats) -> tuple[Floats, Floats]:
 
 
 def _noise(sizes: Floats) -> float:
-    """The level at which a steep fall in the sizes of successive directions stops, or 0."""
-    level = (sizes[:-8] < 1e-6) & (sizes[8:] > np.maximum(sizes[:-8] / 2, 1e-14))
-    return sizes[level.argmax()] if level.any() else 0.0
+    """A bound on the level where a steep fall in the sizes of directions stops, or 0."""
+    first, later = sizes[:-_PLATEAU], sizes[_PLATEAU:]
+    level = (first < _MOST_NOISE) & (later > np.maximum(first / 2, _LEAST_NOISE))
+    return 4 * sizes[level.argmax()] if level.any() else 0.0
 
 
 def _extended(basis: Floats, directions: Floats) -> Floats:

@@ -8,9 +8,13 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._weights.dense import nearest_weights
-from fastest.pmf._weights.matrix import Matrix, dense
+from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, dense
 
 FEW = 32  # Up to this many rows are kept dense.
+_VIOLATION = 1e-11  # A margin may be negative by this share of the size of its terms,
+_ROUNDING = 1e-14  # plus this share of its row's largest entry, which is rounding error.
+_SHORTER_SIDE = 1e3  # A row's unit is at most this many times its shorter reach from the limit,
+_LONGER_SIDE = 1e-12  # but no smaller than this share of the longer, near that one's rounding.
 _UNMET = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
 IMPOSSIBLE = f"{_UNMET} them all; widen their limits"
 
@@ -18,7 +22,7 @@ IMPOSSIBLE = f"{_UNMET} them all; widen their limits"
 class Limits(NamedTuple):
     """low ≤ matrix @ p ≤ high, within each row's `least` and `most`. Many rows are in CSR form."""
 
-    matrix: Any
+    matrix: DenseOrSparse
     low: Floats
     high: Floats
     least: Floats
@@ -53,11 +57,18 @@ class Constraints:
     def hold(self, weights: Floats) -> bool:
         margins = self.margins(weights)
         violations = np.where(self.equal, abs(margins), -margins)
-        return bool((violations <= 1e-11 * self.sizes(weights) + 1e-14 * weights.sum()).all())
+        allowed = _VIOLATION * self.sizes(weights) + _ROUNDING * weights.sum()
+        return bool((violations <= allowed).all())
 
     def restricted(self, index: Ints) -> "Constraints":
         rows = Matrix(self.rows.name, self.rows.values[:, index])
         return replace(self, rows=rows, feasible=self.feasible[index])
+
+    def on(self, mixtures: DenseOrSparse) -> "Constraints | None":
+        """For the shares of these columns, which each sum to 1. None if no shares meet them."""
+        rows = Matrix(self.rows.name, self.rows.values @ mixtures)
+        feasible = _by_least_squares(replace(self, rows=rows))
+        return None if feasible is None else replace(self, rows=rows, feasible=feasible)
 
 
 def checked_constraints(constraints: Any, count: int) -> Constraints | None:
@@ -93,11 +104,11 @@ def checked_limits(constraints: Any, count: int) -> Limits:
     return limits_on(stacked, low, high)
 
 
-def limits_on(matrix: Any, low: Floats, high: Floats) -> Limits:
+def limits_on(matrix: DenseOrSparse, low: Floats, high: Floats) -> Limits:
     """The rows that exclude something."""
     matrix = matrix if low.size > FEW else dense(matrix)
     least, most = (dense(ends).ravel() for ends in (matrix.min(axis=1), matrix.max(axis=1)))
-    rounding = 1e-14 * np.maximum(abs(least), abs(most))
+    rounding = _ROUNDING * np.maximum(abs(least), abs(most))
     if (bad := (low > high) | (low > most + rounding) | (high < least - rounding)).any():
         i = bad.argmax()
         raise ValueError(
@@ -139,11 +150,11 @@ def _units(above: Floats, below: Floats, finest: Floats) -> Floats:
     with no small entries, such as a CDF's, hides nothing, however near its limit is to 0 or 1.
     """
     longer, shorter = np.maximum(above, below), np.minimum(above, below)
-    units = np.maximum(1e3 * shorter, finest).clip(1e-12 * longer, longer)
+    units = np.maximum(_SHORTER_SIDE * shorter, finest).clip(_LONGER_SIDE * longer, longer)
     return np.where(shorter > 0, units, longer)
 
 
-def _finest(rows: Any) -> Floats:
+def _finest(rows: DenseOrSparse) -> Floats:
     """The size of each row's smallest entry but 0."""
     if isinstance(rows, np.ndarray):
         return np.asarray(abs(rows).min(axis=1, where=rows != 0, initial=np.inf), np.float64)

@@ -8,7 +8,7 @@ from fastest._kernels.weights import active_set
 from fastest._kernels.weights.normal import smoothest_each
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.threads import heed
+from fastest.pmf._weights.threads import raise_if_stopped
 
 _PAUSES = 10_000  # About half an hour.
 
@@ -32,13 +32,13 @@ class Answers(NamedTuple):
 
 def nearest_weights(columns: Floats, target: Floats, simplex: bool, weights: Floats) -> Floats:
     """Improve `weights` in place until they are optimal; return the residual, fit − target."""
-    heed()
+    raise_if_stopped()
     residual, status = np.zeros((1, target.size)), np.empty(1, np.int64)
     active_set.nearest_each(columns, target[None], simplex, weights[None], residual, status)
     if status[0] == active_set.UNFINISHED:
         search, out = active_set.new_search(*columns.shape), (weights, residual[0])
         for stint in range(_PAUSES):  # Ctrl-C is seen between calls.
-            heed()
+            raise_if_stopped()
             outcome = active_set.resume(search, columns, target, simplex, out, not stint)
             if outcome == active_set.SOLVED:
                 break

@@ -3,34 +3,39 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastest import _checks
 from fastest._kernels.weights.products import price_columns, price_rows
 from fastest._types import Floats, Ints
 
+# SciPy ships no types, so these two say in words what a checker cannot.
+Sparse: TypeAlias = Any  # A scipy.sparse array
+DenseOrSparse: TypeAlias = Any  # That, or a real NumPy array of two dimensions
+
 LARGEST = 1e140  # Sums of squares must neither overflow nor underflow.
 _BLOCK = 2**17  # Entries converted at a time.
 _LONG_BLOCK = 2**26  # Entries read at a time, when nothing is converted.
-_WIDEST_GRAM = 6_000  # Beyond this many columns, one factorisation takes seconds.
+_TILE = 2**15  # Entries that stay in cache.
 
 
 class Matrix:
     """An (n, M) array of any real dtype, or a sparse one. It caches what is derived from it."""
 
-    def __init__(self, name: str, values: Any) -> None:
+    def __init__(self, name: str, values: DenseOrSparse) -> None:
         self.name = name
         self.sparse = hasattr(values, "tocsc")
-        self.values: Any = values if self.sparse else _checks.numeric(name, values)
+        self.values: DenseOrSparse = values if self.sparse else _checks.numeric(name, values)
         self.shape: tuple[int, int] = self.values.shape
         if len(self.shape) != 2:
             raise ValueError(f"{name} must have two dimensions, not the shape {self.shape}")
         if self.values.dtype.kind == "c":
             raise TypeError(f"{name} must be real; stack its real and imaginary parts as rows")
         self.size = self.shape[0] * self.shape[1]
-        self.compressions: dict[bool, Any] = {}
+        self.compressions: dict[bool, Any] = {}  # Filled by `compression_of`.
         if self.sparse:
             from scipy.sparse import csc_array
 
@@ -55,32 +60,15 @@ class Matrix:
 
         return self if self.sparse else Matrix(self.name, csc_array(self.values.astype(float)))
 
-    def is_local(self) -> bool:
-        """Whether it is sparse, with each column's entries close together, as in a narrow blur."""
-        if not self.sparse or 16 * self.values.nnz > self.size:
-            return False
-        return bool(spans(self.values).sum() <= 4 * self.values.nnz)
+    @property
+    def mostly_zero(self) -> bool:
+        """Whether sparse factors are likely to cost less than compressing it."""
+        return self.sparse and 4 * self.values.nnz < self.size
 
-    @cached_property
-    def incoherent(self) -> bool:
-        """Whether it is large and tall, with neighbours far from dependent, unlike a kernel."""
-        n, count = self.shape
-        if not count <= min(n, _WIDEST_GRAM) or self.size * count < 1e7 or self.is_local():
-            return False
-        some = self.values[:, count // 2 : count // 2 + 16].astype(np.float64)
-        with np.errstate(all="ignore"):  # Unusable entries are named later.
-            gram = dense(some.T @ some)
-        return bool(np.isfinite(gram).all() and np.linalg.cond(gram) < 1e5)
-
-    @cached_property
-    def gram(self) -> Floats:
-        if self.sparse:
-            return (self.values.T @ self.values).toarray()
-        gram, step = np.zeros((self.shape[1],) * 2), max(1024, _BLOCK // self.shape[1])
-        for top in range(0, self.shape[0], step):
-            band = np.asarray(self.values[top : top + step], np.float64)
-            gram += band.T @ band
-        return gram
+    def is_banded(self) -> bool:
+        """Whether a sparse one has each column's entries close together, as in a narrow blur."""
+        entries = self.values.nnz
+        return bool(16 * entries <= self.size and spans(self.values).sum() <= 4 * entries)
 
     @cached_property
     def columns(self) -> Floats:
@@ -107,7 +95,7 @@ class Matrix:
         return part[touched].T.toarray(order="C"), touched
 
     @cached_property
-    def parts(self) -> tuple[Any, Any, Floats]:
+    def parts(self) -> tuple[NDArray[np.uint64], NDArray[np.uint64], Floats]:
         """A sparse one's compressed columns, as the kernels want them."""
         values = self.values
         return values.indptr.astype(np.uint64), values.indices.astype(np.uint64), values.data
@@ -119,7 +107,7 @@ class Matrix:
         support, out = weights.nonzero()[0], np.zeros(self.shape[0])
         if 8 * support.size < weights.size or self.size < 2**14:
             return weights[support] @ (self.gather(support) - shift)
-        height = 256 if self._by_columns else max(4, 2**15 // self.shape[1])  # Along memory.
+        height = 256 if self._by_columns else max(4, _TILE // self.shape[1])  # Along memory.
         for rows, columns, tile in self.tiles(shift, height):
             out[rows] += tile @ weights[columns]
         return out
@@ -140,13 +128,13 @@ class Matrix:
         return slopes, squares
 
     @cached_property
-    def magnitudes(self) -> Any:
+    def magnitudes(self) -> DenseOrSparse:
         return abs(self.values if self.sparse else self.values.astype(np.float64, copy=False))
 
     def tiles(self, shift: Floats, height: int) -> Iterator[tuple[slice, slice, Floats]]:
         """A − shift 1ᵀ in pieces that stay in cache. Each overwrites the last."""
         height = min(self.shape[0], height)
-        width = 2**15 // height
+        width = _TILE // height
         room = np.empty((height, width), order="F" if self._by_columns else "C")
         for top, left in product(range(0, self.shape[0], height), range(0, self.shape[1], width)):
             rows, columns = slice(top, top + height), slice(left, left + width)
@@ -171,7 +159,7 @@ def check_size(name: str, peak: float) -> None:
         )
 
 
-def spans(matrix: Any) -> Ints:
+def spans(matrix: Sparse) -> Ints:
     """The reach of each non-empty row of a sorted CSR matrix, or column of a CSC one."""
     used = np.flatnonzero(np.diff(matrix.indptr))
     return 1 + matrix.indices[matrix.indptr[used + 1] - 1] - matrix.indices[matrix.indptr[used]]
@@ -183,7 +171,7 @@ def spread(total: int, count: int) -> Ints:
     return np.arange(count) * (total - 1) // max(count - 1, 1)
 
 
-def hats(knots: Any, line: Any, widths: Floats) -> Any:
+def hats(knots: Floats | Ints, line: Floats | Ints, widths: Floats) -> Sparse:
     """Row k spreads a unit of mass over the line's cells, peaking at knot k and 0 at the others."""
     from scipy import sparse
 
@@ -195,7 +183,7 @@ def hats(knots: Any, line: Any, widths: Floats) -> Any:
     return sparse.csc_array((shares, rows, 2 * np.arange(len(line) + 1)))
 
 
-def dense(values: Any) -> Floats:
+def dense(values: DenseOrSparse) -> Floats:
     return values.toarray() if hasattr(values, "toarray") else values
 
 
@@ -206,7 +194,7 @@ def padded(array: Floats) -> Floats:
     return out
 
 
-def _blocks(array: Any) -> Iterator[tuple[slice, Floats]]:
+def _blocks(array: NDArray[np.number]) -> Iterator[tuple[slice, Floats]]:
     """Consecutive rows as read-only, contiguous float64, which is a kernel's one signature."""
     ready = array.flags.c_contiguous and array.dtype == np.float64
     step = 4 * max(1, (_LONG_BLOCK if ready else _BLOCK) // (4 * array.shape[1]))

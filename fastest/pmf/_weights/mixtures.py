@@ -1,12 +1,12 @@
 """Constraints that a change of unknowns removes exactly: the weights mix their extreme points."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.constraints import FEW, IMPOSSIBLE, Limits, limits_on
-from fastest.pmf._weights.matrix import Matrix, dense
+from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, dense
 
 
 class Allowed(NamedTuple):
@@ -14,7 +14,7 @@ class Allowed(NamedTuple):
 
     nodes: Bools
 
-    def columns(self, rows: Any) -> Any:
+    def columns(self, rows: DenseOrSparse) -> DenseOrSparse:
         return rows[:, self.nodes]
 
     def weights(self, shares: Floats) -> Floats:
@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     order: int
     directions: tuple[int, ...]
 
-    def columns(self, rows: Any) -> Floats:
+    def columns(self, rows: DenseOrSparse) -> Floats:
         """What a matrix makes of each block or ramp."""
         rows = dense(rows)
         origin = rows[:, :1].astype(np.float64)  # A common offset would use up the sums' precision.

@@ -2,18 +2,24 @@
 
 from contextlib import suppress
 from itertools import filterfalse
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack, qr
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from fastest._kernels.weights.banded import rotate_in, solve_forward
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._weights.matrix import dense, spans
+from fastest.pmf._weights.matrix import DenseOrSparse, Sparse, dense, spans
 
 _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's method.
+_FAINT = 1e-3  # A dense row that changes the answer by a smaller share is left to refinement.
+_CANCELLING = 1e12  # A Schur complement this much above its softness keeps too few digits of it.
+# Diagonals grow by these shares, lest rounding error or repeated equalities make a factor singular.
+# In a fitting row, any more than rounding error would swamp the softness.
+_FITTING_JITTER, _LIMITING_JITTER = 2e-16, 1e-14
+_JITTERS = (1e-15, 1e-12, 1e-9)  # The same for a Gram matrix, tried in turn.
+_SOFTENINGS = (1.0, 1e8, 1e16)  # Factors on the softness of rigid rows that repeat each other.
 
 
 class Newton:
@@ -21,11 +27,10 @@ class Newton:
 
     The `fitting` rows belong to the objective and have softness 1. The `limiting` rows are followed
     by a row of ones, and an equality among them has softness 0. Sparse rows are factorised, and
-    dense ones enter through their Schur complement, less those too faint to change the answer by a
-    thousandth.
+    dense ones enter through their Schur complement.
     """
 
-    def __init__(self, fitting: list[Any], limiting: Any) -> None:
+    def __init__(self, fitting: list[DenseOrSparse], limiting: DenseOrSparse) -> None:
         self.count, is_thin = limiting.shape[1], _thin_rows(limiting)
         self.is_thin = np.append(is_thin, False)
         thin = list(filter(sparse.issparse, fitting))
@@ -47,7 +52,7 @@ class Newton:
         softness = np.append(softness[~self.is_thin], np.ones(self._rank()))
         left, right = self.base.halves(self.full[:, : softness.size])
         schur = left.T @ right[: self.count]
-        if left is right and schur.diagonal()[self.limits :].max(initial=0) > 1e12:
+        if left is right and schur.diagonal()[self.limits :].max(initial=0) > _CANCELLING:
             self.low_rank: _Schur | _Orthogonal = _Orthogonal(left, softness)
         else:
             self.low_rank = _Schur(left, right, schur, softness)
@@ -58,7 +63,7 @@ class Newton:
         probe = self.base.finish(self.base.half(self.probe, self.probe[:0]), 0)[0]
         growth = np.linalg.norm(probe)
         self.probe = probe / growth + 0.1 / self.count**0.5
-        return int(np.count_nonzero(self.squares * growth > 1e-3))
+        return int(np.count_nonzero(self.squares * growth > _FAINT))
 
     def solve(self, h: Floats, k: Floats) -> tuple[Floats, Floats]:
         """x and y. Both k and y cover the limiting rows only; k is 0 in the others."""
@@ -72,9 +77,7 @@ class _Schur:
     """Solves  u + right y = half,  leftᵀu − softness·y = k,  with k given for the first rows."""
 
     def __init__(self, left: Floats, right: Floats, schur: Floats, softness: Floats) -> None:
-        # The little extra keeps repeated equalities, and rounding error, from making it singular.
-        # In a fitting row, any more than rounding error would swamp the softness.
-        extra = np.where(softness < 1, 1e-14, 2e-16)
+        extra = np.where(softness < 1, _LIMITING_JITTER, _FITTING_JITTER)
         np.fill_diagonal(schur, schur.diagonal() * (1 + extra) + softness)
         self.left, self.right, self.lu = left, right, lapack.dgetrf(schur)[:2]
 
@@ -105,7 +108,7 @@ class _Banded:
     # The least diagonal entry, relative to the dense rows' curvature: at first, and at the end.
     floors = (1e-24, 1e-24)
 
-    def __init__(self, rows: Any, width: int) -> None:
+    def __init__(self, rows: Sparse, width: int) -> None:
         self.width, self.count = width, rows.shape[1]
         if width <= _NARROW:
             entries = rows.tocoo()
@@ -117,10 +120,8 @@ class _Banded:
             order = np.argsort(self.firsts, kind="stable")
             self.firsts, self.entries = self.firsts[order], self.entries[order]
         else:
-            upper, self.gram = (
-                sparse.triu(sparse.coo_array(_gram(rows))),
-                np.zeros((self.count, width)),
-            )
+            upper = sparse.triu(sparse.coo_array(_gram(rows)))
+            self.gram = np.zeros((self.count, width))
             self.gram[upper.col, width - 1 + upper.row - upper.col] = upper.data
 
     def factor(self, diagonal: Floats, _: Floats) -> None:
@@ -129,7 +130,7 @@ class _Banded:
             self.band[:, -1] = np.sqrt(diagonal)
             rotate_in(self.band, self.firsts, self.entries.copy())
             return
-        for jitter in (1e-15, 1e-12, 1e-9):
+        for jitter in _JITTERS:
             self.band = self.gram.copy()
             self.band[:, -1] += diagonal + jitter * self.band[:, -1]
             if not lapack.dpbtrf(self.band.T, overwrite_ab=True)[1]:
@@ -155,13 +156,13 @@ class _Scattered:
 
     floors = (1e-16, 2e-14)
 
-    def __init__(self, rows: Any, limiting: bool) -> None:
+    def __init__(self, rows: Sparse, limiting: bool) -> None:
         self.count, self.limiting, gram = rows.shape[1], limiting, None
         if not limiting:  # Short rows go into the diagonal block, which then needs no pivoting.
             short = np.diff(rows.indptr) ** 2 <= self.count
             gram, rows = rows[short].T @ rows[short], rows[~short]
         self.frame = sparse.block_array([[gram, rows.T], [rows, None]], format="csc")
-        self.jitter = 1e-15 * self.frame.diagonal()[: self.count]
+        self.jitter = _JITTERS[0] * self.frame.diagonal()[: self.count]
         self.order = np.arange(self.frame.shape[0])
         if gram is not None:
             self.order[: self.count] = _sparing_order(gram)
@@ -169,8 +170,8 @@ class _Scattered:
 
     def factor(self, diagonal: Floats, softness: Floats) -> None:
         softness = softness[: self.frame.shape[0] - self.count]
-        for give in (1.0, 1e8, 1e16):  # Rigid rows that repeat each other may need softening.
-            ridge = np.r_[diagonal + self.jitter, -softness * give]
+        for softening in _SOFTENINGS:
+            ridge = np.r_[diagonal + self.jitter, -softness * softening]
             system = self.frame + sparse.diags_array(ridge[self.order])
             with suppress(RuntimeError):
                 # Rows that are nearly rigid need pivoting, and so an order that allows for it.
@@ -190,7 +191,16 @@ class _Scattered:
         return half[: self.count], half[half.size - limiting :]
 
 
-def _thin_rows(rows: Any) -> Bools:
+def triangular(rows: Sparse) -> Sparse:
+    """A square R with RᵀR = rowsᵀ rows, for a tall matrix whose rows span a few columns each."""
+    rows.sort_indices()
+    banded = _Banded(rows, int(spans(rows).max(initial=1)))
+    banded.factor(np.full(banded.count, np.finfo(float).tiny), np.empty(0))
+    offsets = np.arange(banded.width)[::-1]
+    return sparse.dia_array((banded.band.T, offsets), shape=(banded.count, banded.count))
+
+
+def _thin_rows(rows: DenseOrSparse) -> Bools:
     """Which rows to factorise. A few long ones would fill the factor, and are better dense."""
     height, count = rows.shape
     if not sparse.issparse(rows) or (4 * rows.nnz > height * count and count > 4 * height):
@@ -199,7 +209,7 @@ def _thin_rows(rows: Any) -> Bools:
     return ~long | (4 * long.sum() > count)
 
 
-def _gram(rows: Any) -> Any:
+def _gram(rows: Sparse) -> DenseOrSparse:
     """rowsᵀ rows. BLAS is faster when they are well filled, and gets a few at a time."""
     if 8 * rows.nnz < rows.shape[0] * rows.shape[1]:
         return rows.T @ rows
@@ -207,18 +217,18 @@ def _gram(rows: Any) -> Any:
     return sum(block.T @ block for block in blocks)
 
 
-def _unpivoted(system: Any, order: str) -> Any:
+def _unpivoted(system: Sparse, order: str) -> SuperLU:
     return splu(sparse.csc_array(system), order, 0.0, options={"SymmetricMode": True})
 
 
-def _sparing_order(gram: Any) -> Ints:
+def _sparing_order(gram: Sparse) -> Ints:
     """An order of elimination with little fill. Long rows, which slow the search, come after."""
     pattern = sparse.csc_array(gram != 0, dtype=np.float64)
     dominant = pattern + sparse.diags_array(pattern.sum(axis=0) + 1)
     return np.argsort(_unpivoted(dominant, "MMD_AT_PLUS_A").perm_c)
 
 
-def _base(rows: Any, limiting: bool) -> _Banded | _Scattered:
+def _base(rows: Sparse, limiting: bool) -> _Banded | _Scattered:
     width, count = int(spans(rows).max(initial=1)), rows.shape[1]
     # Second differences on a grid of two parameters span about 2√M columns.
     if not limiting and (width <= 5 * count**0.5 or width * count <= 8 * rows.nnz):

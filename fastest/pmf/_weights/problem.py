@@ -1,35 +1,25 @@
-"""One curve's problem, and the certificate of an answer to it."""
+"""One curve's problem."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from fastest._kernels.weights.basis import EPS
-from fastest._kernels.weights.certificate import ROUNDING, TOLERANCE, judge
 from fastest._types import Floats
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
-from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, spans
 
-
-class Answer(NamedTuple):
-    """Weights with their certificate. `slopes` is half the gradient of the Lagrangian."""
-
-    weights: Floats
-    objective: float
-    gap: float
-    converged: bool
-    slopes: Floats
-    squares: Floats
+_LOCAL = 5  # Fourth differences span this many nodes; those on a grid of two axes, far more.
 
 
 @dataclass(frozen=True)
 class Problem:
     """Minimise ‖A w − target‖² + ‖penalty w‖² over w ≥ 0, with Σw = 1 if `simplex`.
 
-    A search that works `roughly` leaves out the noise in A's entries.
+    `compression` says how wide searches shorten A: also leaving out any noise in its entries, only
+    to its numerical rank, or not at all.
     """
 
     A: Matrix
@@ -37,7 +27,7 @@ class Problem:
     simplex: bool
     penalty: Matrix | None = None
     constraints: Constraints | None = None
-    roughly: bool = True
+    compression: Literal["denoised", "exact", "none"] = "denoised"
 
     @property
     def count(self) -> int:
@@ -49,11 +39,22 @@ class Problem:
         return self.target if self.simplex else np.zeros_like(self.target)
 
     @cached_property
-    def compressed(self) -> tuple[Any, Floats, float]:
+    def penalty_span(self) -> int:
+        """The most nodes that one row of the penalty spans: 1 for a ridge, 0 for none."""
+        return int(spans(self.penalty.values.tocsr()).max(initial=0)) if self.penalty else 0
+
+    @property
+    def smooth(self) -> bool:
+        """Whether a coarser grid has much the same optimum, as with differences along a line."""
+        many = self.constraints and self.constraints.many
+        return 0 < self.penalty_span <= _LOCAL and not (many or self.A.mostly_zero)
+
+    @cached_property
+    def compressed(self) -> tuple[DenseOrSparse, Floats, float]:
         """A matrix and a goal with the same best weights, and the misfit that they leave out."""
-        if self._stays_sparse:
+        if self.A.mostly_zero or self.compression == "none":
             return self.A.values, self.target, 0.0
-        compression = compression_of(self.A, self.roughly)
+        compression = compression_of(self.A, denoise=self.compression == "denoised")
         matrix, goal = compression.reduced(self.target, self.simplex)
         rest = self.target - self.simplex * compression.origin - compression.basis @ goal
         size = np.linalg.norm(rest)
@@ -63,61 +64,9 @@ class Problem:
         row = self.A.price(self.simplex * compression.origin, rest / size)[0]
         return np.vstack([matrix, row]), np.append(goal, size), 0.0
 
-    def misled(self, answer: Answer) -> bool:
-        """Whether the fit is so close that the noise left out of `compressed` could matter."""
-        allowed = TOLERANCE * answer.objective
-        if answer.gap <= allowed or self._stays_sparse:
-            return False
-        bulk = answer.weights @ np.sqrt(answer.squares) + np.linalg.norm(self.shift)
-        return bool((compression_of(self.A, self.roughly).noise * bulk) ** 2 > allowed)
-
-    @property
-    def _stays_sparse(self) -> bool:
-        return self.A.sparse and 4 * self.A.values.nnz < self.A.size
-
-    def fits_exactly(self, objective: float) -> bool:
-        """Whether the misfit is within the rounding of the data, so that nothing can be better."""
-        return objective <= EPS**2 * float(self.target @ self.target)
-
     def best_multiple(self, weights: Floats) -> Floats:
         if self.simplex:
             return weights
         fit = self.A.misfit(weights, self.shift)
         size = fit @ fit + (np.sum((self.penalty.values @ weights) ** 2) if self.penalty else 0)
         return weights * (max(float(fit @ self.target), 0) / (size or 1))
-
-    def certify(
-        self, weights: Floats, multipliers: Floats | None = None, residual: Floats | None = None
-    ) -> Answer:
-        """Judge the weights, in one pass over the original matrix.
-
-        Any `multipliers` give a valid gap. A solver's own `residual`, of the data and then of the
-        penalty, gives slopes to search by instead.
-        """
-        weights = weights / weights.sum() if self.simplex else weights
-        shift, n = self.shift, self.target.size
-        if residual is None:
-            residual = self.A.misfit(weights, shift) + (shift - self.target)
-            if self.penalty:
-                residual = np.concatenate([residual, self.penalty.values @ weights])
-        slopes, squares = self.A.price(shift, residual[:n])
-        objective, errors, slack = float(residual @ residual), np.zeros(self.count), 0.0
-        if self.penalty:
-            slopes += self.penalty.values.T @ residual[n:]
-            # Each weight is known to a few roundings of the largest, and each sum is short.
-            magnitudes = self.penalty.magnitudes
-            errors += magnitudes.T @ (magnitudes @ np.sign(weights)) * (float(weights.max()) / 4)
-        if (cone := self.constraints) and multipliers is not None:
-            multipliers = np.where(cone.equal, multipliers, np.maximum(multipliers, 0))
-            slopes -= cone.rows.values.T @ multipliers - cone.limits @ multipliers
-            errors += cone.rows.magnitudes.T @ abs(multipliers) + abs(cone.limits) @ abs(
-                multipliers
-            )
-            slack = 2 * float(abs(multipliers) @ abs(cone.margins(weights)))
-        errors *= ROUNDING
-        gap, proven = judge(slopes, squares, errors, weights, objective, slack, self.simplex)
-        # No objective is below 0, which settles a perfect fit whatever the multipliers are.
-        perfect = np.sqrt(objective) <= ROUNDING * (weights @ np.sqrt(squares))
-        proven = proven or bool(perfect) or self.fits_exactly(objective)
-        feasible = cone is None or cone.hold(weights)
-        return Answer(weights, objective, gap, proven and feasible, slopes, squares)

@@ -1,18 +1,28 @@
-"""A problem in standard form, with the Newton step for its optimality conditions."""
+"""A problem in standard form: the Newton step for its optimum, and exact solves on a support."""
 
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastest._types import Floats
+from fastest._types import Bools, Floats
+from fastest.pmf._weights.certificate import Answer, certify
 from fastest.pmf._weights.newton import Newton
 from fastest.pmf._weights.problem import Problem
-from fastest.pmf._weights.threads import heed
+from fastest.pmf._weights.threads import raise_if_stopped
+
+LEAST_SQUARE = 1e-12  # Stands in for a squared length of 0, where a typical column has length 1.
+# Softness keeps the Newton system solvable. Equalities may repeat each other, so they need more.
+_SOFT_INEQUALITY, _SOFT_EQUALITY = 1e-24, 1e-10
+_RIGID = 1e40  # A diagonal entry that holds its unknown at 0. Its inverse leaves one free.
+_REFINEMENTS = 20  # Each gains about three digits, unless the support is ill-conditioned.
+_REFINED, _STALLED = 1e-13, 0.9  # They end at this relative step, or this ratio of two steps.
+# A negative multiplier is harmless below this share of the objective, plus its rounding error.
+_HARMLESS, _MULTIPLIER_ERROR = 1e-10, 1e-15
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """x holds the weights, then the rows' margins; z holds their multipliers. Also a step."""
 
     x: Floats
@@ -24,36 +34,47 @@ class Point:
             self.x + length * step.x, self.z + length * step.z, self.total + length * step.total
         )
 
+    def on(self, support: Bools) -> "Point":
+        return Point(self.x * support, self.z * ~support, self.total)
+
 
 class Program:
     """min ½‖F w − goal‖²  with w ≥ 0 and  rows w − limits·total = margins ≥ 0, or = 0.
 
-    F is the compressed matrix above the penalty. The last row says that total = Σw; the total is
-    an unknown when the scale is fitted.
+    F is the compressed matrix above the penalty, in a `unit` that gives a typical column the
+    length 1. The last row says that total = Σw; the total is an unknown when the scale is fitted.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.count, self.simplex, cone = problem.count, problem.simplex, problem.constraints
+        self.problem, self.count, self.simplex = problem, problem.count, problem.simplex
         matrix, goal, unreachable = problem.compressed
-        penalty = sparse.csr_array(
-            problem.penalty.values if problem.penalty else (0, self.count), dtype=np.float64
-        )
-        # In this unit a typical column has length 1, which the small constants below assume.
+        penalty = sparse.csr_array(problem.penalty.values if problem.penalty else (0, self.count))
         lengths = np.sqrt((matrix**2).sum(axis=0))
         self.unit = np.sqrt(np.mean(lengths**2)) or abs(penalty.data).max(initial=0) or 1.0
         self.matrix, self.goal, self.penalty, self.lengths = (
             part / self.unit for part in (matrix, goal, penalty, lengths)
         )
         self.unreachable = unreachable / self.unit**2
-        self.rows = cone.rows.values if cone else np.empty((0, self.count))
-        self.limits = np.r_[cone.limits if cone else [], 1.0]
-        self.signed = np.r_[np.ones(self.count), ~cone.equal if cone else [], 0].astype(bool)
+        given = problem.constraints
+        self.rows = given.rows.values if given else np.empty((0, self.count))
+        self.limits = np.r_[given.limits if given else [], 1.0]
+        self.signed = np.r_[np.ones(self.count), ~given.equal if given else [], 0].astype(bool)
         self.transposed = self.matrix.T, self.penalty.T, self.rows.T
-        self.newton = Newton([self.matrix, self.penalty], self.rows)
-        # Equalities may repeat each other, so they are left softer than a margin can become.
         stiffest = self.count + np.abs(self.penalty.data).max(initial=0) ** 2
-        self.softest = np.where(self.signed[self.count :], 1e-24, 1e-10) / stiffest
-        self.curvatures = self.count * (self.lengths**2 + 1e-12)
+        softest = np.where(self.signed[self.count :], _SOFT_INEQUALITY, _SOFT_EQUALITY)
+        self.softest = softest / stiffest
+        self.curvatures = self.count * (self.lengths**2 + LEAST_SQUARE)
+
+    @cached_property
+    def newton(self) -> Newton:
+        return Newton([self.matrix, self.penalty], self.rows)
+
+    @property
+    def likely_total(self) -> float:
+        """The total weight if that is fixed, and else its order of magnitude."""
+        if self.simplex:
+            return 1.0
+        return float(np.linalg.norm(self.goal) / (self.lengths.mean() or 1)) or 1.0
 
     def objective(self, weights: Floats) -> tuple[float, Floats]:
         """With half its gradient."""
@@ -78,21 +99,69 @@ class Program:
         The two small terms keep the system solvable. They shorten steps but move no optimum.
         A low floor reaches the flattest directions, and a higher one makes the `last` steps exact.
         """
-        heed()
+        raise_if_stopped()
         self.ratios = ratios
-        self.give = np.where(self.signed, 1 / ratios, 0.0)[self.count :]
+        self.softness = np.where(self.signed, 1 / ratios, 0.0)[self.count :]
         floor = self.newton.base.floors[last] * self.curvatures
-        self.newton.factor(ratios[: self.count] + floor, self.give + self.softest)
+        self.newton.factor(ratios[: self.count] + floor, self.softness + self.softest)
         if not self.simplex:
             self.growth = self.newton.solve(np.zeros(self.count), self.limits)
 
     def step(self, point: Point, residuals: Floats, pull: Floats) -> Point:
         count = self.count
-        k = self.give * pull[count:] - residuals[count:]
+        k = self.softness * pull[count:] - residuals[count:]
         dw, y = self.newton.solve(pull[:count] - residuals[:count], k)
         growth = 0.0
         if not self.simplex:
             growth = self.limits @ (point.z[count:] - y) / (self.limits @ self.growth[1])
             dw, y = dw + growth * self.growth[0], y + growth * self.growth[1]
-        dx = np.concatenate([dw, self.give * (pull[count:] + y)])
+        dx = np.concatenate([dw, self.softness * (pull[count:] + y)])
         return Point(dx, np.concatenate([pull[:count] - self.ratios[:count] * dw, -y]), growth)
+
+    def finish(self, point: Point, support: Bools, solves: int) -> tuple[Point, bool]:
+        """Solve exactly with x = 0 outside `support`, and correct that where signs come out wrong.
+
+        Also returns whether all signs were right after at most this many `solves`.
+        """
+        support = support & self.signed
+        for _ in range(solves):
+            point, wrong = self._solved_on(point.on(support), support)
+            if not wrong.any():
+                return point, bool(np.isfinite(point.x).all())
+            if self.problem.penalty_span > 1:
+                wrong &= ~support | _leaving(point.x, support)
+            support = support ^ wrong
+        return point, False
+
+    def _solved_on(self, point: Point, support: Bools) -> tuple[Point, Bools]:
+        """By iterative refinement; and where a weight, margin or multiplier is negative."""
+        self.factor(np.where(support, 1 / _RIGID, _RIGID), last=True)
+        error, wrong = np.inf, np.zeros_like(support)
+        for _ in range(_REFINEMENTS):
+            value, residuals = self.residuals(point)
+            step = self.step(point, residuals, np.zeros(support.size))
+            point = point.moved(step, 1.0).on(support)
+            magnitude = point.x[: self.count] @ self.lengths
+            harmless = _HARMLESS * value + _MULTIPLIER_ERROR * magnitude**2
+            negative = (point.x < 0) | (point.z * point.total < -harmless)
+            wrong, wrong_before = negative & self.signed, wrong
+            error, earlier = abs(step.x).sum() / point.total, error
+            surely_wrong = wrong.any() and np.array_equal(wrong, wrong_before)
+            if surely_wrong or not _REFINED < error < _STALLED * earlier:
+                break
+        return point, wrong
+
+    def certified(self, point: Point) -> Answer:
+        weights, multipliers = point.x[: self.count], point.z[self.count : -1]
+        return certify(self.problem, np.maximum(weights, 0), multipliers * self.unit**2)
+
+
+def _leaving(x: Floats, support: Bools) -> Bools:
+    """Which negative entries to hold at 0: the lowest of each dip, and runs with nothing positive.
+
+    A smooth curve that is lifted at its lowest point rises around it too. Holding the whole dip
+    would overshoot, and each later solve frees only the nodes at its two ends.
+    """
+    padded = np.r_[0, x, 0]
+    run = np.cumsum(np.diff(support, prepend=False))
+    return ((x <= padded[:-2]) & (x <= padded[2:])) | (np.bincount(run, x > 0) == 0)[run]

@@ -18,20 +18,20 @@ def serial_blas() -> AbstractContextManager[None]:
     return one_blas_thread()
 
 
-def heed() -> None:
+def raise_if_stopped() -> None:
     """Give this curve up if its batch has been stopped."""
     if (stop := _stop.get()) and stop.is_set():
         raise CancelledError
 
 
 def for_each(work: Callable[[int], None], count: int, workers: int | None) -> None:
-    """Call `work` on each index, on threads. An exception in one ends the others at `heed`."""
+    """Call `work` on each index, on threads. An exception in one stops the others."""
     stop = threading.Event()
 
-    def heeding(index: int, _: int) -> None:
+    def stoppable(index: int, _: int) -> None:
         token = _stop.set(stop)
         try:
-            heed()
+            raise_if_stopped()
             work(index)
         except CancelledError:
             pass
@@ -42,6 +42,6 @@ def for_each(work: Callable[[int], None], count: int, workers: int | None) -> No
             _stop.reset(token)
 
     try:
-        in_threads(heeding, count, 1, workers)
+        in_threads(stoppable, count, 1, workers)
     finally:
         stop.set()

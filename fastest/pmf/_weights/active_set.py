@@ -1,4 +1,4 @@
-"""Narrow optima among very many columns: solve exactly on a few, price them all, repeat."""
+"""Narrow supports among very many columns: solve exactly on a working set, price all, repeat."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,20 @@ import numpy as np
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
 from fastest._types import Bools, Floats, Ints
-from fastest.pmf._weights.dense import nearest_weights
+from fastest.pmf._weights.certificate import Answer, certify, is_perfect
+from fastest.pmf._weights.dense import Answers, by_cholesky, nearest_weights
 from fastest.pmf._weights.matrix import spread
 from fastest.pmf._weights.multipliers import nearest_within
-from fastest.pmf._weights.problem import Answer, Problem
+from fastest.pmf._weights.problem import Problem
 
-ROUNDS = 500
+_ROUNDS = 500  # A safeguard: columns in no order take some tens.
 _FIRST = 192  # Columns in the first working set.
-_ZOOM = 6  # Each closer look is this many times finer.
+_ZOOM = 6  # Each closer look is this many times finer,
+_SLIDES = 8  # and comes after at most this many moves at the last spacing.
+_GAIN = 1e-12  # A smaller relative fall in the objective may be rounding error.
+_NOISY_GAP = 1e3 * EPS  # Times the fit's squared magnitude: a recomputed residual hides the slopes.
+_NOISY_SCORE = 8 * EPS  # Times the misfit: the rounding error of a unit column's slope.
+_SPARE = 0.1  # The search ends at this share of the tolerance, so that a user's own check passes.
 
 
 class _Found(NamedTuple):
@@ -27,23 +33,22 @@ class _Found(NamedTuple):
     multipliers: Floats | None
 
 
-def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
+def solve(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
     """The optimum, from these weights, unless it proves to need more than `widest` columns."""
     index = _joined(spread(problem.count, _FIRST), weights > 0)
     best = np.inf
-    for _ in range(ROUNDS):
+    for _ in range(_ROUNDS):
         found = _solved_on(problem, index, weights)
-        if gained := found.objective < best * (1 - 1e-12):
+        if gained := found.objective < best * (1 - _GAIN):
             found = _zoomed(problem, found, widest)
         weights = found.weights
-        answer = problem.certify(weights, found.multipliers)
+        answer = certify(problem, weights, found.multipliers)
         support = np.flatnonzero(weights)
         if _beyond_doubt(problem, answer) or support.size > widest:
             break
         priced = answer
-        if answer.converged or answer.gap < 1e3 * EPS * (weights @ np.sqrt(answer.squares)) ** 2:
-            # So close a fit has slopes below the rounding error of a recomputed residual.
-            priced = problem.certify(weights, found.multipliers, found.residual)
+        if answer.converged or answer.gap < _NOISY_GAP * answer.magnitude**2:
+            priced = certify(problem, weights, found.multipliers, found.residual)
         if gained:
             best, tried, kept = found.objective, found.among, support
         else:  # Nothing is dropped, so the loop cannot cycle, and the multipliers answer to all.
@@ -53,6 +58,24 @@ def solve_narrow(problem: Problem, weights: Floats, widest: float = np.inf) -> A
             break
         index = np.union1d(kept, fresh)
     return answer
+
+
+def solve_small(problem: Problem) -> Answer:
+    """The optimum for a few dense columns with a penalty, by Cholesky updates where they serve."""
+    assert problem.penalty
+    out, pair = (
+        Answers.starting(np.zeros((1, problem.count))),
+        (problem.A.columns, problem.target[None]),
+    )
+    if not problem.constraints:
+        by_cholesky(pair, pair, problem.simplex, problem.penalty, None, out.weights, out.verdicts())
+    return certify(problem, out.weights[0]) if out.converged[0] else solve(problem, out.weights[0])
+
+
+def solve_on(problem: Problem, support: Ints) -> Answer:
+    """The best weights on these columns, judged against all."""
+    found = _solved_on(problem, support, np.zeros(problem.count))
+    return certify(problem, found.weights, found.multipliers)
 
 
 def _joined(index: Ints, chosen: Bools) -> Ints:
@@ -67,30 +90,25 @@ def _crowded(problem: Problem, support: Ints) -> bool:
 
 def _beyond_doubt(problem: Problem, answer: Answer) -> bool:
     """Whether the weights are optimal with no allowance for rounding."""
-    allowed = 0.1 * TOLERANCE * answer.objective
+    allowed = _SPARE * TOLERANCE * answer.objective
     if not answer.converged or answer.gap > allowed:
         return False
     if problem.simplex:
         return True
     # When the scale is free, a short column may take far more than the present total weight.
-    lengths = np.sqrt(answer.squares)
-    reach = answer.weights @ lengths + np.sqrt(answer.objective)
-    return bool((-answer.slopes * reach <= allowed * lengths).all())
+    reach = answer.magnitude + np.sqrt(answer.objective)
+    return bool((-answer.slopes * reach <= allowed * answer.lengths).all())
 
 
 def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Ints:
     """The best local maxima of the rate of descent, among the columns not yet tried."""
-    level = answer.weights @ answer.slopes if problem.simplex else 0.0
-    lengths, misfit = np.sqrt(answer.squares), np.sqrt(answer.objective)
-    exact = problem.fits_exactly(answer.objective) or misfit <= EPS * (answer.weights @ lengths)
-    if exact and answer.converged:
+    if answer.converged and is_perfect(problem, answer.objective, EPS * answer.magnitude):
         return tried[:0]
-    scores = (level - answer.slopes) / np.where(lengths > 0, lengths, np.finfo(float).tiny ** 0.5)
+    level = answer.weights @ answer.slopes if problem.simplex else 0.0
+    scores = (level - answer.slopes) / np.maximum(answer.lengths, np.finfo(float).tiny ** 0.5)
     scores[tried] = 0
-    padded = np.concatenate([[0], scores, [0]])
-    peaks = np.flatnonzero(
-        (scores > 8 * EPS * misfit) & (scores > padded[:-2]) & (scores >= padded[2:])
-    )
+    padded, floor = np.concatenate([[0], scores, [0]]), _NOISY_SCORE * np.sqrt(answer.objective)
+    peaks = np.flatnonzero((scores > floor) & (scores > padded[:-2]) & (scores >= padded[2:]))
     peaks = peaks[np.argsort(-scores[peaks], kind="stable")]
     # When the columns are in no order the best are all alike, and a sample of the rest adds more.
     return np.union1d(peaks[:count], peaks[spread(peaks.size, _FIRST)])
@@ -109,7 +127,7 @@ def _zoomed(problem: Problem, found: _Found, widest: float) -> _Found:
         found = _solved_on(problem, index, found.weights)
         neighbours = _around(np.flatnonzero(found.weights), stride, 1, problem.count)
         repeats += 1
-        if repeats > 8 or found.objective >= before or np.isin(neighbours, index).all():
+        if repeats > _SLIDES or found.objective >= before or np.isin(neighbours, index).all():
             if stride == 1:
                 break
             stride, repeats = -(-stride // _ZOOM), 0
@@ -123,17 +141,17 @@ def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
 
 
 def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
-    cone, n = problem.constraints, problem.target.size
-    if cone:
-        index = _joined(index, cone.feasible > 0)
+    constraints, n = problem.constraints, problem.target.size
+    if constraints:
+        index = _joined(index, constraints.feasible > 0)
     columns, rows = _stacked(problem, index)
     data = np.zeros(n + (problem.penalty.shape[0] if problem.penalty else 0))
     data[:n] = problem.target
     part, multipliers, residual = start[index], None, -data
-    if cone:
+    if constraints:
         observed = int(rows.searchsorted(n))
         part, residual[rows], multipliers = nearest_within(
-            columns, data[rows], observed, problem.simplex, cone.restricted(index), part
+            columns, data[rows], observed, problem.simplex, constraints.restricted(index), part
         )
     else:
         residual[rows] = nearest_weights(columns, data[rows], problem.simplex, part)

@@ -1,0 +1,235 @@
+"""OSQP on the compressed, lifted problem with all its weights, then exact solves on its support.
+
+ADMM converges fast only at the scale of detail that its step size ρ suits, and a penalty on
+differences spans many scales. So the same problem is first solved for spline coefficients on a
+coarser grid. From that warm start OSQP has only the finest scale to settle, and ρ is chosen for it.
+"""
+
+import ctypes
+import os
+import signal
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import osqp
+from numpy.linalg import norm
+from scipy import sparse
+
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._weights import active_set
+from fastest.pmf._weights.certificate import Answer
+from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, Sparse
+from fastest.pmf._weights.newton import triangular
+from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.program import Point, Program
+
+_COARSEST = 200  # The active set solves a grid of this size sooner than OSQP is set up.
+# The most that a grid is finer than the next, by the nodes that a row of the penalty spans.
+# Stiffer penalties need closer grids: at twice these ratios, supports are missed.
+_RATIOS, _LEAST_RATIO = {1: np.inf, 2: 8}, 5
+_RESOLVED = 8  # The coarsest grid is a good guide if its peaks span this many nodes on average.
+_RHO = 0.5  # ρ over the penalty's curvature along one of the coarser grid's splines.
+_FAINT = 1e-4  # Rows this much shorter than the longest enter by their gradient at a warm start.
+_SOLVES = 12  # Exact solves on a grid. One to four are usual, and more mean a wrong support.
+_SETTINGS = {
+    "eps_abs": 1e-9,  # OSQP's tests only save iterations. The certificate decides.
+    "eps_rel": 1e-7,
+    "polishing": False,  # It prints, and the exact solves that follow do better.
+    "verbose": False,
+}
+# A warm start is scaled here. A cold one adapts ρ by count, not by the clock, so results repeat.
+_WARM = {"max_iter": 25, "scaling": 0, "rho": 1.0, "sigma": 1e-9, "adaptive_rho": False}
+_COLD = {"max_iter": 2_000, "adaptive_rho_interval": 50}
+
+# OSQP swaps the process's Ctrl-C handler for its own, and overlapping solves would lose ours.
+_turn = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+    )
+
+
+class _Grid(NamedTuple):
+    """Weights in proportion to `masses` are a flat density. `splines` lead to the finer grid."""
+
+    program: Program
+    masses: Floats
+    splines: Sparse
+
+
+def solve(problem: Problem, widest: int, insist: bool) -> Answer | None:
+    """The proved optimum on OSQP's support, if any. Up to `widest` columns may be made dense.
+
+    Unless told to `insist`, it gives up on peaks that are too narrow for a coarse grid.
+    """
+    with np.errstate(all="ignore"):  # A failed solve gives NaN, which no certificate accepts.
+        program = Program(problem)
+        if grids := _grids(program):
+            point = _optimum(grids[0].program)
+            if not (insist or _is_resolved(point.x > 0)):
+                return None
+            for coarse, fine in pairwise(grids):
+                point, support = _iterate(fine.program, *_warm_start(point, coarse, fine))
+                point, settled = fine.program.finish(point, support, _SOLVES)
+        else:
+            (point, support), settled = _iterate(program, None, 1.0), False
+            if problem.penalty or np.count_nonzero(support) > widest:
+                point, settled = program.finish(point, support, _SOLVES)
+        if settled and (answer := program.certified(point)).converged:
+            return answer
+    # Columns that no penalty keeps apart need the QR factors of the active-set kernel.
+    index = np.flatnonzero(support[: problem.count])
+    if 0 < index.size <= widest and (answer := active_set.solve_on(problem, index)).converged:
+        return answer
+    return None
+
+
+def _grids(program: Program) -> list[_Grid]:
+    """From the coarsest to the program's own; none if a coarse grid would be no guide."""
+    if not program.problem.smooth or program.count <= _COARSEST:
+        return []
+    ratio = _RATIOS.get(program.problem.penalty_span, _LEAST_RATIO)
+    steps = max(1, int(np.ceil(np.log(program.count / _COARSEST) / np.log(ratio))))
+    grids = [_Grid(program, np.ones(program.count), None)]
+    for count in np.geomspace(program.count, _COARSEST, steps + 1)[1:]:
+        fine = grids[0].program
+        splines, masses = _splines(grids[0].masses, round(count))
+        constraints = fine.problem.constraints
+        if constraints and not (constraints := constraints.on(splines)):
+            return []
+        A = Matrix("A", fine.matrix @ splines)
+        penalty = Matrix("penalty", triangular(fine.penalty @ splines))
+        coarse = Problem(A, fine.goal, fine.simplex, penalty, constraints, compression="none")
+        grids.insert(0, _Grid(Program(coarse), masses, splines))
+    return grids
+
+
+def _is_resolved(support: Bools) -> bool:
+    peaks = np.count_nonzero(support[1:] > support[:-1]) + support[0]
+    return bool(np.count_nonzero(support) >= _RESOLVED * peaks)
+
+
+def _optimum(program: Program) -> Point:
+    """That of the coarsest grid."""
+    answer = active_set.solve_small(program.problem)
+    level = answer.weights @ answer.slopes if program.simplex else 0.0
+    bounds = np.where(answer.weights > 0, 0.0, answer.slopes - level)
+    others = np.empty(0) if answer.multipliers is None else answer.multipliers
+    z = np.r_[bounds, others, level] / program.unit**2
+    return Point(answer.weights, z, float(answer.weights.sum()))
+
+
+def _warm_start(point: Point, coarse: _Grid, fine: _Grid) -> tuple[Point, float]:
+    """A coarse grid's point on the next finer one, and the step size that suits what it lacks."""
+    count, splines, square = coarse.program.count, coarse.splines, coarse.program.unit**2
+    weights = splines @ point.x[:count]
+    multipliers = splines @ (point.z[:count] * coarse.masses) / fine.masses
+    start = Point(weights, np.r_[multipliers, point.z[count:]] * square, point.total)
+    curvature = square * (norm(coarse.program.penalty.data) / norm(splines.data)) ** 2
+    return start, _RHO * float(curvature)
+
+
+def _splines(masses: Floats, count: int) -> tuple[Sparse, Floats]:
+    """Quadratic B-splines on a grid, as `count` columns that sum to 1; and their masses.
+
+    Hats would not do: second differences at their corners grow with the number of nodes.
+    """
+    position = np.linspace(0, count - 2, masses.size)
+    first = np.minimum(position.astype(int), count - 3)
+    t, columns = position - first, (first[:, None] + np.arange(3)).ravel()
+    values = (np.c_[(1 - t) ** 2, 1 + 2 * t * (1 - t), t**2] * masses[:, None] / 2).ravel()
+    sums = np.bincount(columns, values).astype(np.float64)
+    return sparse.csr_array((values / sums[columns], columns, 3 * np.arange(masses.size + 1))), sums
+
+
+def _iterate(program: Program, start: Point | None, rho: float) -> tuple[Point, Bools]:
+    """OSQP's last iterate and its support. The step size `rho` is divided into the objective."""
+    count, size = program.count, program.likely_total / program.count  # A typical weight
+    matrix, goal, linear = program.matrix / rho**0.5, program.goal / (size * rho**0.5), 0.0
+    if start:
+        squares = (matrix**2).sum(axis=1)
+        kept, misfit = squares > _FAINT**2 * squares.max(), matrix @ start.x / size - goal
+        linear = np.where(kept, 0.0, misfit) @ matrix
+        matrix, goal, misfit = matrix[kept], goal[kept], misfit[kept]
+    curvature, rows, low, high = _lifted(program, matrix, goal, rho)
+    solver = osqp.OSQP(algebra="builtin")  # A new one, since a used one remembers its step size.
+    linear = np.r_[np.zeros(count) + linear, np.zeros(1 + goal.size)]
+    solver.setup(curvature, linear, rows, low, high, **_SETTINGS, **(_WARM if start else _COLD))
+    if start:
+        x, y = np.r_[start.x, start.total] / size, -start.z / (rho * size)
+        solver.warm_start(np.r_[x, misfit], np.r_[y, program.limits @ y[count:], misfit])
+    x, y = _run(solver)
+    weights, z = x[:count] * size, -y[: program.signed.size] * (rho * size)
+    total = 1.0 if program.simplex else weights.sum()
+    point = Point(np.r_[weights, program.margins(weights, total)], z, total)
+    return point, (rho * point.x > point.z) & program.signed
+
+
+def _lifted(
+    program: Program, matrix: DenseOrSparse, goal: Floats, rho: float
+) -> tuple[Sparse, Sparse, Floats, Floats]:
+    """OSQP's P, A, l and u. The unknowns are the weights, their total, and the misfit.
+
+    With the misfit as unknowns of its own, P is as sparse as the penalty. The rows are the signs,
+    the constraints, the sum, the total, and the misfit's definition.
+    """
+    count, rank, others = program.count, goal.size, program.limits.size
+    # SciPy's block matrices would cost more than OSQP's iterations, so the parts are joined here.
+    signs, misfits = np.arange(count), np.arange(rank)
+    first_misfit, sum_row = count + others + 1, count + others - 1
+    rows = _joined(
+        (first_misfit + rank, count + 1 + rank),
+        (signs, signs, np.ones(count)),
+        _entries(program.rows, count),
+        _entries(np.ones((1, count)), sum_row),
+        _entries(matrix, first_misfit),
+        (count + np.arange(others + 1), np.full(others + 1, count), np.r_[-program.limits, 1.0]),
+        (first_misfit + misfits, count + 1 + misfits, -np.ones(rank)),
+    )
+    i, j, gram = _entries(program.transposed[1] @ program.penalty, 0)
+    curvature = _joined(
+        (count + 1 + rank,) * 2,
+        (i[i <= j], j[i <= j], gram[i <= j] / rho),
+        (count + 1 + misfits, count + 1 + misfits, np.ones(rank)),
+    )
+    least, most = (count, count) if program.simplex else (-np.inf, np.inf)
+    low = np.r_[np.zeros(program.signed.size), least, goal]
+    high = np.r_[np.where(program.signed, np.inf, 0.0), most, goal]
+    return curvature, rows, low, high
+
+
+def _entries(block: DenseOrSparse, top: int) -> tuple[Ints, Ints, Floats]:
+    """The rows, columns and values of a block that starts at row `top`."""
+    if sparse.issparse(block):
+        block = block.tocoo()
+        return top + block.row, block.col, block.data
+    i, j = np.indices(block.shape)
+    return top + i.ravel(), j.ravel(), block.ravel()
+
+
+def _joined(shape: tuple[int, int], *parts: tuple[Ints, Ints, Floats]) -> Sparse:
+    i, j, values = zip(*parts, strict=True)
+    places = np.concatenate(i, dtype=np.int32), np.concatenate(j, dtype=np.int32)
+    return sparse.csc_matrix((np.concatenate(values), places), shape=shape)
+
+
+def _run(solver: osqp.OSQP) -> tuple[Floats, Floats]:
+    """The last primal and dual iterates, whatever the status. A swallowed Ctrl-C is sent again."""
+    with _turn:
+        result = solver.solve(raise_error=False)
+        swallowed = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT or _interrupt_flag()()
+    if swallowed:
+        signal.raise_signal(signal.SIGINT)
+    return result.x, result.y
+
+
+@cache
+def _interrupt_flag() -> Callable[[], int]:
+    """OSQP's own record of Ctrl-C, where exported. Its status misses one in the last iteration."""
+    library = ctypes.CDLL(import_module("osqp.ext_builtin").__file__)
+    return getattr(library, "osqp_is_interrupted", int)
