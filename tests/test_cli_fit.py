@@ -121,11 +121,11 @@ def test_data_named_like_a_regressor_stay_the_data(command, header, t):
         ("t,v", [T, V], "--t-range 200 300", "no row is left"),
         ("t,v", [T, V], "--block 2", "no block 2"),
         ("", [range(60), T, V], "--model debye", "give --t, --v and --imag"),
-        ("Re,Im,f", [T, V, T[::-1]], "--model debye", "give --t, --v and --imag"),
+        ("a,b,f", [T, V, T[::-1]], "--model debye", "give --t, --v and --imag"),
         ("t,v", [T, -V], "", "negate that column, or give --imag"),
         ("t,v", [T, V], "--bounds 0 9", "pass --no-log"),
         ("t,v", [T, V], "--model logistic:1,x", "--model: 'x' is not a number"),
-        ("f,Zmod,Zphz", [T, V, W], "--model debye", "give --t, --v and --imag"),
+        ("f,Re,Zphz", [T, V, W], "--model debye", "their names say otherwise"),
     ],
 )
 def test_an_unclear_choice_is_refused(command, header, columns, options, message):

@@ -1,5 +1,6 @@
 """Files as people, spreadsheets and instruments write them."""
 
+import gzip
 import io
 import pickle
 import subprocess
@@ -104,7 +105,7 @@ def test_encodings(encoding):
 def test_a_given_encoding_overrides():
     text = with_line(CLEAN, 1, "время,сигнал").encode("cp1251")
     assert read(text, encoding="cp1251").names == ("время", "сигнал")
-    for wrong, message in [("utf-8", "can't decode"), ("utf-9", "encoding must be")]:
+    for wrong, message in [("utf-8", "can't decode"), ("utf-9", "`encoding` must be")]:
         with pytest.raises(ValueError, match=message):
             read(text, encoding=wrong)
 
@@ -175,7 +176,8 @@ def test_a_slip_anywhere_is_an_error_with_its_line(slip, line, delimiter):
         ("t\tv\n1\t6.000\n2\t5.412\n", "line 2: '6.000' may be"),
         ("", "empty"),
         ("time,signal\n", "no row of numbers"),
-        (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "neither text nor"),
+        (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "no readable workbook.*unpack"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "unpack it"),
     ],
 )
 def test_the_message_names_the_cause(text, message):

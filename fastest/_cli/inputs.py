@@ -3,19 +3,22 @@
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 
 from fastest._cli.settings import given
-from fastest._table import Table, read_table
+from fastest._table import Request, Table, read_tables
+from fastest._table.names import Meaning, meaning
 from fastest._types import Bools, Floats
 
-_REGRESSOR = re.compile(r"(?i)(?:t|x|f|tau|time|zeit|lag|delay|freq|frequency)\s*(?:$|[(（\[/_])")
+_REGRESSORS = ("time", "x", "frequency", "angular frequency")
 # Also names of data: biomass X, fluorescence F, temperature T, f(t)
 _DOUBTFUL = re.compile(r"[xXfFT](?![a-zA-Z]|[\W_]+\w?(?:s|Hz)\b)")
+_NUMBERS = re.compile(r"[-#\d,\s]+")  # Columns given by their numbers
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,18 @@ class Source:
 
     name: str
     table: Table
+    in_rows: bool = False  # Whether the table's columns are the file's rows
 
     @property
     def notes(self) -> list[str]:
         return [f"{self.name}: {note}" for note in self.table.notes]
 
-    @property
+    @cached_property
     def numeric(self) -> list[int]:
-        return [k for k in range(len(self.table.names)) if k not in self.table._text]
+        """Dates and h:mm:ss count only if no plain numbers are named as the time."""
+        columns = [k for k in range(len(self.table.names)) if k not in self.table._text]
+        plain = [k for k in columns if k not in self.table._timed]
+        return plain if self.table._timed and self.regressor_names(plain) else columns
 
     @property
     def filled(self) -> list[int]:
@@ -53,8 +60,17 @@ class Source:
     def label(self, column: int) -> str:
         return self.table._label(column)
 
+    def heading(self, column: int) -> str:
+        return f"{self.table.names[column]} {self.table.units[column]}"
+
+    def meaning(self, column: int) -> Meaning:
+        return meaning(self.table.names[column])
+
+    def named(self, among: list[int], *roles: str) -> list[int]:
+        return [k for k in among if self.meaning(k).role in roles]
+
     def regressor_names(self, among: list[int]) -> list[int]:
-        return [k for k in among if _REGRESSOR.match(self.table.names[k])]
+        return self.named(among, *_REGRESSORS)
 
     def named_regressor(self, among: list[int]) -> int | None:
         """The only one of these columns with a name such as `time`, unless the first is as apt."""
@@ -110,7 +126,8 @@ class Source:
         self.refuse(f"{cause}; give {options}. The columns are {self.table._listing()}")
 
     def refuse(self, message: str) -> NoReturn:
-        raise ValueError(f"{self.name}: {message}")
+        turned = ", with its rows as columns" if self.in_rows else ""
+        raise ValueError(f"{self.name}{turned}: {message}")
 
     def refuse_row(self, faulty: Bools, column: int, fault: str) -> NoReturn:
         row = faulty.argmax()
@@ -144,6 +161,28 @@ class Source:
 
 
 def read(path: str, options: Namespace) -> Source:
+    return read_all(path, options, repeats=False)[0]
+
+
+def read_all(
+    path: str,
+    options: Namespace,
+    suits: Callable[[list[str]], bool] | None = None,
+    *,
+    repeats: bool = True,
+) -> list[Source]:
+    """A block that has the columns which the options name, or else whose names the caller `suits`.
+
+    With `repeats`, also the further blocks that have the same names.
+    """
+    keys = {key.strip().casefold() for key in options.t + options.v if not _NUMBERS.fullmatch(key)}
+
+    def is_apt(names: list[str]) -> bool:
+        if keys:
+            return keys <= {name.casefold() for name in names}
+        return suits is None or suits(names)
+
+    chosen = given(options, "encoding", "decimal", "block", "missing", "sheet", "rows")
     file = getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path
-    table = read_table(file, **given(options, "encoding", "decimal", "block", "missing"))
-    return Source("<stdin>" if path == "-" else path, table)
+    tables = read_tables(file, Request(**chosen, is_apt=is_apt, repeats=repeats))
+    return [Source("<stdin>" if path == "-" else path, table, options.rows) for table in tables]

@@ -17,11 +17,13 @@ def add_examples(parser: ArgumentParser, *arguments: str) -> None:
 
 def add_file_options(parser: ArgumentParser) -> Group:
     group = parser.add_argument_group("the table", "A column is named, or counted from 1.")
-    add_option(group, "files", "FILE", "text or .npy; - is standard input", nargs="*")
-    add_option(group, "--encoding", "NAME", "if it is not UTF-8, UTF-16 or Latin-1")
+    add_option(group, "files", "FILE", "text, a workbook or .npy; - is standard input", nargs="*")
+    add_option(group, "--encoding", "NAME", "if the columns' names come out garbled")
     add_option(
         group, "--decimal", "MARK", "'.' or ',', if 1,234 could be either", choices=(".", ",")
     )
+    add_option(group, "--sheet", "NAME", "of a workbook, or its number (the first with data)")
+    group.add_argument("--rows", action="store_true", help="the curves lie in rows, not columns")
     add_option(group, "--block", "K", "which block of numbers to read (the first)", values.count)
     add_option(
         group, "--missing", "TEXT", "a cell with no value, as '<LOQ'; repeatable", action="append"

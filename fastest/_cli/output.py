@@ -10,12 +10,15 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_FIGURE_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
+from fastest._files import whole_file
+
+_OUTPUTS = ("out", "summary", "save", "plot")
 
 
 @dataclass(frozen=True)
@@ -53,29 +56,33 @@ def with_unit(name: str, unit: str) -> str:
 def check_outputs(options: Namespace, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse, before any work is done, an output that would fail or overwrite an input."""
     taken = [("an input", path) for path in inputs]
-    for option, path in (("--out", options.out), ("--plot", options.plot)):
+    for name in _OUTPUTS:
+        option, path = f"--{name}", getattr(options, name, None)
         if path is None:
             continue
         for what, other in taken:
             if _same_file(path, other):
                 raise ValueError(f"{option} {path} would overwrite {what}; choose another name")
-        if str(path) == "-" or path.is_dir() or not path.parent.is_dir():
+        has_folder = path.parent.is_dir() or path.parent == getattr(options, "checkpoint", None)
+        if str(path) == "-" or path.is_dir() or not has_folder:
             raise ValueError(f"{option} {path} must name a file in a folder that exists")
         taken.append((f"that of {option}", path))
-    if options.plot and _figure_format(options.plot) not in _FIGURE_FORMATS:
-        raise ValueError(f"--plot {options.plot} must end in .png, .pdf or .svg")
+    if options.plot:
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        if _figure_format(options.plot) not in FigureCanvasBase.get_supported_filetypes():
+            raise ValueError(f"--plot {options.plot} must end in .png, .pdf, .svg or the like")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(inert, header))
-        writer.writerows(rows)
+    with whole_file(path, "w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        csv.writer(file).writerows(map(_inert, row) for row in chain([header], rows))
 
 
-def inert(text: str) -> str:
-    """The user's text for a CSV cell. A spreadsheet must not run it as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _inert(cell: Any) -> Any:
+    """A spreadsheet must not run the user's text as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
 
 
 @contextmanager
@@ -87,7 +94,8 @@ def figure(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
     # Matplotlib's remarks, such as on a missing glyph, say nothing about the result.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         yield canvas.subplots(rows, columns, squeeze=False)
-        canvas.savefig(path, format=_figure_format(path), dpi=130)
+        with whole_file(path) as file:
+            canvas.savefig(file, format=_figure_format(path), dpi=130)
 
 
 def verbatim(text: str) -> dict[str, Any]:
@@ -101,7 +109,7 @@ def _figure_format(path: Path) -> str:
 
 def _same_file(path: Path, other: str | Path) -> bool:
     with suppress(OSError, ValueError):
-        return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if other == "-" else other))
+        return os.path.samefile(path, sys.stdin.fileno() if other == "-" else other)
     return os.path.realpath(path) == os.path.realpath(other)
 
 

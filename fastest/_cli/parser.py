@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # Or -1e-3 would be an option.
+        self._negative_number_matcher = re.compile(r"-[^-]")  # -1e-3 and -Im(Z) are no options.
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see {self.prog} --help)")
@@ -68,8 +68,7 @@ def _add_options(name: str, parser: _Parser) -> None:
     if name == "demo":
         parser.add_argument("--out", type=Path, default="fastest-demo", help="folder for figures")
     else:
-        module = "fit_options" if name == "fit" else name
-        import_module(f"fastest._cli.{module}").add_options(parser)
+        import_module(f"fastest._cli.{name}").add_options(parser)
 
 
 def _examples(*commands: str) -> str:

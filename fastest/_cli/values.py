@@ -42,6 +42,12 @@ def number(text: str) -> float:
     return value
 
 
+def positive(text: str) -> float:
+    if (value := number(text)) <= 0:
+        raise ArgumentTypeError(f"it must be positive, not {text}")
+    return value
+
+
 def numbers(text: str) -> list[float]:
     return [number(part) for part in text.split(",")]
 

@@ -49,8 +49,11 @@ class Block:
         return f"line {first}" if first == last else f"lines {first}-{last}"
 
     def is_labelled(self, piece: Piece) -> bool:
-        """Whether it starts with a word where rows have none, as `time,1,2` or `Gain 40` do."""
-        return piece.kinds[:1] == WORD and (self.numeric[0] or not piece.is_solid)
+        """Whether its first filled cell is a word where rows have none, as in `,time,1,2`."""
+        first = min(len(piece.kinds) - len(piece.kinds.lstrip(MISSING)), len(self.numeric) - 1)
+        return piece.kinds[first : first + 1] == WORD and (
+            self.numeric[first] or not (first or piece.is_solid)
+        )
 
 
 def find_blocks(pieces: list[Piece], width: int) -> list[Block]:
@@ -70,29 +73,33 @@ def find_blocks(pieces: list[Piece], width: int) -> list[Block]:
     return [_trimmed(block) for block in blocks]
 
 
-def choose(blocks: list[Block], number: int | None) -> tuple[Block, list[str]]:
-    """The block asked for, or else the first that is not part of a header; and notes."""
+def choose(blocks: list[Block], apt: list[Block], number: int | None) -> Block:
+    """The block asked for, or else the first `apt` one that is not part of a header."""
     if not blocks:
         raise ValueError(
             "there is no row of numbers in it. A row is bare numbers, without units, between "
-            "commas, semicolons, tabs or spaces"
+            "commas, semicolons, tabs or spaces. If it is compressed, unpack it"
         )
     if number is not None:
         if number > len(blocks):
             raise ValueError(f"there is no block {number}, only {_listed(blocks, blocks)}")
-        return blocks[number - 1], []
-    longest = max(blocks, key=lambda block: (min(sum(block.numeric), block.size) > 1, block.size))
-    first, *rivals = [block for block in blocks if block is longest or _is_substantial(block)]
+        return blocks[number - 1]
+    longest = max(apt, key=lambda block: (min(sum(block.numeric), block.size) > 1, block.size))
+    first, *rivals = [block for block in apt if block is longest or _is_substantial(block)]
     if rivals and (4 * first.size < longest.size or not _is_substantial(first)):
         raise ValueError(
             f"the data may be {_listed([first, *rivals], blocks)}; choose one, such as "
             f"`block={blocks.index(rivals[0]) + 1}`"
         )
-    others = [b for b in blocks if b is not first and (all(b.numeric) or b.size >= first.size)]
-    if not others:
-        return first, []
+    return first
+
+
+def left_out(others: list[Block], chosen: Block, blocks: list[Block]) -> list[str]:
+    """A note on those of the other blocks that may be data."""
+    if not (others := [b for b in others if all(b.numeric) or b.size >= chosen.size]):
+        return []
     example = f"`block={blocks.index(others[0]) + 1}`"
-    return first, [f"left out {_listed(others, blocks)}; pass {example} to read that instead"]
+    return [f"left out {_listed(others, blocks)}; pass {example} to read that instead"]
 
 
 def turns_back(column: Floats) -> bool:
@@ -127,6 +134,8 @@ def _is_row(piece: Piece, width: int) -> bool:
     numerals = cells.numerals(kinds)
     if (numerals and len(kinds) == width) or (numerals > 1 and WORD not in kinds[:2]):
         return True
+    if MISSING in kinds and len(kinds) == width and not cells.has_text(piece.cells, kinds):
+        return True  # A time, and no values
     return WORD not in kinds or numerals + kinds.count(JUNK) > kinds.count(WORD)
 
 

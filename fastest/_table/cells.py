@@ -1,9 +1,10 @@
 """One line of text: its cells, and what each of them is."""
 
 import csv
+import io
 import math
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import repeat
 
@@ -15,6 +16,7 @@ MISSPELT = "s"  # Plainly one number, in a form that we do not read: 1.234,5 or 
 JUNK = "j"  # Probably meant as a number: 1.2.3 or O.5
 
 SPACES = " "  # As a delimiter, any run of spaces and tabs
+DELIMITERS = ("\t", ";", ",", SPACES)
 _MISSING_WORDS = ("", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "null", "none")
 
 _EXPONENT = r"(?:[eEdD][-+−]?\d+)?"
@@ -26,11 +28,16 @@ _NUMBERS = {
 }
 _THOUSANDS = r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+"
 _ANY_NUMBER = re.compile(rf"[-+−–(]?(?:{_THOUSANDS}|\d+|(?=[.,]\d))(?:[.,]\d+)?{_EXPONENT}[-)]?")
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b|\d\d?:\d\d")
+# A date, a time of day, both, or a duration such as 1.02:30:00. Its kind is WORD.
+TIME = re.compile(
+    r"(?=\d)(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?)?"
+    r"(?:(?(date)(?:T|,? +))(?:(?P<days>\d+)(?:\.| days?,? ))?"
+    r"(?P<hours>\d+):(?P<minutes>\d\d(?:[.,]\d+)?)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
+    r"(?:\s?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?"
+)
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?\d*[.,])?\d(?!.*[^\W\d]{3})")
 _COMMENT = re.compile(r"\s*(?:#(?![Nn]/[Aa]|[A-Z/0]+[!?])|%(?![,;\t])|//)")
-_QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^ \t]+)')
 _FEWER_DIGITS = str.maketrans("23456789", "1" * 8)
 _TO_PYTHON = str.maketrans(",−dD", ".-ee")
 
@@ -43,12 +50,19 @@ def line_end(text: str, start: int) -> int:
 def split(line: str, delimiter: str) -> list[str]:
     """The cells, without their quotes and outer spaces."""
     if delimiter == SPACES:
-        return [(inner or bare).strip() for inner, bare in _QUOTED_OR_BARE.findall(line)]
-    cells = line.split(delimiter)
-    if '"' in line:
-        with suppress(csv.Error):
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+        line = line.replace("\t", " ").strip(" ")
+    try:
+        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # A long line without this delimiter is over the limit for a cell.
+        row = [line]
+    return [cell.strip() for cell in row]
+
+
+def joined(rows: Iterable[Iterable[str]]) -> str:
+    """As CSV."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def kinds(row: list[str], decimal: str = ".") -> str:
@@ -64,7 +78,7 @@ def kind(cell: str, decimal: str) -> str:
         return MISSING
     if _ANY_NUMBER.fullmatch(cell):
         return MISSPELT
-    if _SPREADSHEET_ERROR.fullmatch(cell) or (_LIKE_A_NUMBER.match(cell) and not _DATE.match(cell)):
+    if _SPREADSHEET_ERROR.fullmatch(cell) or (_LIKE_A_NUMBER.match(cell) and not _is_dated(cell)):
         return JUNK
     return WORD
 
@@ -76,6 +90,21 @@ def value(cell: str, its_kind: str) -> float:
 def numerals(kinds: str) -> int:
     """How many cells are plainly numbers, readable or not."""
     return kinds.count(NUMBER) + kinds.count(MISSPELT)
+
+
+def is_time(cell: str) -> bool:
+    return bool(TIME.fullmatch(cell))
+
+
+def _is_dated(cell: str) -> bool:
+    match = TIME.match(cell)
+    return bool(match and match[0])
+
+
+def has_text(row: list[str], kinds: str) -> bool:
+    """Whether a cell is neither a number, nor missing, nor a time."""
+    others = (cell for cell, kind in zip(row, kinds, strict=True) if kind in (WORD, JUNK))
+    return not all(map(is_time, others))
 
 
 def starts_with_number(text: str) -> bool:

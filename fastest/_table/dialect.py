@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fastest._table import cells
 
-_DELIMITERS = ("\t", ";", ",", cells.SPACES)  # The first wins a tie.
 _WINDOWS, _WINDOW, _MOST_SAMPLED = 32, 256, 100_000  # The last two count characters.
 _CLEAR_LEAD = 20  # Votes for a decimal mark
 _ALL_ONES = str.maketrans("023456789", "1" * 9)
@@ -19,10 +18,10 @@ class Dialect(NamedTuple):
 
 
 def find_dialect(text: str, decimal: str | None) -> Dialect:
-    """The one that makes most lines into rows of numbers."""
+    """The one that makes most lines into rows of numbers. The first delimiter wins a tie."""
     sample = [line for line in _sample(text) if not cells.is_comment(line)]
     shapes = Counter("\n".join(sample).translate(_ALL_ONES).split("\n"))
-    scores = {delimiter: _score(shapes, delimiter) for delimiter in _DELIMITERS}
+    scores = {delimiter: _score(shapes, delimiter) for delimiter in cells.DELIMITERS}
     delimiter = max(scores, key=lambda delimiter: scores[delimiter][:2])
     width = scores[delimiter][2]
     return Dialect(delimiter, decimal or _decimal_mark(text, sample, delimiter, width), width)
@@ -45,18 +44,19 @@ def _score(shapes: Counter[str], delimiter: str) -> tuple[int, int, int]:
     junk: Counter[int] = Counter()
     for line, count in shapes.items():
         if delimiter in line or delimiter == cells.SPACES:
-            kinds = cells.kinds(cells.split(line, delimiter))
-            worth[len(kinds)] += count * _worth(kinds)
-            junk[len(kinds)] += count * kinds.count(cells.JUNK) * bool(_worth(kinds))
+            row = cells.split(line, delimiter)
+            kinds = cells.kinds(row)
+            worth[len(row)] += count * (its_worth := _worth(row, kinds))
+            junk[len(row)] += count * kinds.count(cells.JUNK) * bool(its_worth)
     width = max(worth, key=worth.__getitem__, default=1)
     return worth[width], -junk[width], width
 
 
-def _worth(kinds: str) -> int:
+def _worth(row: list[str], kinds: str) -> int:
     """Bare numbers count most, since an instrument's header has many among its words."""
     numerals = cells.numerals(kinds)
     if cells.WORD in kinds:
-        return 2 * (numerals > 1)
+        return 2 * (numerals > cells.has_text(row, kinds))
     return 8 if numerals > 1 else numerals
 
 
@@ -92,5 +92,5 @@ def _numerals(lines: list[str], delimiter: str, width: int) -> Iterator[tuple[st
     for line in lines:
         row = cells.split(line, delimiter)
         kinds = cells.kinds(row) if len(row) == width else ""
-        if _worth(kinds):
+        if kinds and _worth(row, kinds):
             yield from ((line, k, row[k]) for k, kind in enumerate(kinds) if cells.numerals(kind))

@@ -64,13 +64,17 @@ def check_end(block: Block, below: list[Piece]) -> None:
             )
 
 
-def doubts(block: Block, names: list[str], first: Floats, numbers: Ints) -> Iterator[str]:
+def doubts(block: Block, names: list[str]) -> Iterator[str]:
     """Where another reading is possible, though less likely."""
     for above in block.heading[-1:]:
         are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
         has_numbers = cells.numerals(above.kinds) and not are_counts
         if above.cells == names and (has_numbers or cells.starts_with_number(names[0])):
             yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
+
+
+def restarts(first: Floats, numbers: Ints) -> Iterator[str]:
+    """A note if the first column starts again after a blank line."""
     for row in np.flatnonzero(np.diff(numbers) > 1)[:1] + 1:
         if turns_back(first[: row + 1]):
             yield (

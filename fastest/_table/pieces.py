@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     @property
     def is_solid(self) -> bool:
         """Whether it can only be data: `Gain 40` is not."""
-        return cells.numerals(self.kinds) > (WORD in self.kinds or JUNK in self.kinds)
+        return cells.numerals(self.kinds) > cells.has_text(self.cells, self.kinds)
 
 
 def read_pieces(text: str, dialect: Dialect) -> Iterator[Piece]:

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -10,10 +11,22 @@ from numpy.lib import recfunctions
 
 from fastest import _checks
 from fastest._table.table import Table
-from fastest._table.text import parse
+from fastest._table.text import Request, parse
 
 _MOST_BYTES = 10**9
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .xlsb and .ods; .xls
+# A table has too few letters to tell all encodings apart. Of equally likely ones, the first wins.
+_ENCODINGS = [
+    "ascii",
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "cp1252",
+    "latin_1",
+    "cp1251",
+    "cp932",
+]
 
 
 def read_table(
@@ -23,8 +36,10 @@ def read_table(
     decimal: str | None = None,
     block: int | None = None,
     missing: str | Iterable[str] = (),
+    sheet: str | int | None = None,
+    rows: bool = False,
 ) -> Table:
-    """Read the table of numbers in a text file, as a spreadsheet or an instrument saved it.
+    """Read the table of numbers in a file, as a spreadsheet or an instrument saved it.
 
     Cells may be parted by commas, semicolons, tabs or spaces. Titles, settings, comments and blank
     rows are skipped, and the columns' names and units are kept. An empty cell is NaN.
@@ -32,15 +47,21 @@ def read_table(
     Parameters
     ----------
     source : path or open file
-        Text or .npy, of up to 1 GB; `sys.stdin.buffer` for standard input.
+        Text, a workbook (.xlsx, .xls, .xlsb, .ods) or .npy, of up to 1 GB; `sys.stdin.buffer` for
+        standard input.
     encoding : str, optional
-        By default UTF-8, UTF-16 or Latin-1, whichever the bytes are.
+        By default UTF-8, UTF-16, Latin-1, Windows-1251 or Shift-JIS, whichever fits the bytes.
     decimal : {".", ","}, optional
         The decimal mark. Needed only if every fraction could be thousands, as 1,234 could.
     block : int, optional
         Which block of numbers to read, counted from 1. By default the first after the header.
     missing : str or sequence of str
         Further cells to read as NaN, spelt as in the text, such as "<LOQ" or "-999".
+    sheet : str or int, optional
+        A workbook's sheet, by name or counted from 1. By default the first with many numbers.
+    rows : bool
+        Whether each curve lies in a row, after its name. The rows then become the table's columns,
+        and its `lines` count the file's columns.
 
     Returns
     -------
@@ -65,19 +86,37 @@ def read_table(
     )
     if not all(isinstance(mark, str) for mark in marks):
         raise TypeError(f"missing must be text as it stands in the cells, not {missing!r}")
+    return read_tables(source, Request(encoding, decimal, block, marks, sheet, rows))[0]
+
+
+def read_tables(source: str | os.PathLike[str] | IO[Any], request: Request) -> list[Table]:
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not hasattr(source, "read"):
         raise TypeError(f"source must be a path or an open file, not {type(source).__name__}")
     try:
-        content = _content(source)
-        if isinstance(content, bytes) and content.startswith(np.lib.format.MAGIC_PREFIX):
-            if marks:
-                raise ValueError("missing is for text; in .npy, mark a missing value with NaN")
-            return _from_npy(content)
-        return parse(_decoded(content, encoding), decimal, block, [mark for mark in marks if mark])
+        return _tables(_content(source), request)
     except ValueError as error:
         name = source if is_path else getattr(source, "name", "the file")
-        raise ValueError(f"{name}: {error}") from None
+        turned = ", with its rows as columns" if request.rows else ""
+        raise ValueError(f"{name}{turned}: {error}") from None
+
+
+def _tables(content: bytes | str, request: Request) -> list[Table]:
+    if isinstance(content, bytes) and content.startswith(_WORKBOOK_STARTS):
+        from fastest._table.workbook import read_sheet
+
+        text, notes = read_sheet(content, request.sheet)
+        first, *others = parse(text, request)
+        return [replace(first, notes=(*notes, *first.notes)), *others]
+    if request.sheet is not None:
+        raise ValueError("`sheet` is for workbooks, and this is none")
+    if isinstance(content, bytes) and content.startswith(np.lib.format.MAGIC_PREFIX):
+        if request.missing:
+            raise ValueError("`missing` is for text; in .npy, mark a missing value with NaN")
+        return [_from_npy(content, request.rows)]
+    text = content if isinstance(content, str) else _decoded(content, request.encoding)
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    return parse(newlines.decode(text.removeprefix("\ufeff"), final=True), request)
 
 
 def _content(source: Any) -> bytes | str:
@@ -99,27 +138,22 @@ def _content(source: Any) -> bytes | str:
     return parts[0][:0].join(parts)
 
 
-def _decoded(content: bytes | str, encoding: str | None) -> str:
-    from charset_normalizer import from_bytes
+def _decoded(content: bytes, encoding: str | None) -> str:
+    from charset_normalizer import CharsetMatch, from_bytes
 
-    if isinstance(content, str):
-        text = content
-    elif encoding is None:
-        text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best() or "\0")
-    else:
-        try:
-            text = content.decode(encoding)
-        except LookupError:
-            raise ValueError(f"encoding must be one such as 'utf-8', not {encoding!r}") from None
-    if "\0" in text[:16]:
-        raise ValueError(
-            "it is neither text nor .npy. Save a workbook as CSV, and unpack an archive; for text, "
-            "give its encoding"
-        )
-    return text.removeprefix("\ufeff")
+    def unlikeliness(match: CharsetMatch) -> tuple[float, int]:
+        return match.chaos, min(map(_ENCODINGS.index, match.could_be_from_charset))
+
+    if encoding is None:
+        matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
+        return str(min(matches, key=unlikeliness, default=""))
+    try:
+        return content.decode(encoding)
+    except LookupError:
+        raise ValueError(f"`encoding` must be one such as 'utf-8', not {encoding!r}") from None
 
 
-def _from_npy(content: bytes) -> Table:
+def _from_npy(content: bytes, rows: bool) -> Table:
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
     except MemoryError:
@@ -134,6 +168,7 @@ def _from_npy(content: bytes) -> Table:
         )
     # Floats keep their precision, which tells where a decaying mode underflowed.
     values = array.reshape(len(array), -1).astype(np.result_type(array, 0.0), copy=False)
+    values = values.T if rows else values
     blank = ("",) * values.shape[1]
-    names = names if names and len(names) == len(blank) else blank
+    names = names if names and len(names) == len(blank) and not rows else blank
     return Table(values, names, blank, np.arange(1, len(values) + 1))

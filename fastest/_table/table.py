@@ -2,12 +2,15 @@
 
 import operator
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastest._errors import quoted
+from fastest._store import Stored
 from fastest._table.cells import shown
 from fastest._types import Ints
 
@@ -15,13 +18,14 @@ _MOST_LISTED = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class Table(Stored, kind="Table"):
     """What `read_table` found. `table["time"]` is a column, and `numpy.asarray(table)` is `values`.
 
     Attributes
     ----------
     values : ndarray, shape (rows, columns)
-        NaN for a missing value, and throughout a column of text.
+        NaN for a missing value, and throughout a column of text. Times such as 1:30:00 are in
+        hours. Dates count from the earliest, in days, or in hours if they have a time of day.
     names, units : tuple of str
         One for each column; "" where the file gives none.
     lines : ndarray, shape (rows,)
@@ -37,10 +41,48 @@ class Table:
     notes: tuple[str, ...] = ()
     _header: tuple[tuple[str, ...], ...] = field(default=(), kw_only=True)
     _text: dict[int, str] = field(default_factory=dict, kw_only=True)  # A sample, by column
+    _timed: tuple[int, ...] = field(default=(), kw_only=True)  # Columns of dates or h:mm:ss
 
     def column(self, key: str | int) -> NDArray[Any]:
-        """By whole name, ignoring case and outer spaces, or by number, counted from 1."""
+        """One column's values.
+
+        Parameters
+        ----------
+        key : str or int
+            Its whole name, ignoring case and outer spaces, or its number, counted from 1.
+
+        Returns
+        -------
+        ndarray, shape (rows,)
+
+        Examples
+        --------
+        >>> import io, fastest
+        >>> fastest.read_table(io.StringIO("Time,v\\n0:30:00,8\\n1:00:00,4\\n")).column("time")
+        array([0.5, 1. ])
+        """
         return self.values[:, self._index(key)]
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """The columns of numbers, for `pandas.DataFrame`.
+
+        Returns
+        -------
+        dict of ndarray
+            By name. A column without a name of its own has its number in front.
+
+        Examples
+        --------
+        >>> import io, fastest
+        >>> list(fastest.read_table(io.StringIO("t,v,v\\n1,8,9\\n2,4,5\\n")).table())
+        ['t', '2 v', '3 v']
+        """
+        counts = Counter([*self.names, ""])
+        return {
+            name if counts[name] == 1 else f"{k + 1} {name}".rstrip(): self.values[:, k]
+            for k, name in enumerate(self.names)
+            if k not in self._text
+        }
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if not isinstance(name, str):
@@ -63,13 +105,15 @@ class Table:
         found = self._named(key) if isinstance(key, str) else [operator.index(key) - 1]
         if len(found) > 1:
             numbers = " and ".join(str(index + 1) for index in found)
-            raise ValueError(f"columns {numbers} are all named {key!r}; choose one by its number")
+            raise ValueError(
+                f"columns {numbers} are all named {quoted(key)}; choose one by its number"
+            )
         if not found or not 0 <= found[0] < len(self.names):
-            raise ValueError(f"there is no column {key!r}; the columns are {self._listing()}")
+            raise ValueError(f"there is no column {quoted(key)}; the columns are {self._listing()}")
         if found[0] in self._text:
             raise ValueError(
-                f"column {self._label(found[0])} holds text: {self._text[found[0]]}. If that marks "
-                "a missing value, pass it as `missing=TEXT`"
+                f"column {self._label(found[0])} holds text: {self._text[found[0]]}. If a cell "
+                "marks a missing value, pass it as `missing=TEXT`"
             )
         return found[0]
 

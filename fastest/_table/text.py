@@ -1,30 +1,75 @@
 """From text to a table, with every row checked."""
 
-import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastest._table import cells, edges
-from fastest._table.blocks import Block, choose, find_blocks
+from fastest._table import cells, edges, rewrite
+from fastest._table.blocks import Block, choose, find_blocks, left_out
 from fastest._table.cells import JUNK, MISSING, NUMBER, WORD
-from fastest._table.dialect import find_dialect
+from fastest._table.dialect import Dialect, find_dialect
 from fastest._table.footer import find_footer
-from fastest._table.heading import header_rows, names_and_units
+from fastest._table.heading import header_rows, lost_names, names_and_units
 from fastest._table.pieces import Piece, read_pieces
 from fastest._table.table import Table
+from fastest._table.times import with_times
 from fastest._types import Floats, Ints
 
 _NAMED = 10  # Further unreadable cells in one message
 
 
-def parse(text: str, decimal: str | None, number: int | None, missing: list[str]) -> Table:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    dialect = find_dialect(text, decimal)
-    if missing:
-        text = _blanked(text, missing, dialect.delimiter)
+class Request(NamedTuple):
+    """The options of `read_table`, and two for the commands."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    block: int | None = None
+    missing: Sequence[str] = ()
+    sheet: str | int | None = None
+    rows: bool = False
+    is_apt: Callable[[list[str]], bool] = lambda names: True  # Such blocks go before all others.
+    repeats: bool = False  # For a caller that parts sweeps: also read blocks with the same names.
+
+
+def parse(text: str, request: Request) -> list[Table]:
+    dialect = find_dialect(text, request.decimal)
+    text = rewrite.without_quoted_breaks(text, dialect)
+    if missing := [mark for mark in request.missing if mark]:
+        text = rewrite.with_nan(text, missing, dialect.delimiter)
+    if request.rows:
+        text, dialect = rewrite.turned(text, dialect), dialect._replace(delimiter=",")
+        dialect = dialect._replace(width=len(cells.split(text[: cells.line_end(text, 0)], ",")))
     pieces = list(read_pieces(text, dialect))
-    block, notes = choose(find_blocks(pieces, dialect.width), number)
+    chosen, notes = _chosen(find_blocks(pieces, dialect.width), dialect.delimiter, request)
+    filled = [piece for piece in pieces if piece.cells]
+    tables = [_table(text, dialect, block, filled) for block in chosen]
+    if not request.repeats:
+        notes += edges.restarts(tables[0].values[:, 0], tables[0].lines)
+    if any(map(_is_timed, chosen)):
+        lines = text.split("\n")
+        tables = [with_times(table, lines, dialect.delimiter) for table in tables]
+    return [replace(tables[0], notes=(*notes, *tables[0].notes)), *tables[1:]]
+
+
+def _chosen(blocks: list[Block], delimiter: str, request: Request) -> tuple[list[Block], list[str]]:
+    """The blocks to read, and notes."""
+    if request.block or len(blocks) < 2:
+        return [choose(blocks, blocks, request.block)], []
+    names = {b: names_and_units(*_header(b, _gathered(b)[0], delimiter))[0] for b in blocks}
+    apt = [block for block in blocks if request.is_apt(names[block])] or blocks
+    first = choose(blocks, apt, None)
+    repeats = request.repeats and any(names[first])
+    chosen, others = [], []
+    for block in apt:
+        is_read = block is first or (repeats and names[block] == names[first])
+        (chosen if is_read else others).append(block)
+    return chosen, left_out(others, first, blocks)
+
+
+def _table(text: str, dialect: Dialect, block: Block, pieces: list[Piece]) -> Table:
     values, numbers = _gathered(block)
     count, remarks = find_footer(text, dialect.delimiter, block.numeric, values, numbers)
     values, numbers = values[:count], numbers[:count]
@@ -34,9 +79,11 @@ def parse(text: str, decimal: str | None, number: int | None, missing: list[str]
     if not any(names[1:]) and edges.starts_with_header(block.rows[0], values[:, :width]):
         names, values, numbers = block.rows[0].cells[:width], values[1:], numbers[1:]
     edges.check_names(block, names, values)
-    below = [piece for piece in pieces if piece.cells and piece.lines[0] > numbers[-1]]
-    edges.check_end(block, below[:1])
-    notes += [*edges.doubts(block, names, values[:, 0], numbers), *remarks]
+    below = bisect_right(pieces, numbers[-1], key=lambda piece: piece.lines[0])
+    edges.check_end(block, pieces[below : below + 1])
+    notes = [*edges.doubts(block, names), *remarks]
+    if not any(names):
+        notes += lost_names(block.heading, width)
     return Table(
         values[:, :width],
         tuple(names),
@@ -48,11 +95,8 @@ def parse(text: str, decimal: str | None, number: int | None, missing: list[str]
     )
 
 
-def _blanked(text: str, missing: list[str], delimiter: str) -> str:
-    """With NaN in each cell that is one of `missing`."""
-    border = "[\n\t ]" if delimiter == cells.SPACES else f"[\n{delimiter}]"
-    cell, pad = "|".join(map(re.escape, missing)), "" if delimiter == cells.SPACES else " *"
-    return re.sub(rf'({border}){pad}("?)(?:{cell})\2{pad}(?={border}|$)', r"\1NaN", "\n" + text)[1:]
+def _is_timed(block: Block) -> bool:
+    return any(map(cells.is_time, block.rows[0].cells + block.rows[-1].cells))
 
 
 def _check(rows: list[Piece], numeric: list[bool], decimal: str) -> None:
@@ -79,7 +123,7 @@ def _check(rows: list[Piece], numeric: list[bool], decimal: str) -> None:
 def _check_shape(piece: Piece, numeric: list[bool]) -> None:
     kinds, width = piece.kinds, len(numeric)
     place = f"line {piece.lines[0]}"
-    if WORD in kinds and not kinds.strip(WORD + MISSING):
+    if cells.has_text(piece.cells, kinds) and not kinds.strip(WORD + MISSING):
         raise ValueError(
             f"{place}: the text {cells.shown(piece.text)} interrupts the table. Put # before it, "
             "or a blank line if it starts another table"

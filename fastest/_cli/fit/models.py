@@ -3,18 +3,19 @@
 import runpy
 import sys
 import traceback
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import fastest
-from fastest._cli.values import Model
 
 
 @contextmanager
-def loaded(spec: Model) -> Iterator[Callable[..., Any]]:
+def loaded(options: Namespace, notes: list[str]) -> Iterator[Callable[..., Any]]:
     """The model. While it is in use, an error in the user's file is reported with its line."""
+    spec = options.model
     if (path := spec.file) is None:
         model = getattr(fastest.pmf.models, spec.name)
         yield model(*spec.arguments) if spec.arguments else model

@@ -1,5 +1,6 @@
 """A fit's record in words, for people."""
 
+import math
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastest._cli import output
-from fastest._cli.curves import Curve
+from fastest._cli.fit.curves import Curve
 
 _MOST_PEAKS = 12
 
@@ -18,14 +19,32 @@ def summarise(record: dict[str, Any], curve: Curve, options: Namespace) -> list[
     return [*_heading(curve), "", *_peaks(record), "", *_figures(record, curve, options)]
 
 
+def means(record: dict[str, Any]) -> Iterator[tuple[str, str, tuple[float, float, float]]]:
+    """For each parameter: "mean" or "log mean", its name, and the value with its bounds."""
+    for axis, (name, is_log) in enumerate(zip(record["names"], record["log"], strict=True)):
+        value = np.ravel(record["log_mean" if is_log else "mean"])[axis]
+        low, high = np.reshape(record["interval"], (2, -1))[:, axis]
+        yield "log mean" if is_log else "mean", name, (value, low, high)
+
+
+def range_name(low: float, high: float) -> str:
+    if high == math.inf:
+        return f"above {low:.12g}"
+    return f"below {high:.12g}" if low == -math.inf else f"{low:.12g} to {high:.12g}"
+
+
 def _heading(curve: Curve) -> list[str]:
-    source, (first, last) = curve.source, curve.source.span(curve.rows)
-    roles = (f"{role} is {curve.listing(role)}" for role in curve.columns)
+    source, lines = curve.source, curve.lines
+    roles = (f"{role} is {curve.listing(columns)}" for role, columns in curve.roles.items())
     empty = np.count_nonzero(np.isnan(curve.v))
-    cells = " cells" * (len(curve.columns["v"]) > 1)
+    cells = " cells" * (len(curve.columns.v) > 1)
     gaps = f", {empty:,}{cells} without a value" if empty else ""
-    rows = f"{source.name}: {np.count_nonzero(curve.rows):,} rows from lines {first}-{last}{gaps}"
-    return [rows, f"  {', '.join(roles)}"]
+    name = source.name + (f", sweep {curve.sweep}" if curve.sweep else "")
+    origin = "points from columns" if source.in_rows else "rows from lines"
+    return [
+        f"{name}: {len(lines):,} {origin} {lines[0]}-{lines[-1]}{gaps}",
+        *(f"  {line}" for line in (", ".join(roles), *curve.conversions)),
+    ]
 
 
 def _peaks(record: dict[str, Any]) -> list[str]:
@@ -42,7 +61,7 @@ def _peaks(record: dict[str, Any]) -> list[str]:
 
 
 def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
-    unit, rows = curve.unit_of("v"), list(_means(record))
+    unit, rows = curve.v_unit, list(_bounded(record))
     rows.append(["scale", f"{record['scale']:.6g} {unit}"])
     if options.model.name == "debye" and np.size(record["baseline"]) == 2:
         resistance, inductance = record["baseline"]
@@ -60,15 +79,18 @@ def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[s
     return output.aligned([*rows, ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]])
 
 
-def _means(record: dict[str, Any]) -> Iterator[list[str]]:
-    for axis, (name, is_log) in enumerate(zip(record["names"], record["log"], strict=True)):
-        kind = "log mean" if is_log else "mean"
-        value = np.ravel(record[kind.replace(" ", "_")])[axis]
+def _bounded(record: dict[str, Any]) -> Iterator[list[str]]:
+    def bounds(low: float, high: float, form: str) -> str:
+        text = f" ({output.percent(record['level'])} bounds {low:{form}} to {high:{form}})"
+        return "" if np.isnan(low) else text
+
+    for kind, name, (value, low, high) in means(record):
         text = f"{value:.4g} {record['unit']}".rstrip()
-        low, high = np.reshape(record["interval"], (2, -1))[:, axis]
-        if not np.isnan(low):
-            text += f" ({output.percent(record['level'])} bounds {low:.4g} to {high:.4g})"
-        yield [f"{kind} {name}", text]
+        yield [f"{kind} {name}", text + bounds(low, high, ".4g")]
+    for part in record["fractions"]:
+        label = f"{range_name(*part['range'])} {record['unit']}".rstrip()
+        low, high = part["interval"]
+        yield [label, f"{part['fraction']:.1%}{bounds(low, high, '.1%')}"]
 
 
 def _noise(sigma: float | None, unit: str, options: Namespace) -> str:

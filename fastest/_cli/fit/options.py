@@ -1,6 +1,7 @@
 """The options of `fastest fit`. Imports nothing heavy."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
 from fastest._cli import values
 from fastest._cli.options import (
@@ -21,9 +22,12 @@ def add_options(parser: ArgumentParser) -> None:
         group, "--t", "COL", "the regressor; repeat for several", action="append", default=[]
     )
     add_columns(group, "--v", "the data; several, or a range such as 2-9, make a batch")
-    group.add_argument("--pool", action="store_true", help="fit the --v as replicates of one curve")
-    add_columns(group, "--imag", "the imaginary part of each --v")
+    group.add_argument(
+        "--pool", action="store_true", help="fit a file's --v and sweeps as one curve"
+    )
+    add_columns(group, "--imag", "the imaginary part of each --v, or its phase")
     add_option(group, "--sigma-column", "COL", "the noise's standard deviation at each point")
+    add_option(group, "--dt", "DT", "the time from row to row, or per channel", values.positive)
     add_pair(group, "--t-range", "use only the rows with t in this range")
 
     group = parser.add_argument_group("the model")
@@ -50,10 +54,12 @@ def add_options(parser: ArgumentParser) -> None:
 
     add_run_options(parser)
     group = add_output_options(parser, "the nodes and their weights")
-    add_switch(group, "--intervals", "whether to bound the mean, which takes longer (yes)")
-    parser.set_defaults(intervals=True)
+    add_option(group, "--summary", "CSV", "write a row of results for each curve", Path)
+    add_option(group, "--cutoffs", "X,...", "report the fractions between these", values.numbers)
+    add_switch(group, "--intervals", "whether to find confidence bounds, which takes longer (yes)")
+    parser.set_defaults(intervals=True, response=None, save=None)
     add_examples(
         parser,
         "export.txt --model decay --t X --v Real --imag Imaginary --json",
-        "*.csv --model mine.py:growth --bounds 0.1 5 --out atoms.csv",
+        "*.csv --model mine.py:growth --bounds 0.1 5 --summary results.csv",
     )

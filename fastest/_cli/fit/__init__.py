@@ -1,0 +1,26 @@
+"""`fastest fit`: files to `columns`, columns to `curves`, their `fitting`, and a `report`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from fastest._cli.fit.options import add_options
+
+if TYPE_CHECKING:
+    from fastest._cli.output import Report
+
+__all__ = ["add_options", "run"]
+
+
+def run(options: Namespace) -> Report:
+    # Imported here, so that --help does not wait for NumPy.
+    from fastest._cli import output
+    from fastest._cli.fit import curves, fitting, models, report
+
+    inputs = [*options.files, options.model.file, options.response]
+    output.check_outputs(options, filter(None, inputs))
+    settings = fitting.settings(options)
+    found, notes = curves.read_curves(options)
+    with models.loaded(options, notes) as model:
+        return report.report(fitting.fit_all(model, found, settings, options), notes, options)

@@ -1,0 +1,62 @@
+"""What the command reports of each fit with confidence bounds: the means, and fractions."""
+
+from __future__ import annotations
+
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastest
+from fastest._types import Floats
+
+_REJECTED = (
+    "a test at this level rejects every mixture. The model, the bounds or the noise may be wrong; "
+    "if all are right this is chance, and a higher --level helps"
+)
+
+
+class Bounded(NamedTuple):
+    """Each array has three rows: the values, their low bounds and their high bounds."""
+
+    means: Floats  # A column for each parameter; the log mean on a log axis
+    fractions: Floats  # A column for each range of the first parameter
+    notes: tuple[str, ...]
+
+
+def ranges(cutoffs: list[float] | None) -> list[tuple[float, float]]:
+    """Each holds its upper end."""
+    return list(pairwise([-math.inf, *sorted({*cutoffs}), math.inf])) if cutoffs else []
+
+
+def bounded(
+    whole: fastest.pmf.Fit | fastest.pmf.Fits, logs: tuple[bool, ...], options: Namespace
+) -> list[Bounded]:
+    """For each curve. The bounds come from a whole batch at once, which shares most of the work."""
+    integrands = [_parameter(axis, is_log) for axis, is_log in enumerate(logs)]
+    integrands += [_indicator(*ends) for ends in ranges(options.cutoffs)]
+    expect = whole.measure.expect if isinstance(whole, fastest.pmf.Fit) else whole.expect
+    values = np.column_stack([expect(g) for g in integrands])
+    table, why = np.full((len(values), 3, len(integrands)), np.nan), _REJECTED
+    table[:, 0] = values
+    try:
+        for k, g in enumerate(integrands if options.intervals else ()):
+            table[:, 1:, k] = np.transpose(whole.interval(g, options.level))
+    except ValueError as error:
+        why = str(error)
+    means, fractions = np.split(table, [len(logs)], axis=2)
+    np.exp(means, out=means, where=np.array(logs))
+    lacking = np.isnan(means).any(axis=(1, 2)) & options.intervals
+    notes = [(f"the mean has no bounds: {why}",) if lacks else () for lacks in lacking]
+    return list(map(Bounded, means, fractions, notes))
+
+
+def _parameter(axis: int, is_log: bool) -> Callable[..., Any]:
+    return lambda *params: np.log(params[axis]) if is_log else params[axis]
+
+
+def _indicator(low: float, high: float) -> Callable[..., Any]:
+    return lambda first, *_: (low < first) & (first <= high)

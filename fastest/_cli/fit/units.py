@@ -1,0 +1,101 @@
+"""Columns' values as a model takes them: in Hz, with their own sign, as complex numbers.
+
+Each function also says what it did, for the report.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastest._cli.inputs import Source
+from fastest._table.names import in_hertz, in_radians
+from fastest._types import Floats
+
+_PARTS = ("real", "imaginary", "phase")
+
+
+def times(source: Source, columns: list[int], dt: float | None) -> tuple[Floats, str, list[str]]:
+    """A row for each regressor; the first one's unit; and what was done."""
+    if not columns:
+        return np.array([_row_numbers(source)]) * (dt or 1), "", [f"t is 0, {dt:g}, ..."]
+    t, unit = np.array([source.values(k) for k in columns], float), source.table.units[columns[0]]
+    if dt:
+        t[0] *= dt
+        return t, "", [f"t was multiplied by {dt:g}"]
+    if columns[0] in source.table._timed:
+        spelt = {"h": "hours", "d": "days"}.get(unit, "the unit of its first part")
+        return t, unit, [f"t is in {spelt}, from {np.nanmin(t[0]):g} to {np.nanmax(t[0]):g}"]
+    return t, unit, []
+
+
+def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, str, list[str]]:
+    """The values, in Hz if their unit is known; their unit; and what was done."""
+    size = in_hertz(source.heading(column))
+    if size is None and source.meaning(column).role == "angular frequency":
+        size = 1 / (2 * math.pi)
+    if size is None:
+        return values, source.table.units[column], []
+    unit = "rad/s" if size == 1 / (2 * math.pi) else f"units of {size:g} Hz"
+    return values * size, "Hz", [f"t is in {unit}, and was converted to Hz"] * (size != 1)
+
+
+def is_negated(source: Source, column: int, is_imag: bool) -> bool:
+    """Impedance analysers save −Im Z, under a name that says so."""
+    meaning = source.meaning(column)
+    return meaning.is_negated and (is_imag or meaning.role in _PARTS)
+
+
+def data(
+    source: Source, first: int, second: int | None = None, *, f: Floats | None
+) -> tuple[NDArray[Any], list[str]]:
+    """From one column, a real and an imaginary part, or a modulus and a phase at frequencies f."""
+    if second is None:
+        return source.values(first).astype(float), []
+    a, b = (
+        source.values(k).astype(float) * (-1 if is_negated(source, k, k == second) else 1)
+        for k in (first, second)
+    )
+    roles, size = [source.meaning(k).role for k in (first, second)], None
+    if roles[0] != "real" and roles[1] != "imaginary":
+        size = in_radians(source.heading(second))
+        if size is None and (roles[0] == "modulus" or roles[1] == "phase"):
+            size = math.radians(1) if _are_degrees(a, b, f) else 1.0
+    if (
+        roles[0] in ("imaginary", "phase")
+        or roles[1] == "real"
+        or (roles[1] == "phase" and not size)
+    ):
+        source.ask("the real part as --v and the imaginary as --imag", "their names say otherwise")
+    if size is None:
+        return a + 1j * b, []
+    if "dB" in source.heading(first) or (a < 0).any():
+        source.refuse(f"column {source.label(first)} must be a plain modulus, not its logarithm")
+    unit = "degrees" if size == math.radians(1) else "radians" if size == 1 else "mrad"
+    return a * np.exp(1j * size * b), [f"v is a modulus, and imag is its phase in {unit}"]
+
+
+def _row_numbers(source: Source) -> Floats:
+    """A blank line might stand for a row, and would then shift all later times."""
+    lines = source.table.lines
+    if (is_uneven := np.diff(lines) > np.diff(lines).min(initial=lines[-1])).any():
+        source.refuse(
+            f"--dt needs rows without gaps, and line {lines[is_uneven.argmax()] + 1} is one. "
+            "Write NaN there if a value is missing, or delete it; put # before any settings above"
+        )
+    return np.arange(len(lines), dtype=float)
+
+
+def _are_degrees(modulus: Floats, phase: Floats, f: Floats | None) -> bool:
+    """For a phase without a unit.
+
+    Small angles are told by Bode's relation, Δ log|Z| ≈ (2/π) ∫ phase d log f, which degrees miss
+    by a factor of 57.
+    """
+    if (is_large := np.nanmax(np.abs(phase)) > 2 * math.pi) or f is None:
+        return bool(is_large)
+    rows = np.flatnonzero((f > 0) & (modulus > 0) & ~np.isnan(phase))
+    rows = rows[np.argsort(f[rows])]
+    implied = 2 / math.pi * np.trapezoid(np.abs(phase[rows]), np.log(f[rows]))
+    return bool(rows.size and implied > math.sqrt(math.degrees(1)) * np.ptp(np.log(modulus[rows])))

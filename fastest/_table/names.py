@@ -1,0 +1,60 @@
+"""What a column's name says that it holds, and in which unit."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+# The quantity that a part belongs to, as in "Z Real", "Eps'" and "Re(Z)"
+_BEFORE, _AFTER = r"(?:[^\W_]+[ _.]|z|zs|y|eps|ε)?", r"[ _.]?(?:part|[zy]|eps|ε)?"
+_END_OF_WORD, _BEFORE_UNIT = r"(?![^\W_]|')", r" ?(?:$|[(\[/_])"
+
+# The first that matches the start of a name, in lower case and without a sign, is its role.
+_ROLES = {
+    "time": rf"(?:t|tau|(?:elapsed[ _])?time|elapsed|zeit|lag|delay){_BEFORE_UNIT}",
+    "x": rf"x{_BEFORE_UNIT}",
+    "frequency": rf"f{_BEFORE_UNIT}|(?:applied )?(?:frq|fr[eé]q(?:uenc[ye]|uenz)?){_END_OF_WORD}",
+    "angular frequency": rf"(?:ω|omega|angular[ _]freq(?:uency)?){_END_OF_WORD}",
+    "imaginary": rf"(?:{_BEFORE}im(?:ag|g|aginary)?{_AFTER}|(?:z|eps|ε)_?[2i]){_END_OF_WORD}"
+    r"|[^\W_]+ ?''",
+    "real": rf"(?:{_BEFORE}re(?:al)?{_AFTER}|(?:z|eps|ε)_?[1r]){_END_OF_WORD}|[^\W_]+ ?'(?!\w)",
+    "phase": rf"{_BEFORE}(?:phase|phz|phi|theta|angle|arg|φ|θ){_AFTER}{_END_OF_WORD}",
+    "modulus": rf"(?:{_BEFORE}(?:mod|modulus|mag|magnitude|abs){_AFTER}){_END_OF_WORD}"
+    rf"|\|\w+\||(?:z|impedance){_BEFORE_UNIT}",
+    "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",
+}
+# Each unit in Hz or in radians, as it may stand in a name or below it
+_FREQUENCIES = {"rad": 0.5 / math.pi, "mHz": 1e-3, "(?i:khz)": 1e3, "MHz": 1e6}
+_FREQUENCIES |= {"(?i:ghz)": 1e9, "(?i:hz)": 1.0}
+_ANGLES = {"(?i:deg(?:rees?)?|grad)|°": math.pi / 180, "mrad": 1e-3, "rad(?:ians?)?": 1.0}
+
+_MINUS = re.compile(r"\s*(?:[-−–]|neg\b\.?|minus\b)\s*")
+_PRIMES = str.maketrans({"′": "'", "’": "'", "`": "'", '"': "''", "”": "''"})
+
+
+class Meaning(NamedTuple):
+    role: str  # A key of _ROLES, or ""
+    is_negated: bool
+    is_impedance: bool  # Exports list admittance and other spectra beside it.
+
+
+def meaning(name: str) -> Meaning:
+    text = unicodedata.normalize("NFKC", name[:80].replace("´", "'")).translate(_PRIMES).lower()
+    minus = _MINUS.match(text)
+    text = text[minus.end() if minus else 0 :].strip()
+    role = next((role for role, pattern in _ROLES.items() if re.match(pattern, text)), "")
+    return Meaning(role, bool(minus), bool(re.search(r"^z|\b(?:re|im)?z\b|^impedance", text)))
+
+
+def in_hertz(label: str) -> float | None:
+    """The size of the unit of frequency in a name and its unit, if they have one."""
+    return _size(label, _FREQUENCIES)
+
+
+def in_radians(label: str) -> float | None:
+    return _size(label, _ANGLES)
+
+
+def _size(label: str, units: dict[str, float]) -> float | None:
+    found = (unit for unit in units if re.search(rf"(?<![a-zA-Z])(?:{unit})(?![a-zA-Z])", label))
+    return units.get(next(found, ""))
