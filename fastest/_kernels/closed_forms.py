@@ -1,16 +1,17 @@
 """Models that have a formula. Each fills out[k, j], for node k and point j."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from fastest._kernels.elementary import exp, expm1
 from fastest._kernels.jit import inlined, kernel
 from fastest._types import Floats
 
+_LARGEST_EXPONENT = 700.0  # Its exponential is finite, so that a product with 0 is 0.
+
 
 @kernel
-def debye(f: Floats, tau: Floats, out: Any) -> None:
+def debye(f: Floats, tau: Floats, out: NDArray[np.complex128]) -> None:
     for k in range(len(tau)):
         for j in range(len(f)):
             phase = 2 * np.pi * f[j] * tau[k]
@@ -24,7 +25,7 @@ def logistic(t: Floats, rate: Floats, y0: float, capacity: float, out: Floats) -
     room = capacity / y0 - 1
     for k in range(len(rate)):
         for j in range(len(t)):
-            ratio = 1 + room * exp(min(-rate[k] * t[j], 700.0))
+            ratio = 1 + room * exp(min(-rate[k] * t[j], _LARGEST_EXPONENT))
             out[k, j] = capacity / ratio if ratio > 0 else np.nan
 
 
@@ -40,11 +41,11 @@ def sinko_streifer(
     for k in range(len(out)):
         b, limit, row = nodes[0, k], nodes[1, k], out[k]
         for j in range(len(row)):  # Apart, so that the first and last loops vectorise.
-            row[j] = size[j] - (limit - size[j]) * expm1(min(b * time[j], 700.0))
+            row[j] = size[j] - (limit - size[j]) * expm1(min(b * time[j], _LARGEST_EXPONENT))
         for j in range(len(row)):
             row[j] = _interpolated(row[j], x, u0) if x[0] <= row[j] <= x[-1] else 0.0
         for j in range(len(row)):
-            row[j] *= exp(min((b - mortality) * time[j], 700.0))
+            row[j] *= exp(min((b - mortality) * time[j], _LARGEST_EXPONENT))
     return True
 
 

@@ -1,10 +1,11 @@
-"""The population models, one node at a time through SciPy."""
+"""The built-in models, one node at a time, from their definitions."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import odeint, solve_ivp
+from scipy.integrate import odeint, quad, solve_ivp
 
 
 def ode(rhs, y0, t, *params, method="DOP853", t0=0.0):
@@ -34,6 +35,36 @@ def sinko_streifer(x, u0, time, b, max_size, mortality):
         return -np.gradient(b * (max_size - x) * u, x[1] - x[0]) - mortality * u
 
     return solve_ivp(slopes, (0, time), u0, t_eval=[time], rtol=1e-7, atol=1e-9).y[:, 0]
+
+
+def cpmg(count, spacing, t1, t2, angle):
+    """The mean of a ring of spins that dephase evenly, each moved by Bloch's equations.
+
+    With more spins than orders of dephasing, that is exactly the extended phase graph.
+    """
+    angle = np.radians(angle)
+    phases = np.exp(2j * np.pi * np.arange(2 * count + 1) / (2 * count + 1))
+    across = np.full(len(phases), np.sin(angle / 2), complex)  # Mx + i My
+    along = np.full(len(phases), np.cos(angle / 2))
+    echoes = []
+    for half in range(2 * count):
+        across = across * phases * np.exp(-spacing / 2 / t2)
+        along = 1 + (along - 1) * np.exp(-spacing / 2 / t1)
+        if half % 2:
+            echoes.append(abs(across.mean()))
+        else:
+            turned = (across.imag + 1j * along) * np.exp(1j * angle)  # about x
+            across, along = across.real + 1j * turned.real, turned.imag
+    return np.array(echoes)
+
+
+def reconvolution(response, knots, time, tau):
+    """By quadrature between the knots, for a function `response` that is 0 outside them."""
+    edges = np.minimum(knots, time)
+    return sum(
+        quad(lambda s: response(s) * np.exp((s - time) / tau), low, high, epsabs=1e-14)[0]
+        for low, high in pairwise(edges)
+    )
 
 
 class Stiff(NamedTuple):

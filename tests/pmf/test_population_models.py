@@ -1,10 +1,12 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
+import fastest
 from fastest import pmf
 from fastest.pmf import models
 from tests.naive import models as naive
@@ -66,6 +68,45 @@ class TestEveryModel:
             model(t, *nodes)
         with pytest.raises(ValueError, match="must be finite"):
             model(t, *np.nan * nodes[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("make", "values", "case"),
+    [
+        (models.logistic, {"y0": 2.0, "capacity": 3.0}, "logistic"),
+        (partial(models.logistic, 2), {"capacity": 3.0}, "logistic"),
+        (
+            partial(models.sinko_streifer, X, BUMP),
+            {"max_size": 2, "mortality": 3},
+            "sinko_streifer",
+        ),
+        (partial(models.fisher_kpp, X, BUMP, cells=40), {"capacity": 3.0}, "fisher_kpp"),
+    ],
+)
+def test_a_range_makes_a_constant_a_nuisance_parameter(make, values, case, tmp_path):
+    _, t, nodes = CASES[case]
+    arguments = t[..., None], *nodes[: 2 if case == "fisher_kpp" else 1, :5]
+    fixed, free = make(**values), make(**{name: [1, 4] for name in values})
+    free.save(tmp_path / "model.npz")
+    for model in (free, fastest.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(free))):
+        assert model.nuisance == dict.fromkeys(values, (1, 4))
+        assert_array_equal(model(*arguments, **values), fixed(*arguments))
+        assert "=(1, 4)" in repr(model)
+    assert not fixed.nuisance
+    assert not free.takes("misspelt")
+    with pytest.raises(TypeError, match="was given as a range"):
+        free(*arguments)
+
+
+@pytest.mark.parametrize("cells", [1, 7, 40, 256, 1000])
+@pytest.mark.parametrize("x", [X, X**2, X[[0, -1]]])
+def test_an_old_fisher_kpp_keeps_its_mesh(x, cells):
+    new = models.fisher_kpp(x, 1 + x, 2, cells=cells)
+    old = {"x": x, "mesh": new._mesh, "start": (1 + new._mesh) / 2, "capacity": 2, "workers": None}
+    migrated = object.__new__(type(new))
+    migrated.__setstate__(old)
+    assert_array_equal(migrated._mesh, new._mesh)
+    assert_allclose(migrated.u0, new.u0)
 
 
 @pytest.mark.parametrize("y0", [0.01, 50, 400])
@@ -208,6 +249,10 @@ def test_profiles_are_copied_and_sorted():
     ("call", "message"),
     [
         (lambda: models.logistic(0, 1), "y0 must be positive"),
+        (lambda: models.logistic(1, (0, 5)), "capacity must be positive"),
+        (lambda: models.logistic(1, (5, 2)), "low < high"),
+        (lambda: models.logistic(1, (2, 5))(1, 1, capacity=-1), "capacity must be positive"),
+        (lambda: models.sinko_streifer(X, BUMP, 1, (-1, 1)), "mortality must be non-negative"),
         (lambda: models.fisher_kpp(X, BUMP[1:], 1), "u0 must have the shape of x"),
         (lambda: models.fisher_kpp(X, -BUMP, 1), "u0 must be non-negative"),
         (lambda: models.fisher_kpp([0, 1, 1], [1, 2, 3], 1), "x must not repeat"),

@@ -1,13 +1,14 @@
 """The arguments that the population models share, checked and made flat for their kernels."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._types import Floats
+
+OFF_GRID = 0.1  # of a step. Evenly spaced times may be rounded by this much, as in a text file.
 
 
 def flat_call(
@@ -33,7 +34,7 @@ def flat_call(
     )
 
 
-def place_and_time(t: Any, place: str) -> dict[str, ArrayLike]:
+def place_and_time(t: ArrayLike, place: str) -> dict[str, ArrayLike]:
     """The two regressors of a model in space and time."""
     try:
         first, second = t if isinstance(t, tuple | list) else np.asanyarray(t)
