@@ -1,4 +1,4 @@
-"""Names for the types that recur in signatures."""
+"""Names for the types that recur in signatures, and for the limits of floating point."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -18,3 +18,6 @@ Rng: TypeAlias = (
     | np.random.Generator
     | None
 )
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300  # Keeps a divisor or a logarithm's argument from 0, and is too small to matter.

@@ -176,7 +176,7 @@ def _clarabel(fit: pmf.Fit, functions: list[Callable[..., Any]], grids: list[Flo
     import clarabel
     from scipy import sparse
 
-    evidence, free = fit._evidence, not fit._evidence.space.system.simplex
+    evidence, free = fit._evidence, not fit._evidence.space.least_squares.simplex
     (centre,), (radius,), (rank,), _ = evidence.balls(0.95)
     settings, problems = clarabel.DefaultSettings(), []
     settings.verbose, settings.max_threads = False, 1

@@ -4,13 +4,17 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest._run import thread_count
-from fastest.pmf._fitting.estimate import estimate
-from fastest.pmf._fitting.result import Fit, assemble
-from fastest.pmf._fitting.setup import Options, checked_data, prepare, require_usable
+from fastest._types import Values
+from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.outer import estimate
+from fastest.pmf._origin import require_origin
+from fastest.pmf._problem.data import checked_set, checked_values, require_usable
+from fastest.pmf._problem.problem import Problem, checked_problem
+from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.results import Fit
 
 
 def fit(
@@ -28,6 +32,7 @@ def fit(
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    t0: float | Literal["peak"] | None = None,
     vectorized: bool = True,
     solver: str = "auto",
     workers: int | None = None,
@@ -72,9 +77,12 @@ def fit(
         units; "auto" chooses it. The default grid has 200 nodes, or 40 × 40.
     moments : sequence of (g, low, high)
         Known limits on ∫ g dP, with g called as `g(*params)`. None is no limit.
+    t0 : float or "peak", optional
+        The origin of time. The model gets t − t0, and earlier data are left out. "peak" is the
+        time of the greatest value. `decay` asks for it where the data begin far from t = 0.
     vectorized : bool
         If False, the model is called once for each node, with plain t and numbers.
-    solver : {"auto", "osqp", "active-set"}
+    solver : {"auto", "active-set", "osqp", "interior-point"}
         For the weights on fixed nodes; see `solve`.
     workers : int, optional
         Has no effect, since the steps of one fit depend on each other. It is accepted so that `fit`
@@ -97,12 +105,36 @@ def fit(
     >>> fit(lambda t, rate: np.exp(-rate * t), t, v, bounds=(0.1, 100), log=True).measure
     Measure(nodes=[1., 4.], weights=[0.3, 0.7])
     """
-    options, data = Options.among(locals()), checked_data("v", v, 0)
-    require_usable(data)
+    values = checked_values("v", v, 0)
+    require_usable(values)
     thread_count(workers)
-    setup = prepare(model, t, ~np.isnan(data), options)
-    setup.require_matching_kind(data)
-    result = assemble(setup, data, estimate(setup, setup.cut(data)[None]))
+    data = checked_set(
+        model,
+        t,
+        values[None],
+        sigma=sigma,
+        noise=noise,
+        scale=scale,
+        baseline=baseline,
+        vectorized=vectorized,
+        t0=t0,
+    )
+    where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
+    problem, curve = (
+        checked_problem([data], **where, smoothing=smoothing, solver=solver),
+        values.reshape(1, -1),
+    )
+    return reported(problem, curve)
+
+
+def reported(problem: Problem, curve: Values) -> Fit:
+    """The fit of one flat curve on a first axis. The caller's caller is warned of its notes."""
+    require_origin(problem, curve)
+    outcome, means = Outcome(problem, Curves(curve), estimate(problem, curve)), None
+    if problem.has_user_code:  # The model may be another by the time the residuals are asked for.
+        means = outcome.means()
+        outcome.estimates.evaluations[:] += outcome.estimates.sizes
+    result = Fit._of(outcome, means)
     for note in result.notes:
-        warnings.warn(note, RuntimeWarning, stacklevel=2)
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
     return result

@@ -6,12 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from fastest import _run
-from fastest.pmf._fitting.batch import fit_batch, troubles
-from fastest.pmf._fitting.result import Fits
-from fastest.pmf._fitting.setup import Options, checked_data
+from fastest import _checks, _run
+from fastest._types import Floats, Values
+from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.identity import fit_resumably
+from fastest.pmf._origin import require_origin
+from fastest.pmf._problem.data import checked_set, checked_values
+from fastest.pmf._problem.problem import checked_problem
+from fastest.pmf._result.notes import troubles_of
+from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.results import Fits
 
 
 def fit_many(
@@ -29,6 +36,7 @@ def fit_many(
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    t0: float | Literal["peak"] | None = None,
     vectorized: bool = True,
     solver: str = "auto",
     workers: int | None = None,
@@ -46,6 +54,8 @@ def fit_many(
         As for `fit`, and the same for every curve. Only `sigma` may have a first axis of curves.
     smoothing : float or "auto", optional
         As for `fit`. "auto" chooses a weight for each curve.
+    t0 : float or "peak", optional
+        As for `fit`. "peak" is that of the curves' mean.
     curves : array_like, shape (curves, n) or (curves, l, n)
         Each is a `v` of `fit`, and may have its own NaN.
     workers : int, optional
@@ -68,10 +78,40 @@ def fit_many(
         Once, if any curve failed, has no adequate fit, or has one that the bounds decide.
     """
     _run.thread_count(workers)
-    moments = tuple(moments or ())
-    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
-    data, options = checked_data("curves", curves, 1), Options.among(locals())
-    fits = fit_batch(model, t, data, options, **how)
-    if trouble := " and ".join(troubles(fits)):
-        warnings.warn(f"of {len(fits)} curves, {trouble}", RuntimeWarning, stacklevel=2)
-    return fits
+    values = checked_values("curves", curves, 1)
+    own = _own_sigma(sigma, values)
+    data = checked_set(
+        model,
+        t,
+        values,
+        sigma=sigma if own is None else None,
+        noise=noise,
+        scale=scale,
+        baseline=baseline,
+        vectorized=vectorized,
+        t0=t0,
+    )
+    where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
+    problem = checked_problem([data], **where, smoothing=smoothing, solver=solver)
+    batch = Curves(values.reshape(len(values), -1), own)
+    require_origin(problem, batch.values)
+    found = fit_resumably(
+        problem, batch, checkpoint, workers=workers, executor=executor, progress=progress
+    )
+    outcome = Outcome(problem, batch, found)
+    if trouble := " and ".join(troubles_of(outcome)):
+        warnings.warn(f"of {len(values)} curves, {trouble}", RuntimeWarning, stacklevel=2)
+    return Fits(outcome)
+
+
+def _own_sigma(sigma: ArrayLike | None, curves: Values) -> Floats | None:
+    """A flat row for each curve, if sigma has an axis of curves."""
+    if sigma is None or (own := _checks.floats("sigma", sigma)).ndim < curves.ndim:
+        return None
+    if own.ndim > curves.ndim or any(
+        n not in (1, curves.shape[k]) for k, n in enumerate(own.shape)
+    ):
+        raise ValueError(
+            f"sigma must have the shape of one curve or of all, {curves.shape}, not {own.shape}"
+        )
+    return np.broadcast_to(own, curves.shape).reshape(len(curves), -1).copy()

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from fastest import pmf
-from fastest.pmf._fitting.box import product
+from fastest.pmf._problem.box import product
 from tests.naive import confidence as naive
 
 T = np.geomspace(0.005, 20, 120)
@@ -34,7 +34,9 @@ def on_grid(fit, g, nodes, level=0.95):
     centres, radii, (rank,), _ = evidence.balls(level)
     columns = evidence.space.evaluated(nodes, rank)
     values = np.asarray(g(*nodes.T), float)
-    return naive.interval(columns, values, centres[0, :rank], radii[0], fit._setup.scale is None)
+    return naive.interval(
+        columns, values, centres[0, :rank], radii[0], not evidence.space.least_squares.simplex
+    )
 
 
 def assert_just_outside(bounds, inner, share):

@@ -79,8 +79,10 @@ def test_the_ball_holds_the_true_curve_at_its_level(options, n):
     mean = clean(decay, t, TRUTHS["broad"])
     curves = mean + 1e-3 * np.random.default_rng(0).standard_normal((20_000, n))
     space = pmf.fit(decay, t, curves[0], BOX, **options)._evidence.space
-    centres, radii, ranks, _ = confidence_balls(space, curves, 0.95, np.nan, 0.0)
-    errors = centres - space.directions @ mean / space.system.targets(curves)[1][:, None]
+    centres, radii, ranks, _ = confidence_balls(space, [curves], 0.95, np.nan, 0.0)
+    errors = (
+        centres - space.directions @ mean / space.least_squares.targets([curves]).units[:, None]
+    )
     errors *= np.arange(errors.shape[1]) < ranks[:, None]
     assert 0.946 < np.mean(np.linalg.norm(errors, axis=1) <= radii) < (0.955 if options else 0.99)
 

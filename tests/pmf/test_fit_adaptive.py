@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import LinearConstraint
 
 from fastest import pmf
-from fastest.pmf._fitting.system import System
+from fastest.pmf._estimate import derivative_free
 from tests.naive.fit import grid, least_rss
 
 T = np.linspace(0, 5, 80)
@@ -309,7 +309,7 @@ def test_a_new_atom_appears_at_the_jump_of_a_moment(seed):
 
 
 def test_a_solver_that_leaves_traces_on_every_node_does_not_multiply_the_atoms(monkeypatch):
-    solve = System.solve
+    solve = derivative_free.best_weights
 
     def blurred(*arguments):
         best = solve(*arguments)
@@ -319,7 +319,7 @@ def test_a_solver_that_leaves_traces_on_every_node_does_not_multiply_the_atoms(m
     v = exponential(T[:, None], np.array([1.0, 4.0])) @ [0.5, 0.5]
     options = {"log": True, "sigma": 0.1, "moments": [(lambda k: k < 2, 0, 0.2)]}
     usual = pmf.fit(exponential, T, v, (0.1, 20), **options)
-    monkeypatch.setattr(System, "solve", blurred)
+    monkeypatch.setattr(derivative_free, "best_weights", blurred)
     assert pmf.fit(exponential, T, v, (0.1, 20), **options).rss == pytest.approx(usual.rss)
 
 

@@ -178,7 +178,7 @@ def test_nan_equals_deleting_the_point(options):
     fit = pmf.fit(decay, T, np.where(kept, V, np.nan), **full)
     other = pmf.fit(decay, T[kept], V[kept], **short)
     assert_same(fit, other, rel=1e-9)
-    assert fit._misfit == pytest.approx(other._misfit)
+    assert fit._outcome.estimates.misfit == pytest.approx(other._outcome.estimates.misfit)
     assert np.broadcast_to(fit.sigma, T.shape)[kept] == pytest.approx(other.sigma)
     assert fit.residuals[kept] == pytest.approx(other.residuals)
     assert np.isnan(fit.residuals[~kept]).all()
@@ -272,12 +272,12 @@ def test_a_fit_is_independent_of_its_inputs_and_pickles():
 
 def test_the_whitened_problem_is_kept():
     fit = pmf.fit(decay, T, np.where(T[7] == T, np.nan, V), noise="relative", baseline="fit")
-    system = fit._evidence.space.system
-    (target,), (unit,) = system.targets(fit._setup.cut(fit.v)[None])
-    columns = system.evaluate(fit.measure.nodes[:, None])[1]
+    least_squares = fit._evidence.space.least_squares
+    (target,), (unit,), _ = least_squares.targets([fit.v[None]])
+    columns = least_squares.evaluate(fit.measure.nodes[:, None])[1]
     residual = unit * target - fit.scale * fit.measure.weights @ columns
     assert residual @ residual == pytest.approx(fit.objective, rel=1e-5)
-    assert system.whitener.freedom == len(T) - 2
+    assert least_squares.freedom == len(T) - 2
 
 
 @pytest.mark.parametrize(
@@ -297,7 +297,7 @@ def test_the_whitened_problem_is_kept():
         ({"v": [V, V, V], "vectorized": False}, "of v. To pool replicates"),
         ({"v": np.c_[V, V, V]}, r"np.tile\(t, 3\) and v.T.ravel"),
         ({"t": (T, T), "model": lambda t, k: np.array(t) * k}, "2 regressors for as many curves"),
-        ({"model": lambda t, k: t * k.sum()}, "pass vectorized=False"),
+        ({"model": lambda t, k: t * k.sum()}, "pass `vectorized=False`"),
         ({"v": V * np.nan}, "not NaN"),
         ({"v": np.where(T > 5, np.inf, V)}, r"v\[100\] is inf"),
         ({"v": V - 0.5, "noise": "poisson"}, "not be negative"),

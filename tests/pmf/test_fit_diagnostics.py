@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._fitting.diagnostics import faint, misfit, walks
+from fastest.pmf._diagnostics import faint, misfit, walks
 from fastest.pmf.models import decay
 
 T = np.linspace(0, 10, 80)
@@ -39,7 +39,8 @@ def test_the_order_of_replicates_does_not_matter():
     t = np.repeat(np.linspace(0, 10, 8), 30)
     v = np.exp(-t / 2) + 0.01 * WHITE[:3].ravel()
     fit, order = pmf.fit(decay, t, v), np.lexsort([v, t])
-    assert pmf.fit(decay, t[order], v[order])._misfit == pytest.approx(fit._misfit)
+    shuffled = pmf.fit(decay, t[order], v[order])
+    assert shuffled._outcome.estimates.misfit == pytest.approx(fit._outcome.estimates.misfit)
     assert fit.adequate
 
 
@@ -48,7 +49,9 @@ def test_steps_between_replicates_are_the_mean_over_all_their_orders():
     orders = [[*a, 3, *b] for a, b in product(permutations([0, 1, 2]), permutations([4, 5]))]
     steps = np.mean(np.diff(residuals[:, orders]) ** 2)
     flat = residuals.reshape(1, -1, 1)
-    found = misfit(flat, flat, walks(t, np.ones((2, 6), bool), False), None, np.zeros(1))
+    found = misfit(
+        flat, flat, walks(decay.coordinates(t, (2, 6)), np.ones((2, 6), bool)), None, np.zeros(1)
+    )
     assert found == pytest.approx(np.sqrt(np.mean(residuals**2) / (steps / 2)))
 
 

@@ -64,7 +64,9 @@ def test_one_solve_on_the_lattice_gives_the_least_mean_and_a_mixture_that_has_it
     """With so few directions the members soon span them all, and newcomers must displace them."""
     fit = pmf.fit(bell, T, bell(T[:, None], [1.5, 3]).mean(axis=1), (0, 5), scale=scale, sigma=0.01)
     space, centre = fit._evidence.space, fit._evidence.mixtures[0, :rank]
-    program = Program(space, rank, False, Function(lambda x: np.sin(3 * x) + x, fit._setup.box), 1)
+    program = Program(
+        space, rank, False, Function(lambda x: np.sin(3 * x) + x, space.least_squares.box), 1
+    )
     exchange = Exchange(program, np.tile([*centre, 0.05], (2, 1)), np.arange(2))
     answers = exchange._solve(np.arange(2), exchange._on_lattice(*np.zeros((2, 0), int)))
     ends = naive.interval(program.columns, program.costs[0], centre, 0.05, scale == "fit")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._fitting.mesh import Mesh
+from fastest.pmf._problem.mesh import Mesh
 from fastest.pmf.models import debye, decay, recovery, separable
 from tests.naive import smoothing as naive
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._fitting.task import Task
+from fastest.pmf._estimate.batch import Task
 
 FIXTURES = Path(__file__).parent / "checkpoints"
 T = np.arange(1, 41) / 8

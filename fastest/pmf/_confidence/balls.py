@@ -8,15 +8,14 @@ A greater ball keeps the guarantee. So an estimated σ may be raised to the size
 misfit, which would otherwise narrow the bounds, and then leave none.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._confidence.space import Space
-from fastest.pmf._fitting.diagnostics import EXACT, TOLERATED
-from fastest.pmf._fitting.factored import Factored
-from fastest.pmf._fitting.forward import Values
+from fastest.pmf._diagnostics import EXACT, TOLERATED
 
 _SPARED = 0.004  # The share of the risk for each of the three limits.
 _ROOM = 1.05  # However low the level, the ball is this much wider than an adequate misfit.
@@ -33,21 +32,22 @@ class Balls(NamedTuple):
 
 
 def confidence_balls(
-    space: Space, data: Values, level: float, fitted: Floats, idle: float
+    space: Space, data: Sequence[Values], level: float, fitted: Floats, idle: float
 ) -> Balls:
     """For rows of data; see `Evidence`."""
-    system, count = space.system, len(space.strengths)
-    targets, units = system.targets(data)
-    centres, known = targets @ space.directions.T, system.setup.noise.level
+    least_squares, count = space.least_squares, len(space.strengths)
+    targets, units, outside = least_squares.targets(data)
+    centres, known = targets @ space.directions.T, least_squares.sigma
     if not count:
-        return Balls(centres, np.ones(len(data)), *(np.zeros(len(data), t) for t in (int, bool)))
+        return Balls(centres, np.ones(len(units)), *(np.zeros(len(units), t) for t in (int, bool)))
     if known:
         freedom, sigma = None, known / np.abs(units)
     else:
-        freedom = max(system.whitener.freedom - count - idle, 1)
-        sigma = np.sqrt(_left_over(space, data, targets, units, centres) / freedom)
+        freedom = max(least_squares.freedom - count - idle, 1)
+        rest = targets - centres @ space.directions
+        sigma = np.sqrt((np.vecdot(rest, rest) + outside) / freedom)
     length = np.sqrt(np.vecdot(centres, centres))
-    floor = max(_QUIETEST, system.model_error) * np.where(length > 0, length, 1.0)
+    floor = max(_QUIETEST, least_squares.model_error) * np.where(length > 0, length, 1.0)
     sigma = np.maximum(np.maximum(sigma, floor), _rounding(space, data) / np.abs(units))
     ranks, radii, quantiles = _sizes(space, sigma[:, None], freedom, length[:, None], level)
     misfits = (centres - fitted / units[:, None]) * (np.arange(count) < ranks[:, None])
@@ -85,20 +85,9 @@ def _sizes(
     return ranks, (quantiles * reach).max(axis=1), quantiles[ranks - 1]
 
 
-def _rounding(space: Space, data: Values) -> Floats:
+def _rounding(space: Space, data: Sequence[Values]) -> Floats:
     """The least σ of rows that were held in single precision, and 0 for the others."""
-    parts = np.nan_to_num(np.ascontiguousarray(data).view(float))
+    parts = np.nan_to_num(np.hstack(data).view(float))
     with np.errstate(over="ignore"):
         single = (parts.astype(np.float32) == parts).all(axis=1)
-    return single * 2.0**-24 * np.abs(space.system.whitener.weigh(data)).max(axis=1)
-
-
-def _left_over(
-    space: Space, data: Values, targets: Floats, units: Floats, centres: Floats
-) -> Floats:
-    """The sum of squares in all other directions."""
-    system, rest = space.system, targets - centres @ space.directions
-    squares = np.vecdot(rest, rest)
-    if isinstance(system.setup.forward, Factored):  # A difference, with its rounding error.
-        squares += system.outside(data, targets, units) + 1e-15 * np.vecdot(targets, targets)
-    return squares
+    return single * 2.0**-24 * np.abs(space.least_squares.weigh(data)).max(axis=1)

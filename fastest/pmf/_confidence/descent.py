@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._types import Floats, Ints
-from fastest.pmf._fitting.box import Axes, lattice
+from fastest.pmf._problem.box import Axes, lattice
 
 _STEPS = 40
 

@@ -1,17 +1,17 @@
 """What curves say about integrals of their measures."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from fastest._types import Bools, Floats
+from fastest._types import Bools, Floats, Values
 from fastest.pmf._confidence.balls import Balls, confidence_balls
 from fastest.pmf._confidence.exchange import extremes
 from fastest.pmf._confidence.integrands import Function, Integrands, Steps
 from fastest.pmf._confidence.space import Space
-from fastest.pmf._fitting.forward import Values
 
 _STEPS = 64  # Points of a band that share a lattice.
 
@@ -25,7 +25,7 @@ class Evidence:
     """
 
     space: Space
-    data: Values
+    data: Sequence[Values]  # Each set's values, with a row for each curve
     mixtures: Floats
     scales: Floats
     idle: float = 0.0
@@ -39,7 +39,7 @@ class Evidence:
 
     def interval(self, g: Function, level: float) -> Floats:
         """The low and the high ends, (2, curves, *g.shape)."""
-        return self._extremes(g, level).reshape(2, len(self.data), *g.shape)
+        return self._extremes(g, level).reshape(2, len(self.scales), *g.shape)
 
     def band(self, x: Floats, axis: int, level: float) -> Floats:
         """The ends for the first curve's CDF, (2, *x.shape)."""
@@ -61,7 +61,7 @@ class Evidence:
     def _length(self) -> float:
         """That of the longest column, unless the fits show that only far shorter ones matter."""
         fitted = np.linalg.norm(self.mixtures, axis=1).max()
-        return min(self.space.system.longest**0.5, 10 * fitted) or 1.0
+        return min(self.space.least_squares.longest, 10 * fitted) or 1.0
 
 
 def warn_of_rejection(lows: Floats, strained: Bools, level: float) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Floats, Ints
-from fastest.pmf._fitting.box import Box
-from fastest.pmf._fitting.cuts import find_cuts
 from fastest.pmf._measure import evaluate
+from fastest.pmf._problem.box import Box
+from fastest.pmf._problem.cuts import find_cuts
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fastest._kernels.weights.active_set import new_search
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.space import Space
-from fastest.pmf._fitting.box import axis_values, product
+from fastest.pmf._problem.box import axis_values, product
 
 _LEAST_POINTS = {1: 1025, 2: 49, 3: 13, 4: 7}  # Along each axis.
 _CAUTION = 32.0  # A ball is empty if no node leads even 1/this of the way to it.
@@ -29,7 +29,7 @@ class Program:
         self, space: Space, rank: int, interpolate: bool, integrands: Integrands, length: float
     ) -> None:
         self.space, self.integrands, self.axes, self._length = space, integrands, space.axes, length
-        self.simplex, self._moments = space.system.simplex, space.system.setup.moments
+        self.simplex, self._moments = space.least_squares.simplex, space.least_squares.moments
         self._coordinates = partial(space.evaluated, rank=rank)
         if interpolate:
             self._coordinates = partial(space.interpolated, table=space.scanned[:, :rank].copy())
@@ -112,9 +112,9 @@ class Program:
         return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:
-        setup = self.space.system.setup
-        line = axis_values(setup.box, axis, count)
-        cuts = np.append(self.integrands.cuts(axis), setup.edges[axis])
+        problem = self.space.least_squares.problem
+        line = axis_values(problem.domain.box, axis, count)
+        cuts = np.append(self.integrands.cuts(axis), problem.edges[axis])
         if line[0] == line[-1]:
             return line[:1]
         return np.union1d(line, np.clip(cuts, line[0], line[-1])) if len(cuts) else line

@@ -8,11 +8,10 @@ import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
 from fastest._run import one_blas_thread
-from fastest._types import Floats
-from fastest.pmf._fitting.box import Axes
-from fastest.pmf._fitting.forward import Values
-from fastest.pmf._fitting.scan import Scan
-from fastest.pmf._fitting.system import System
+from fastest._types import Floats, Values
+from fastest.pmf._problem.box import Axes
+from fastest.pmf._problem.least_squares import LeastSquares
+from fastest.pmf._problem.scan import Scan
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.matrix import Matrix
 
@@ -32,7 +31,7 @@ class Space:
     with a fitted scale, and for a `steep` model, whose longest columns would hide all the others.
     """
 
-    system: System
+    least_squares: LeastSquares
     directions: Floats
     strengths: Floats
     relative: bool
@@ -41,16 +40,16 @@ class Space:
 
     @cached_property
     def axes(self) -> Axes:
-        return Axes(self.system.setup.box)
+        return Axes(self.least_squares.box)
 
     @property
     def scan(self) -> Scan:
-        assert self.system.setup.scan is not None
-        return self.system.setup.scan
+        assert self.least_squares.sample.scan is not None
+        return self.least_squares.sample.scan
 
     @cached_property
     def scanned(self) -> Floats:
-        return self.system.columns @ self.directions.T
+        return self.least_squares.columns @ self.directions.T
 
     @cached_property
     def sags(self) -> Floats:
@@ -63,7 +62,7 @@ class Space:
         """The first coordinates of the model at (M, d) nodes."""
         block, directions = max(_BLOCK // self.directions.shape[1], 64), self.directions[:rank].T
         parts = np.split(nodes, range(block, len(nodes), block))
-        return np.concatenate([self.system.evaluate(part)[1] @ directions for part in parts])
+        return np.concatenate([self.least_squares.evaluate(part)[1] @ directions for part in parts])
 
     def interpolated(self, nodes: Floats, table: Floats) -> Floats:
         """The same, with the scan's error, from a `table` of the first columns of `scanned`."""
@@ -72,21 +71,25 @@ class Space:
         return out
 
 
-def span(system: System) -> Space:
+def span(least_squares: LeastSquares) -> Space:
     """The singular vectors of the scan."""
     some: Any = slice(None)
-    if len(system.columns) > _SAMPLE:
-        some = np.random.default_rng(0).permutation(len(system.columns))[:_SAMPLE]
-    sample, squares = system.columns[some], np.sort(system.squares)
+    if len(least_squares.columns) > _SAMPLE:
+        some = np.random.default_rng(0).permutation(len(least_squares.columns))[:_SAMPLE]
+    sample, squares = least_squares.columns[some], np.sort(least_squares.squares)
     steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
-    if relative := steep or not system.simplex:
-        sample = _unit_columns(sample, system.setup.raw[some])
+    if relative := steep or not least_squares.simplex:
+        sample = _unit_columns(sample, least_squares.sample.raw[some])
     with one_blas_thread():  # On a busy machine, threads slow such small factorisations badly.
         directions, values = _singular(sample.T)
     strengths = values / len(sample) ** 0.5
-    count = _usable(values, system.whitener.freedom, system.setup.noise.level is not None)
+    count = _usable(values, least_squares.freedom, least_squares.sigma is not None)
     return Space(
-        system, np.ascontiguousarray(directions.T[:count]), strengths[:count], relative, steep
+        least_squares,
+        np.ascontiguousarray(directions.T[:count]),
+        strengths[:count],
+        relative,
+        steep,
     )
 
 

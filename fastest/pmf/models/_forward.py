@@ -29,6 +29,14 @@ class Whitening(Protocol):
     def __call__(self, values: Values) -> Floats: ...
 
 
+class Unformed(Protocol):
+    """Columns that are formed only when asked for."""
+
+    def take(self, index: Ints | slice) -> Floats: ...
+    def correlations(self, vector: Floats) -> Floats: ...
+    def squares(self) -> Floats: ...
+
+
 class Reduction(NamedTuple):
     """Linear maps of a model's columns, and of data, to where the misfit is a plain distance."""
 
@@ -83,6 +91,10 @@ class Forward:
             columns[start : start + block] = self._finite(nodes[start : start + block])
         return columns
 
+    def unformed(self, nodes: Floats) -> Unformed | None:
+        """The same columns, if they can be used without forming them all."""
+        return None
+
     def samples(self, nodes: Floats, columns: Callable[[], Values]) -> list[Values]:
         """Tables of the function's own values, which determine the `columns` at these nodes."""
         return [columns()]
@@ -95,6 +107,10 @@ class Forward:
 
     def reduction(self, whitening: Whitening) -> Reduction:
         return Reduction(whitening, whitening)
+
+    def predict(self, t: Regressors, nodes: Floats, weights: Floats) -> Values:
+        """Σ weight · model at any regressors."""
+        return self.values(t, nodes) @ weights
 
     def values(self, t: Regressors, nodes: Floats) -> Values:
         """The model at any regressors, with a last axis of nodes."""

@@ -1,5 +1,6 @@
 """All that a fit asks of a model. A plain function gets the defaults."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -83,6 +84,10 @@ class Model(ABC):
         """Each regressor, and last the observed quantity's number, to broadcast to the data."""
         quantity = np.arange(shape[0], dtype=float)[:, None] if len(shape) > 1 else np.zeros(1)
         return [*(t if isinstance(t, tuple) else np.atleast_2d(t)), quantity]
+
+    def column_length(self, shape: Shape) -> int:
+        """How many values a fit must hold for each node, at least."""
+        return math.prod(shape)
 
     def forward(
         self, t: Regressors, seen: Bools, nuisance: Mapping[str, float], sampling: Sampling

@@ -1,10 +1,13 @@
 """Relaxation kernels. Each has one parameter, a time τ, and brings its own defaults to a fit."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest._kernels import closed_forms
 from fastest._kernels.fit.exponentials import exponentials
+from fastest._store import State, Stored
 from fastest._types import Bools, Floats, Values
 from fastest.pmf.models._forward import Regressors, several_curves
 from fastest.pmf.models._model import Model, Range, Shape, listed
@@ -42,14 +45,22 @@ class Relaxation(Model):
                 f"{self} needs t and v of one shape (n,), not {listed(shapes)} and {shape}{advice}"
             )
 
+
+class _Fixed(Relaxation, Stored):
+    """A model without arguments, of which there is one."""
+
+    def _state(self) -> State:
+        return {}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return globals()[cls.__name__.lower()]
+
     def __repr__(self) -> str:
         return type(self).__name__.lower()
 
-    def __reduce__(self) -> str:
-        return repr(self)
 
-
-class Decay(Relaxation):
+class Decay(_Fixed, kind="pmf.models.decay"):
     """exp(−t/τ), called as `decay(t, tau)`: transverse relaxation, fluorescence, light scattering.
 
     By default a fit has a free scale, no baseline, and τ on a log axis from the smallest positive t
@@ -62,7 +73,7 @@ class Decay(Relaxation):
         return _exponentials(t, tau)
 
 
-class Recovery(Relaxation):
+class Recovery(_Fixed, kind="pmf.models.recovery"):
     """1 − 2 exp(−t/τ), called as `recovery(t, tau)`: inversion recovery.
 
     The defaults are those of `decay`, and a free constant, which absorbs an incomplete inversion.
@@ -78,7 +89,7 @@ class Recovery(Relaxation):
         return np.ones((1, len(t)))
 
 
-class Debye(Relaxation):
+class Debye(_Fixed, kind="pmf.models.debye"):
     """1 / (1 + 2πi f τ), called as `debye(f, tau)` with f in Hz: impedance spectra.
 
     By default a fit has a free scale, τ on a log axis from 1/(2π f_max) to 2/(2π f_min), and the

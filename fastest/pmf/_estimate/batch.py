@@ -1,0 +1,143 @@
+"""Fitting many curves, a chunk at a time."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastest import _run
+from fastest._types import Bools, Floats, Ints, Values
+from fastest.pmf._estimate.estimates import Estimates, failed, joined
+from fastest.pmf._estimate.estimator import Estimator
+from fastest.pmf._estimate.linear import estimator_for
+from fastest.pmf._estimate.outer import estimate, is_iterated
+from fastest.pmf._problem.data import require_usable
+from fastest.pmf._problem.least_squares import LeastSquares, weighting
+from fastest.pmf._problem.problem import Problem
+from fastest.pmf._problem.sample import Sample
+from fastest.pmf.models._forward import TURN
+
+_MANY = 32  # Curves that repay an estimator's work in advance.
+# A chunk should take some hundredths of a second: this much work, counted in values of the data.
+# A curve has this much overhead, and is this many times slower if it is fitted alone.
+_CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
+
+
+class Curves(NamedTuple):
+    """Flat `values` with a row for each curve, and `sigma` likewise if each has its own."""
+
+    values: Values
+    sigma: Floats | None = None
+
+    def take(self, index: Ints | slice) -> "Curves":
+        return Curves(self.values[index], None if self.sigma is None else self.sigma[index])
+
+    def have_own_gaps(self, shared: Problem) -> Bools:
+        seen = np.concatenate([data.seen.ravel() for data in shared.sets])
+        return np.asarray((~np.isfinite(self.values) & seen).any(axis=1))
+
+    def problem_of(self, k: int, shared: Problem) -> Problem:
+        return shared.for_curve(self.values[k], None if self.sigma is None else self.sigma[k])
+
+
+@dataclass
+class Task:
+    """Fits a chunk of items: curves on a second axis, followed there by any sigma of their own."""
+
+    problem: Problem
+    shared: bool
+    checked: bool = True  # Whether the problem's functions are known to be right in this process.
+
+    def __call__(self, items: Values) -> _run.Arrays:
+        self._require_same_functions()
+        curves = Curves(items[:, 0], items[:, 1].real if items.shape[1] > 1 else None)
+        usual = ~curves.have_own_gaps(self.problem) & (curves.sigma is None)
+        together, parts = np.flatnonzero(usual & (not is_iterated(self.problem))), []
+        try:
+            if len(together):
+                require_usable(curves.values[together])
+                parts.append(estimate(self.problem, curves.values[together], self.usual))
+        except Exception:  # Which of them failed, and why, comes out below.
+            together = together[:0]
+        alone = np.delete(np.arange(len(items)), together)
+        parts += [self._fit_alone(curves, k, usual[k]) for k in alone.tolist()]
+        found = joined(parts).take(np.argsort(np.append(together, alone)))
+        return found._asdict() | {"errors": found.errors.astype(str)}
+
+    @cached_property
+    def usual(self) -> Estimator:
+        """For the curves that have no gaps or sigma of their own."""
+        problem = self.problem
+        least_squares = LeastSquares(problem, problem.sample, list(map(weighting, problem.sets)))
+        return estimator_for(problem)(least_squares, self.shared)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self.problem, self.problem.sample, self.shared)
+
+    def _fit_alone(self, curves: Curves, k: int, usual: bool) -> Estimates:
+        try:
+            require_usable(curves.values[k].reshape(self._shape))
+            problem = curves.problem_of(k, self.problem)
+            return estimate(problem, curves.values[k : k + 1], self.usual if usual else None)
+        except Exception as error:  # The model is the user's, and may raise anything.
+            return failed(self.problem, f"{type(error).__name__}: {error}")
+
+    def _require_same_functions(self) -> None:
+        known = None if self.checked else self.problem.fingerprint
+        if known and (changed := self.problem.changed(known)):
+            raise ValueError(
+                f"a worker gets other values from the {changed} than this process does. Does it "
+                'read a variable that is set under `if __name__ == "__main__"`, or after the pool '
+                "was started? Bind that value to the function, with functools.partial"
+            )
+        self.checked = True
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        """That in which a message places a value."""
+        return self.problem.sets[0].seen.shape if len(self.problem.sets) == 1 else (-1,)
+
+
+def _received(problem: Problem, sample: Sample, shared: bool) -> Task:
+    """A task in another process. It keeps the sample, so that all workers have the same bits."""
+    vars(problem).update(sample=sample, forwards=sample.forwards)
+    return Task(problem, shared, checked=False)
+
+
+def fit_batch(
+    problem: Problem, curves: Curves, identity: Callable[[], Mapping[str, Any]] = dict, **how: Any
+) -> list[_run.Arrays]:
+    """The estimates of consecutive chunks. `identity` and `how` are as for `_run.run`."""
+    values, task = curves.values, Task(problem, len(curves.values) >= _MANY)
+    assert task.usual  # A covariance that is not positive definite is no single curve's failure.
+    items = values[:, None] if curves.sigma is None else np.stack([values, curves.sigma], axis=1)
+    work: Callable[[Values], _run.Arrays] = task
+    if how["workers"] is None and how.get("executor") is None:
+        work = partial(_in_turns, task, threading.RLock())  # A model may itself fit.
+    chunk = _chunk(problem, curves)
+    parts = _run.run(work, len(items), chunk=chunk, identity=identity, items=items, **how)
+    return [done.arrays for done in parts]
+
+
+def collected(parts: list[_run.Arrays]) -> Estimates:
+    return joined(Estimates(**part | {"errors": part["errors"].astype(object)}) for part in parts)
+
+
+def _in_turns(task: Task, lock: AbstractContextManager[object], items: Values) -> _run.Arrays:
+    token = TURN.set(lock)
+    try:
+        return task(items)
+    finally:
+        TURN.reset(token)
+
+
+def _chunk(problem: Problem, curves: Curves) -> int:
+    """It depends on the job alone, as results must."""
+    work = (curves.values.shape[1] + _OVERHEAD) * estimator_for(problem).cost(problem)
+    if is_iterated(problem) or problem.moments or curves.sigma is not None:
+        work *= _ALONE
+    return min(max(_CHUNK_WORK // work, 1), _MOST_CURVES)

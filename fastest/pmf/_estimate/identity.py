@@ -1,0 +1,72 @@
+"""What defines a batch, so that its checkpoint is resumed by the same job only."""
+
+from dataclasses import asdict
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from fastest import _run
+from fastest._run.checkpoint import Checkpoint, Folder
+from fastest._types import Floats
+from fastest.pmf._estimate.batch import Curves, collected, fit_batch
+from fastest.pmf._estimate.estimates import Estimates
+from fastest.pmf._problem.fingerprint import Fingerprint
+from fastest.pmf._problem.problem import Problem
+
+
+def fit_resumably(problem: Problem, curves: Curves, folder: Folder | None, **how: Any) -> Estimates:
+    """`fit_batch` with a checkpoint, if there is a `folder`."""
+    if folder is None:
+        return collected(fit_batch(problem, curves, **how))
+    identity = _options(problem, curves)
+    if _run.recorded(folder, "job") == identity["job"] and not _run.recorded(folder, "fingerprint"):
+        return import_module("fastest._migrations.fit").resumed(
+            problem, curves, folder, identity, how
+        )
+    ours, saved = (
+        problem.fingerprint or problem.new_fingerprint(),
+        _run.recorded(folder, "fingerprint"),
+    )
+    known = Fingerprint(**saved) if saved else ours
+    # Values are compared within a tolerance, so the first fingerprint stays the job's.
+    identity["fingerprint"] = asdict(known)
+    Checkpoint(folder, identity)  # It names any option that has changed.
+    if not known.matches(ours) and (changed := problem.changed(known)):
+        raise another_function(folder, changed)
+    return collected(fit_batch(problem, curves, lambda: identity, checkpoint=folder, **how))
+
+
+def another_function(folder: Folder, what: str) -> ValueError:
+    return ValueError(
+        f"the checkpoint {folder} belongs to another run: {what} was a function with other values. "
+        "Repeat that run's settings, or name another folder"
+    )
+
+
+def _options(problem: Problem, curves: Curves) -> dict[str, Any]:
+    """All but the functions. An option that is not set has no entry, unless it always had one."""
+    (data,), domain, moments = problem.sets, problem.domain, problem.moments
+    noise, baseline, shape = data.noise, data.baseline, data.seen.shape
+    identity = {
+        "job": "fit_many",
+        "curves": curves.values.reshape(-1, *shape),
+        "t": data.t,
+        "bounds": domain.bounds,
+        "bounds from the data": domain.default_bounds,
+        "log": domain.log,
+        "nodes": None if domain.nodes is None else _to_seven_digits(domain.nodes),
+        "scale": data.scale or "fit",
+        "baseline": [str(baseline.offset), baseline.terms, baseline.lines],
+        "sigma": noise.given(shape) if curves.sigma is None else curves.sigma.reshape(-1, *shape),
+        "noise": noise.kind if noise.covariance is None else noise.covariance,
+        "moments": [moments.low, moments.high],
+        "solver": problem.solver,
+    }
+    optional = {"smoothing": problem.smoothing, "t0": data.t0}
+    return identity | {name: value for name, value in optional.items() if value is not None}
+
+
+def _to_seven_digits(values: Floats) -> np.ndarray[Any, np.dtype[np.float32]]:
+    """A grid's last digits depend on the library that computes them."""
+    return np.array(np.frexp(values.ravel()), np.float32)

@@ -1,0 +1,62 @@
+"""What a fit reports about its smoothing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fastest._store import Stored
+from fastest._types import Floats
+
+# The weights that a search may try, as a rule. Beyond them, rounding hides one term or the other.
+CANDIDATES = 10 ** (np.arange(-26, 15) / 2)
+_REFINEMENTS = 3  # Weights that it tries between the candidates.
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing(Stored, kind="pmf.Smoothing"):
+    """How a fit was smoothed.
+
+    Attributes
+    ----------
+    weight : float
+        The weight on the density's roughness, as given or as chosen.
+    freedom : float
+        How many parameters the data determine at that weight.
+    weights, criterion : ndarray, shape (k,)
+        The weights that were tried, in increasing order, and the criterion at each:
+        (RSS/n) / (1 − freedom/n)³ in the whitened data. `weight` is where it is least, of
+        those that leave no more residual than noise could.
+    """
+
+    weight: float
+    freedom: float
+    weights: Floats
+    criterion: Floats
+
+    def table(self) -> dict[str, Floats]:
+        """The columns "weight" and "criterion", with a row for each weight that was tried."""
+        return {"weight": self.weights.copy(), "criterion": self.criterion.copy()}
+
+    def __repr__(self) -> str:
+        tried = f", the best of {len(self.weights)} tried" if len(self.weights) > 1 else ""
+        return f"Smoothing(weight={self.weight:.3g}{tried}, freedom={self.freedom:.3g})"
+
+
+def packed_width(option: float | Literal["auto"] | None) -> int:
+    if option is None:
+        return 0
+    return 2 + 2 * (len(CANDIDATES) + _REFINEMENTS if option == "auto" else 1)
+
+
+def packed(smoothing: Smoothing, width: int) -> Floats:
+    """As a row of numbers, which is how a batch holds it. The weight comes first."""
+    row = np.full((width // 2, 2), np.nan)
+    row[0] = smoothing.weight, smoothing.freedom
+    row[1 : 1 + len(smoothing.weights)].T[:] = smoothing.weights, smoothing.criterion
+    return row.ravel()
+
+
+def unpacked(row: Floats) -> Smoothing:
+    pairs = row[~np.isnan(row)].reshape(-1, 2)
+    return Smoothing(float(row[0]), float(row[1]), pairs[1:, 0], pairs[1:, 1])

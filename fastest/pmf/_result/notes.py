@@ -1,0 +1,115 @@
+"""The signs of trouble in a fit, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastest.pmf._diagnostics import DECISIVE, LONE
+from fastest.pmf._estimate.linear import estimator_for
+from fastest.pmf._problem.domain import visible_ranges
+from fastest.pmf._result.outcome import Outcome
+
+_BEYOND_NOISE = 9.0  # Squares out of phase up to this many times the residuals' are noise.
+_HARMLESS_GAP = 1e-3  # Of the objective.
+
+
+def notes_of(outcome: Outcome) -> tuple[str, ...]:
+    """For one curve."""
+    sets = range(len(outcome.problem.sets))
+    found = [
+        *(_of_set(outcome, k, _poor_fit(outcome, k)) for k in sets),
+        _decisive_bounds(outcome),
+        *(_of_set(outcome, k, _phase_note(outcome, k)) for k in sets),
+        _open_gap(outcome),
+    ]
+    return tuple(filter(None, found))
+
+
+def troubles_of(outcome: Outcome) -> Iterator[str]:
+    """For a batch."""
+    found = outcome.estimates
+    if len(failed := np.flatnonzero(found.errors)):
+        yield f"{len(failed)} failed (curve {failed[0]}: {found.errors[failed[0]]})"
+    if len(poor := np.flatnonzero(~found.adequate.all(axis=1) & (found.sizes > 0))):
+        yield f"no mixture fits {len(poor)} adequately (see fits[{poor[0]}].notes)"
+    if len(loose := np.flatnonzero(found.unseen >= DECISIVE)):
+        yield f"the bounds decide the result for {len(loose)} (see fits[{loose[0]}].notes)"
+
+
+def _of_set(outcome: Outcome, k: int, note: str) -> str:
+    return f"in data set {k}, {note}" if note and len(outcome.problem.sets) > 1 else note
+
+
+def _poor_fit(outcome: Outcome, k: int) -> str:
+    found, data, estimator = (
+        outcome.estimates,
+        outcome.problem.sets[k],
+        estimator_for(outcome.problem),
+    )
+    if found.adequate[0, k]:
+        return ""
+    if (misfit := found.misfit[0, k]) == LONE:
+        sign = "lie mostly in one point, which may be an outlier"
+    elif data.noise.level is None:
+        sign = f"run in long waves, {misfit:.3g} times their scatter from point to point"
+    else:
+        sign = f"are {misfit:.3g} times as large as sigma allows"
+    scale = "" if data.scale is None else "the scale, "
+    causes = f"the model, {scale}the baseline and the bounds"
+    if found.mass_on_bounds[0] >= DECISIVE:
+        causes += f", on which {found.mass_on_bounds[0]:.0%} of the mass lies"
+    return (
+        f"no {estimator.sought} fits these data adequately: the residuals {sign}. "
+        f"Check {causes}{estimator.advice}"
+    )
+
+
+def _decisive_bounds(outcome: Outcome) -> str:
+    if (unseen := outcome.estimates.unseen[0]) < DECISIVE:
+        return ""
+    problem, place = outcome.problem, "where the model all but vanishes, so that"
+    if ranges := visible_ranges(problem.sets):
+        names = problem.domain.names
+        sides = (f"{a:.3g} ≤ {names[axis]} ≤ {b:.3g}" for axis, (a, b) in ranges.items())
+        place = f"far outside {' or '.join(sides)}, where"
+    return (
+        f"the bounds decide this result: {unseen:.0%} of the mass lies {place} the data "
+        "cannot see it or cannot tell it from a baseline. Narrow the bounds, or "
+        + ("leave them out" if ranges else "give the scale")
+    )
+
+
+def _phase_note(outcome: Outcome, k: int) -> str:
+    if not outcome.problem.phased[k]:
+        return ""
+    whole = np.nansum(np.abs(outcome.problem.split(outcome.curves.values)[k]) ** 2)
+    kept = np.nansum(outcome.values[k] ** 2)
+    return drifting_phase(kept, whole - kept, outcome.estimates.rss[0, k])
+
+
+def drifting_phase(kept: float, lost: float, rss: float) -> str:
+    """From the sums of squares in phase, out of phase, and of the residuals."""
+    if lost <= _BEYOND_NOISE * rss or (share := lost / (lost + kept)) < DECISIVE:
+        return ""
+    return (
+        f"no one phase makes v real: {share:.0%} of its squares are out of phase, and were "
+        "left out. Correct the phase's drift first, or use a complex model"
+    )
+
+
+def _open_gap(outcome: Outcome) -> str:
+    found = outcome.estimates
+    if found.converged[0] or not found.misfit.any():  # An all but exact fit needs no proof.
+        return ""
+    if kinds := {data.noise.kind for data in outcome.problem.sets if data.noise.follows_mean}:
+        return (
+            "the fit and the weights that it implies did not settle. Is the noise really "
+            f"{' or '.join(sorted(kinds))}, also where the data are smallest?"
+        )
+    if (gap := found.gap[0]) <= _HARMLESS_GAP * (objective := found.objective[0]):
+        return ""
+    return (
+        f"the fit could not be proved optimal: its objective {objective:.6g} may be up to "
+        f"{gap:.2g} too high. Is the model smooth in its parameters? Do the bounds reach "
+        "to where it is huge, or all but a baseline?"
+    )

@@ -1,0 +1,137 @@
+"""A problem, its curves and their estimates: all that a result consists of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastest._store import State
+from fastest._types import Floats, Ints, Values
+from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.estimates import Estimates
+from fastest.pmf._estimate.phase import in_phase
+from fastest.pmf._problem.data import since
+from fastest.pmf._problem.problem import Problem
+from fastest.pmf._problem.sample import slices
+from fastest.pmf.models._forward import Regressors
+
+# As shares of the data's length, changes in that of the residuals: one that is rounding error, and
+# one that another version's solvers can explain.
+_SAME, _ALIKE = 1e-11, 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Methods that speak of "the curve" mean the first."""
+
+    shared: Problem
+    curves: Curves
+    estimates: Estimates
+
+    def __len__(self) -> int:
+        return len(self.curves.values)
+
+    def take(self, index: Ints | slice, atoms: slice | None = None) -> "Outcome":
+        return Outcome(self.shared, self.curves.take(index), self.estimates.take(index, atoms))
+
+    @cached_property
+    def problem(self) -> Problem:
+        """That of the curve."""
+        return self.curves.problem_of(0, self.shared)
+
+    @cached_property
+    def values(self) -> list[Values]:
+        """Each set's flat values as they were fitted: real, once a phase is taken out."""
+        sets = zip(self.shared.split(self.curves.values), self.shared.phased, strict=True)
+        return [
+            in_phase(values, self.estimates.phase[:, k, None]) if phased else values
+            for k, (values, phased) in enumerate(sets)
+        ]
+
+    @cached_property
+    def coefficients(self) -> list[Floats]:
+        """Each set's, for its free terms."""
+        parts = slices(data.baseline.count for data in self.shared.sets)
+        return [self.estimates.coefficients[:, part] for part in parts]
+
+    def predict(self, k: int, t: Regressors | None = None) -> Values:
+        """The curve's fit for set k, as the model is now. It is NaN before `t0`."""
+        found, data, coefficients = self.estimates, self.problem.sets[k], self.coefficients[k][0]
+        times = data.times if t is None else since(t, data.t0)
+        if t is None:
+            baseline = data.baseline.values(coefficients).reshape(data.seen.shape)
+        else:
+            baseline = data.baseline.elsewhere(data.model, times, coefficients)
+        atoms = slice(found.sizes[0])
+        amplitudes = found.scale[0, k] * found.weights[atoms]
+        mean = self.problem.forwards[k].predict(times, found.nodes[atoms], amplitudes) + baseline
+        return mean if data.t0 is None else np.where(np.less(times, 0), np.nan, mean)
+
+    def means(self) -> list[Values]:
+        return [self.predict(k) for k in range(len(self.shared.sets))]
+
+    def checked_means(self) -> list[Values]:
+        """`means`, unless the model has changed. If they fit as they did, that shows it has not."""
+        means = self.means()
+        if self.shared.has_user_code and (drift := self.drift(means)) > _SAME:
+            known = self.shared.fingerprint
+            same = self.shared.has_model(known) if known else drift <= _ALIKE
+            _require(same, "model")
+        return means
+
+    def drift(self, means: Sequence[Values]) -> float:
+        """How far the residuals from these means are from their recorded length."""
+        drifts = []
+        for values, mean, rss in zip(self.values, means, self.estimates.rss[0], strict=True):
+            seen = ~np.isnan(values[0])
+            residuals, size = (values[0] - mean.ravel())[seen], np.linalg.norm(values[0][seen])
+            drifts.append(abs(np.linalg.norm(residuals) - np.sqrt(rss)) / (size or 1.0))
+        return float(np.nan_to_num(np.max(drifts), nan=np.inf))
+
+    def require_same_functions(self, sampled: bool = False) -> None:
+        """Before the model and the moments are used again.
+
+        If the box was `sampled` with the fitted model, the model is needed at few other nodes, and
+        its check need not cost a whole scan.
+        """
+        problem, fitted = self.shared, np.flatnonzero(self.estimates.sizes)
+        if not (problem.has_user_code and fitted.size):
+            return
+        if known := problem.fingerprint:
+            _require(problem.has_moments(known), "moments")
+        if known and not (sampled or problem.is_scanned):
+            _require(problem.has_model(known), "model")
+        else:
+            self.take(fitted[:1]).checked_means()
+
+    def with_models(self, functions: Sequence[Callable[..., Any]]) -> "Outcome":
+        other = replace(self, shared=self.shared.with_models(functions))
+        if known := other.shared.fingerprint:
+            _require(other.shared.has_model(known), "model")
+        elif (fitted := np.flatnonzero(self.estimates.sizes)[:1]).size:
+            first = other.take(fitted)
+            _require(first.drift(first.means()) <= _ALIKE, "model")
+        return other
+
+    def state(self) -> State:
+        return {
+            "problem": self.shared,
+            **self.curves._asdict(),
+            "estimates": self.estimates._asdict(),
+        }
+
+
+def outcome_from(state: State) -> Outcome:
+    curves = Curves(state["values"], state["sigma"])
+    return Outcome(state["problem"], curves, Estimates(**state["estimates"]))
+
+
+def _require(same: bool, what: str) -> None:
+    if not same:
+        raise ValueError(
+            f"the {what} changed: the function gives other values than when the fit was made. Does "
+            "it read a variable that has moved on, such as a loop's? Bind that value to the "
+            "function, with functools.partial, and fit again"
+        )

@@ -1,0 +1,36 @@
+"""The bootstrap: fits of data that are drawn from a fit's own noise model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastest import _checks
+from fastest._types import Rng, Values
+from fastest.pmf._estimate.batch import Curves, collected, fit_batch
+from fastest.pmf._estimate.bootstrap import resamples
+from fastest.pmf._problem.sample import side_by_side
+from fastest.pmf._result.outcome import Outcome
+
+
+def resampled(outcome: Outcome, means: list[Values], count: int, rng: Rng, **how: Any) -> Outcome:
+    """The phase and the weight of any smoothing are kept. `how` is as for `_run.run`."""
+    count, problem, found = _checks.count("n", count), outcome.problem, outcome.estimates
+    size = 4.0 * count * outcome.curves.values.nbytes
+    _checks.fits_in_memory("the resamples", size, "ask for a smaller n")
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"`rng` must be a seed, a NumPy Generator or None: {error}") from None
+    outcome.require_same_functions()
+    sets, draws = [], []
+    for data, sigma, (values,), mean in zip(
+        problem.sets, found.sigma[0], outcome.values, means, strict=True
+    ):
+        draws.append(resamples(data.noise, sigma, values, mean.ravel(), count, generator))
+        seen = ~np.isnan(values).reshape(data.seen.shape)
+        sets.append(replace(data, seen=seen, is_complex=values.dtype.kind == "c"))
+    weight = None if problem.smoothing is None else float(found.smoothing[0, 0])
+    problem = problem.but(sets=tuple(sets), smoothing=weight, phased=(False,) * len(sets))
+    curves = Curves(side_by_side(draws))
+    return Outcome(problem, curves, collected(fit_batch(problem, curves, **how)))

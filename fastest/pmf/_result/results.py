@@ -1,0 +1,341 @@
+"""The results of one fit and of many. Each leads to the other."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastest._store import State, Stored
+from fastest._types import Bools, Floats, Ints, Rng, Values
+from fastest.pmf._estimate.linear import estimator_for
+from fastest.pmf._estimate.smoothing import Smoothing, unpacked
+from fastest.pmf._measure import Measure, evaluate
+from fastest.pmf._result.notes import notes_of
+from fastest.pmf._result.outcome import Outcome, outcome_from
+from fastest.pmf._result.part import Part
+from fastest.pmf._result.resampling import resampled
+from fastest.pmf._result.uncertainty import BoundsOfMany, BoundsOfOne
+from fastest.pmf.models._model import Range
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
+    """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
+
+    Attributes
+    ----------
+    measure, density, smoothing
+        The distribution.
+    scale, baseline, sigma, phase
+        What else was fitted or given.
+    rss, objective, gap, converged, adequate, mass_on_bounds, evaluations, notes
+        The diagnostics.
+    t, t0, v, n, residuals, bounds, log, names
+        The data and the box.
+    """
+
+    _known_notes: tuple[str, ...] | None = None
+
+    @cached_property
+    def measure(self) -> Measure:
+        """P. Adaptive nodes are sorted and all carry mass; fixed ones are all there, in order."""
+        found, nodes = self._outcome.estimates, self._outcome.problem.domain.nodes
+        weights: ArrayLike = found.weights
+        if nodes is None:
+            nodes = found.nodes
+        else:
+            weights = np.bincount(found.places, found.weights, len(nodes))
+        return Measure(nodes[:, 0] if nodes.shape[1] == 1 else nodes, weights)
+
+    @property
+    def density(self) -> Floats | None:
+        """P's density at its nodes if the fit was smoothed, and otherwise None.
+
+        It is per unit of each parameter, or of its natural logarithm on a log axis. Its shape is
+        that of the grid, or (M,) if `nodes` were given.
+        """
+        return (
+            self._outcome.problem.domain.density(self.measure.weights) if self.smoothing else None
+        )
+
+    @cached_property
+    def smoothing(self) -> Smoothing | None:
+        """The weight on the density's roughness, and the curve of the criterion that chose it."""
+        row = self._outcome.estimates.smoothing[0]
+        return unpacked(row) if len(row) else None
+
+    @property
+    def bounds(self) -> tuple[Range, ...]:
+        """One (low, high) pair for each parameter."""
+        return self._outcome.problem.domain.bounds
+
+    @property
+    def log(self) -> tuple[bool, ...]:
+        """For each parameter, whether its axis is logarithmic."""
+        return self._outcome.problem.domain.log
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names, from the model's signature."""
+        return self._outcome.problem.domain.names
+
+    @property
+    def objective(self) -> float:
+        """What was minimised: `rss`, weighted if the noise is uneven, plus any penalty."""
+        return float(self._outcome.estimates.objective[0])
+
+    @property
+    def gap(self) -> float:
+        """A bound on objective − optimum at this scale, over the fixed nodes or the whole box."""
+        return float(self._outcome.estimates.gap[0])
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gap proves the fit optimal, and all that was iterated has settled."""
+        return bool(self._outcome.estimates.converged[0])
+
+    @property
+    def mass_on_bounds(self) -> float:
+        """The mass on the faces of the box."""
+        return float(self._outcome.estimates.mass_on_bounds[0])
+
+    @property
+    def evaluations(self) -> int:
+        """At how many nodes the model was evaluated."""
+        return int(self._outcome.estimates.evaluations[0])
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """The signs of trouble, in words. `fit` also gives each as a warning."""
+        return notes_of(self._outcome) if self._known_notes is None else self._known_notes
+
+    def peaks(self) -> Measure:
+        """The measure with each group of neighbouring fixed nodes gathered into one atom.
+
+        A grid splits an atom among the nodes around it. Each peak lies at its group's mean, taken
+        in logs on a log axis. Listed `nodes` are neighbours along an axis only if it has at least
+        eight values, and not across a step five times as long as those around it.
+
+        Adaptive atoms are peaks already. A smooth density gives an atom for each of its hills that
+        has 1% of the mass and stands 2% above the pass to a higher one.
+        """
+        problem = self._outcome.problem
+        return estimator_for(problem).peaks(self.measure, problem.domain)
+
+    def bootstrap(
+        self, n: int, *, rng: Rng = None, workers: int | None = None, progress: bool | None = None
+    ) -> "Fits":
+        """Fit n curves that are drawn around `predict()` from this fit's own noise model.
+
+        Their spread shows how noise moves the estimate. It is no confidence statement: it misses
+        the bias, and whatever the data cannot see.
+
+        Parameters
+        ----------
+        n : int
+            How many resamples. Each has the gaps of v, and is fitted with the same options; a
+            smoothed fit's weight is kept, not chosen again.
+        rng : optional
+            Anything that `numpy.random.default_rng` takes.
+        workers, progress : optional
+            As for `fit_many`. The result does not depend on them.
+
+        Returns
+        -------
+        Fits
+        """
+        return Fits(
+            resampled(self._outcome, self._means, n, rng, workers=workers, progress=progress)
+        )
+
+    def table(self) -> dict[str, Floats]:
+        """A row for each node: its parameters by name, its "weight", and any "density"."""
+        nodes = self.measure.nodes.reshape(len(self.measure.weights), -1)
+        own = {"weight": self.measure.weights.copy()}
+        if (density := self.density) is not None:
+            own["density"] = density.ravel()
+        names = (f"{name}_" if name in own else name for name in self.names)
+        return dict(zip(names, nodes.T.copy(), strict=True)) | own
+
+    def __repr__(self) -> str:
+        names, means = self.names, np.atleast_1d(self.measure.mean())
+        mean = ", ".join(f"mean {name}={x:.4g}" for name, x in zip(names, means, strict=True))
+        form = f"{np.count_nonzero(self.measure.weights)} atoms"
+        if self.smoothing:
+            form = f"a density, smoothing={self.smoothing.weight:.3g}"
+        return (
+            f"Fit({form}, {mean}, scale={self.scale:.6g}, "
+            f"rss={self.rss:.6g}, gap={self.gap:.2g}, converged={self.converged}, "
+            f"adequate={self.adequate}, mass_on_bounds={self.mass_on_bounds:.3g})"
+        )
+
+    def _state(self) -> State:
+        means = None
+        if self._outcome.shared.has_user_code:  # So that the residuals outlive the model
+            with suppress(ValueError):
+                means = self._means
+        return self._outcome.state() | {"means": means, "notes": self.notes}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls._of(outcome_from(state), state["means"], state["notes"])
+
+    @classmethod
+    def _of(
+        cls,
+        outcome: Outcome,
+        means: list[Values] | None = None,
+        notes: tuple[str, ...] | None = None,
+    ) -> Self:
+        return cls(outcome, 0 if len(outcome.shared.sets) == 1 else None, means, notes)
+
+    def _with_model(self, model: Callable[..., Any]) -> Self:
+        return replace(self, _outcome=self._outcome.with_models([model]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits(BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=False):
+    """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
+
+    A slice, a mask or an array of indices selects a `Fits`.
+
+    Attributes
+    ----------
+    scale, phase, rss, objective, gap, mass_on_bounds : ndarray, shape (curves,)
+        As in `Fit`, and NaN where a curve failed.
+    converged, adequate : ndarray of bool, shape (curves,)
+        False where a curve failed.
+    errors : ndarray of str, shape (curves,)
+        Why a curve failed, or "".
+    baseline, sigma : ndarray
+        As in `Fit`, with a first axis of curves.
+    smoothing : ndarray, shape (curves,), or None
+        The weight of each curve's smoothing.
+    """
+
+    _outcome: Outcome
+
+    @cached_property
+    def scale(self) -> Floats:
+        return _by_set(self._outcome.estimates.scale)
+
+    @cached_property
+    def phase(self) -> Floats:
+        return _by_set(self._outcome.estimates.phase)
+
+    @cached_property
+    def rss(self) -> Floats:
+        return self._outcome.estimates.rss.sum(axis=1)
+
+    @cached_property
+    def objective(self) -> Floats:
+        return self._outcome.estimates.objective.copy()
+
+    @cached_property
+    def gap(self) -> Floats:
+        return self._outcome.estimates.gap.copy()
+
+    @cached_property
+    def converged(self) -> Bools:
+        return self._outcome.estimates.converged.copy()
+
+    @cached_property
+    def adequate(self) -> Bools:
+        return np.asarray(self._outcome.estimates.adequate.all(axis=1))
+
+    @cached_property
+    def mass_on_bounds(self) -> Floats:
+        return self._outcome.estimates.mass_on_bounds.copy()
+
+    @cached_property
+    def errors(self) -> NDArray[np.object_]:
+        return self._outcome.estimates.errors.copy()
+
+    @cached_property
+    def baseline(self) -> Values:
+        outcome = self._outcome
+        values = outcome.shared.sets[0].baseline.reported(outcome.coefficients[0])
+        return np.where(outcome.estimates.sizes > 0, values.T, np.nan).T
+
+    @cached_property
+    def sigma(self) -> Floats:
+        outcome, data = self._outcome, self._outcome.shared.sets[0]
+        if outcome.curves.sigma is not None:
+            return outcome.curves.sigma.reshape(-1, *data.seen.shape).copy()
+        if (given := data.noise.given(data.seen.shape)) is None:
+            return _by_set(outcome.estimates.sigma)
+        return np.multiply.outer(np.where(outcome.estimates.sizes > 0, 1.0, np.nan), given)
+
+    @cached_property
+    def smoothing(self) -> Floats | None:
+        rows = self._outcome.estimates.smoothing
+        return rows[:, 0].copy() if rows.shape[1] else None
+
+    def expect(self, g: Callable[..., ArrayLike]) -> Values:
+        """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
+        found = self._outcome.estimates
+        return found.integrals(evaluate("g", g, found.nodes.T.copy()).T)
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """A row for each curve: its parameters' means, and each attribute that is one number."""
+        found, names = self._outcome.estimates, self._outcome.shared.domain.names
+        means = zip(names, found.integrals(found.nodes).T, strict=True)
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return {f"mean_{name}": mean for name, mean in means} | {
+            name: column.copy() for name, column in columns.items() if np.ndim(column) == 1
+        }
+
+    def __len__(self) -> int:
+        return len(self._outcome)
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Fits": ...
+    def __getitem__(self, index: Any) -> "Fit | Fits":
+        if isinstance(index, slice) or np.ndim(index) == 1:
+            return Fits(self._outcome.take(np.arange(len(self))[index]))
+        k, found = range(len(self))[operator.index(index)], self._outcome.estimates
+        if found.errors[k]:
+            raise ValueError(f"curve {k} has no fit: {found.errors[k]}")
+        atoms = slice(self._starts[k], self._starts[k] + found.sizes[k])
+        return Fit._of(self._outcome.take(slice(k, k + 1), atoms))
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return (
+            f"Fits({len(self)} curves: {self.converged.sum()} converged, "
+            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
+        )
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return self._outcome.estimates.starts
+
+    def _state(self) -> State:
+        return self._outcome.state()
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls(outcome_from(state))
+
+    def _with_model(self, model: Callable[..., Any]) -> Self:
+        return type(self)(self._outcome.with_models([model]))
+
+
+_COLUMNS = (
+    *("scale", "baseline", "sigma", "phase", "smoothing", "rss", "objective", "gap"),
+    *("converged", "adequate", "mass_on_bounds", "errors"),
+)
+
+
+def _by_set(values: Floats) -> Floats:
+    """Without the axis of sets, if there is only one."""
+    return values[:, 0].copy() if values.shape[1] == 1 else values.copy()
