@@ -10,7 +10,7 @@ from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._store import State
 from fastest._types import Bools, Values
 from fastest.pmf._estimate.batch import Curves, collected, fit_batch
-from fastest.pmf._estimate.estimates import Estimates
+from fastest.pmf._estimate.estimates import Estimates, failed
 from fastest.pmf._estimate.identity import another_function
 from fastest.pmf._estimate.outer import estimate
 from fastest.pmf._estimate.smoothing import packed, packed_width
@@ -60,7 +60,7 @@ def _fit(old: State) -> State:
         "weights": measure.weights[held],
         "places": held * (setup.fixed is not None),
     }
-    outcome = Outcome(problem, Curves(v.reshape(1, -1)), _estimates([arrays]))
+    outcome = Outcome(problem, Curves(v.reshape(1, -1)), _estimates(problem, [arrays]))
     drift = drifting_phase(np.nansum(abs(v) ** 2), old["_out_of_phase"], old["rss"])
     notes = notes_of(outcome) + ((drift,) if drift else ())
     return outcome.state() | {
@@ -74,7 +74,9 @@ def _fits(old: State) -> State:
     flat = items.reshape(*items.shape[:2], np.prod(items.shape[2:]))
     curves = Curves(flat[:, 0], flat[:, 1].real if items.shape[1] > 1 else None)
     problem = _problem(old["_task"].setup, items[:, 0])
-    return Outcome(problem, curves, _estimates([arrays | {"errors": old["errors"]}])).state()
+    return Outcome(
+        problem, curves, _estimates(problem, [arrays | {"errors": old["errors"]}])
+    ).state()
 
 
 STATES = {"pmf.Fit": _fit, "pmf.Fits": _fits}
@@ -124,16 +126,18 @@ def _noise(old: Any, needed: Bools | None) -> Noise:
     return Noise(old.kind, old.level, pointwise, covariance)
 
 
-def _estimates(parts: list[_run.Arrays]) -> Estimates:
-    """They had no axis of sets, and in a checkpoint no "smoothing" without any."""
-    upgraded = []
+def _estimates(problem: Problem, parts: list[_run.Arrays]) -> Estimates:
+    """They had no axis of sets. What they lack is unknown, as for a curve without a fit."""
+    upgraded, unknown = [], failed(problem, "")._asdict()
     for part in parts:
         count = len(part["errors"])
         if part["scale"].ndim == 1:
             by_set = {
                 name: part[name][:, None] for name in ("scale", "phase", "sigma", "rss", "misfit")
             }
-            part = {"smoothing": np.empty((count, 0))} | part | by_set
+            part = (
+                {name: row.repeat(count, axis=0) for name, row in unknown.items()} | part | by_set
+            )
         upgraded.append(part)
     return collected(upgraded)
 
@@ -154,14 +158,16 @@ def resumed(
     witnesses = _WITNESSES
     for done in Checkpoint(folder, identity).saved(len(curves.values)):
         saved = Outcome(
-            problem, curves.take(slice(done.start, done.stop)), _estimates([done.arrays])
+            problem, curves.take(slice(done.start, done.stop)), _estimates(problem, [done.arrays])
         )
         fitted = np.flatnonzero(saved.estimates.sizes)
         for k in fitted[spread(len(fitted), witnesses)]:
             if changed := _changed(saved.take(np.array([k]))):
                 raise another_function(folder, changed)
         witnesses = 1 if len(fitted) else witnesses
-    return _estimates(fit_batch(problem, curves, lambda: identity, checkpoint=folder, **how))
+    return _estimates(
+        problem, fit_batch(problem, curves, lambda: identity, checkpoint=folder, **how)
+    )
 
 
 def _changed(saved: Outcome) -> str:

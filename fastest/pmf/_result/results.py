@@ -1,6 +1,5 @@
 """The results of one fit and of many. Each leads to the other."""
 
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest._store import State, Stored
-from fastest._types import Bools, Floats, Ints, Rng, Values
+from fastest._types import Floats, Rng, Values
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._estimate.smoothing import Smoothing, unpacked
-from fastest.pmf._measure import Measure, evaluate
+from fastest.pmf._measure import Measure
+from fastest.pmf._result.arrays import FitArrays
 from fastest.pmf._result.notes import notes_of
 from fastest.pmf._result.outcome import Outcome, outcome_from
 from fastest.pmf._result.part import Part
@@ -199,7 +199,7 @@ class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits(BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=False):
+class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=False):
     """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
 
     A slice, a mask or an array of indices selects a `Fits`.
@@ -218,124 +218,13 @@ class Fits(BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=False):
         The weight of each curve's smoothing.
     """
 
-    _outcome: Outcome
-
-    @cached_property
-    def scale(self) -> Floats:
-        return _by_set(self._outcome.estimates.scale)
-
-    @cached_property
-    def phase(self) -> Floats:
-        return _by_set(self._outcome.estimates.phase)
-
-    @cached_property
-    def rss(self) -> Floats:
-        return self._outcome.estimates.rss.sum(axis=1)
-
-    @cached_property
-    def objective(self) -> Floats:
-        return self._outcome.estimates.objective.copy()
-
-    @cached_property
-    def gap(self) -> Floats:
-        return self._outcome.estimates.gap.copy()
-
-    @cached_property
-    def converged(self) -> Bools:
-        return self._outcome.estimates.converged.copy()
-
-    @cached_property
-    def adequate(self) -> Bools:
-        return np.asarray(self._outcome.estimates.adequate.all(axis=1))
-
-    @cached_property
-    def mass_on_bounds(self) -> Floats:
-        return self._outcome.estimates.mass_on_bounds.copy()
-
-    @cached_property
-    def errors(self) -> NDArray[np.object_]:
-        return self._outcome.estimates.errors.copy()
-
-    @cached_property
-    def baseline(self) -> Values:
-        outcome = self._outcome
-        values = outcome.shared.sets[0].baseline.reported(outcome.coefficients[0])
-        return np.where(outcome.estimates.sizes > 0, values.T, np.nan).T
-
-    @cached_property
-    def sigma(self) -> Floats:
-        outcome, data = self._outcome, self._outcome.shared.sets[0]
-        if outcome.curves.sigma is not None:
-            return outcome.curves.sigma.reshape(-1, *data.seen.shape).copy()
-        if (given := data.noise.given(data.seen.shape)) is None:
-            return _by_set(outcome.estimates.sigma)
-        return np.multiply.outer(np.where(outcome.estimates.sizes > 0, 1.0, np.nan), given)
-
-    @cached_property
-    def smoothing(self) -> Floats | None:
-        rows = self._outcome.estimates.smoothing
-        return rows[:, 0].copy() if rows.shape[1] else None
-
-    def expect(self, g: Callable[..., ArrayLike]) -> Values:
-        """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
-        found = self._outcome.estimates
-        return found.integrals(evaluate("g", g, found.nodes.T.copy()).T)
-
-    def table(self) -> dict[str, NDArray[Any]]:
-        """A row for each curve: its parameters' means, and each attribute that is one number."""
-        found, names = self._outcome.estimates, self._outcome.shared.domain.names
-        means = zip(names, found.integrals(found.nodes).T, strict=True)
-        columns = {name: getattr(self, name) for name in _COLUMNS}
-        return {f"mean_{name}": mean for name, mean in means} | {
-            name: column.copy() for name, column in columns.items() if np.ndim(column) == 1
-        }
-
-    def __len__(self) -> int:
-        return len(self._outcome)
-
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Fit: ...
     @overload
     def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Fits": ...
     def __getitem__(self, index: Any) -> "Fit | Fits":
-        if isinstance(index, slice) or np.ndim(index) == 1:
-            return Fits(self._outcome.take(np.arange(len(self))[index]))
-        k, found = range(len(self))[operator.index(index)], self._outcome.estimates
-        if found.errors[k]:
-            raise ValueError(f"curve {k} has no fit: {found.errors[k]}")
-        atoms = slice(self._starts[k], self._starts[k] + found.sizes[k])
-        return Fit._of(self._outcome.take(slice(k, k + 1), atoms))
+        chosen = self._select(index)
+        return Fit._of(chosen) if isinstance(chosen, Outcome) else chosen
 
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
-
-    def __repr__(self) -> str:
-        return (
-            f"Fits({len(self)} curves: {self.converged.sum()} converged, "
-            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
-        )
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return self._outcome.estimates.starts
-
-    def _state(self) -> State:
-        return self._outcome.state()
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        return cls(outcome_from(state))
-
-    def _with_model(self, model: Callable[..., Any]) -> Self:
-        return type(self)(self._outcome.with_models([model]))
-
-
-_COLUMNS = (
-    *("scale", "baseline", "sigma", "phase", "smoothing", "rss", "objective", "gap"),
-    *("converged", "adequate", "mass_on_bounds", "errors"),
-)
-
-
-def _by_set(values: Floats) -> Floats:
-    """Without the axis of sets, if there is only one."""
-    return values[:, 0].copy() if values.shape[1] == 1 else values.copy()

@@ -169,7 +169,7 @@ class Forward:
         except (TypeError, ValueError) as error:
             self._require_arguments(len(params))
             if self.vectorized:
-                error.add_note("The model was given many nodes at once; see `vectorized`.")
+                error.add_note("If it takes one node at a time, pass `vectorized=False`.")
             raise
         return _checks.numeric("the model's result", values)
 
