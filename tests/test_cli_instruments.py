@@ -32,6 +32,8 @@ def rows(*columns):
         ("f (kHz),Z',Z''", [F / 1e3, Z.real, Z.imag], ""),
         ("f (kHz),Z',Z''", [F / 1e3, Z.real, Z.imag], "--t-range 0 10"),
         ("f,Z',Z''\nMHz,Ohm,Ohm", [F / 1e6, Z.real, Z.imag], ""),
+        ("f,Z' (Ω),Z'' (kOhm)", [F, Z.real, Z.imag / 1e3], ""),
+        ("f,E Real,E Imag,Z Real,Z Imag,Z2 Real,Z2 Imag", [F, F, F, Z.real, Z.imag, F, F], ""),
         ("omega,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("w (rad/s),a,b", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("f,Zmod,Zphz", [F, abs(Z), DEGREES], ""),
@@ -71,6 +73,7 @@ def test_it_says_what_it_took(command):
     ("header", "options", "message"),
     [
         ("f,Im,Re", "--v 2 --imag 3", "their names say otherwise"),
+        ("log(f/Hz),Re,Im", "", "must be a plain frequency"),
         ("f,Mag (dB),Phase", "", "must be a plain modulus"),
     ],
 )
@@ -101,7 +104,14 @@ def test_magnitudes_of_an_inversion_recovery(command, t, seed):
     save("TI,a,b,c", t, np.abs(signed), signed, signed + 1)
     found = command.json("fit a.csv --t 1 --v 2-4 --model recovery --no-intervals")["fits"]
     assert found[0]["nodes"] == found[1]["nodes"]
-    assert ["magnitudes" in "".join(fit["notes"]) for fit in found] == [True, False, False]
+    assert found[2]["nodes"] == pytest.approx(found[1]["nodes"], rel=1e-3)
+    assert ["are magnitudes, so" in "".join(fit["notes"]) for fit in found] == [True, False, False]
+
+
+def test_magnitudes_that_fit_either_way_are_noted(command):
+    t = np.array([50, 400, 1100, 2500, 4000])
+    save("TI,v", t, np.abs(1 - 1.9 * np.exp(-t / 150)))
+    assert "fit as well with the first negated" in command.text("fit a.csv --model recovery")
 
 
 @pytest.mark.parametrize("between", ["", "\n", "\nt,v\n", "\nSweep 2\nt,v\n"])
@@ -184,6 +194,16 @@ def test_time_stamps_yield_to_a_time_in_numbers(command):
     assert command.json(DECAY)["columns"] == {"t": [2], "v": [3]}
     Path("a.csv").write_text("stamp,v\n" + rows(stamps, np.exp(-np.arange(60) / 30)))
     assert "log mean tau  0.5 h" in command.text(DECAY)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "message"),
+    [("Time", "{}s", "line 2 has '1s'"), ("Date", "{}/1/2024", "the day or the month first")],
+)
+def test_no_well_stands_in_for_times_that_cannot_be_read(command, name, form, message):
+    times = [form.format(k) for k in range(1, 10)]
+    Path("a.csv").write_text(f"{name},A1,A2\n" + rows(times, T[:9], V[:9]))
+    assert message in command.error(DECAY)
 
 
 @pytest.mark.parametrize("channels", [False, True])

@@ -138,6 +138,8 @@ def test_a_stray_quote_swallows_no_rows():
         ("01.02.2024|02.02.2024|03.02.2024|05.02.2024", "d", [0, 1, 2, 4]),
         ("1/30/24|1/31/24|2/1/24|2/3/24", "d", [0, 1, 2, 4]),
         ("30-Jan-24|31-Jan-24|01-Feb-24|03-Feb-24", "d", [0, 1, 2, 4]),
+        ("30 January 2024|31 January 2024|1 Feb 2024|3 Feb 2024", "d", [0, 1, 2, 4]),
+        ('"Jan 30, 2024"|"Jan 31, 2024"|"Feb 1, 2024"|"Feb 3, 2024"', "d", [0, 1, 2, 4]),
         ("1/2/2024 9:00|1/2/2024 9:30|1/2/2024 10:00|1/2/2024 12:00", "h", [0, 0.5, 1, 3]),
         (
             "2024-03-30T23:00Z|2024-03-31T01:00+01:00|2024-03-31T03:00+02:00|2024-04-01",
@@ -156,6 +158,28 @@ def test_times_and_dates(form, cells, unit, expected):
 def test_a_date_and_its_time_in_two_columns(delimiter):
     text = "date,time,v\n2024-01-05,23:00:00,3\n2024-01-06,01:00:00,2\n2024-01-08,01:00:00,1\n"
     assert read(text.replace(",", delimiter))["time"].tolist() == [0, 2, 50]
+
+
+def test_times_beside_text_and_slips():
+    text = "Time,v,note\n0:00:00,5,ok\n1:00:00,4,ok\n2:00:00,3,ok\n"
+    assert read(text)["time"].tolist() == [0, 1, 2]
+    for line, value in enumerate("543", 2):
+        with pytest.raises(ValueError, match=f"line {line}, column 2: '#REF!'"):
+            read(text.replace(f",{value},", ",#REF!,"))
+
+
+def test_a_time_in_a_new_form_starts_no_footer():
+    table = read("".join(f"{hour}:00:00,5\n" for hour in range(24)) + "\n1.00:00:00,5\n")
+    assert (table.column(1).tolist(), table.notes) == ([*range(25)], ())
+
+
+def test_settings_between_comments_are_no_counts():
+    assert read("#channels\n4\n#ns/channel\n0.5\n#counts\n9\n7\n5\n3\n")["counts"].tolist() == [
+        9,
+        7,
+        5,
+        3,
+    ]
 
 
 def test_a_time_without_a_value_is_a_row():

@@ -117,7 +117,9 @@ def _runs(pieces: list[Piece], width: int) -> Iterator[Block]:
             comments.append(piece)
             continue
         is_row = _is_row(piece, width)
-        if run.rows and (not is_row or _starts_anew(run, piece, following)):
+        if run.rows and (
+            not is_row or _starts_anew(run, piece, following) or (comments and _is_setting(run))
+        ):
             yield run
             run = Block([], [])
         if not run.rows:
@@ -132,10 +134,10 @@ def _is_row(piece: Piece, width: int) -> bool:
     if kinds[0] == WORD and any(cell.endswith((":", "=")) for cell in piece.cells[:3]):
         return False
     numerals = cells.numerals(kinds)
-    if (numerals and len(kinds) == width) or (numerals > 1 and WORD not in kinds[:2]):
+    if len(kinds) == width and (numerals or cells.is_time(piece.cells[0])):
         return True
-    if MISSING in kinds and len(kinds) == width and not cells.has_text(piece.cells, kinds):
-        return True  # A time, and no values
+    if numerals > 1 and WORD not in kinds[:2]:
+        return True
     return WORD not in kinds or numerals + kinds.count(JUNK) > kinds.count(WORD)
 
 
@@ -145,6 +147,12 @@ def _starts_anew(run: Block, piece: Piece, following: Piece | None) -> bool:
     if len(piece.kinds) == len(first.kinds) or not (after_labels or _is_blank_between(last, piece)):
         return False
     return len(piece.lines) > 1 or len(piece.kinds) == len(following.kinds if following else "")
+
+
+def _is_setting(run: Block) -> bool:
+    """Whether it is one number, below a comment that names it."""
+    is_named = bool(run.heading) and not run.heading[-1].cells
+    return is_named and _count(run.rows) == 1 and len(run.rows[0].kinds.strip(MISSING)) == 1
 
 
 def _is_blank_between(*pieces: Piece) -> bool:

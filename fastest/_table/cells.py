@@ -28,9 +28,11 @@ _NUMBERS = {
 }
 _THOUSANDS = r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+"
 _ANY_NUMBER = re.compile(rf"[-+−–(]?(?:{_THOUSANDS}|\d+|(?=[.,]\d))(?:[.,]\d+)?{_EXPONENT}[-)]?")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # A date, a time of day, both, or a duration such as 1.02:30:00. Its kind is WORD.
 TIME = re.compile(
-    r"(?=\d)(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?)?"
+    r"(?=.)(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
     r"(?:(?(date)(?:T|,? +))(?:(?P<days>\d+)(?:\.| days?,? ))?"
     r"(?P<hours>\d+):(?P<minutes>\d\d(?:[.,]\d+)?)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
     r"(?:\s?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?"
@@ -101,10 +103,11 @@ def _is_dated(cell: str) -> bool:
     return bool(match and match[0])
 
 
-def has_text(row: list[str], kinds: str) -> bool:
-    """Whether a cell is neither a number, nor missing, nor a time."""
-    others = (cell for cell, kind in zip(row, kinds, strict=True) if kind in (WORD, JUNK))
-    return not all(map(is_time, others))
+def is_solid(row: list[str], kinds: str) -> bool:
+    """Whether it can only be data: `Gain 40` is not, and `1:30:00 40` is."""
+    if (count := numerals(kinds)) != 1:
+        return count > 1
+    return not (WORD in kinds or JUNK in kinds) or any(map(is_time, row))
 
 
 def starts_with_number(text: str) -> bool:

@@ -56,7 +56,7 @@ def _worth(row: list[str], kinds: str) -> int:
     """Bare numbers count most, since an instrument's header has many among its words."""
     numerals = cells.numerals(kinds)
     if cells.WORD in kinds:
-        return 2 * (numerals > cells.has_text(row, kinds))
+        return 2 * cells.is_solid(row, kinds)
     return 8 if numerals > 1 else numerals
 
 

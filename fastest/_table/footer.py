@@ -42,11 +42,12 @@ def find_footer(
 
 
 def _labels(text: str, delimiter: str, column: int, numbers: Ints) -> list[str]:
-    """With every number as 0, so that P9 and P10 are alike."""
+    """With every number or time as 0, so that P9 and P10 are alike."""
     last = text.count("\n") + 1
     lines = text.rsplit("\n", last - numbers[0] + 1)
     rows = (cells.split(lines[number - last - 1], delimiter) for number in numbers)
-    return [re.sub(r"\d+", "0", "".join(row[column : column + 1])) for row in rows]
+    labels = ("".join(row[column : column + 1]) for row in rows)
+    return ["0" if cells.is_time(label) else re.sub(r"\d+", "0", label) for label in labels]
 
 
 def _are_alike(labels: list[str]) -> bool:

@@ -15,20 +15,25 @@ _ROLES = {
     "x": rf"x{_BEFORE_UNIT}",
     "frequency": rf"f{_BEFORE_UNIT}|(?:applied )?(?:frq|fr[eé]q(?:uenc[ye]|uenz)?){_END_OF_WORD}",
     "angular frequency": rf"(?:ω|omega|angular[ _]freq(?:uency)?){_END_OF_WORD}",
-    "imaginary": rf"(?:{_BEFORE}im(?:ag|g|aginary)?{_AFTER}|(?:z|eps|ε)_?[2i]){_END_OF_WORD}"
-    r"|[^\W_]+ ?''",
-    "real": rf"(?:{_BEFORE}re(?:al)?{_AFTER}|(?:z|eps|ε)_?[1r]){_END_OF_WORD}|[^\W_]+ ?'(?!\w)",
+    "imaginary": rf"{_BEFORE}im(?:ag|g|aginary)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?''"
+    rf"|(?:z|eps|ε)_?[2i]{_BEFORE_UNIT}",
+    "real": rf"{_BEFORE}re(?:al)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?'(?!\w)"
+    rf"|(?:z|eps|ε)_?[1r]{_BEFORE_UNIT}",
     "phase": rf"{_BEFORE}(?:phase|phz|phi|theta|angle|arg|φ|θ){_AFTER}{_END_OF_WORD}",
     "modulus": rf"(?:{_BEFORE}(?:mod|modulus|mag|magnitude|abs){_AFTER}){_END_OF_WORD}"
     rf"|\|\w+\||(?:z|impedance){_BEFORE_UNIT}",
     "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",
 }
-# Each unit in Hz or in radians, as it may stand in a name or below it
+# Each unit in Hz, in radians or in ohms, as it may stand in a name or below it
 _FREQUENCIES = {"rad": 0.5 / math.pi, "mHz": 1e-3, "(?i:khz)": 1e3, "MHz": 1e6}
 _FREQUENCIES |= {"(?i:ghz)": 1e9, "(?i:hz)": 1.0}
 _ANGLES = {"(?i:deg(?:rees?)?|grad)|°": math.pi / 180, "mrad": 1e-3, "rad(?:ians?)?": 1.0}
+_OHMS = {
+    f"{prefix}(?i:ohms?|Ω)": 1e3**power for power, prefix in enumerate(["m", "", "k", "M"], -1)
+}
 
 _MINUS = re.compile(r"\s*(?:[-−–]|neg\b\.?|minus\b)\s*")
+_IMPEDANCE = re.compile(r"^z(?!\d|ce|we)|\b(?:re|im)?z\b|^impedance")  # Not Z2, Zce or Zwe
 _PRIMES = str.maketrans({"′": "'", "’": "'", "`": "'", '"': "''", "”": "''"})
 
 
@@ -43,7 +48,7 @@ def meaning(name: str) -> Meaning:
     minus = _MINUS.match(text)
     text = text[minus.end() if minus else 0 :].strip()
     role = next((role for role, pattern in _ROLES.items() if re.match(pattern, text)), "")
-    return Meaning(role, bool(minus), bool(re.search(r"^z|\b(?:re|im)?z\b|^impedance", text)))
+    return Meaning(role, bool(minus), bool(_IMPEDANCE.search(text)))
 
 
 def in_hertz(label: str) -> float | None:
@@ -53,6 +58,10 @@ def in_hertz(label: str) -> float | None:
 
 def in_radians(label: str) -> float | None:
     return _size(label, _ANGLES)
+
+
+def in_ohms(label: str) -> float | None:
+    return _size(label, _OHMS)
 
 
 def _size(label: str, units: dict[str, float]) -> float | None:

@@ -25,8 +25,7 @@ class Piece(NamedTuple):
 
     @property
     def is_solid(self) -> bool:
-        """Whether it can only be data: `Gain 40` is not."""
-        return cells.numerals(self.kinds) > cells.has_text(self.cells, self.kinds)
+        return cells.is_solid(self.cells, self.kinds)
 
 
 def read_pieces(text: str, dialect: Dialect) -> Iterator[Piece]:

@@ -8,19 +8,23 @@ from fastest._table import cells
 from fastest._table.dialect import Dialect
 
 _LINE = re.compile(r".*\n|.+")
+_OTHER_BYTES = bytes(byte for byte in range(256) if byte not in b'"\n')
 _WITH_OPEN_QUOTE = re.compile(r'(?m)^[^"\n]*+"(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+$')
 
 
 def without_quoted_breaks(text: str, dialect: Dialect) -> str:
     """Spaces for the line breaks in quotes. Blank lines follow, so that lines keep their number."""
+    marks = text.encode(errors="ignore").translate(None, _OTHER_BYTES) if '"' in text else b""
+    if b'"' not in marks.replace(b'""', b""):  # Every line closes its quotes.
+        return text
     parts, done = [], 0
-    for match in _WITH_OPEN_QUOTE.finditer(text, 0, cells.line_end(text, text.rfind('"') + 1)):
+    for match in _WITH_OPEN_QUOTE.finditer(text):
         start = match.start()
         if start >= done and not cells.is_comment(match[0]):
             lines = [line[0].rstrip("\n") for line in _row_at(text, start, dialect)]
             parts += [text[done:start], " ".join(lines) + "\n" * (len(lines) - 1)]
             done = start + len("\n".join(lines))
-    return "".join([*parts, text[done:]]) if parts else text
+    return "".join([*parts, text[done:]])
 
 
 def with_nan(text: str, missing: list[str], delimiter: str) -> str:
@@ -38,7 +42,7 @@ def turned(text: str, dialect: Dialect) -> str:
     parts = []
     for is_curve, group in groupby(rows, lambda row: _is_curve(row, longest)):
         curves = list(dropwhile(lambda row: 2 * _count_values(row) <= longest, group))
-        if is_curve and len(curves) > 1:
+        if is_curve and curves:
             parts.append(cells.joined(zip_longest(*curves, fillvalue="")))
     return "\nNext block:\n".join(parts)
 

@@ -41,7 +41,7 @@ class Table(Stored, kind="Table"):
     notes: tuple[str, ...] = ()
     _header: tuple[tuple[str, ...], ...] = field(default=(), kw_only=True)
     _text: dict[int, str] = field(default_factory=dict, kw_only=True)  # A sample, by column
-    _timed: tuple[int, ...] = field(default=(), kw_only=True)  # Columns of dates or h:mm:ss
+    _timed: tuple[int, ...] = field(default=(), kw_only=True)  # Of times; also in _text if unread
 
     def column(self, key: str | int) -> NDArray[Any]:
         """One column's values.

@@ -123,7 +123,7 @@ def _check(rows: list[Piece], numeric: list[bool], decimal: str) -> None:
 def _check_shape(piece: Piece, numeric: list[bool]) -> None:
     kinds, width = piece.kinds, len(numeric)
     place = f"line {piece.lines[0]}"
-    if cells.has_text(piece.cells, kinds) and not kinds.strip(WORD + MISSING):
+    if WORD in kinds and not kinds.strip(WORD + MISSING) and not cells.is_time(piece.cells[0]):
         raise ValueError(
             f"{place}: the text {cells.shown(piece.text)} interrupts the table. Put # before it, "
             "or a blank line if it starts another table"

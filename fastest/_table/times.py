@@ -12,7 +12,9 @@ from fastest._table.table import Table
 from fastest._types import Floats, Ints
 
 _HOURS_A_DAY = 24
-_DATE_FORMATS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%Y", "%d-%b-%y")
+_DATE_FORMATS = ["%Y-%m-%d"] + [
+    f"{start}-{year}" for start in ("%d-%m", "%m-%d", "%d-%b", "%b-%d") for year in ("%Y", "%y")
+]
 
 
 def with_times(table: Table, lines: list[str], delimiter: str) -> Table:
@@ -20,12 +22,14 @@ def with_times(table: Table, lines: list[str], delimiter: str) -> Table:
     rows = [cells.split(lines[number - 1], delimiter) for number in table.lines.tolist()]
     columns = {k: [row[k] if k < len(row) else "" for row in rows] for k in table._text}
     units, notes, text = list(table.units), list(table.notes), dict(table._text)
+    timed = []
     for k, column in columns.items():
         if not cells.is_time(next(filter(None, column), "")):
             continue
         if k + 1 in columns and cells.is_time(f"{column[0]} {columns[k + 1][0]}"):
             columns[k + 1][:] = map(" ".join, zip(column, columns[k + 1], strict=True))
         elif len({*column}) > 1:  # Otherwise it is a label.
+            timed.append(k)
             try:
                 table.values[:, k], unit, remarks = _read_times(column, table.lines)
             except ValueError as error:
@@ -33,8 +37,7 @@ def with_times(table: Table, lines: list[str], delimiter: str) -> Table:
             else:
                 units[k], notes = unit or units[k], notes + remarks
                 del text[k]
-    timed = tuple(k for k in columns if k not in text)
-    return replace(table, units=tuple(units), notes=tuple(notes), _text=text, _timed=timed)
+    return replace(table, units=tuple(units), notes=tuple(notes), _text=text, _timed=(*timed,))
 
 
 def _read_times(column: list[str], lines: Ints) -> tuple[Floats, str, list[str]]:
@@ -85,12 +88,13 @@ def _pass_midnights(hours: Floats, lines: Ints) -> list[str]:
 def _days(dates: list[str], lines: Ints) -> Floats:
     """From the earliest. Of day first and month first, the one that fits all rows is taken."""
     row = next(row for row, date in enumerate(dates) if date)
+    plain = {d: "-".join(re.findall(r"\d+|\b[A-Za-z]{3}", d)) for d in {*dates} if d}
     readings = set()
     for form in _DATE_FORMATS:
         if "." in dates[row] and form.startswith("%m"):  # With dots, the day comes first.
             continue
         with suppress(ValueError):
-            day = {d: datetime.strptime(re.sub("[/.]", "-", d), form) for d in {*dates} if d}
+            day = {d: datetime.strptime(text, form) for d, text in plain.items()}
             earliest = min(day.values())
             readings.add(tuple((day[d] - earliest).days if d else 0 for d in dates))
     if len(readings) != 1:

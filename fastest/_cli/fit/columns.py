@@ -81,6 +81,10 @@ def _completed(source: Source, named: Columns, options: Namespace) -> Columns:
     needs_t = not t and (is_complex or not options.dt)
     wanted = "--t, --v and --imag" if is_complex else "--t and --v"
     lacking = needs_t + (not v) + (is_complex and not imag)
+    if needs_t and not source.regressor_names(free):
+        for k in source.table._text:
+            if k in source.table._timed or source.meaning(k).role == "time":
+                source.find([f"#{k + 1}"])  # It raises, with what cannot be read there.
     if len(free) < lacking:
         for k in source.numeric:
             source.require_values(k)

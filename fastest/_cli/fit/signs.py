@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,37 +10,48 @@ from numpy.typing import NDArray
 
 import fastest
 from fastest._cli.fit.curves import Curve
+from fastest._types import Floats
 
 # Other signs are taken if they fit this many times better, in the sum of squares, and the file's
 # own miss by more than this share of their range. Less may be chance, with few points.
 _LEAST_GAIN, _LEAST_MISFIT = 4.0, 0.01
+_NEAR_NULL = 0.1  # Share of the range, below which a value's sign is not worth a warning
 
-_NOTES = {
+_CHANGED = {
     "debye": "the imaginary part was negated: it has the other sign convention, as a loss ε'' has",
     "recovery": "the data are magnitudes, so those before the null were negated",
 }
+_UNDECIDED = (
+    "no value is negative, and the data fit as well with the first negated. If they are magnitudes "
+    "and that one lies before the null, negate it in the file"
+)
 
 
 def with_right_signs(model: Callable[..., Any], name: str, curves: list[Curve]) -> list[Curve]:
     """The curves must share their t. `name` is the model's."""
-    if name not in _NOTES or curves[0].t.ndim > 1:
+    if name not in _CHANGED or curves[0].t.ndim > 1:
         return curves
     others = [_conjugate(c) if name == "debye" else _polarities(c) for c in curves]
-    trials = [v for c, found in zip(curves, others, strict=True) if found for v in (c.v, *found)]
-    if not trials:
+    trials = [[c.v, *found] if found else [] for c, found in zip(curves, others, strict=True)]
+    if not any(trials):
         return curves
-    fits = fastest.pmf.fit_many(model, curves[0].t, trials, progress=False)
-    squares, chosen = iter(np.nan_to_num(fits.rss, nan=np.inf)), []
-    for curve, found in zip(curves, others, strict=True):
-        if found:
-            own, *theirs = (next(squares) for _ in range(len(found) + 1))
-            span = np.nanmax(curve.v.real) - np.nanmin(curve.v.real)
-            tolerated = len(curve.v) * (_LEAST_MISFIT * span) ** 2
-            if own > max(_LEAST_GAIN * min(theirs), tolerated):
-                notes = (*curve.notes, _NOTES[name])
-                curve = replace(curve, v=found[np.argmin(theirs)], notes=notes)
-        chosen.append(curve)
-    return chosen
+    fits = fastest.pmf.fit_many(model, curves[0].t, [*chain(*trials)], progress=False)
+    squares = np.split(np.nan_to_num(fits.rss, nan=np.inf), np.cumsum([*map(len, trials)]))
+    return [_best(name, *each) for each in zip(curves, trials, squares[:-1], strict=True)]
+
+
+def _best(name: str, curve: Curve, trials: list[NDArray[Any]], squares: Floats) -> Curve:
+    """The first trial has the file's own signs."""
+    if not trials:
+        return curve
+    span, other = np.nanmax(curve.v.real) - np.nanmin(curve.v.real), 1 + squares[1:].argmin()
+    tolerated = len(curve.v) * (_LEAST_MISFIT * span) ** 2
+    if squares[0] > max(_LEAST_GAIN * squares[other], tolerated):
+        return replace(curve, v=trials[other], notes=(*curve.notes, _CHANGED[name]))
+    fits_as_well = squares[other] < max(squares[0], tolerated)
+    if name == "recovery" and fits_as_well and np.nanmin(trials[other]) < -_NEAR_NULL * span:
+        return replace(curve, notes=(*curve.notes, _UNDECIDED))
+    return curve
 
 
 def _conjugate(curve: Curve) -> list[NDArray[Any]]:

@@ -4,15 +4,17 @@ Each function also says what it did, for the report.
 """
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastest._cli.inputs import Source
-from fastest._table.names import in_hertz, in_radians
+from fastest._table.names import in_hertz, in_ohms, in_radians
 from fastest._types import Floats
 
+_LOGARITHM = re.compile(r"(?i:^(?:log|lg|ln))|dB")
 _PARTS = ("real", "imaginary", "phase")
 
 
@@ -32,6 +34,8 @@ def times(source: Source, columns: list[int], dt: float | None) -> tuple[Floats,
 
 def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, str, list[str]]:
     """The values, in Hz if their unit is known; their unit; and what was done."""
+    if _LOGARITHM.search(source.heading(column)):
+        source.refuse(f"column {source.label(column)} must be a plain frequency, not its logarithm")
     size = in_hertz(source.heading(column))
     if size is None and source.meaning(column).role == "angular frequency":
         size = 1 / (2 * math.pi)
@@ -69,8 +73,10 @@ def data(
     ):
         source.ask("the real part as --v and the imaginary as --imag", "their names say otherwise")
     if size is None:
-        return a + 1j * b, []
-    if "dB" in source.heading(first) or (a < 0).any():
+        ohms = [in_ohms(source.heading(k)) for k in (first, second)]
+        ratio = ohms[1] / ohms[0] if ohms[0] and ohms[1] else 1
+        return a + 1j * ratio * b, ["imag was converted to the unit of v"] * (ratio != 1)
+    if _LOGARITHM.search(source.heading(first)) or (a < 0).any():
         source.refuse(f"column {source.label(first)} must be a plain modulus, not its logarithm")
     unit = "degrees" if size == math.radians(1) else "radians" if size == 1 else "mrad"
     return a * np.exp(1j * size * b), [f"v is a modulus, and imag is its phase in {unit}"]
