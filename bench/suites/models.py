@@ -76,6 +76,73 @@ def formulas() -> Table:
     )
 
 
+def instruments() -> Table:
+    return Table(
+        "Echo trains and reconvolution",
+        "One thread. The phase graph in NumPy advances all nodes at once. The rivals of "
+        "`reconvolution` shift the response by linear interpolation and use the trapezoidal rule, "
+        "on 4,096 channels; errors are against the closed form for a normal response, as a share "
+        "of each curve's peak.",
+        [row for nodes in (8, 200) for row in (*_cpmg_rows(nodes), *_reconvolution_rows(nodes))],
+    )
+
+
+def _cpmg_rows(nodes: int) -> list[list[str]]:
+    t2, angle = np.geomspace(0.01, 2, nodes), np.radians(140)
+    c, s = np.cos(angle), np.sin(angle)
+    pulse = np.array([[1 + c, 1 - c, 2 * s], [1 - c, 1 + c, -2 * s], [-s, s, 2 * c]]) / 2
+
+    def phase_graph() -> Floats:
+        states, decay, echoes = np.zeros((3, 25, nodes)), np.exp(-0.01 / t2), []
+        states[0, 0] = np.sin(angle / 2) * decay
+        for _ in range(48):
+            ahead, back, stored = (pulse @ states.reshape(3, -1)).reshape(states.shape)
+            echoes.append(back[0])
+            states[0, 0], states[0, 1:], states[1, :-1] = back[0], ahead[:-1], back[1:]
+            states[:2] *= decay
+            states[2] = stored * np.exp(-0.01)
+        return np.abs(echoes)
+
+    return race(
+        f"`cpmg`, 48 echoes × {nodes} nodes",
+        partial(pmf.models.cpmg(1.0), 0.01 * np.arange(1, 49)[:, None], t2, angle=140),
+        [Rival("phase graph in NumPy", ready(phase_graph), 2)],
+        error=lambda values: np.abs(values - phase_graph()).max(),
+        tolerance=1e-12,
+    )
+
+
+def _reconvolution_rows(nodes: int) -> list[list[str]]:
+    from scipy.signal import fftconvolve, lfilter
+    from scipy.special import log_ndtr
+
+    t, tau = np.arange(4096.0), np.geomspace(2, 1000, nodes)
+    response = np.exp(-0.5 * ((t - 500) / 4) ** 2) / np.sqrt(32 * np.pi)
+    z, ratio = (t[:, None] - 504.3) / 4, 4 / tau
+    truth = np.exp(ratio * (ratio / 2 - z) + log_ndtr(z - ratio))
+    response[response < 1e-30] = 0  # Subnormal numbers would slow the rivals.
+
+    def recursive() -> Floats:
+        shifted = np.interp(t - 4.3, t, response) + 1e-130
+        return np.array([lfilter([0.5, k / 2], [1, -k], shifted) for k in np.exp(-1 / tau)]).T
+
+    def fourier() -> Floats:
+        shifted, decays = np.interp(t - 4.3, t, response), np.exp(-t / tau[:, None])
+        decays[:, 0] = 0.5
+        return fftconvolve(decays, shifted[None], axes=1)[:, : len(t)].T
+
+    return race(
+        f"`reconvolution`, {nodes} nodes",
+        partial(pmf.models.reconvolution(t, response), t[:, None], tau, shift=4.3),
+        [
+            Rival("`lfilter` loop", ready(recursive), 2, inexact=True),
+            Rival("`fftconvolve`", ready(fourier), 2, inexact=True),
+        ],
+        error=lambda values: (np.abs(values - truth) / truth.max(axis=0)).max(),
+        tolerance=1e-4,
+    )
+
+
 def _formula_rows(points: int, nodes: int) -> Iterator[list[str]]:
     t, rate = np.linspace(0.1, 5, points)[:, None], np.linspace(0.1, 2, nodes)
     size, x = 0.28 * t, np.linspace(0, 1, 50)
@@ -305,5 +372,6 @@ TABLES = {
     "ode": ode,
     "stiff": stiff,
     "doses": doses,
+    "instruments": instruments,
     "fisher-kpp": fisher_kpp,
 }

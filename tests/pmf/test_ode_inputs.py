@@ -79,8 +79,11 @@ def test_an_input_that_a_state_times_is_found_if_it_lasts_1_percent(wrap, stiffn
 
 def test_a_search_in_python_is_repeated_only_if_something_changed():
     class Ward:
+        rate = property(lambda self: 1e3)
+
         def rhs(self, t, y, k):
-            return 1e3 * any(start < t < start + 1e-3 for start in self.starts) + 0 * next(calls)
+            next(calls)
+            return self.rate * any(start < t < start + 1e-3 for start in self.starts)
 
     class Counter:
         """Its count is no part of its content."""
@@ -101,6 +104,13 @@ def test_a_search_in_python_is_repeated_only_if_something_changed():
     assert calls.count < 1000
     ward.starts.append(61.7)
     assert model(100, 1) == pytest.approx(2)
+
+
+def test_a_lasting_input_is_not_searched_for_at_each_node():
+    calls, lags = [], np.linspace(1, 9, 20)
+    model = models.ode(lambda t, y, lag: calls.append(1) or 1.0 * (t > lag), 0)
+    assert_allclose(model(10, lags), 10 - lags, rtol=1e-7)
+    assert len(calls) < 500_000
 
 
 @compiled_or_not
@@ -166,6 +176,7 @@ def test_breaks_replace_the_search_and_waste_no_steps(stiffness):
     "rhs",
     [
         lambda t, y, k, *, level, gain: gain * k * (level - y[0]),
+        lambda t, y, k, level=7, gain=7: gain * k * (level - y[0]),
         lambda t, y, *params, level, gain=1: gain * params[0] * (level - y[0]),
         lambda t, y, k, i=0, *, gain, signs=(1, -1), level=0: signs[1] * gain * k * (y[i] - level),
     ],
@@ -192,7 +203,7 @@ def test_the_signature_shows_all_keywords():
     )
     assert str(inspect.signature(model)) == "(t, k, *, level, gain=2, lag)"
     assert_array_equal(model([1, 3], 1, level=5, lag=2), [5, 6])
-    assert (model.takes("lag"), model.takes("k"), model.nuisance) == (True, False, {})
+    assert (model.takes("lag"), model.takes("lug"), model.nuisance) == (True, False, {})
 
 
 def test_a_fit_finds_a_lag():
@@ -236,7 +247,7 @@ def test_a_bad_schedule_is_named(options, message):
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
-    [({}, "'level'"), ({"levle": 1}, "levle is no keyword"), ({"level": [1, 2]}, "one number")],
+    [({}, "'level'"), ({"levle": 1}, "levle is no argument"), ({"level": [1, 2]}, "one number")],
 )
 def test_a_bad_keyword_is_named(keywords, message):
     with pytest.raises(TypeError, match=message):

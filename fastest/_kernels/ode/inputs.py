@@ -15,11 +15,12 @@ _SECTIONS = 17  # Rounds of cutting an interval into LANES parts: more than a fl
 @kernel
 def find_inputs(
     rhs: int, t0: float, end: float, y: Floats, theta: Floats, slopes: Floats, found: Floats
-) -> tuple[int, bool]:
+) -> tuple[int, bool, bool]:
     """Fill `found`, as far as it reaches, with the times at which each slope jumps or peaks.
 
-    Returns their number, and whether any input is brief or jumps. `slopes` is room for the samples,
-    with a row for each state and a multiple of LANES columns.
+    Returns their number, whether any slope jumps or peaks briefly, and whether any both rises and
+    falls. `slopes` is room for the samples, with a row for each state and a multiple of LANES
+    columns.
     """
     lanes = np.empty((1 + 2 * len(y) + len(theta), LANES))
     t, f, point, node = (
@@ -40,15 +41,17 @@ def find_inputs(
                 size = abs(f[i, lane])
                 slopes[i, np.uint64(first + lane)] = f[i, lane]
                 largest[i, lane] = size if largest[i, lane] < size < np.inf else largest[i, lane]
-    count, is_sharp = 0, False
+    count, is_sharp, turns = 0, False, False
     for i in range(len(y)):
         row, rounding = slopes[i], 0.0
         for lane in range(LANES):
             rounding = max(rounding, _ROUNDING * largest[i, lane])
         began, last, direction = 0, 0, 0.0  # of the present rise or fall
+        has_risen = has_fallen = False
         j = _next_change(row, 0, rounding)
         while j < len(row) - 1 and count < len(found):
             change, jump = row[j + 1] - row[j], np.nan
+            has_risen, has_fallen = has_risen or change > 0, has_fallen or change < 0
             if _stands_out(row, j):
                 low, high = t0 + j * spacing, min(t0 + (j + 1) * spacing, end)
                 jump = _locate_jump(rhs, t, point, node, f, i, low, high, row[j], row[j + 1])
@@ -60,7 +63,8 @@ def find_inputs(
                     is_sharp |= began > 0 and last - began < _BRIEF
                 began, direction = j, np.sign(change)
             last, j = j, _next_change(row, j + 1, rounding)
-    return count, is_sharp
+        turns |= has_risen and has_fallen
+    return count, is_sharp, turns
 
 
 @piece

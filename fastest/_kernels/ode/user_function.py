@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 # Numba has its own versions of their functions, or could not compile them anyway.
-_LIBRARIES = {"numba", "numpy", "scipy", *sys.stdlib_module_names}
+_LIBRARIES = {"numba", "numpy", "pandas", "scipy", *sys.stdlib_module_names}
 
 
 def checked(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -87,6 +87,8 @@ class _ContentPickler(pickle.Pickler):
             return object, (), (_outside_values(value), vars(value))
         if isinstance(value, type) and _is_users(value.__module__):
             return object, (), (value.__bases__, _members(value))
+        if isinstance(value, property | staticmethod | classmethod):
+            return object, (), value.fget if isinstance(value, property) else value.__func__
         if isinstance(value, ModuleType):
             return str, (value.__name__,), _members(value) if _is_users(value.__name__) else None
         return NotImplemented

@@ -29,6 +29,7 @@ class _Trial(NamedTuple):
 
     times: Floats
     is_sharp: bool
+    turns: bool
     y: Floats
 
 
@@ -56,6 +57,8 @@ def input_times(
     # The other trials may see less, as at a state of 0 or outside the equation's domain.
     if is_confirmed and all(_includes(best.times, other.times, tolerance) for other in others):
         return best.times[None]
+    if not any(trial.turns for trial in trials):  # No step can jump over a lasting change.
+        return np.empty((1, 0))
     samples = _SAMPLES if any(trial.is_sharp for trial in trials) else _SMOOTH_SAMPLES
     rows = [best.times] * len(theta)
 
@@ -107,8 +110,8 @@ def _search(
     slopes, found = np.empty((2, len(y), samples))
     trials = []
     for node in theta:
-        count, is_sharp = rhs.run(find_inputs, t0, end, y, node, slopes, found.ravel())
-        trials.append(_Trial(np.unique(found.ravel()[:count]), is_sharp, y))
+        count, is_sharp, turns = rhs.run(find_inputs, t0, end, y, node, slopes, found.ravel())
+        trials.append(_Trial(np.unique(found.ravel()[:count]), is_sharp, turns, y))
     return trials
 
 

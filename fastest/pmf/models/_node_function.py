@@ -1,7 +1,7 @@
 """An argument of `ode` that is either numbers, or a function of a node that gives them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -44,20 +44,12 @@ def at_nodes(name: str, function: NodeFunction, theta: Floats) -> Floats:
     return padded([vector(name, function(*node)) for node in theta])
 
 
-def keyword_arguments(function: NodeFunction) -> list[inspect.Parameter]:
-    """Those that are keyword-only, and any **kwargs."""
+def arguments_of(function: NodeFunction) -> list[inspect.Parameter]:
     try:
-        arguments = inspect.signature(function).parameters.values()
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # Some built-in functions have no signature.
         return []
-    return [one for one in arguments if one.kind in (one.KEYWORD_ONLY, one.VAR_KEYWORD)]
 
 
-def own_keywords(function: NodeFunction, given: Mapping[str, float]) -> dict[str, float]:
-    """The share of `given` that the function takes."""
-    arguments = keyword_arguments(function) if given else []
-    return {
-        name: given[name]
-        for name in sorted(given)
-        if any(one.name == name or one.kind == one.VAR_KEYWORD for one in arguments)
-    }
+def accepts(arguments: list[inspect.Parameter], keyword: str) -> bool:
+    return any(one.name == keyword or one.kind == one.VAR_KEYWORD for one in arguments)

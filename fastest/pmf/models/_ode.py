@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from fastest.pmf.models._inputs import input_times, magnitudes
 from fastest.pmf.models._model import Model, Shape
 from fastest.pmf.models._node_function import (
     NodeFunction,
+    accepts,
+    arguments_of,
     at_nodes,
-    keyword_arguments,
-    own_keywords,
     vector,
 )
 from fastest.pmf.models._python_rhs import PythonRhs, check_slopes
@@ -53,7 +54,7 @@ def ode(
     rhs : callable
         `rhs(t, y, *params)` for one node, with `y` of shape (s,). It returns s slopes as a tuple,
         list or array. As in plain Python, each call of the model sees the current values of the
-        globals that `rhs` reads. Keyword-only arguments are nuisance parameters.
+        globals that `rhs` reads. Further keyword arguments are nuisance parameters.
     y0 : array_like, shape (s,), or callable
         The initial state, or `y0(*params)`, which may take nuisance parameters too.
     observe : int, sequence of int, or array_like of shape (l, s)
@@ -132,7 +133,7 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
             raise ValueError("t and the parameters must not be empty")
         for name, value in nuisance.items():
             if not self.takes(name):
-                raise TypeError(f"{name} is no keyword-only argument of rhs, y0, doses or breaks")
+                raise TypeError(f"{name} is no argument of rhs, y0, doses or breaks")
             nuisance[name] = _checks.number(name, value)
         y0 = self._initial_states(theta, nuisance)
         matrix, leading = self._observation(y0.shape[1])
@@ -152,7 +153,7 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
         return self.rtol
 
     def takes(self, keyword: str) -> bool:
-        return any(one.name == keyword or one.kind == one.VAR_KEYWORD for one in self._keywords)
+        return any(accepts(arguments, keyword) for arguments in self._signatures.values())
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -161,22 +162,44 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
         leading = [one for one in arguments if one.kind < one.KEYWORD_ONLY]
         if not any(one.kind == one.VAR_POSITIONAL for one in leading[:2]):
             del leading[1:2]
-        return inspect.Signature(leading + self._keywords)
+        return inspect.Signature(leading + self._keyword_only())
 
     def __repr__(self) -> str:
         y0 = _name(self.y0) if callable(self.y0) else self.y0.tolist()
         return f"ode({_name(self.rhs)}, y0={y0}, observe={self.observe.tolist()}, t0={self.t0:g})"
 
     @cached_property
-    def _keywords(self) -> list[inspect.Parameter]:
+    def _signatures(self) -> dict[str, list[inspect.Parameter]]:
+        """Of the fields that are functions."""
+        fields = {name: getattr(self, name) for name in ("rhs", "y0", "doses", "breaks")}
+        return {name: arguments_of(value) for name, value in fields.items() if callable(value)}
+
+    def _keyword_only(self) -> list[inspect.Parameter]:
         """Of all the functions. One that any of them requires has no default."""
         found: dict[str, inspect.Parameter] = {}
-        for function in filter(callable, (self.rhs, self.y0, self.doses, self.breaks)):
-            for one in keyword_arguments(function):
-                key = "**" if one.kind == one.VAR_KEYWORD else one.name
-                if key not in found or one.default is one.empty:
-                    found[key] = one
+        for one in chain(*self._signatures.values()):
+            key = "**" if one.kind == one.VAR_KEYWORD else one.name
+            if one.kind >= one.KEYWORD_ONLY and (key not in found or one.default is one.empty):
+                found[key] = one
         return sorted(found.values(), key=lambda one: one.kind)
+
+    def _keywords(self, name: str, nuisance: Mapping[str, float]) -> dict[str, float]:
+        """Those that the function of this name takes."""
+        taken = sorted(key for key in nuisance if accepts(self._signatures[name], key))
+        return {key: nuisance[key] for key in taken}
+
+    def _rows(
+        self,
+        name: str,
+        theta: Floats,
+        nuisance: Mapping[str, float],
+        convert: Callable[[Any], ArrayLike] = lambda result: result,
+    ) -> Floats:
+        """The field of this name: one row of numbers, or a row for each node from a function."""
+        if not callable(source := getattr(self, name)):
+            return source[None]
+        keywords = self._keywords(name, nuisance)
+        return at_nodes(name, lambda *node: convert(source(*node, **keywords)), theta)
 
     def _solve(
         self,
@@ -191,7 +214,7 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
             raise ValueError(f"t must be at least t0 = {self.t0:g}, not {times[0]:g}; lower t0")
         function = getattr(self.rhs, "py_func", self.rhs)  # Numba's copy may hold stale globals.
         values = theta
-        if keywords := own_keywords(function, nuisance):
+        if keywords := self._keywords("rhs", nuisance):
             values = np.hstack([theta, np.tile(list(keywords.values()), (len(theta), 1))])
         equation = Equation(function, y0.shape[1], theta.shape[1], tuple(keywords))
         check_slopes(equation, self.t0, y0[0], values[0])
@@ -201,15 +224,15 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
             y = magnitudes(y0[0]) if callable(self.y0) else tuple(self.y0.tolist())
             breaks = input_times(equation, rhs, y, values, self.t0, float(times[-1]), workers)
         else:
-            breaks = _rows("breaks", self.breaks, theta, nuisance)
-        doses = _rows("doses", self.doses, theta, nuisance, flat_doses)
+            breaks = self._rows("breaks", theta, nuisance)
+        doses = self._rows("doses", theta, nuisance, flat_doses)
         events = schedule(doses, breaks, equation.states, self.t0)
         solver = Solver(equation, rhs, self.rtol, self.t0, times, matrix, workers)
         return solver.solve(events, values, y0, self.atol)
 
     def _initial_states(self, theta: Floats, nuisance: Mapping[str, float]) -> Floats:
         """One row for each node."""
-        states = _rows("y0", self.y0, theta, nuisance)
+        states = self._rows("y0", theta, nuisance)
         if callable(self.y0) and np.isinf(states).any():
             raise ValueError("y0 must give the same number of states at all parameters")
         return states.repeat(len(theta) // len(states), axis=0)
@@ -223,20 +246,6 @@ class Ode(Model, Stored, kind="pmf.models.ode"):
                 raise ValueError(f"atol must be a number or have shape ({states},)")
             self._observations[states] = _matrix(self.observe, states)
         return self._observations[states]
-
-
-def _rows(
-    name: str,
-    source: Floats | NodeFunction,
-    theta: Floats,
-    nuisance: Mapping[str, float],
-    convert: Callable[[Any], Any] = lambda result: result,
-) -> Floats:
-    """One row of given numbers, or a row for each node from a function."""
-    if not callable(source):
-        return source[None]
-    function = partial(source, **own_keywords(source, nuisance))
-    return at_nodes(name, lambda *node: convert(function(*node)), theta)
 
 
 def _matrix(observe: Ints | Floats, states: int) -> tuple[Floats, Shape]:
