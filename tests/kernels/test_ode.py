@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
-from fastest._kernels.ode import explicit, implicit
+from fastest._kernels.ode import explicit, radau
 from fastest._kernels.ode.inputs import find_inputs
 from fastest._kernels.ode.rhs import Equation, compiled_rhs
 from fastest._kernels.ode.steps import EVENT
 
 
 def test_newtons_equations_are_solved_exactly():
-    rng, method = np.random.default_rng(0), implicit.radau()
+    rng, method = np.random.default_rng(0), radau.radau()
     jacobian, sides = 10 * rng.normal(size=(5, 5)), rng.normal(size=(3, 5, 2)) @ [1, 1j]
-    work = implicit._Work(*[np.empty(5)] * 10, jacobian, np.empty((3, 5, 5), complex), sides.copy())
-    implicit._factor(method, work, 0.5)
+    work = radau.Work(*[np.empty(5)] * 10, jacobian, np.empty((3, 5, 5), complex), sides.copy())
+    radau.factor(method, work, 0.5)
     for pair, shift in enumerate(method.shifts):
-        implicit._substitute(work, pair)
+        radau._substitute(work, pair)
         assert (shift / 0.5 * np.eye(5) - jacobian) @ work.w[pair] == pytest.approx(sides[pair])
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.instructions import fma
-from fastest._kernels.jit import inlined, kernel, piece
+from fastest._kernels.jit import inlined, kernel, lean, piece
 from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, minimum, spread, sqrt, store
 from fastest._kernels.ode.rhs import call_rhs
 from fastest._kernels.ode.steps import EVENT_MARGIN, LONGEST_STEP, Events, pass_events, record_size
@@ -102,8 +102,25 @@ def integrate(
     The arguments from `theta` on have a row for each node; see `record_size` for `peaks` and
     `seeds`. The times are sorted, from t0 or later.
     """
-    count, end = len(y0), times[-1]
     lanes = _idle_lanes(y0.shape[1], theta.shape[1], len(observe))
+    nodes = schedule, theta, y0, atol, out, peaks, seeds, solved
+    _advance_all(lanes, rhs, table, stiff_budget, rtol, t0, times, observe, nodes)
+
+
+@lean
+def _advance_all(
+    lanes: _Lanes,
+    rhs: int,
+    table: Floats,
+    stiff_budget: int,
+    rtol: float,
+    t0: float,
+    times: Floats,
+    observe: Floats,
+    nodes: tuple[Events, Floats, Floats, Floats, Floats, Floats, Floats, Bools],
+) -> None:
+    schedule, theta, y0, atol, out, peaks, seeds, solved = nodes
+    count, end = len(y0), times[-1]
     node, t, h, wanted, stop = lanes.node, lanes.t, lanes.h, lanes.wanted, lanes.stop
     width = min(count, LANES)
     started = finished = 0

@@ -104,8 +104,8 @@ def _members(owner: type | ModuleType) -> dict[str, object]:
 
 def _outside_values(function: FunctionType) -> tuple[object, ...]:
     cells = (cell.cell_contents for cell in function.__closure__ or ())
-    keywords = tuple((function.__kwdefaults__ or {}).values())
-    return (*_globals(function).values(), *cells, function.__defaults__, keywords)
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    return (*_globals(function).values(), *cells, *defaults)
 
 
 def _copy(function: FunctionType, callers: tuple[object, ...]) -> FunctionType:
@@ -124,7 +124,8 @@ def _copy(function: FunctionType, callers: tuple[object, ...]) -> FunctionType:
 
 def _function_key(function: FunctionType, within: tuple[object, ...]) -> object:
     _, attributes = _names(function.__code__)
-    return function.__code__, _key(_outside_values(function), attributes, (*within, function))
+    values, within = _outside_values(function), (*within, function)
+    return function.__code__, *[_key(value, attributes, within) for value in values]
 
 
 def _key(value: Any, attributes: frozenset[str], within: tuple[object, ...]) -> object:

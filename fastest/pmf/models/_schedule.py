@@ -12,6 +12,7 @@ Doses: TypeAlias = Iterable[Iterable[Any]]  # The entries are numbers, or arrays
 
 _DOSE = "(time, amount), (time, amount, state) or (time, amount, state, duration)"
 _FIELDS = 4
+_NO_EVENTS = np.array([[(np.inf, 0, 0, 0)]], EVENT)
 
 
 def flat_doses(doses: Doses) -> list[Any]:
@@ -28,6 +29,8 @@ def flat_doses(doses: Doses) -> list[Any]:
 
 def schedule(doses: Floats, breaks: Floats, states: int, t0: float) -> Events:
     """From `flat_doses` and times. Each has a row for each node, padded with inf, or just one."""
+    if not (doses.size or breaks.size):
+        return _NO_EVENTS
     count = doses.shape[1] // _FIELDS
     events = np.zeros((max(len(doses), len(breaks)), 2 * count + breaks.shape[1] + 1), EVENT)
     starts, ends = events[:, :count], events[:, count : 2 * count]
@@ -45,8 +48,6 @@ def schedule(doses: Floats, breaks: Floats, states: int, t0: float) -> Events:
         starts["state"] = ends["state"] = state
         starts["bolus"] = np.where(lasted > 0, 0, amount)
         starts["inflow"], ends["inflow"] = inflow, -inflow
-    if events.shape[1] == 1:
-        return events
     return np.take_along_axis(events, events["time"].argsort(axis=1, kind="stable"), axis=1)
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from fastest._kernels.ode.explicit import integrate, tableau
-from fastest._kernels.ode.implicit import integrate_stiff, radau
+from fastest._kernels.ode.implicit import integrate_stiff
+from fastest._kernels.ode.radau import radau
 from fastest._kernels.ode.rhs import CompiledRhs, Equation
 from fastest._kernels.ode.steps import Events
 from fastest._run import in_threads
@@ -92,7 +93,8 @@ class Solver(NamedTuple):
         budget = _STIFF_BUDGET if isinstance(self.rhs, CompiledRhs) else _STIFF_BUDGET_IN_PYTHON
 
         def explicit(start: int, stop: int) -> None:
-            self._run(nodes.take(slice(start, stop)), integrate, tableau(), budget)
+            own = nodes if stop - start == len(nodes.y0) else nodes.take(slice(start, stop))
+            self._run(own, integrate, tableau(), budget)
 
         def implicit(start: int, stop: int) -> None:
             rows = left[start:stop]
