@@ -122,7 +122,7 @@ def test_data_named_like_a_regressor_stay_the_data(command, header, t):
         ("t,v", [T, V], "--block 2", "no block 2"),
         ("", [range(60), T, V], "--model debye", "give --t, --v and --imag"),
         ("a,b,f", [T, V, T[::-1]], "--model debye", "give --t, --v and --imag"),
-        ("t,v", [T, -V], "", "negate that column, or give --imag"),
+        ("t,v", [T, -V], "", "negate v, or give its imaginary part"),
         ("t,v", [T, V], "--bounds 0 9", "pass --no-log"),
         ("t,v", [T, V], "--model logistic:1,x", "--model: 'x' is not a number"),
         ("f,Re,Zphz", [T, V, W], "--model debye", "their names say otherwise"),

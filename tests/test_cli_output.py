@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastest import pmf
+from fastest import load, pmf
 from tests.test_cli_fit import T, V, W, save
 
 
@@ -39,6 +39,24 @@ def test_a_summary_has_a_row_for_each_curve(command):
     assert "no mixture fits" in wavy["notes"]
 
 
+def test_a_fit_is_saved(command):
+    save("t,v,w", T, V, W)
+    for options in ("", "--checkpoint d"):
+        found = command.json(f"fit a.csv --model decay --v v --save fit.npz {options}")
+        fit = load("fit.npz")
+        assert fit.measure.nodes.tolist() == found["nodes"]
+        assert np.exp(fit.interval(np.log)) == pytest.approx(found["interval"])
+
+
+def test_a_batch_is_saved_in_a_file_for_each_set_of_times(command):
+    save("t,v,w", T, V, W)
+    save("t,v,w", 2 * T, W, V, name="b.csv")
+    found = command.json("fit a.csv b.csv --model decay --v v w --save fits.npz --no-intervals")
+    saved = [*load("fits.npz").rss, *load("fits-2.npz").rss]
+    assert saved == [fit["rss"] for fit in found["fits"]]
+    assert "from fits.npz to fits-2.npz" in found["warnings"][0]
+
+
 def test_fractions_are_printed(command):
     save("t (ms),v", T, V)
     line = "fit a.csv --model decay --cutoffs 6"
@@ -68,6 +86,7 @@ def test_any_format_of_matplotlib(command):
     [
         "fit a.csv --model decay --no-intervals --out",
         "fit a.csv --model decay --no-intervals --summary",
+        "fit a.csv --model decay --no-intervals --save",
         "fit a.csv --model decay --no-intervals --plot",
         "study --modes 2 --replicates 9 --out",
         "study --modes 2 --replicates 9 --plot",

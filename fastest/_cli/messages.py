@@ -12,14 +12,9 @@ _SPELT_OTHERWISE = {"`rng`": "--seed", "`sigma=None`": "--sigma fit"}
 # For the messages that do not mark their options yet
 _UNMARKED = re.compile(r"(?<= )(?:device|method|modes|sigma)=(?:'\w*'|\d+|None)(?=[ ;,]|$)")
 _PHRASES = {
-    "pass log=False": "pass `log=False`",
     "pass check=False": "pass `check=False`",
-    "pass vectorized=False": "pass `vectorized=False`",
-    "see the option `vectorized`": "for one at a time, pass `vectorized=False`",
     "sigma=None in the model": "`sigma=None`",
-    "device='cuda' needs": "`device='cuda'` needs",
     "rng must": "`rng` must",
-    "; pass -v": "; negate that column, or give --imag if the signal is not phased",
 }
 
 

@@ -61,7 +61,7 @@ def check_outputs(options: Namespace, inputs: Iterable[str | Path] = ()) -> None
         if path is None:
             continue
         for what, other in taken:
-            if _same_file(path, other):
+            if is_same_file(path, other):
                 raise ValueError(f"{option} {path} would overwrite {what}; choose another name")
         has_folder = path.parent.is_dir() or path.parent == getattr(options, "checkpoint", None)
         if str(path) == "-" or path.is_dir() or not has_folder:
@@ -107,7 +107,7 @@ def _figure_format(path: Path) -> str:
     return path.suffix[1:].lower() or "png"
 
 
-def _same_file(path: Path, other: str | Path) -> bool:
+def is_same_file(path: str | Path, other: str | Path) -> bool:
     with suppress(OSError, ValueError):
         return os.path.samefile(path, sys.stdin.fileno() if other == "-" else other)
     return os.path.realpath(path) == os.path.realpath(other)

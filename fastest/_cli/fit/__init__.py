@@ -21,6 +21,7 @@ def run(options: Namespace) -> Report:
     inputs = [*options.files, options.model.file, options.response]
     output.check_outputs(options, filter(None, inputs))
     settings = fitting.settings(options)
-    found, notes = curves.read_curves(options)
+    notes: list[str] = []
+    found = [c for path in options.files for c in curves.read_curves(path, options, notes)]
     with models.loaded(options, notes) as model:
         return report.report(fitting.fit_all(model, found, settings, options), notes, options)

@@ -44,7 +44,7 @@ def _summary_row(record: Record) -> dict[str, Any]:
     row = {"file": record["file"], "column": record["name"], "sweep": record["sweep"]}
     if "error" in record:
         return row | {"adequate": False, "notes": record["error"]}
-    row |= {name: record[name] for name in ("n", "scale", "unit")}
+    row |= {name: record[name] for name in ("n", "t0", "scale", "unit")}
     figures = {
         f"{kind} {name}" if len(record["names"]) > 1 else kind: values
         for kind, name, values in means(record)
@@ -84,7 +84,7 @@ def _save(path: Path, batches: list[Any]) -> list[str]:
     if len(paths) == 1:
         return []
     return [
-        f"the curves have {len(paths)} sets of times or sigma, which are saved in order of "
+        f"the curves have {len(paths)} sets of times, t0 or sigma, which are saved in order of "
         f"appearance, from {path} to {paths[-1]}"
     ]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import fastest
 from fastest._cli.fit.bounds import Bounded, bounded
-from fastest._cli.fit.curves import Curve
+from fastest._cli.fit.curve import Curve
 from fastest._cli.fit.signs import with_right_signs
 from fastest._cli.settings import given, one_or_all, running
 
@@ -39,6 +39,10 @@ def settings(options: Namespace) -> dict[str, Any]:
     """The library's arguments that are the same for all curves."""
     if options.sigma is not None and options.sigma_column:
         raise ValueError("--sigma and --sigma-column cannot both be given; choose one")
+    if options.t0 is not None and (
+        options.response or options.t[1:] or options.model.name == "debye"
+    ):
+        raise ValueError("--t0 needs one column of times, and no --response, which sets the origin")
     found = given(options, "bounds", "log", "nodes", "smoothing", "scale", "baseline")
     found |= given(options, "sigma", "noise", "vectorized", "solver")
     found["grid"] = one_or_all(options.grid)
@@ -62,7 +66,9 @@ def fit_all(
         for number, members in enumerate(_alike(curves), 1):
             batch = with_right_signs(model, options.model.name, [curves[k] for k in members])
             first = batch[0]
-            own = shared if first.sigma is None else {**shared, "sigma": first.sigma}
+            own = {**shared, "t0": first.t0}
+            if first.sigma is not None:
+                own["sigma"] = first.sigma
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
             if len(curves) == 1 and not (options.checkpoint or options.scheduler):
@@ -91,5 +97,6 @@ def _alike(curves: list[Curve]) -> list[list[int]]:
     """The curves that share their regressors and noise, and so most of the work."""
     batches = defaultdict(list)
     for k, curve in enumerate(curves):
-        batches[curve.t.tobytes(), None if curve.sigma is None else curve.sigma.tobytes()].append(k)
+        sigma = None if curve.sigma is None else curve.sigma.tobytes()
+        batches[curve.t.tobytes(), curve.t0, sigma].append(k)
     return list(batches.values())

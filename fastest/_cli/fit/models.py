@@ -10,12 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import fastest
+from fastest._cli.fit.curves import read_curves
+from fastest._cli.inputs import read
+from fastest._cli.output import is_same_file
 
 
 @contextmanager
 def loaded(options: Namespace, notes: list[str]) -> Iterator[Callable[..., Any]]:
     """The model. While it is in use, an error in the user's file is reported with its line."""
     spec = options.model
+    if options.response or options.response_column:
+        yield _reconvolution(options, notes)
+        return
     if (path := spec.file) is None:
         model = getattr(fastest.pmf.models, spec.name)
         yield model(*spec.arguments) if spec.arguments else model
@@ -33,6 +39,26 @@ def loaded(options: Namespace, notes: list[str]) -> Iterator[Callable[..., Any]]
         raise
     finally:
         sys.path.remove(folder)
+
+
+def _reconvolution(options: Namespace, notes: list[str]) -> Callable[..., Any]:
+    """The response's file is read as the data's are, but whole."""
+    if options.model.name != "decay" or not options.response:
+        raise ValueError("a response needs --model decay and --response FILE")
+    own = Namespace(**vars(options) | dict.fromkeys(["t_range", "sigma_column", "pool"]))
+    if options.response_column:
+        own.v = [options.response_column]
+    elif any(is_same_file(options.response, path) for path in options.files):
+        raise ValueError("--response is a file of the data too; give --response-column")
+    elif len(read(options.response, own).filled) <= 2:  # Its names need not be the data's.
+        own.t, own.v = [], []
+    first, *others = read_curves(options.response, own, notes)
+    if others:
+        first.source.ask("one with --response-column or --block", "it has several responses")
+    try:
+        return fastest.pmf.models.reconvolution(first.t, first.v)
+    except ValueError as error:
+        first.source.refuse(str(error))
 
 
 def _from_file(path: Path, name: str) -> Callable[..., Any]:

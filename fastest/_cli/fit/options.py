@@ -32,6 +32,9 @@ def add_options(parser: ArgumentParser) -> None:
 
     group = parser.add_argument_group("the model")
     add_option(group, "--model", "NAME", values.MODEL_FORMS, values.model, required=True)
+    add_option(group, "--t0", "T", "when the curve began, or peak (0)", values.number_or("peak"))
+    add_option(group, "--response", "FILE", "the instrument's response, to convolve a decay with")
+    add_option(group, "--response-column", "COL", "its column, if not the only one or that of --v")
     add_pair(
         group, "--bounds", "once for each parameter; the first three need none", action="append"
     )
@@ -50,14 +53,16 @@ def add_options(parser: ArgumentParser) -> None:
     noises = ("absolute", "relative", "poisson")
     group.add_argument("--noise", choices=noises, help="how it grows with the mean (absolute)")
     add_switch(group, "--vectorized", "whether the model takes arrays of parameters (it does)")
-    group.add_argument("--solver", choices=("auto", "osqp", "active-set"), help="for fixed nodes")
+    solvers = ("auto", "active-set", "osqp", "interior-point")
+    group.add_argument("--solver", choices=solvers, help="for fixed nodes")
 
     add_run_options(parser)
     group = add_output_options(parser, "the nodes and their weights")
     add_option(group, "--summary", "CSV", "write a row of results for each curve", Path)
+    add_option(group, "--save", "NPZ", "write the result, for fastest.load", Path)
     add_option(group, "--cutoffs", "X,...", "report the fractions between these", values.numbers)
     add_switch(group, "--intervals", "whether to find confidence bounds, which takes longer (yes)")
-    parser.set_defaults(intervals=True, response=None, save=None)
+    parser.set_defaults(intervals=True)
     add_examples(
         parser,
         "export.txt --model decay --t X --v Real --imag Imaginary --json",

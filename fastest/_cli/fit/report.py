@@ -10,15 +10,15 @@ import numpy as np
 from fastest._cli import output
 from fastest._cli.fit import files
 from fastest._cli.fit.bounds import ranges
-from fastest._cli.fit.curves import Curve
+from fastest._cli.fit.curve import Curve
 from fastest._cli.fit.fitting import Failed, Found, Results
 from fastest._cli.fit.summary import summarise
 from fastest._cli.messages import in_command_terms
 from fastest._cli.values import RELAXATIONS
 
 _COPIED = (
-    *("n", "rss", "scale", "baseline", "phase", "objective", "gap", "converged", "adequate"),
-    *("mass_on_bounds", "bounds", "log", "names", "density"),
+    *("n", "t0", "rss", "scale", "baseline", "phase", "objective", "gap", "converged"),
+    *("adequate", "mass_on_bounds", "bounds", "log", "names", "density"),
 )
 
 
@@ -46,7 +46,7 @@ def _origin(curve: Curve) -> dict[str, Any]:
         "name": curve.name,
         "sweep": curve.sweep or None,
         "columns": {role: [k + 1 for k in found] for role, found in curve.roles.items()},
-        "lines": curve.lines[[0, -1]],
+        "lines": [curve.lines.min(), curve.lines.max()],
         "conversions": curve.conversions,
     }
 

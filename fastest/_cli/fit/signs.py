@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastest
-from fastest._cli.fit.curves import Curve
+from fastest._cli.fit.curve import Curve
 from fastest._types import Floats
 
 # Other signs are taken if they fit this many times better, in the sum of squares, and the file's
@@ -28,14 +28,15 @@ _UNDECIDED = (
 
 
 def with_right_signs(model: Callable[..., Any], name: str, curves: list[Curve]) -> list[Curve]:
-    """The curves must share their t. `name` is the model's."""
+    """The curves must share their t and t0. `name` is the model's."""
     if name not in _CHANGED or curves[0].t.ndim > 1:
         return curves
     others = [_conjugate(c) if name == "debye" else _polarities(c) for c in curves]
     trials = [[c.v, *found] if found else [] for c, found in zip(curves, others, strict=True)]
     if not any(trials):
         return curves
-    fits = fastest.pmf.fit_many(model, curves[0].t, [*chain(*trials)], progress=False)
+    t0 = curves[0].t0 or 0.0  # Whether to ask for it is left to the fit itself.
+    fits = fastest.pmf.fit_many(model, curves[0].t, [*chain(*trials)], t0=t0, progress=False)
     squares = np.split(np.nan_to_num(fits.rss, nan=np.inf), np.cumsum([*map(len, trials)]))
     return [_best(name, *each) for each in zip(curves, trials, squares[:-1], strict=True)]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastest._cli import output
-from fastest._cli.fit.curves import Curve
+from fastest._cli.fit.curve import Curve
 
 _MOST_PEAKS = 12
 
@@ -34,7 +34,7 @@ def range_name(low: float, high: float) -> str:
 
 
 def _heading(curve: Curve) -> list[str]:
-    source, lines = curve.source, curve.lines
+    source, lines = curve.source, np.unique(curve.lines)
     roles = (f"{role} is {curve.listing(columns)}" for role, columns in curve.roles.items())
     empty = np.count_nonzero(np.isnan(curve.v))
     cells = " cells" * (len(curve.columns.v) > 1)
@@ -68,6 +68,8 @@ def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[s
         rows += [["series R", f"{resistance:.6g} {unit}"], ["series L", f"{inductance:.4g}"]]
     elif np.any(record["baseline"]):
         rows.append(["baseline", f"{np.ravel(record['baseline'])[0]:.6g} {unit}"])
+    if curve.t0 is not None:
+        rows.append(["t0", f"{curve.t0:g} {curve.t_unit}".rstrip() + "; earlier rows are left out"])
     if record["phase"]:
         rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
     rows.append(["noise", _noise(record["sigma"], unit, options)])

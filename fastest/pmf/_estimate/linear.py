@@ -77,5 +77,6 @@ def _require_right_sign(estimator: Estimator, target: Floats, left: float) -> No
     if total and (flipped := estimator.rough_objective(-target)) < _POOR * min(left, total):
         raise ValueError(
             f"v has the wrong sign for this model: a mixture explains {1 - flipped / total:.0%} of "
-            f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; pass -v"
+            f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; negate v, or "
+            "give its imaginary part too if the signal is not phased"
         )

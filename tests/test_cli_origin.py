@@ -1,0 +1,87 @@
+"""`fastest fit` with --t0 and --response."""
+
+import numpy as np
+import pytest
+from scipy.special import erfc
+
+from tests.test_cli_fit import save
+
+T = 0.1 * np.arange(400)
+DECAY = "fit a.csv --model decay --no-intervals"
+LOG_MEAN = 2**0.4 * 4.5**0.6
+
+
+def pulse(start):
+    return (start - 0.01 < T) * (400 * np.exp((start - T) / 2) + 600 * np.exp((start - T) / 4.5))
+
+
+def blurred(centre, sd=0.25):
+    """The same decays, convolved with a normal response."""
+    return sum(
+        a / 2 * np.exp((sd / tau) ** 2 / 2 - (T - centre) / tau)
+        * erfc((sd / tau - (T - centre) / sd) / 2**0.5)
+        for a, tau in [(400, 2), (600, 4.5)]
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("origin", ["3", "peak"])
+@pytest.mark.parametrize("options", ["", "--t-range 3.5 40", "--t-range 3.5 40 --v 2 3 --pool"])
+def test_a_tail_counts_from_its_pulse(command, origin, options):
+    save("t,v,w", T, pulse(3), pulse(3))
+    line = f"{DECAY} --t0 {origin} {options} {'' if '--v' in options else '--v 2'}"
+    found = command.json(line)
+    assert (found["t0"], found["scale"]) == pytest.approx((3, 1000), rel=1e-4)
+    assert found["log_mean"] == pytest.approx(LOG_MEAN, rel=1e-4)
+    assert "t0            3; earlier rows" in command.text(line)
+
+
+def test_each_curve_has_its_own_peak(command):
+    save("t,v,w", T, pulse(3), pulse(5))
+    found = command.json(f"{DECAY} --v 2 3 --t0 peak")["fits"]
+    assert [fit["t0"] for fit in found] == pytest.approx([3, 5])
+    assert [fit["log_mean"] for fit in found] == pytest.approx([LOG_MEAN] * 2, rel=1e-4)
+
+
+def test_a_late_start_is_a_question(command):
+    save("t,v", T, pulse(3))
+    assert "--t0 0 if t counts from there" in command.error(f"{DECAY} --t-range 3.5 40")
+    save("year,amount", 2000 + np.arange(20), np.exp(-np.arange(20) / 6))
+    assert "--t0 2000 or" in command.error(DECAY)
+    assert command.json(f"{DECAY} --t0 2000")["log_mean"] == pytest.approx(6)
+
+
+RESPONSE = np.exp(-(((T - 3) / 0.25) ** 2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "lamp", "options"),
+    [
+        ({"t": T, "v": blurred(3)}, {"ns": T, "irf": RESPONSE}, "--t t --v v --t-range 2.5 30"),
+        ({"i": 0 * T, "t": T, "v": blurred(3)}, {"i": 0 * T, "t": T, "v": RESPONSE}, "--v v"),
+        ({"v": blurred(3)}, {"irf": RESPONSE}, "--dt 0.1"),
+        ({"t": T, "irf": RESPONSE, "v": blurred(3)}, None, "--v v --response-column irf"),
+    ],
+)
+def test_reconvolution(command, data, lamp, options):
+    save(",".join(data), *data.values())
+    if lamp:
+        save(",".join(lamp), *lamp.values(), name="b.csv")
+    found = command.json(f"{DECAY} --response {'b' if lamp else 'a'}.csv {options}")
+    assert (found["log_mean"], found["scale"]) == pytest.approx((LOG_MEAN, 1000), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--response a.csv", "give --response-column"),
+        ("--response-column 2", "needs --model decay and --response"),
+        ("--response b.csv --model recovery", "needs --model decay"),
+        ("--response b.csv --t0 3", "which sets the origin"),
+        ("--response b.csv --out b.csv", "would overwrite an input"),
+        ("--response b.csv", "b.csv: t must be rising in even steps"),
+    ],
+)
+def test_a_response_that_cannot_be_used(command, options, message):
+    save("t,v", T, blurred(3))
+    save("t,v", T**2, RESPONSE, name="b.csv")
+    assert message in command.error(f"{DECAY} {options}")
