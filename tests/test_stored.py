@@ -204,6 +204,18 @@ def test_a_file_keeps_a_result(kind, today, tmp_path):
         assert_same(fastest.load(tmp_path / "result.npz"), result, questions)
 
 
+def test_a_saved_fit_asks_for_its_model_and_takes_no_other(today, tmp_path):
+    fit, path = today["used Fit"][0], tmp_path / "fit.npz"
+    fit.save(path)
+    with pytest.raises(ValueError, match=r"your function exponential.*model="):
+        fastest.load(path).interval(np.log)
+    with pytest.raises(ValueError, match="other values"):
+        fastest.load(path, model=lambda t, rate: 1 / (1 + rate * t))
+    found = fastest.load(path, model=exponential)
+    np.testing.assert_allclose(found.interval(np.log), fit.interval(np.log), rtol=1e-6)
+    np.testing.assert_allclose(found.predict(2 * T), fit.predict(2 * T))
+
+
 @pytest.mark.parametrize("kind", [kind for kind in QUESTIONS if not kind.islower()])
 def test_a_table_has_equally_long_columns(kind, today):
     for result in today[kind]:
