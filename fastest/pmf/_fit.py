@@ -27,7 +27,8 @@ def fit(
     grid: int | Sequence[int] | None = None,
     nodes: ArrayLike | None = None,
     sigma: ArrayLike | None = None,
-    noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
+    noise: Literal["absolute", "relative", "poisson", "power", "rician"] | ArrayLike = "absolute",
+    robust: bool = False,
     scale: float | Literal["fit"] | None = None,
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
@@ -64,9 +65,11 @@ def fit(
     sigma : float or array_like in the shape of v, optional
         The noise's standard deviation, or the factor on the one that `noise` implies. By default
         a constant, which is estimated.
-    noise : {"absolute", "relative", "poisson"} or array_like, shape (n, n)
-        Whether the variance is constant, or proportional to the mean's square or to the mean; or
-        the noise's covariance.
+    noise : {"absolute", "relative", "poisson", "power", "rician"} or array_like, shape (n, n)
+        Whether the variance is constant, or proportional to the mean's square, to the mean, or to
+        |mean|^2γ with γ fitted; "rician" for the magnitudes of complex data; or the covariance.
+    robust : bool
+        Whether to fit past outliers, by giving them little weight. `Fit.outliers` marks them.
     scale : float or "fit", optional
         By default 1, but fitted for `decay`, `recovery` and `debye`.
     baseline : float, "fit" or array_like, shape (n, k), optional
@@ -114,6 +117,7 @@ def fit(
         values[None],
         sigma=sigma,
         noise=noise,
+        robust=robust,
         scale=scale,
         baseline=baseline,
         vectorized=vectorized,

@@ -31,7 +31,8 @@ def fit_many(
     grid: int | Sequence[int] | None = None,
     nodes: ArrayLike | None = None,
     sigma: ArrayLike | None = None,
-    noise: Literal["absolute", "relative", "poisson"] | ArrayLike = "absolute",
+    noise: Literal["absolute", "relative", "poisson", "power", "rician"] | ArrayLike = "absolute",
+    robust: bool = False,
     scale: float | Literal["fit"] | None = None,
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
@@ -50,8 +51,10 @@ def fit_many(
 
     Parameters
     ----------
-    model, t, bounds, log, grid, nodes, sigma, noise, scale, baseline, moments, vectorized, solver
-        As for `fit`, and the same for every curve. Only `sigma` may have a first axis of curves.
+    model, t, bounds, log, grid, nodes, noise, robust, scale, baseline, moments, vectorized, solver
+        As for `fit`, and the same for every curve.
+    sigma : float or array_like, optional
+        As for `fit`. It may also have a first axis of curves.
     smoothing : float or "auto", optional
         As for `fit`. "auto" chooses a weight for each curve.
     t0 : float or "peak", optional
@@ -86,6 +89,7 @@ def fit_many(
         values,
         sigma=sigma if own is None else None,
         noise=noise,
+        robust=robust,
         scale=scale,
         baseline=baseline,
         vectorized=vectorized,

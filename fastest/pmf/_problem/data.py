@@ -60,6 +60,7 @@ def checked_set(
     baseline: Any,
     vectorized: bool,
     t0: Any,
+    robust: Any = False,
 ) -> DataSet:
     """For `curves` on a first axis. Their values before `t0` become NaN."""
     model, shape = as_model(function), curves.shape[1:]
@@ -71,7 +72,7 @@ def checked_set(
         raise ValueError("curves must have a value that is not NaN")
     if scale is None:
         scale = "fit" if model.fitted_scale else 1.0
-    noise, is_complex = checked_noise(noise, sigma, seen), curves.dtype.kind == "c"
+    noise, is_complex = checked_noise(noise, sigma, seen, robust), curves.dtype.kind == "c"
     terms = model.default_terms(since(t, t0))
     baseline = checked_baseline(baseline, terms, shape, noise.covariance is not None)
     if noise.kind == "poisson" and is_complex:

@@ -30,6 +30,7 @@ class Noise(Stored, kind="pmf.noise"):
     level: float | None
     pointwise: Floats | None = None
     covariance: Floats | None = None
+    robust: bool = False
 
     @property
     def follows_mean(self) -> bool:
@@ -102,8 +103,10 @@ def _floor(data: Values) -> float:
     return max(_FLOOR_OF_LEAST * sizes.min(), _FLOOR_OF_GREATEST * sizes.max())
 
 
-def checked_noise(noise: Any, sigma: Any, seen: Bools) -> Noise:
+def checked_noise(noise: Any, sigma: Any, seen: Bools, robust: Any) -> Noise:
     """Over the flat data. Where they are not `seen`, sigma may hold anything."""
+    if robust:
+        raise NotImplementedError("`robust` is not available yet")
     if isinstance(noise, str):
         unknown = Noise(_checks.choice("noise", noise, KINDS), None)
     else:
