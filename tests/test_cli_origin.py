@@ -45,6 +45,7 @@ def test_each_curve_has_its_own_peak(command):
 def test_a_late_start_is_a_question(command):
     save("t,v", T, pulse(3))
     assert "--t0 0 if t counts from there" in command.error(f"{DECAY} --t-range 3.5 40")
+    assert "rise until t = 3; after a pulse, give --t0 peak or --response" in command.text(DECAY)
     save("year,amount", 2000 + np.arange(20), np.exp(-np.arange(20) / 6))
     assert "--t0 2000 or" in command.error(DECAY)
     assert command.json(f"{DECAY} --t0 2000")["log_mean"] == pytest.approx(6)

@@ -134,7 +134,8 @@ def _is_row(piece: Piece, width: int) -> bool:
     if kinds[0] == WORD and any(cell.endswith((":", "=")) for cell in piece.cells[:3]):
         return False
     numerals = cells.numerals(kinds)
-    if len(kinds) == width and (numerals or cells.is_time(piece.cells[0])):
+    starts_with_time = [*map(cells.is_time, piece.cells[:2])] == [True, False]
+    if len(kinds) == width and (numerals or starts_with_time):
         return True
     if numerals > 1 and WORD not in kinds[:2]:
         return True

@@ -57,6 +57,8 @@ def _worth(row: list[str], kinds: str) -> int:
     numerals = cells.numerals(kinds)
     if cells.WORD in kinds:
         return 2 * cells.is_solid(row, kinds)
+    if cells.JUNK in kinds and numerals > 1:  # As 1,5;2,5 has, when it is parted at its commas
+        return 4
     return 8 if numerals > 1 else numerals
 
 

@@ -1,6 +1,8 @@
 """The columns' names and units, from the lines above the rows."""
 
+import operator
 import re
+from itertools import dropwhile, takewhile
 
 from fastest._table import cells
 from fastest._table.names import meaning
@@ -22,19 +24,14 @@ _WORD_AND_UNIT = re.compile(r"\S+(?: +(?:[(\[].*?[)\]]|/ \S+))?")
 
 def header_rows(heading: list[Piece], delimiter: str, width: int) -> list[list[str]]:
     """The nearest lines that have a cell for each column, from the top down."""
-    rows: list[list[str]] = []
-    for piece in _nearest(heading):
-        readings = _readings(piece, delimiter)
-        # Between spaces and in comments, names are parted in any way. Elsewhere it may be a title.
-        usual = readings if delimiter == cells.SPACES or not piece.cells else readings[:1]
-        found = [row for row in usual if len(row) >= width and not any(row[width:])]
-        if not found and not rows:
-            found = [row for row in readings if _are_names(row, width, piece.text)]
-        if found := [row for row in found if not row[0].endswith((":", "="))]:
-            rows.insert(0, found[0][:width])
-        elif rows:
-            break
-    return rows
+    lines = _nearest(heading)
+    rows = [_parted_as_usual(piece, delimiter, width) for piece in lines]
+    if not any(_has_known_name(row) and _are_words(row) for row in rows):
+        for k, piece in enumerate(lines):
+            rows[k] = rows[k] or _parted_otherwise(piece, delimiter, width)
+            if rows[k]:
+                break
+    return [*takewhile(bool, dropwhile(operator.not_, rows))][::-1]
 
 
 def lost_names(heading: list[Piece], width: int) -> list[str]:
@@ -43,8 +40,7 @@ def lost_names(heading: list[Piece], width: int) -> list[str]:
         words = re.split(r"[\s,;]+", piece.text.strip(' \t#%/",;'))
         is_parted = len(words) == width or _SEPARATOR.search(piece.text.strip())
         are_names = _has_known_name(words) or (is_parted and not distance)
-        is_setting = cells.numerals(cells.kinds(words)) or words[0].endswith((":", "="))
-        if are_names and not is_setting and min(len(words), width) > 1:
+        if are_names and _are_words(words) and min(len(words), width) > 1:
             return [
                 f"line {piece.lines[0]} was not read as the names of the {width} columns; give it "
                 "a cell for each, or choose the columns by number"
@@ -79,27 +75,47 @@ def _nearest(heading: list[Piece]) -> list[Piece]:
     return [piece for piece in heading[-_REACH:][::-1] if any(map(str.isalnum, piece.text))]
 
 
+def _parted_as_usual(piece: Piece, delimiter: str, width: int) -> list[str]:
+    """As the rows are; but between spaces and in a comment, in any way. Empty if none fits."""
+    readings = _readings(piece, delimiter)
+    for row in readings if delimiter == cells.SPACES or not piece.cells else readings[:1]:
+        if len(row) >= width and not any(row[width:]) and not row[0].endswith((":", "=")):
+            return row[:width]
+    return []
+
+
+def _parted_otherwise(piece: Piece, delimiter: str, width: int) -> list[str]:
+    """Names with another separator, or too many of them. A title must not pass for these."""
+    for row in _readings(piece, delimiter):
+        names, line = row[:width], piece.text.strip()
+        if len(names) < width or not _are_words(names):
+            continue
+        if any(row[width:]):  # Between spaces, too many words may be names of several words.
+            is_delimited = any(line.count(mark) == len(row) - 1 for mark in ",;")
+            if is_delimited and all(names) and _has_known_name(names):
+                return names
+        elif _has_known_name(names) or _SEPARATOR.search(line):
+            return names
+    return []
+
+
 def _readings(piece: Piece, delimiter: str) -> list[list[str]]:
     """The line parted as the rows are, and then in other ways, without outer quotes or keyword."""
     text = piece.text if piece.cells else piece.text.lstrip(" \t#%/")
     own, whole = cells.split(text, delimiter), cells.split(piece.text, delimiter)
-    if own and (keyword := _KEYWORD.match(own[0])) and meaning(own[0][keyword.end() :]).role:
-        own[0] = own[0][keyword.end() :]  # Before another name, it may be part of that: "Ch1: U"
     bare = _KEYWORD.sub("", own[0] if len(own) == 1 else text).strip()
     others = [cells.split(bare, other) for other in cells.DELIMITERS if other != cells.SPACES]
     others += [re.split(r"\s*\t\s*|\s{2,}", bare), _WORD_AND_UNIT.findall(bare)]
+    if own and _has_known_name([first := _KEYWORD.sub("", own[0])]):
+        own[0] = first  # Before another name, it may be part of that: "Ch1: U"
     # What starts a comment may also be the name of an index, or its unit.
     return [own, *others, whole] if "#" in whole else [own, *others]
 
 
-def _are_names(row: list[str], width: int, line: str) -> bool:
-    """For a line that is parted otherwise than the rows, or has names beyond their last cell."""
-    if len(row) < width or cells.numerals(cells.kinds(row[:width])):
-        return False
-    if any(row[width:]):  # Between spaces, too many words may be names of several words.
-        is_delimited = any(line.count(mark) == len(row) - 1 for mark in ",;")
-        return is_delimited and _has_known_name(row[:width])
-    return _has_known_name(row) or bool(_SEPARATOR.search(line.strip()))
+def _are_words(row: list[str]) -> bool:
+    """Unlike a setting, which has a value or ends its name with a colon."""
+    has_value = cells.numerals(cells.kinds(row)) or any(map(cells.is_time, row))
+    return not has_value and not row[0].endswith((":", "="))
 
 
 def _has_known_name(row: list[str]) -> bool:

@@ -15,14 +15,17 @@ _ROLES = {
     "x": rf"x{_BEFORE_UNIT}",
     "frequency": rf"f{_BEFORE_UNIT}|(?:applied )?(?:frq|fr[eé]q(?:uenc[ye]|uenz)?){_END_OF_WORD}",
     "angular frequency": rf"(?:ω|omega|angular[ _]freq(?:uency)?){_END_OF_WORD}",
+    # Im(Z) or Zimag; Z''; Z2 or Eps2
     "imaginary": rf"{_BEFORE}im(?:ag|g|aginary)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?''"
     rf"|(?:z|eps|ε)_?[2i]{_BEFORE_UNIT}",
+    # Re(Z) or Zreal; Z'; Z1 or Eps1
     "real": rf"{_BEFORE}re(?:al)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?'(?!\w)"
     rf"|(?:z|eps|ε)_?[1r]{_BEFORE_UNIT}",
     "phase": rf"{_BEFORE}(?:phase|phz|phi|theta|angle|arg|φ|θ){_AFTER}{_END_OF_WORD}",
-    "modulus": rf"(?:{_BEFORE}(?:mod|modulus|mag|magnitude|abs){_AFTER}){_END_OF_WORD}"
-    rf"|\|\w+\||(?:z|impedance){_BEFORE_UNIT}",
-    "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",
+    # Mod(Z) or Zmod; |Z|; Z/Ohm
+    "modulus": rf"{_BEFORE}(?:mod|modulus|mag|magnitude|abs){_AFTER}{_END_OF_WORD}|\|\w+\|"
+    rf"|(?:z|impedance){_BEFORE_UNIT}",
+    "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",  # A1 to P24
 }
 # Each unit in Hz, in radians or in ohms, as it may stand in a name or below it
 _FREQUENCIES = {"rad": 0.5 / math.pi, "mHz": 1e-3, "(?i:khz)": 1e3, "MHz": 1e6}

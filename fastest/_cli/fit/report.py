@@ -71,8 +71,23 @@ def _record(found: Found, options: Namespace) -> dict[str, Any]:
             {"range": ends, "fraction": column[0], "interval": column[1:]}
             for ends, column in zip(ranges(options.cutoffs), fractions.T, strict=True)
         ],
-        "notes": [in_command_terms(note, options) for note in found.notes],
+        "notes": [in_command_terms(note, options) for note in found.notes + _rise(found, options)],
     }
+
+
+def _rise(found: Found, options: Namespace) -> tuple[str, ...]:
+    """The likeliest cause of a decay's misfit, if its data start well below their peak."""
+    curve = found.curve
+    if found.fit.adequate or options.model.name != "decay" or options.response:
+        return ()
+    if (
+        curve.t0 is not None
+        or not np.abs(curve.v[curve.t.argmin()]) < np.nanmax(np.abs(curve.v)) / 2
+    ):
+        return ()
+    return (
+        f"the data rise until t = {curve.peak():g}; after a pulse, give `t0='peak'` or `response`",
+    )
 
 
 def _parameter_unit(t_unit: str, model: str) -> str:

@@ -15,6 +15,7 @@ from fastest._table.names import in_hertz, in_ohms, in_radians
 from fastest._types import Floats
 
 _LOGARITHM = re.compile(r"(?i:^(?:log|lg|ln))|dB")
+_DEGREE, _RADIAN_A_SECOND = math.pi / 180, 0.5 / math.pi  # In radians, and in Hz
 _PARTS = ("real", "imaginary", "phase")
 
 
@@ -38,10 +39,10 @@ def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, st
         source.refuse(f"column {source.label(column)} must be a plain frequency, not its logarithm")
     size = in_hertz(source.heading(column))
     if size is None and source.meaning(column).role == "angular frequency":
-        size = 1 / (2 * math.pi)
+        size = _RADIAN_A_SECOND
     if size is None:
         return values, source.table.units[column], []
-    unit = "rad/s" if size == 1 / (2 * math.pi) else f"units of {size:g} Hz"
+    unit = "rad/s" if size == _RADIAN_A_SECOND else f"units of {size:g} Hz"
     return values * size, "Hz", [f"t is in {unit}, and was converted to Hz"] * (size != 1)
 
 
@@ -61,24 +62,18 @@ def data(
         source.values(k).astype(float) * (-1 if is_negated(source, k, k == second) else 1)
         for k in (first, second)
     )
-    roles, size = [source.meaning(k).role for k in (first, second)], None
-    if roles[0] != "real" and roles[1] != "imaginary":
-        size = in_radians(source.heading(second))
-        if size is None and (roles[0] == "modulus" or roles[1] == "phase"):
-            size = math.radians(1) if _are_degrees(a, b, f) else 1.0
-    if (
-        roles[0] in ("imaginary", "phase")
-        or roles[1] == "real"
-        or (roles[1] == "phase" and not size)
-    ):
+    roles = source.meaning(first).role, source.meaning(second).role
+    if roles[0] in ("imaginary", "phase") or roles[1] == "real" or roles == ("real", "phase"):
         source.ask("the real part as --v and the imaginary as --imag", "their names say otherwise")
-    if size is None:
+    size = in_radians(source.heading(second))
+    if roles[1] == "imaginary" or not (size or roles[0] == "modulus" or roles[1] == "phase"):
         ohms = [in_ohms(source.heading(k)) for k in (first, second)]
         ratio = ohms[1] / ohms[0] if ohms[0] and ohms[1] else 1
         return a + 1j * ratio * b, ["imag was converted to the unit of v"] * (ratio != 1)
     if _LOGARITHM.search(source.heading(first)) or (a < 0).any():
         source.refuse(f"column {source.label(first)} must be a plain modulus, not its logarithm")
-    unit = "degrees" if size == math.radians(1) else "radians" if size == 1 else "mrad"
+    size = size or (_DEGREE if _are_degrees(a, b, f) else 1.0)
+    unit = {_DEGREE: "degrees", 1.0: "radians"}.get(size, "mrad")
     return a * np.exp(1j * size * b), [f"v is a modulus, and imag is its phase in {unit}"]
 
 
@@ -97,11 +92,11 @@ def _are_degrees(modulus: Floats, phase: Floats, f: Floats | None) -> bool:
     """For a phase without a unit.
 
     Small angles are told by Bode's relation, Δ log|Z| ≈ (2/π) ∫ phase d log f, which degrees miss
-    by a factor of 57.
+    by a factor of 57. The nearer of the two is taken.
     """
     if (is_large := np.nanmax(np.abs(phase)) > 2 * math.pi) or f is None:
         return bool(is_large)
     rows = np.flatnonzero((f > 0) & (modulus > 0) & ~np.isnan(phase))
     rows = rows[np.argsort(f[rows])]
     implied = 2 / math.pi * np.trapezoid(np.abs(phase[rows]), np.log(f[rows]))
-    return bool(rows.size and implied > math.sqrt(math.degrees(1)) * np.ptp(np.log(modulus[rows])))
+    return bool(rows.size and implied > _DEGREE**-0.5 * np.ptp(np.log(modulus[rows])))
