@@ -183,6 +183,11 @@ def test_a_plate_gives_a_curve_for_each_well(command, content, options):
     assert found["warnings"] == []
 
 
+def test_a_control_among_the_wells_is_fitted_too(command):
+    save("A1,control,A2,time", V, W, V, T)
+    assert [fit["name"] for fit in command.json(DECAY)["fits"]] == ["A1", "control", "A2"]
+
+
 def test_curves_in_rows_are_suggested(command):
     Path("a.csv").write_text(rows(*zip(["", *HOURS], *PLATE[3:], strict=True)))
     assert "or --rows if each row is a curve" in command.error(DECAY)

@@ -67,7 +67,9 @@ def _named_in_curve(source: Source, given: Columns, options: Namespace) -> Colum
     if real and imag:
         return given._replace(v=real, imag=imag)
     if len(wells := source.named(free, "well")) > 1 and len(wells) < len(source.filled):
-        return given._replace(v=wells)
+        # The cycle and the temperature come before the wells, and controls among or after them.
+        times = source.regressor_names(free)
+        return given._replace(v=[k for k in free if k >= wells[0] and k not in times])
     if options.rows and free:
         t = given.t or ([] if options.dt else source.regressor_names(free)[:1] or free[:1])
         return given._replace(t=t, v=[column for column in free if column not in t])
