@@ -35,6 +35,7 @@ def rows(*columns):
         ("f,Z' (Ω),Z'' (kOhm)", [F, Z.real, Z.imag / 1e3], ""),
         ("f,E Real,E Imag,Z Real,Z Imag,Z2 Real,Z2 Imag", [F, F, F, Z.real, Z.imag, F, F], ""),
         ("omega,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
+        ("w,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("w (rad/s),a,b", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("f,Zmod,Zphz", [F, abs(Z), DEGREES], ""),
         ("f,Zmod,Zphz", [F, abs(Z), np.angle(Z)], ""),

@@ -74,7 +74,7 @@ def test_a_row_of_units_that_looks_like_a_comment():
     ("role", "names"),
     [
         ("frequency", "f|Freq|freq/Hz|Frequency (kHz)|Freq. [Hz]|Frequenz|FREQUENCY_HZ"),
-        ("angular frequency", "omega|ω (rad/s)|Angular frequency"),
+        ("angular frequency", "omega|ω (rad/s)|Angular frequency|Ang. Freq."),
         ("real", "Z'|Z′ (Ω)|Z'(a)|Re(Z)/Ohm|Zreal|Z Real|Z_re|ReZ|Real|Z1|Eps1|ε'|Impedance Real"),
         ("imaginary", "Z''|Z″|Z\"/ohm|-Im(Z)|−Z'' (Ω)|Zimag|Z Imag|ImZ|Imaginary|Z2|eps''|-Zim"),
         ("modulus", "Zmod|Z (Ω)|Mod(Z)|Magnitude|Z Mag|abs(Z)|Impedance/Ohm"),

@@ -14,7 +14,7 @@ _ROLES = {
     "time": rf"(?:t|tau|(?:elapsed[ _])?time|elapsed|zeit|lag|delay){_BEFORE_UNIT}",
     "x": rf"x{_BEFORE_UNIT}",
     "frequency": rf"f{_BEFORE_UNIT}|(?:applied )?(?:frq|fr[eé]q(?:uenc[ye]|uenz)?){_END_OF_WORD}",
-    "angular frequency": rf"(?:ω|omega|angular[ _]freq(?:uency)?){_END_OF_WORD}",
+    "angular frequency": rf"(?:ω|omega|ang(?:ular|\.)?[ _]?freq\w*|kreisfrequenz){_END_OF_WORD}",
     # Im(Z) or Zimag; Z''; Z2 or Eps2
     "imaginary": rf"{_BEFORE}im(?:ag|g|aginary)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?''"
     rf"|(?:z|eps|ε)_?[2i]{_BEFORE_UNIT}",

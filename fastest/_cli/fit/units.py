@@ -38,7 +38,8 @@ def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, st
     if _LOGARITHM.search(source.heading(column)):
         source.refuse(f"column {source.label(column)} must be a plain frequency, not its logarithm")
     size = in_hertz(source.heading(column))
-    if size is None and source.meaning(column).role == "angular frequency":
+    is_w = source.table.names[column] == "w"  # Only in a spectrum does that stand for ω.
+    if size is None and (is_w or source.meaning(column).role == "angular frequency"):
         size = _RADIAN_A_SECOND
     if size is None:
         return values, source.table.units[column], []
