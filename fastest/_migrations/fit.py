@@ -9,7 +9,8 @@ from fastest import _run
 from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._store import State
 from fastest._types import Bools, Values
-from fastest.pmf._estimate.batch import Curves, collected, fit_batch
+from fastest.pmf._estimate.chunks import collected, fit_batch
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, failed
 from fastest.pmf._estimate.identity import another_function
 from fastest.pmf._estimate.outer import estimate

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastest._run import thread_count
 from fastest._types import Values
-from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.outer import estimate
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set, checked_values, require_usable

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks, _run
 from fastest._types import Floats, Values
-from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.identity import fit_resumably
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set, checked_values

@@ -1,16 +1,14 @@
 """Fitting many curves, a chunk at a time."""
 
-import threading
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastest import _run
-from fastest._types import Bools, Floats, Ints, Values
+from fastest._types import Values
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
 from fastest.pmf._estimate.estimator import Estimator
 from fastest.pmf._estimate.linear import estimator_for
@@ -19,29 +17,11 @@ from fastest.pmf._problem.data import require_usable
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import Sample
-from fastest.pmf.models._forward import TURN
 
-_MANY = 32  # Curves that repay an estimator's work in advance.
+MANY = 32  # Curves that repay an estimator's work in advance.
 # A chunk should take some hundredths of a second: this much work, counted in values of the data.
 # A curve has this much overhead, and is this many times slower if it is fitted alone.
 _CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
-
-
-class Curves(NamedTuple):
-    """Flat `values` with a row for each curve, and `sigma` likewise if each has its own."""
-
-    values: Values
-    sigma: Floats | None = None
-
-    def take(self, index: Ints | slice) -> "Curves":
-        return Curves(self.values[index], None if self.sigma is None else self.sigma[index])
-
-    def have_own_gaps(self, shared: Problem) -> Bools:
-        seen = np.concatenate([data.seen.ravel() for data in shared.sets])
-        return np.asarray((~np.isfinite(self.values) & seen).any(axis=1))
-
-    def problem_of(self, k: int, shared: Problem) -> Problem:
-        return shared.for_curve(self.values[k], None if self.sigma is None else self.sigma[k])
 
 
 @dataclass
@@ -108,36 +88,9 @@ def _received(problem: Problem, sample: Sample, shared: bool) -> Task:
     return Task(problem, shared, checked=False)
 
 
-def fit_batch(
-    problem: Problem, curves: Curves, identity: Callable[[], Mapping[str, Any]] = dict, **how: Any
-) -> list[_run.Arrays]:
-    """The estimates of consecutive chunks. `identity` and `how` are as for `_run.run`."""
-    values, task = curves.values, Task(problem, len(curves.values) >= _MANY)
-    assert task.usual  # A covariance that is not positive definite is no single curve's failure.
-    items = values[:, None] if curves.sigma is None else np.stack([values, curves.sigma], axis=1)
-    work: Callable[[Values], _run.Arrays] = task
-    if how["workers"] is None and how.get("executor") is None:
-        work = partial(_in_turns, task, threading.RLock())  # A model may itself fit.
-    chunk = _chunk(problem, curves)
-    parts = _run.run(work, len(items), chunk=chunk, identity=identity, items=items, **how)
-    return [done.arrays for done in parts]
-
-
-def collected(parts: list[_run.Arrays]) -> Estimates:
-    return joined(Estimates(**part | {"errors": part["errors"].astype(object)}) for part in parts)
-
-
-def _in_turns(task: Task, lock: AbstractContextManager[object], items: Values) -> _run.Arrays:
-    token = TURN.set(lock)
-    try:
-        return task(items)
-    finally:
-        TURN.reset(token)
-
-
-def _chunk(problem: Problem, curves: Curves) -> int:
+def chunk_size(problem: Problem, width: int, own_sigma: bool) -> int:
     """It depends on the job alone, as results must."""
-    work = (curves.values.shape[1] + _OVERHEAD) * estimator_for(problem).cost(problem)
-    if is_iterated(problem) or problem.moments or curves.sigma is not None:
+    work = (width + _OVERHEAD) * estimator_for(problem).cost(problem)
+    if is_iterated(problem) or problem.moments or own_sigma:
         work *= _ALONE
     return min(max(_CHUNK_WORK // work, 1), _MOST_CURVES)

@@ -9,7 +9,8 @@ import numpy as np
 from fastest import _run
 from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._types import Floats
-from fastest.pmf._estimate.batch import Curves, collected, fit_batch
+from fastest.pmf._estimate.chunks import collected, fit_batch
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._problem.fingerprint import Fingerprint
 from fastest.pmf._problem.problem import Problem

@@ -94,6 +94,10 @@ class FitArrays:
     def __len__(self) -> int:
         return len(self._outcome)
 
+    def _shaped(self, array: NDArray[Any]) -> NDArray[Any]:
+        """An array over the outcome's curves, with the leading axes that they came in."""
+        return array
+
     def _select(self, index: Any) -> Self | Outcome:
         """Several curves, or the outcome of one."""
         if isinstance(index, slice) or np.ndim(index) == 1:

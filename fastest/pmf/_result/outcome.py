@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest._store import State
 from fastest._types import Floats, Ints, Values
-from fastest.pmf._estimate.batch import Curves
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._problem.data import since
@@ -35,6 +35,10 @@ class Outcome:
 
     def take(self, index: Ints | slice, atoms: slice | None = None) -> "Outcome":
         return Outcome(self.shared, self.curves.take(index), self.estimates.take(index, atoms))
+
+    def label(self, k: int) -> str:
+        """The index of curve k, for a message."""
+        return str(k)
 
     @cached_property
     def problem(self) -> Problem:

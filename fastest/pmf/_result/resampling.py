@@ -7,8 +7,9 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Rng, Values
-from fastest.pmf._estimate.batch import Curves, collected, fit_batch
 from fastest.pmf._estimate.bootstrap import resamples
+from fastest.pmf._estimate.chunks import collected, fit_batch
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._problem.sample import side_by_side
 from fastest.pmf._result.outcome import Outcome
 

@@ -12,7 +12,8 @@ from fastest._types import Floats, Ints
 from fastest.pmf._confidence.evidence import Evidence, warn_of_rejection
 from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
-from fastest.pmf._estimate.batch import Curves, collected, fit_batch
+from fastest.pmf._estimate.chunks import collected, fit_batch
+from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.outer import estimate
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._result.outcome import Outcome
