@@ -1,11 +1,13 @@
 """`fastest drift` and `fastest study`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import fastest
 from fastest import spde
 
 PATHS = spde.simulate(spde.heat(3, alpha=0.5, sigma=0.4), 0.8, dt=0.01, rng=0)
@@ -64,7 +66,7 @@ def test_priors(command, spec, prior):
     [
         ("t,1,2,3", [T, *U], ""),
         ("u_3,u_2,u_1,time", [*U[::-1], T], ""),
-        (",t,u0,u1,u2", [range(101), T, *U], ""),
+        (",t,u1,u2,u3", [range(101), T, *U], ""),
         ("", [T * np.nan, T, *U], ""),
         ("", [range(101), T, *U], "--t 2"),
         ("", [T, *U[::-1], T], "--v 4-2"),
@@ -80,12 +82,12 @@ def test_drift_finds_its_columns(command, header, columns, options):
     ("header", "columns", "options", "message"),
     [
         ("", [range(101), T, *U], "", "the time or an index; give --t"),
-        ("t,u1,u3,u5", [T, *U], "", "not numbered 1, 2, 3"),
+        ("t,u1,v1,u5", [T, *U], "", "a k of its own"),
         ("t,u1,u2,kelvin", [T, *U], "", "some columns are numbered"),
         ("t", [T], "", "one for each mode"),
         ("t,u", [np.minimum(T, 0.5), U[0]], "", "line 53, column 1: 0.5 is not after"),
-        ("t,u", [T, U[0] * np.sign(0.505 - T)], "", "u.csv: mode 1 changes sign at t = 0.51"),
-        ("", [T, *U], "--sigma 5", "with --sigma fit; or pass --no-check"),
+        ("t,u", [T, U[0] * np.sign(0.505 - T)], "", "additive, use --noise additive"),
+        ("", [T, *U], "--sigma 5", "estimate it with --sigma fit;"),
         ("", [T, *U], "--modes 4", "from 1 to 3"),
         ("", [T, *U], "--out u.csv", "overwrite an input"),
     ],
@@ -109,10 +111,81 @@ def test_a_column_of_text_does_not_renumber_the_modes(command):
     assert "among the modes holds text" in command.error("drift u.csv")
 
 
-def test_chosen_modes_that_belie_their_names_are_noted(command):
-    save("t,u1,u2,u3", T, *U)
-    assert "despite their names" in command.json("drift u.csv --v u2")["warnings"][0]
-    assert command.json("drift u.csv --v u2 --mu 4")["warnings"] == []
+@pytest.mark.parametrize(
+    ("k", "options"), [([0, 1, 2, 3, 4], ""), ([5, 1, 3], ""), ([0, 1, 2], "--boundary neumann")]
+)
+def test_names_give_the_modes_their_own_k(command, k, options):
+    model = spde.Model(np.square(k), sigma=None)
+    paths = spde.simulate(replace(model, sigma=0.1), 1.0, dt=0.01, rng=0)
+    save(",".join(["t", *(f"u{number}" for number in k)]), paths.t, *paths.u)
+    found = command.json(f"drift u.csv {options}")
+    assert found["mle"] == pytest.approx(spde.estimate(model, paths).mle)
+    assert len(found["warnings"]) == (0 in k and not options)
+    assert command.json(f"drift u.csv --v u{k[-1]}")["mle"] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "model", "unknown"),
+    [
+        ("--noise additive", spde.heat(4, noise="additive"), {}),
+        ("--error fit --relative", spde.heat(4, error=0.1, relative=True), {"error": None}),
+        ("--error 0.01", spde.heat(4, error=0.01), {}),
+        ("--reaction --length 2,3", spde.heat(4, reaction=True, length=(2, 3)), {}),
+        ("--common 2", spde.Model([1, 4, 9, 16], np.c_[np.eye(4), [2] * 4]), {}),
+        (
+            "--noise additive --stationary --q fit --reaction --boundary periodic",
+            spde.heat(4, noise="additive", u0="stationary", reaction=True, boundary="periodic"),
+            {"q": None},
+        ),
+    ],
+)
+def test_both_commands_serve_every_model(command, options, model, unknown):
+    theta = [1, 2] if model.mu.ndim > 1 else 1
+    paths, fit = spde.simulate(model, theta, dt=0.01, rng=0), replace(model, sigma=None, **unknown)
+    save("", paths.t, *paths.u)
+    found = command.json(f"drift u.csv {options} --out out.csv --plot u.png --save u.npz")
+    estimate = spde.estimate(fit, paths)
+    np.testing.assert_allclose(found["interval"], estimate.interval(), rtol=1e-6)
+    assert np.ravel(fastest.load("u.npz").mle).tolist() == np.ravel(found["mle"]).tolist()
+    assert "95% interval" in command.text(f"drift u.csv {options}")
+
+    options = options.replace("--error fit", "--error 0.1").replace("--q fit", "")
+    options += f" --theta {'1,2' if np.ndim(theta) else 1} --fit {','.join(['sigma', *unknown])}"
+    found = command.json(
+        f"study --modes 4 --replicates 20 --dt 0.01 --seed 0 {options} --plot s.png"
+    )
+    study = spde.study(model, theta, fit=fit, replicates=20, dt=0.01, rng=0)
+    np.testing.assert_allclose(found["rmse"], study.summary().rmse, rtol=1e-6)
+
+
+def test_measurement_error_is_refused_with_a_mend_that_works(command):
+    paths = spde.simulate(spde.heat(10, error=0.05, relative=True), 1.0, dt=0.001, rng=0)
+    save("", paths.t, *paths.u)
+    message = command.error("drift u.csv")
+    assert [name in message for name in ("--error fit", "--relative", "--sigma")] == [1, 1, 0]
+    found = command.json("drift u.csv --error fit --relative")
+    assert (found["mle"], found["error"]) == pytest.approx((1, 0.05), rel=0.03)
+
+
+@pytest.mark.parametrize(("layout", "x"), [("cells", np.arange(8) + 0.5), ("points", np.arange(9))])
+def test_drift_reads_a_field(command, layout, x):
+    model = spde.heat(6, noise="additive", length=8, boundary="neumann")
+    paths = spde.simulate(model, 1.0, T=50, dt=0.1, rng=0)
+    save("", paths.t, *paths.field(x).T)
+    options = f"--field {layout} --length 8 --boundary neumann --noise additive --sigma 1 --modes 6"
+    expected = spde.estimate(model, paths).mle
+    assert command.json(f"drift u.csv {options}")["mle"] == pytest.approx(expected)
+
+
+def test_a_study_draws_theta_from_its_prior(command):
+    command.json(
+        "study --modes 3 --replicates 9 --theta prior --prior gamma:2,1 --seed 1 --out o.csv"
+    )
+    study = spde.study(spde.heat(3), stats.gamma(2), replicates=9, rng=1)
+    assert (
+        np.genfromtxt("o.csv", delimiter=",", names=True)["theta"].tolist() == study.theta.tolist()
+    )
+    assert "not flat" in command.error("study --modes 3 --theta prior")
 
 
 def test_an_empty_mode_keeps_its_place(command):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import re
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fastest
 from fastest._cli import output, values
-from fastest._cli.equation import add_equation_options, build_model, described
+from fastest._cli.equation import add_equation_options, build_model, described, has_wavenumbers
 from fastest._cli.inputs import Source, read
 from fastest._cli.options import (
     add_columns,
@@ -21,19 +22,31 @@ from fastest._cli.options import (
     add_switch,
 )
 from fastest._cli.settings import given, one_or_all
-from fastest._types import Bools
+from fastest._types import Bools, Floats
+
+_HIGHEST_WAVENUMBER = 10**6  # A greater number in a name is a label of some other kind.
 
 
 def add_options(parser: ArgumentParser) -> None:
     group = add_file_options(parser)
     add_option(group, "--t", "COL", "the time (the first)", action="append", default=[])
     add_columns(group, "--v", "the modes in order, or a range such as 2-21 (all after the time)")
-    group = add_equation_options(parser)
-    add_option(group, "--sigma", "S", "the noise level, or fit (fit)", values.number_or("fit"))
+    text = "the columns are a field: at the centres of equal cells, or at points from end to end"
+    group.add_argument("--field", choices=("cells", "points"), help=text)
+    group = add_equation_options(parser, estimating=True)
+    add_option(
+        group,
+        "--sigma",
+        "S",
+        "the noise level, or fit (fit)",
+        values.number_or("fit"),
+        default="fit",
+    )
     add_option(group, "--modes", "N,...", "use only so many leading modes", values.counts)
     add_switch(group, "--check", "whether to refuse data that contradict the model (yes)")
     add_option(group, "--workers", "N", "threads (all cores)", values.count)
-    add_output_options(parser, "the estimates")
+    group = add_output_options(parser, "the estimates")
+    add_option(group, "--save", "NPZ", "keep the result, for fastest.load", Path)
 
 
 def run(options: Namespace) -> output.Report:
@@ -44,14 +57,15 @@ def run(options: Namespace) -> output.Report:
     if time in columns:
         source.refuse(f"column {source.label(time)} is given for both the time and a mode")
     rows, notes = source.complete_rows([time])
-    sigma = None if options.sigma == "fit" else options.sigma
-    used = columns[: max(options.modes or [len(columns)])]
-    model = build_model(options, len(columns), sigma)
-    settings = given(options, "method", "check", "workers")
-    paths = _paths(source, time, used, rows)
-    estimate = fastest.spde.estimate(
-        model, paths, modes=one_or_all(options.modes) or len(used), **settings
+    used = columns if options.field else columns[: max(options.modes or [len(columns)])]
+    wavenumbers = _wavenumbers(source, columns, options)
+    model = build_model(options, len(columns), wavenumbers)
+    paths = _paths(source, time, used, rows, model, options)
+    modes, settings = (
+        one_or_all(options.modes) or len(paths.sign),
+        given(options, "method", "check", "workers"),
     )
+    estimate = fastest.spde.estimate(model, paths, modes=modes, **settings)
     data = {
         "file": source.name,
         "columns": {"t": time + 1, "v": [column + 1 for column in used]},
@@ -60,16 +74,17 @@ def run(options: Namespace) -> output.Report:
         **_results(estimate, options),
     }
     _write(estimate, data, options)
-    if empty := [str(k + 1) for k in np.flatnonzero(paths.sign == 0)]:
+    names = wavenumbers or range(1, len(columns) + 1)
+    if not options.field and (empty := [str(names[k]) for k in np.flatnonzero(paths.sign == 0)]):
         notes.append(f"left out modes with no value but zero: {', '.join(empty)}")
-    if not (options.mu or _are_leading(_numbers(source, used))):
-        notes.append("the columns were taken as modes 1, 2, ..., despite their names; or give --mu")
+    if 0 in wavenumbers and options.boundary == "dirichlet":
+        notes.append("the names give k, so one mode is k = 0; if they only count from 0, give --mu")
     heading = [
         f"{source.name}: {len(paths.t):,} rows from lines {'-'.join(map(str, data['lines']))}",
-        f"  time is column {source.label(time)}; {_listed(source, used)}",
+        f"  time is column {source.label(time)}; {_listed(source, used, options)}",
         f"  {described(options)}, method {estimate.method}",
     ]
-    summary = _summary(data, source.table.units[time], is_sigma_given=sigma is not None)
+    summary = _summary(data, source.table.units[time], options)
     return output.Report(data, heading + summary, source.notes + notes)
 
 
@@ -92,14 +107,12 @@ def _mode_columns(source: Source, time: int, options: Namespace) -> list[int]:
     """Those after the time, or before it if it is last; by their numbers if named like u1, u2."""
     others = [column for column in source.numeric if column != time]
     columns = [column for column in others if column > time] or others
-    if not (numbers := _numbers(source, columns)):
+    if options.field or not (numbers := _numbers(source, columns)):
         if columns[-1] - columns[0] >= len(columns):
             source.ask("the modes in order with --v", "a column among the modes holds text")
         return columns
     if len(numbers) < len(columns):
         source.ask("the modes in order with --v", "some columns are numbered and some are not")
-    if not _are_leading(sorted(numbers)) and not options.mu:
-        source.ask("their --mu", "the modes are not numbered 1, 2, 3, ...")
     return columns if options.mu else [k for _, k in sorted(zip(numbers, columns, strict=True))]
 
 
@@ -109,26 +122,51 @@ def _numbers(source: Source, columns: list[int]) -> list[int]:
     return [int(match[1]) for match in matches if match]
 
 
-def _are_leading(numbers: list[int]) -> bool:
-    first = min([*numbers, 1])
-    return numbers == list(range(first, first + len(numbers)))
+def _wavenumbers(source: Source, columns: list[int], options: Namespace) -> list[int]:
+    """The k in each column's name; none if the columns are simply the leading modes."""
+    numbers = _numbers(source, columns)
+    if options.field or not numbers or not has_wavenumbers(options):
+        return []
+    if len(set(numbers)) < len(columns) or max(numbers) > _HIGHEST_WAVENUMBER:
+        source.ask("their --mu", "the columns' names do not give each mode a k of its own")
+    return numbers
 
 
-def _paths(source: Source, time: int, columns: list[int], rows: Bools) -> fastest.spde.Paths:
+def _paths(
+    source: Source,
+    time: int,
+    columns: list[int],
+    rows: Bools,
+    model: fastest.spde.Model,
+    options: Namespace,
+) -> fastest.spde.Paths:
     """`Paths` checks the same, but does not know the file's lines."""
     t, early = source.values(time)[rows], np.zeros_like(rows)
     early[rows] = np.diff(t, prepend=-np.inf) <= 0
     if early.any():
         source.refuse_row(early, time, "is not after the time above it; sort the rows by time")
+    table = np.array([source.values(column)[rows] for column in columns])
     try:
-        return fastest.spde.Paths(t, np.array([source.values(column)[rows] for column in columns]))
+        if options.field:
+            return fastest.spde.Paths.from_field(
+                t, _positions(len(columns), options), table.T, model
+            )
+        return fastest.spde.Paths(t, table)
     except ValueError as error:
         source.refuse(str(error))
 
 
+def _positions(count: int, options: Namespace) -> Floats:
+    if len(options.length) > 1:
+        raise ValueError("--field is not supported for a box; give its modes as columns")
+    if options.field == "points":
+        return np.linspace(0, options.length[0], count)
+    return (np.arange(count) + 0.5) * options.length[0] / count
+
+
 def _results(estimate: fastest.spde.Estimate, options: Namespace) -> dict[str, Any]:
     posterior = estimate.posterior(options.prior.distribution())
-    names = ("mle", "stderr", "information", "sigma", "bias", "modes", "method")
+    names = ("mle", "stderr", "information", "cov", "sigma", "error", "bias", "modes", "method")
     return {
         **{name: getattr(estimate, name) for name in names},
         "level": options.level,
@@ -140,26 +178,41 @@ def _results(estimate: fastest.spde.Estimate, options: Namespace) -> dict[str, A
     }
 
 
-def _by_count(data: dict[str, Any]) -> list[dict[str, Any]]:
-    """The results for each count of modes."""
-    names = ("modes", "mle", "stderr", "sigma", "bias", "posterior_mean", "posterior_sd")
-    columns = {name: data[name] for name in names}
+def _rows(data: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
+    """The results for each count of modes, and each entry of theta."""
+    shared = ["modes", *["sigma"] * (options.q != "fit"), *["error"] * bool(options.error)]
+    columns = {
+        name: data[name]
+        for name in ("modes", "mle", "stderr", *shared, "bias", "posterior_mean", "posterior_sd")
+    }
     columns["low"], columns["high"] = data["interval"]
     columns["credible_low"], columns["credible_high"] = data["credible_interval"]
-    rows = zip(*(np.ravel(column).tolist() for column in columns.values()), strict=True)
+    if options.reaction:
+        columns |= {name: np.repeat(data[name], 2) for name in shared}
+        columns["entry"] = ["diffusivity", "rate"] * np.size(data["modes"])
+    rows = zip(*(np.ravel(values).tolist() for values in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _summary(data: dict[str, Any], time_unit: str, is_sigma_given: bool) -> list[str]:
+def _summary(data: dict[str, Any], time_unit: str, options: Namespace) -> list[str]:
     level, unit, lines = output.percent(data["level"]), f" per {time_unit}" * bool(time_unit), []
-    for row in _by_count(data):
+    for row in _rows(data, options):
         # Enough digits to show two of the standard error
-        digits = max(math.ceil(math.log10(abs(row["mle"]) / row["stderr"] + 1)) + 2, 3)
-        text = {name: f"{value:#.{min(digits, 16)}g}" for name, value in row.items()}
+        size = abs(row["mle"]) / row["stderr"] if row["stderr"] else 1e10
+        digits = min(max(math.ceil(math.log10(size + 1)) + 2, 3), 16)
+        text = {name: f"{value:#.{digits}g}" for name, value in row.items() if name != "entry"}
+        levels = [
+            [
+                name,
+                f"{row[name]:.4g} ({'estimated' if getattr(options, name) == 'fit' else 'given'})",
+            ]
+            for name in ("sigma", "error")
+            if name in row
+        ]
         table = [
-            ["theta", f"{text['mle']} ± {row['stderr']:.2g}{unit}"],
+            [row.get("entry", "theta"), f"{text['mle']} ± {row['stderr']:.2g}{unit}"],
             [f"{level} interval", f"{text['low']} to {text['high']}"],
-            ["sigma", f"{row['sigma']:.4g} ({'given' if is_sigma_given else 'estimated'})"],
+            *levels,
             *[["predicted bias", f"{row['bias']:.2g}"]] * (data["method"] == "ito"),
             ["posterior mean", f"{text['posterior_mean']} (prior {data['prior']})"],
             [f"{level} credible", f"{text['credible_low']} to {text['credible_high']}"],
@@ -168,21 +221,21 @@ def _summary(data: dict[str, Any], time_unit: str, is_sigma_given: bool) -> list
     return lines
 
 
-def _listed(source: Source, columns: list[int]) -> str:
+def _listed(source: Source, columns: list[int], options: Namespace) -> str:
     labels = [source.label(column) for column in columns]
     shown = labels if len(labels) < 5 else [*labels[:2], "...", labels[-1]]
-    return (
-        f"the modes are columns {', '.join(shown)}"
-        if labels[1:]
-        else f"the mode is column {labels[0]}"
-    )
+    subject = "the field is columns" if options.field else "the modes are columns"
+    return f"{subject} {', '.join(shown)}" if labels[1:] else f"the mode is column {labels[0]}"
 
 
 def _write(estimate: fastest.spde.Estimate, data: dict[str, Any], options: Namespace) -> None:
     if options.out:
-        rows = _by_count(data)
+        rows = _rows(data, options)
         output.write_csv(options.out, list(rows[0]), (list(row.values()) for row in rows))
+    if options.save:
+        estimate.save(options.save)
     if options.plot:
-        with output.figure(options.plot) as axes:
-            priors = {options.prior.text: options.prior.distribution()}
-            fastest.plot.posteriors(estimate, priors, ax=axes[0, 0])
+        priors = {options.prior.text: options.prior.distribution()}
+        with output.figure(options.plot, columns=1 + options.reaction) as axes:
+            for entry, ax in enumerate(axes[0]):
+                fastest.plot.posteriors(estimate, priors, entry=entry, ax=ax)

@@ -7,7 +7,10 @@ from argparse import Namespace
 
 from fastest._errors import MARKED_OPTION
 
-_SPELT_OTHERWISE = {"`rng`": "--seed", "`sigma=None`": "--sigma fit"}
+_SPELT_OTHERWISE = {
+    "`rng`": "--seed",
+    **{f"`{name}=None`": f"--{name} fit" for name in ("sigma", "error", "q")},
+}
 
 # For the messages that do not mark their options yet
 _UNMARKED = re.compile(r"(?<= )(?:device|method|modes|sigma)=(?:'\w*'|\d+|None)(?=[ ;,]|$)")

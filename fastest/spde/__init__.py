@@ -1,15 +1,17 @@
-"""The drift θ of a diagonal bilinear SPDE, from its Fourier modes.
+"""The drift θ of a diagonal SPDE, from its Fourier modes.
 
 Equation numbers are those of Cheng, Cialenco and Gong, "Bayesian Estimations for Diagonalizable
 Bilinear SPDEs" (2018).
 """
 
-from fastest.spde._estimate import Estimate, estimate
+from fastest.spde._estimate.estimate import estimate
+from fastest.spde._estimate.result import Estimate
 from fastest.spde._model import Model, heat
 from fastest.spde._paths import Paths
-from fastest.spde._posterior import Posterior
+from fastest.spde._posterior.posterior import Posterior
 from fastest.spde._simulate import simulate
-from fastest.spde._study import Study, study
+from fastest.spde._study import study
+from fastest.spde._study_result import Study
 from fastest.spde._summary import Summary
 
 __all__ = [

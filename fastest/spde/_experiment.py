@@ -1,4 +1,4 @@
-"""The two kinds of study: the law of θ̂ in closed form, and the tasks that draw it.
+"""The two studies of the paper's model: the law of θ̂ in closed form, and the tasks that draw it.
 
 In both, A·θ̂ is an offset plus a weighted sum of draws, where A = T Σ μ²/q². A task returns
 that sum for the modes below each of its `stops`.
@@ -28,7 +28,7 @@ _FASTEST_GROWTH = 200.0
 
 
 @dataclass(frozen=True)
-class Law:
+class Moments:
     """Of A·θ̂, for each leading set of modes: the part that is not drawn, bias and variance."""
 
     offset: Floats
@@ -134,24 +134,24 @@ def total_weight(model: Model, T: float) -> Floats:
 
 def exact_experiment(
     model: Model, theta: float, sigma: float, T: float, key: Key, stops: Ints
-) -> tuple[ExactTask, Law]:
-    weights, a = -sigma * math.sqrt(T) * model._weights() * model.q, total_weight(model, T)
-    law = Law(offset=theta * a, bias=np.zeros(a.size), variance=sigma**2 * a)
+) -> tuple[ExactTask, Moments]:
+    weights, a = -sigma * math.sqrt(T) * model._weights() * model._q, total_weight(model, T)
+    law = Moments(offset=theta * a, bias=np.zeros(a.size), variance=sigma**2 * a)
     return ExactTask(key, weights, stops), law
 
 
 def ito_experiment(
     model: Model, theta: float, sigma: float, grid: Grid, key: Key, stops: Ints
-) -> tuple[ItoTask, Law]:
+) -> tuple[ItoTask, Moments]:
     if grid.steps >= INDEX_LIMIT:
-        raise ValueError(f"T/dt must be below {INDEX_LIMIT:.1e}; use a larger dt")
-    drift, spread = grid.log_step(model, theta, sigma)
+        raise ValueError(f"T/dt must be below {INDEX_LIMIT:.1e}; use a larger `dt`")
+    drift, spread = grid.log_step(model, model._rates(theta), sigma)
     weights, used = -model._weights(), model._weights() != 0
     decay = np.where(used, -model._rates(theta) * grid.dt, 0.0)  # log E(u_next/u)
     if decay.max() > _FASTEST_GROWTH:
         raise ValueError(
             f"mode {decay.argmax() + 1} grows by exp({decay.max():.3g}) in one step, which "
-            "overflows the Itô sum; use a smaller dt or method='exact'"
+            "overflows the Itô sum; use a smaller `dt` or `method='exact'`"
         )
     # The part of the drift that `growth` leaves out
     outside = np.where(used & (spread <= POLYNOMIAL_SPREAD), drift, 0.0)
@@ -160,7 +160,7 @@ def ito_experiment(
     with np.errstate(over="ignore"):
         # Each step's Δu/u is lognormal, less 1.
         variance = np.exp(np.where(used, 2 * decay + spread**2, 0.0)) * -np.expm1(-(spread**2))
-        law = Law(
+        law = Moments(
             offset=(scale * (np.expm1(outside) + model.nu * grid.dt)).cumsum(),
             bias=(scale * (np.expm1(decay) - decay)).cumsum(),
             variance=(scale * weights * variance).cumsum(),

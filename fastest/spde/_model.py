@@ -1,101 +1,248 @@
 """The equation: its coefficients, mode by mode."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._types import Floats
-from fastest.spde import _sine
+from fastest._store import Stored
+from fastest._types import Bools, Floats
+from fastest.spde._basis import Basis, Function
+from fastest.spde._presentation import Columns, Numbers, columns, plain
 
+NOISES = ("multiplicative", "additive")
+# A column of μ lies in the range of the loadings if less than this share of it is outside.
+RANK_TOLERANCE = 1e-9
 _BYTES_PER_MODE = 200  # The coefficients, and the tables that a study derives from them
 _LARGEST = 1e50  # Products of squares of coefficients must not overflow.
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Model:
-    """N modes, each with du_k + (ν_k + θ μ_k) u_k dt = σ q_k u_k dw_k: equation (2.3) if ν = 0.
+class Model(Stored, kind="spde.Model"):
+    """N modes, each with du_k + (ν_k + μ_k·θ) u_k dt = noise.
+
+    The noise is σ q_k u_k dw_k if it is multiplicative, which is equation (2.3) if ν = 0, and
+    σ q_k dw_k if it is additive. The arguments are kept as read-only attributes, and
+    `dataclasses.replace` changes some of them.
 
     Parameters
     ----------
-    mu : array_like
-        μ_k, the eigenvalues of the operator that θ multiplies.
-    q : array_like
-        q_k > 0, the weights of the noise.
+    mu : array_like, shape (N,) or (N, p)
+        μ_k, the eigenvalues of the operator that θ multiplies. With p columns, θ is a vector.
+    q : array_like, shape (N,) or (N, J), or None
+        q_k > 0, the weights of the noise. With J columns, the loadings of multiplicative noise on J
+        Brownian motions. None estimates each mode's own level σ q_k.
     sigma : float, array_like or None
         σ > 0, or None if it is to be estimated. Values that differ by mode are folded into `q`.
     nu : array_like
         ν_k, the eigenvalues of a second, known operator.
-    u0 : array_like
-        u_k(0), for simulation. A mode that starts at zero stays there and carries no information.
+    u0 : array_like or "stationary"
+        u_k(0), for simulation. Under multiplicative noise, a mode that starts at zero stays there.
+        Under additive noise the start may be "stationary"; only then does the likelihood include
+        the first sample.
+    noise : {"multiplicative", "additive"}
+    error : float or None
+        The standard deviation of the modes' measurement error, or None if it is to be estimated.
+    relative : bool
+        Whether that error is in log|u| and not in u. Only for multiplicative noise.
+    basis : optional
+        The eigenfunctions, which `heat` sets. By default they are sines on [0, π].
 
-    All broadcast to shape (N,), and are kept as read-only attributes.
+    Examples
+    --------
+    >>> from fastest import spde
+    >>> spde.Model([1, 4, 9], sigma=0.5).information()
+    392.0
     """
 
     mu: Floats
-    q: Floats
+    q: Floats | None
     sigma: float | None
     nu: Floats
-    u0: Floats
+    u0: Floats | Literal["stationary"]
+    noise: str
+    error: float | None
+    relative: bool
+    basis: Basis
 
     def __init__(
         self,
         mu: ArrayLike,
-        q: ArrayLike = 1.0,
+        q: ArrayLike | None = 1.0,
         sigma: ArrayLike | None = 1.0,
         nu: ArrayLike = 0.0,
         u0: ArrayLike = 1.0,
+        *,
+        noise: str = "multiplicative",
+        error: float | None = 0.0,
+        relative: bool = False,
+        basis: Basis | None = None,
     ) -> None:
-        arrays = _per_mode(mu=mu, q=q, sigma=1.0 if sigma is None else sigma, nu=nu, u0=u0)
-        for name in ("q", "sigma"):
-            _checks.require(name, arrays[name], arrays[name] > 0, "positive")
-            _checks.require(name, arrays[name], arrays[name] >= 1 / _LARGEST, "at least 1e-50")
+        stationary = isinstance(u0, str) and bool(_checks.choice("u0", u0, ["stationary"]))
+        arrays = _per_mode(
+            mu=mu,
+            q=1.0 if q is None else q,
+            sigma=1.0 if sigma is None else sigma,
+            nu=nu,
+            u0=1.0 if stationary else u0,
+        )
         for name in ("mu", "q", "sigma", "nu"):
             _checks.require(name, arrays[name], abs(arrays[name]) <= _LARGEST, "within ±1e50")
+        for name in ("q", "sigma"):
+            sizes = arrays[name] if arrays[name].ndim == 1 else abs(arrays[name]).max(axis=1)
+            _checks.require(name, sizes, sizes > 0, "positive")
+            _checks.require(name, sizes, sizes >= 1 / _LARGEST, "at least 1e-50")
         levels = arrays.pop("sigma")
         level = float(levels[0])
         if (levels != level).any():
-            arrays["q"], level = arrays["q"] * levels, 1.0
+            arrays["q"], level = (arrays["q"].T * levels).T, 1.0
         for array in arrays.values():
             array.flags.writeable = False
-        vars(self).update(arrays, sigma=None if sigma is None else level)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.mu, self.q, self.sigma, self.nu, self.u0)
+        if error is not None and not 0 <= (error := _checks.number("error", error)) <= _LARGEST:
+            raise ValueError(f"`error` must lie between 0 and 1e50, not {error:g}")
+        vars(self).update(
+            arrays,
+            q=None if q is None else arrays["q"],
+            sigma=None if sigma is None else level,
+            u0=u0 if stationary else arrays["u0"],
+            noise=_checks.choice("noise", noise, NOISES),
+            error=error,
+            relative=bool(relative),
+            basis=basis or Basis(),
+        )
+        self._refuse_unsupported()
 
     def __repr__(self) -> str:
+        defaults = {"noise": "multiplicative", "error": 0, "relative": False, "basis": Basis()}
+        changed = (name for name, value in defaults.items() if getattr(self, name) != value)
         with np.printoptions(threshold=4, edgeitems=2, formatter={"float": "{:g}".format}):
-            return (
-                f"Model({self.mu.size} modes, mu={self.mu}, q={self.q}, sigma={self.sigma}, "
-                f"nu={self.nu}, u0={self.u0})"
-            )
+            parts = [f"{name}={getattr(self, name)}" for name in ("mu", "q", "sigma", "nu", "u0")]
+        parts += [f"{name}={getattr(self, name)!r}" for name in changed]
+        return f"Model({len(self.mu)} modes, {', '.join(parts)})".replace("\n", "")
 
-    def information(self, T: float = 1.0) -> float:
-        """I_N = T Σ μ_k²/(σ² q_k²) over the modes that are not zero: equation (3.6)."""
-        variance = known_sigma(self, "information") ** 2
-        return _checks.positive("T", T) * float(self._weights() @ self.mu) / variance
+    def information(self, T: float = 1.0) -> Numbers:
+        """The Fisher information under multiplicative noise, with no measurement error.
+
+        It is I_N = T Σ μ_k²/(σ² q_k²) over the modes that are not zero, equation (3.6), or
+        T μᵀ(σ² q qᵀ)⁻¹μ for loadings.
+
+        Parameters
+        ----------
+        T : float
+            The duration of the paths.
+
+        Returns
+        -------
+        float or ndarray
+            A matrix for a vector θ. It is infinite where the loadings let θ be found without error.
+        """
+        scale = _checks.positive("T", T) / known_sigma(self, "information") ** 2
+        if self._additive or self.error:
+            raise ValueError(
+                "under additive noise or measurement error, the information depends on theta and "
+                "on the path; take it from an estimate or a study"
+            )
+        mu = self._mu[self._alive]
+        if self._loadings is None:
+            matrix = (mu.T / self._q[self._alive] ** 2) @ mu
+        else:
+            loads = np.linalg.lstsq(self._loadings[self._alive], mu)[0]
+            outside = np.linalg.norm(mu - self._loadings[self._alive] @ loads, axis=0)
+            exact = outside > RANK_TOLERANCE * np.linalg.norm(mu, axis=0)
+            matrix = np.where(np.outer(exact, exact), np.inf, loads.T @ loads)
+        return plain(scale * matrix.reshape(self.mu.shape[1:] * 2))
+
+    def table(self) -> Columns:
+        """A row for each mode, with its coefficients.
+
+        Returns
+        -------
+        dict of ndarray
+        """
+        named = {"mu": self.mu, "q": self.q, "nu": self.nu, "u0": self.u0}
+        arrays = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
+        return columns({"mode": np.arange(1, len(self.mu) + 1), **arrays})
+
+    @property
+    def _additive(self) -> bool:
+        return self.noise == "additive"
+
+    @property
+    def _stationary(self) -> bool:
+        return isinstance(self.u0, str)
+
+    @property
+    def _in_logs(self) -> bool:
+        """Whether the likelihood is that of log|u|, so that no mode may change sign."""
+        return not self._additive and (self.relative or self.error == 0)
+
+    @property
+    def _bilinear(self) -> bool:
+        """Whether it is the paper's model, whose estimate has a closed form."""
+        return not self._additive and self._plain
+
+    @property
+    def _plain(self) -> bool:
+        """Whether it has one θ, known weights, independent modes and no measurement error."""
+        return self.error == 0 and self.mu.ndim == 1 and self.q is not None and self.q.ndim == 1
+
+    @property
+    def _mu(self) -> Floats:
+        """Shape (N, p)."""
+        return self.mu.reshape(len(self.mu), -1)
+
+    @property
+    def _loadings(self) -> Floats | None:
+        return self.q if self.q is not None and self.q.ndim == 2 else None
+
+    @property
+    def _q(self) -> Floats:
+        """Each mode's total weight; 1 if that is unknown."""
+        if self.q is None:
+            return np.ones(len(self.mu))
+        return self.q if self.q.ndim == 1 else np.linalg.norm(self.q, axis=1)
+
+    @property
+    def _u0(self) -> Floats:
+        """The mean of the start."""
+        return np.zeros(len(self.mu)) if isinstance(self.u0, str) else self.u0
+
+    @property
+    def _alive(self) -> Bools:
+        """Which modes do not stay at zero."""
+        return (self._u0 != 0) | self._additive
 
     def _weights(self) -> Floats:
         """μ_k/q_k², each mode's weight in equation (3.2); 0 for a zero mode."""
-        return np.where(self.u0 == 0, 0.0, self.mu / self.q**2)
+        return np.where(self._alive, self.mu / self._q**2, 0.0)
 
     def _rates(self, theta: float | Floats) -> Floats:
-        """ν_k + θ μ_k, the rate at which the mean of u_k decays."""
-        return self.nu + theta * self.mu
-
-    def _log_rates(self, theta: float, sigma: float) -> Floats:
-        """The rate at which the mean of log|u_k| falls: equation (2.4)."""
-        return self._rates(theta) + (sigma * self.q) ** 2 / 2
+        """λ_k = ν_k + μ_k·θ, the rate at which the mean of u_k decays. Modes are the last axis."""
+        if self.mu.ndim == 1:
+            return self.nu + theta * self.mu
+        return self.nu + (np.asarray(theta)[..., None, :] * self.mu).sum(axis=-1)
 
     def _leading(self, count: int) -> "Model":
         """The first modes."""
-        if count == self.mu.size:
+        if count == len(self.mu):
             return self
-        return Model(self.mu[:count], self.q[:count], self.sigma, self.nu[:count], self.u0[:count])
+        arrays = ((name, x) for name, x in vars(self).items() if isinstance(x, np.ndarray))
+        return Model(**{**vars(self), **{name: array[:count] for name, array in arrays}})
+
+    def _refuse_unsupported(self) -> None:
+        if self._stationary and not self._additive:
+            raise ValueError("a stationary start needs `noise='additive'`")
+        if self.relative and self._additive:
+            raise ValueError("`relative=True` is not supported with `noise='additive'`")
+        if self._loadings is not None and (self._additive or self.error != 0):
+            raise ValueError(
+                "loadings (a `q` with columns) are not supported with `noise='additive'` or with a "
+                "measurement `error`; give each mode one weight"
+            )
 
 
 def heat(
@@ -103,49 +250,100 @@ def heat(
     *,
     alpha: float = 0.0,
     sigma: float | None = 1.0,
-    u0: ArrayLike | Callable[[Any], ArrayLike] | None = None,
+    u0: ArrayLike | Function | None = None,
+    noise: str = "multiplicative",
+    error: float | None = 0.0,
+    relative: bool = False,
+    length: ArrayLike = math.pi,
+    boundary: str | Sequence[str] = "dirichlet",
+    reaction: bool = False,
 ) -> Model:
-    """The stochastic heat equation du = θ u_xx dt + noise on [0, π], zero at both ends.
+    """The stochastic heat equation du = θ Δu dt + noise, on an interval or a box.
 
-    In the basis √(2/π) sin kx it has μ_k = k² and q_k = k^α, for k = 1, …, `modes`.
+    μ_k are the lowest eigenvalues of −Δ, and q_k = μ_k^(α/2), or 1 for a constant mode. By default
+    the basis is √(2/π) sin kx on [0, π], with μ_k = k² and q_k = k^α.
 
-    `u0` is the modes' initial values, or a function of x, which is projected; coefficients at
-    rounding level become zero modes. The default is 4√(2/π)/k³ for every k. These are the odd
-    coefficients of x(π − x), whose even ones would vanish and carry no information.
+    Parameters
+    ----------
+    modes : int
+    alpha : float
+    sigma, noise, error, relative
+        As for `Model`.
+    u0 : array_like, callable or "stationary", optional
+        The modes' initial values, or a function of x (or x, y, z), which is projected. The default
+        is 4√(2/π)/k³ for every k. These are the odd coefficients of x(π − x), whose even ones would
+        vanish and carry no information.
+    length : float or sequence of float
+        Of the interval, or of each side of a box in two or three dimensions.
+    boundary : {"dirichlet", "neumann", "periodic"}, or one for each side
+        Dirichlet modes are sines from k = 1, and Neumann modes cosines from k = 0. Periodic modes
+        are the constant, and then a cosine and a sine for each k.
+    reaction : bool
+        Make θ the pair (diffusivity, rate), in du = (θ₁ Δu − θ₂ u) dt + noise.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> from fastest import spde
+    >>> spde.heat(4, boundary="neumann", noise="additive").mu
+    array([0., 1., 4., 9.])
     """
-    count = _checks.count("modes", modes)
-    _checks.fits_in_memory(f"{count:,} modes", count * _BYTES_PER_MODE, "ask for fewer modes")
-    k = np.arange(1.0, count + 1)
+    count, basis = _checks.count("modes", modes), Basis.checked(length, boundary)
+    _checks.fits_in_memory(f"{count:,} modes", count * _BYTES_PER_MODE, "ask for fewer `modes`")
     if u0 is None:
-        u0 = 4 * math.sqrt(2 / math.pi) / k**3
+        k = np.linalg.norm(basis.wavenumbers(basis.indices(count)), axis=0)
+        u0 = 4 * math.sqrt(2 / math.pi) / np.maximum(k, 1) ** 3
     elif callable(u0):
-        u0 = _sine.project(u0, count)
-    elif (size := _checks.floats("u0", u0).size) not in (1, count):
-        raise ValueError(f"u0 must be one number, or one for each of {count} modes, not {size}")
+        u0 = basis.project(u0, count)
+    elif not isinstance(u0, str) and (size := _checks.floats("u0", u0).size) not in (1, count):
+        raise ValueError(f"`u0` must be one number, or one for each of {count} modes, not {size}")
+    mu = basis.eigenvalues(count)
     with np.errstate(over="ignore"):
-        q = k ** _checks.number("alpha", alpha)
-    return Model(k**2, q, sigma, u0=u0)
+        q = np.sqrt(np.where(mu > 0, mu, 1.0)) ** _checks.number("alpha", alpha)
+    mu = np.column_stack([mu, np.ones(count)]) if reaction else mu
+    return Model(mu, q, sigma, u0=u0, noise=noise, error=error, relative=relative, basis=basis)
 
 
-def checked_model(model: Model) -> Model:
+def checked_model(model: Model, name: str = "model") -> Model:
     if not isinstance(model, Model):
-        raise TypeError(f"model must be a Model, such as heat(20), not {type(model).__name__}")
+        raise TypeError(f"{name} must be a Model, such as heat(20), not {type(model).__name__}")
     return model
 
 
+def checked_theta(model: Model, theta: ArrayLike) -> Numbers:
+    if model.mu.ndim == 1:
+        return _checks.number("theta", theta)
+    if (vector := _checks.finite("theta", theta)).shape != model.mu.shape[1:]:
+        raise ValueError(
+            f"`theta` must have one number for each of mu's {model.mu.shape[1]} columns, but has "
+            f"shape {vector.shape}"
+        )
+    return vector.copy()
+
+
 def known_sigma(model: Model, purpose: str) -> float:
-    sigma = checked_model(model).sigma
-    if sigma is None:
-        raise ValueError(f"{purpose} needs a model with a number for sigma, not sigma=None")
-    return sigma
+    """σ, of a model in which only θ is unknown."""
+    for name in ("q", "error", "sigma"):
+        if (value := getattr(checked_model(model), name)) is None:
+            mend = "; pass the model to estimate with as fit=" if purpose == "study" else ""
+            raise ValueError(
+                f"{purpose} needs a model with a number for {name}, not {name}=None{mend}"
+            )
+    return value
 
 
 def _per_mode(**values: ArrayLike) -> dict[str, Floats]:
-    """Copies of one shape (N,)."""
-    arrays = {name: _checks.finite(name, value) for name, value in values.items()}
-    sizes = {array.size for array in arrays.values()} - {1}
-    if len(sizes) > 1 or 0 in sizes or any(array.ndim > 1 for array in arrays.values()):
-        shapes = ", ".join(f"{name} has shape {a.shape}" for name, a in arrays.items() if a.ndim)
+    """Copies with a first axis of N modes. Only mu and q may have a second."""
+    arrays = {name: np.atleast_1d(_checks.finite(name, value)) for name, value in values.items()}
+    sizes = {len(array) for array in arrays.values()} - {1}
+    fitting = (a.size and a.ndim <= 1 + (name in ("mu", "q")) for name, a in arrays.items())
+    if len(sizes) > 1 or not all(fitting):
+        shapes = ", ".join(
+            f"{name} has shape {a.shape}" for name, a in arrays.items() if a.size != 1
+        )
         raise ValueError(f"each coefficient must be one number, or one for each mode, but {shapes}")
     count = sizes.pop() if sizes else 1
-    return {name: np.full(count, array) for name, array in arrays.items()}
+    return {name: np.full((count, *array.shape[1:]), array) for name, array in arrays.items()}

@@ -13,7 +13,7 @@ from fastest._kernels.posterior.distribution import CDF, at_points
 from fastest._kernels.posterior.panels import COLUMNS, HIGH, LOW, POWER, SIZE, TERMS
 from fastest._kernels.posterior.quadrature import workspace
 from fastest.spde import Posterior
-from fastest.spde._prior import FLAT, Prior
+from fastest.spde._posterior.prior import FLAT, Prior
 
 
 def one_panel(low, high, terms, power=0.0):
@@ -47,11 +47,11 @@ def test_rough_log():
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_segment_is_anchored_at_its_summit_and_its_bounds_hold(seed):
+def test_a_segment_is_anchored_at_its_peak_and_its_bounds_hold(seed):
     rng = np.random.default_rng(seed)
     mle, information = rng.uniform(1, 3), 10 ** rng.uniform(2, 5)
     terms = rng.normal(size=17) * 0.3 ** np.arange(17)
-    terms[1] *= information**0.5 * 5  # It pulls the summit away from the MLE.
+    terms[1] *= information**0.5 * 5  # It pulls the peak away from the MLE.
     log_prior = Polynomial(terms, domain=[1, 3])
     s = examined(one_panel(1, 3, terms), mle, information)
     x, y = np.linspace(1, 3, 20_001), s["anchor"]
@@ -67,7 +67,7 @@ def test_a_segment_is_anchored_at_its_summit_and_its_bounds_hold(seed):
         assert s["bell"] ** -2 == pytest.approx(information - log_prior.deriv(2)(y), rel=1e-10)
 
 
-def test_a_second_summit_at_the_far_end_of_a_panel_is_kept():
+def test_a_second_peak_at_the_far_end_of_a_panel_is_kept():
     # Flat at the MLE, the prior lifts the other end by as much as the likelihood falls.
     terms = (Polynomial([1, -1]) ** 3 * 100).coef
     assert examined(one_panel(1, 3, terms), 3.0, 400.0)["left"] == -2
@@ -76,7 +76,7 @@ def test_a_second_summit_at_the_far_end_of_a_panel_is_kept():
 def test_a_segment_depends_on_no_more_than_the_mles_place_in_it():
     here, there = (examined(one_panel(x, x + 2, [0, 1, 1, 1]), x + 1, 400.0) for x in (1, 1000))
     assert (here["left"], here["right"]) == pytest.approx((there["left"], there["right"]))
-    assert here["anchor"] == 2  # Within a standard deviation of the summit, so it did not climb.
+    assert here["anchor"] == 2  # Within a standard deviation of the peak, so it did not climb.
 
 
 def test_the_heaviest_segment_need_not_be_the_highest():
@@ -108,7 +108,7 @@ def test_a_pole_is_cut_off_only_where_its_mass_is_negligible():
 
 
 def test_segments_join_where_prior_and_likelihood_conflict():
-    # Each level is a sum of terms of 1e11, and the summit is where two panels meet.
+    # Each level is a sum of terms of 1e11, and the peak is where two panels meet.
     table = np.array([one_panel(low, low + 1, [-1e6 * low, -5e5]) for low in (1.0, 2.0)])
     table[:, TERMS] += [1e11, 1e11 + 0.01]
     _, (left, right) = settled(Prior.of("test", table, None), 2 + 1e6 / 1e4 + 0.003, 1e4)

@@ -57,7 +57,7 @@ def test_coefficients_broadcast_and_are_copied():
     [
         (lambda: spde.Model([1, 2], q=[1, 2, 3]), r"mu has shape \(2,\), q has shape \(3,\)"),
         (lambda: spde.Model([]), "one for each mode"),
-        (lambda: spde.Model([[1, 2]]), "one for each mode"),
+        (lambda: spde.Model(1, nu=[[1, 2]]), "one for each mode"),
         (lambda: spde.Model([1, np.nan]), r"mu\[1\] is nan"),
         (lambda: spde.Model([1, 2], q=[1, 0]), r"q must be positive, but q\[1\]"),
         (lambda: spde.Model(1, sigma=-1), "sigma must be positive"),

@@ -81,7 +81,6 @@ def test_any_form_of_array_gives_the_same_paths(form):
 @pytest.mark.parametrize(
     ("t", "u", "message"),
     [
-        ([0, 1, 2], [[1, 1, 1], [1, 2, -1]], r"mode 2 changes sign at t = 2 \(u\[1, 2\]"),
         ([0, 1, 1], [1, 2, 3], r"t\[2\] = 1.0 repeats t\[1\]"),
         ([0, 2, 1], [1, 2, 3], r"t\[2\] = 1.0 comes before t\[1\]"),
         ([0, np.nan], [1, 2], r"t\[1\] is nan"),

@@ -212,12 +212,12 @@ def test_a_loop_tabulates_a_function_once_and_gets_the_same_bits(information, mo
     def mean(mle):
         return Posterior(mle, information, lambda x: x * np.exp(-2 * x)).mean()
 
-    monkeypatch.setattr("fastest.spde._memory.KEPT", {})
+    monkeypatch.setattr("fastest.spde._posterior.memory.KEPT", {})
     mles = 1.1005, 1.1005 + 1e-9
     first = mean(mles[1])
-    monkeypatch.setattr("fastest.spde._memory.KEPT", {})
+    monkeypatch.setattr("fastest.spde._posterior.memory.KEPT", {})
     mean(mles[0])
-    monkeypatch.setattr("fastest.spde._reduce.tabulate", None)
+    monkeypatch.setattr("fastest.spde._posterior.reduce.tabulate", None)
     assert mean(mles[1]) == first
 
 

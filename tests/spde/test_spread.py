@@ -25,7 +25,7 @@ def driven_by(noise, sigma=1):
 )
 def test_a_wrong_sigma_is_refused_with_the_ways_on(factor, steps):
     paths = driven_by(np.random.default_rng(0).normal(size=(10, steps)), factor)
-    with pytest.raises(ValueError, match=r"contradict the model.*modes=.*sigma=None.*check=False"):
+    with pytest.raises(ValueError, match=r"contradict the model.*sigma=None.*check=False"):
         spde.estimate(MODEL, paths)
     assert spde.estimate(MODEL, paths, check=False).information == pytest.approx(25_333)
     assert spde.estimate(replace(MODEL, sigma=None), paths).sigma == pytest.approx(factor, rel=0.5)
@@ -48,7 +48,7 @@ def test_modes_that_sink_into_a_floor_are_named(model, steps, spoil):
     paths = spde.Paths(clean.t, spoil(clean.u, rng))
     # Mode 6 reaches the floor at t = 0.9, which a coarse grid cannot show.
     names, good = ("6, 7, 8, 9, 10", 5) if steps >= 100 else ("(7, )?8, 9, 10", "[67]")
-    with pytest.raises(ValueError, match=f"modes {names} contradict.*modes={good};"):
+    with pytest.raises(ValueError, match=f"modes {names} contradict.*modes={good}`;"):
         spde.estimate(model, paths)
     found = spde.estimate(model, paths, modes=5)
     assert abs(found.mle - 1) < 4 * found.stderr
@@ -82,7 +82,9 @@ def test_a_floor_under_few_clean_increments_is_refused(modes, steps, noise, sigm
 def test_a_floor_is_named_with_its_height_and_the_samples_above_it_are_enough():
     model, clean = spde.heat(12, sigma=None), spde.simulate(spde.heat(12), 1, dt=0.5, rng=0)
     u = clean.u + np.random.default_rng(0).uniform(0.5e-12, 1e-12, clean.u.shape)
-    with pytest.raises(ValueError, match=r"modes 5, .* 12 contra.*floor.* 1\.6e-12.*modes=4;.*NaN"):
+    with pytest.raises(
+        ValueError, match=r"modes 5, .* 12 contra.*floor.* 1\.6e-12.*modes=4`;.*NaN"
+    ):
         spde.estimate(model, spde.Paths(clean.t, u))
     found = spde.estimate(model, spde.Paths(clean.t, np.where(u > 1e-10, u, np.nan)))
     assert abs(found.mle - 1) < 4 * found.stderr < 0.3
@@ -96,7 +98,7 @@ def test_one_last_sample_on_a_floor_is_refused_if_it_moves_the_estimate(sigma):
     assert (clean.u < 1e-4).sum() == 1
     wrong = spde.estimate(model, paths, check=False)
     assert wrong.mle < 1 - 10 * wrong.stderr
-    with pytest.raises(ValueError, match=r"mode 3 contra.*floor.*modes=2;"):
+    with pytest.raises(ValueError, match=r"mode 3 contra.*floor.*modes=2`;"):
         spde.estimate(model, paths)
 
 

@@ -187,7 +187,7 @@ def test_the_summarys_risk_is_the_mean_loss(scaled):
         (MIXED, {"dt": 1e-20, "method": "ito"}, ValueError, "T/dt must be below"),
         (MIXED, {"modes": 8}, ValueError, "from 1 to 7"),
         (MIXED, {"workers": 0}, ValueError, "workers must be at least 1"),
-        (MIXED, {"rng": "seed"}, TypeError, "rng must be"),
+        (MIXED, {"rng": "seed"}, TypeError, "`rng` must be"),
         (MIXED, {"executor": 4}, TypeError, "executor must be"),
         (spde.heat(2, sigma=None), {}, ValueError, "study needs a model with a number for sigma"),
         (spde.Model(1, u0=0), {}, ValueError, "no information"),

@@ -7,7 +7,7 @@ from fastest._kernels.elementary import fma
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._kernels.posterior.panels import (
     DEGREE,
-    DOUBT,
+    FIT_ERROR,
     HIGH,
     LOW,
     SIZE,
@@ -22,8 +22,8 @@ from fastest._types import Floats
 
 # A loss is capped at HUGE, which the posterior's depth makes negligible.
 HUGE, RISK_DEPTH = 1e250, 640.0
-# A risk; its slope in β; its rim, the part where the loss is capped or the density underflows; and
-# its doubt, from where the loss could not be fitted.
+# A risk; its slope in β; its truncated part, where the loss is capped or the density underflows;
+# and its fit error, from where the loss could not be fitted.
 Sums = tuple[float, float, float, float]
 
 
@@ -60,7 +60,7 @@ def decide(
 ) -> float:
     """The β of least risk, searched for from the ordered `points`, and that risk.
 
-    The risk is infinite if it overflows or is in doubt, and β is if the risk falls for ever.
+    The risk is infinite if it overflows or is too uncertain, and β is if the risk falls for ever.
     """
     for i in range(mle.size):
         summary = settle(table, mle[i], information[i], RISK_DEPTH, work)
@@ -142,13 +142,16 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
 def _try(problem: Problem, beta: float) -> Trial:
     work, summary, loss, unit, sd = problem
     if work.segments[work.parts[0].segment].stretch:
-        risk, slope, rim, doubt = _over_segments(work, summary, loss, unit, beta)
+        risk, slope, truncated, fit_error = _over_segments(work, summary, loss, unit, beta)
     else:
-        risk, slope, rim, doubt = _over_atoms(work.parts, summary, loss, unit, beta)
-    unknown = doubt > 1e-2 * abs(risk) or not rim <= 1e-9 * abs(risk) + 1e-200
-    risk, doubt = risk / summary.mass, doubt / summary.mass if doubt > 1e-6 * abs(risk) else 0.0
+        risk, slope, truncated, fit_error = _over_atoms(work.parts, summary, loss, unit, beta)
+    unknown = fit_error > 1e-2 * abs(risk) or not truncated <= 1e-9 * abs(risk) + 1e-200
+    risk, fit_error = (
+        risk / summary.mass,
+        fit_error / summary.mass if fit_error > 1e-6 * abs(risk) else 0.0,
+    )
     away = math.log1p(abs(beta - summary.mean) / sd)  # Ties go to the middle.
-    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 3.0 * doubt
+    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 3.0 * fit_error
     return Trial(beta, risk, slope / summary.mass, score, unknown)
 
 
@@ -157,8 +160,8 @@ def _over_segments(
     work: Workspace, summary: Summary, loss: Floats, unit: float, beta: float
 ) -> Sums:
     """Walk along the parts and the loss's panels together, and integrate where they overlap."""
-    k, risk, slope, rim, doubt = 0, 0.0, 0.0, 0.0, 0.0
-    trifle = 1e-19 * _rough_risk(work, summary, loss, unit, beta)
+    k, risk, slope, truncated, fit_error = 0, 0.0, 0.0, 0.0, 0.0
+    negligible = 1e-19 * _rough_risk(work, summary, loss, unit, beta)
     for p in range(summary.parts):
         part = work.parts[p]
         s, a = work.segments[part.segment], part.start
@@ -170,21 +173,25 @@ def _over_segments(
             panel = loss[k]
             edge = panel[HIGH] / unit - shift if k + 1 < len(loss) else math.inf
             b = _stride(s, a, max(a, min(edge, part.stop)))
-            if part.mass * panel[SIZE] > trifle and a < b:
+            if part.mass * panel[SIZE] > negligible and a < b:
                 t, scale = _position(panel, unit, shift), unit * stretch(panel)
                 value, rate = part.mass * panel[TERMS], 0.0
                 if panel[SIZE] > abs(panel[TERMS]) or a > part.start or b < part.stop:
                     place(s, a, b, work)
                     value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
                 risk, slope = risk + value, slope - rate * scale
-                rim += abs(value) if _at_rim(part.mass, panel) else 0.0
-                doubt += panel[DOUBT] * density(s, 0.5 * (a + b)) * (b - a) if panel[DOUBT] else 0.0
+                truncated += abs(value) if _is_truncated(part.mass, panel) else 0.0
+                fit_error += (
+                    panel[FIT_ERROR] * density(s, 0.5 * (a + b)) * (b - a)
+                    if panel[FIT_ERROR]
+                    else 0.0
+                )
             if edge <= b < part.stop:
                 k += 1
                 if loss[k, STEP] != 0:
                     slope -= loss[k, STEP] * density(s, b)
             a = b
-    return risk, slope, rim, doubt
+    return risk, slope, truncated, fit_error
 
 
 @inlined
@@ -203,7 +210,13 @@ def _rough_risk(work: Workspace, summary: Summary, loss: Floats, unit: float, be
 
 @inlined
 def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: float) -> Sums:
-    k, risk, slope, rim, doubt = locate(loss, unit * (parts[0].start - beta)), 0.0, 0.0, 0.0, 0.0
+    k, risk, slope, truncated, fit_error = (
+        locate(loss, unit * (parts[0].start - beta)),
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+    )
     for p in range(summary.parts):
         error, mass = parts[p].start - beta, parts[p].mass
         while k + 1 < len(loss) and loss[k, HIGH] <= unit * error:
@@ -211,9 +224,9 @@ def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: f
         panel = loss[k]
         value, rate = _loss_at(panel, _position(panel, unit, error))
         risk, slope = risk + mass * value, slope - mass * rate * unit * stretch(panel)
-        rim += abs(mass * value) if _at_rim(mass, panel) else 0.0
-        doubt += mass * panel[DOUBT]
-    return risk, slope, rim, doubt
+        truncated += abs(mass * value) if _is_truncated(mass, panel) else 0.0
+        fit_error += mass * panel[FIT_ERROR]
+    return risk, slope, truncated, fit_error
 
 
 @inlined
@@ -222,7 +235,7 @@ def _position(panel: Floats, unit: float, error: float) -> float:
 
 
 @inlined
-def _at_rim(mass: float, panel: Floats) -> bool:
+def _is_truncated(mass: float, panel: Floats) -> bool:
     return mass < 1e-260 or panel[SIZE] > 1e-10 * HUGE
 
 

@@ -2,7 +2,7 @@
 
 A row's polynomial is in t, which runs from −1 at LOW to 1 at HIGH, constant term first. A prior's
 logarithm adds POWER·log(|θ − ORIGIN|/(HIGH − LOW)), where ORIGIN is LOW or HIGH; without a power,
-ORIGIN is 0. A panel of no width is an atom. DOUBT is the error of a fit that did not converge.
+ORIGIN is 0. A panel of no width is an atom. FIT_ERROR is the error of a fit that did not converge.
 """
 
 import math
@@ -12,10 +12,10 @@ from fastest._kernels.jit import inlined, lean_kernel
 from fastest._types import Floats
 
 DEGREE = 16
-LOW, HIGH, ORIGIN, POWER, DOUBT = range(5)
+LOW, HIGH, ORIGIN, POWER, FIT_ERROR = range(5)
 # For priors: the row of the panel's Gauss–Jacobi rule; bounds on the polynomial's range, on its
 # third derivative in θ and on the log of the mass; the greatest such up to and from this panel.
-RULE, SWING, TWIST, CEILING, CEILING_BELOW, CEILING_ABOVE = range(5, 11)
+RULE, RANGE_BOUND, THIRD_BOUND, CEILING, CEILING_BELOW, CEILING_ABOVE = range(5, 11)
 # For losses: the jump at the panel's start, and a bound on the absolute value.
 STEP, SIZE = range(5, 7)
 TERMS = 11

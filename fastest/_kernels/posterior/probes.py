@@ -8,11 +8,11 @@ from fastest._types import Floats, Ints
 
 
 @lean_kernel
-def surprises(
+def departures(
     table: Floats,
     spans: Ints,
     x: Floats,
-    heights: Floats,
+    logs: Floats,
     fading: float,
     finest: float,
     out: Floats,
@@ -26,18 +26,18 @@ def surprises(
         panel, worst = table[k], 0.0
         power = panel[POWER]
         for j in range(spans[k, 0], spans[k, 1]):
-            place, height = x[j], heights[j]
+            place, seen = x[j], logs[j]
             fit = value_at(panel, place)
-            if abs(height - fit) < 1e-9 or height == fit or place == panel[LOW]:
+            if abs(seen - fit) < 1e-9 or seen == fit or place == panel[LOW]:
                 continue
-            # What is not a number where the density is nil is an underflow, or its product with ∞.
-            if not (math.isfinite(height) or fit > fading):
+            # What is not a number where the density is zero is an underflow, or its product with ∞.
+            if not (math.isfinite(seen) or fit > fading):
                 continue
             log_share = (1.0 + power) * math.log(place / min(finest, panel[HIGH]))
-            if power > 0.25 and finest > 0 and log_share < -25 and log_share + height - fit < -25:
+            if power > 0.25 and finest > 0 and log_share < -25 and log_share + seen - fit < -25:
                 continue
             # Near a pole, the power's own error and the rounding of θ are both magnified.
             rounding = 1e-13 * abs(fit) + 2e-15 * abs(power * place / (place - panel[ORIGIN]))
-            error = (abs(height - fit) - rounding) / (300.0 if power else 10.0)
+            error = (abs(seen - fit) - rounding) / (300.0 if power else 10.0)
             worst = math.inf if math.isnan(error) else max(worst, error)
         out[k] = worst

@@ -12,10 +12,10 @@ from fastest._kernels.posterior.segments import (
     SEGMENT,
     Segment,
     log_likelihood,
+    polynomial_rise,
     power_rise,
     quadratic_rise,
     rise,
-    twisted_rise,
 )
 from fastest._kernels.posterior.survey import is_negligible, nearest, survey
 from fastest._types import Floats
@@ -26,8 +26,8 @@ PART = np.dtype(
     [("segment", np.int64)] + [(x, float) for x in ("start", "stop", "mass", "below", "above")],
     align=True,
 )
-TOLERATED_DOUBT = 1e-7
-# Depths, in logs below the summit. The first serves a mean and a variance: at it, a nearly normal
+TOLERATED_FIT_ERROR = 1e-7
+# Depths, in logs below the peak. The first serves a mean and a variance: at it, a nearly normal
 # segment is one part, which cannot be cut. The second serves probabilities, the third their tails.
 WHOLE, SHALLOW, DEEP = 30.0, 36.0, 770.0
 
@@ -89,7 +89,7 @@ def _weigh_segments(
     rules, segments, parts, stack, offsets, weights = work
     first, last, heaviest, log_scale = survey(table, mle, information, depth, segments, stack)
     top, count, mass, moment, square = segments[heaviest], 0, 0.0, 0.0, 0.0
-    doubt, worst, worst_at = 0.0, 0.0, mle
+    fit_error, worst, worst_at = 0.0, 0.0, mle
     for n in range(first, last):
         s = segments[n]
         shift = (s.base - top.base) + (s.anchor - top.anchor)
@@ -110,10 +110,10 @@ def _weigh_segments(
             part, count = parts[count], count + 1
             part.segment, part.start, part.stop, part.mass = n, a, b, zeroth
             mass, moment, square = mass + zeroth, moment + first_sum, square + second_sum
-            doubt += zeroth * s.doubt
-            if zeroth * s.doubt > worst:
-                worst, worst_at = zeroth * s.doubt, s.base + s.anchor + a
-    if not (doubt < TOLERATED_DOUBT * mass < math.inf):
+            fit_error += zeroth * s.fit_error
+            if zeroth * s.fit_error > worst:
+                worst, worst_at = zeroth * s.fit_error, s.base + s.anchor + a
+    if not (fit_error < TOLERATED_FIT_ERROR * mass < math.inf):
         return Summary(0, 0.0, worst_at, 0.0, 0.0)
     moment /= mass
     var = max(square / mass - moment * moment, 0.0)
@@ -171,9 +171,9 @@ def _apply_rule(
     level = s.level
     for j in range(offsets.size):
         offsets[j] = fma(length, rule[0, j], start)
-    if s.twist:
+    if s.third_bound:
         for j in range(offsets.size):
-            weights[j] = level + twisted_rise(s, offsets[j])
+            weights[j] = level + polynomial_rise(s, offsets[j])
     else:
         for j in range(offsets.size):
             weights[j] = level + quadratic_rise(s, offsets[j])

@@ -1,7 +1,7 @@
-"""One interval of a posterior: its summit, how far its mass reaches, and how much there can be.
+"""One interval of a posterior: its peak, how far its mass reaches, and how much there can be.
 
 A segment holds the log posterior as level + rise(d), with d the offset from an anchor near its
-summit. Offsets keep their precision when the posterior is narrower than the spacing of floats, and
+peak. Offsets keep their precision when the posterior is narrower than the spacing of floats, and
 `rise` has no large terms left to cancel.
 """
 
@@ -15,13 +15,13 @@ from fastest._kernels.instructions import as_bits
 from fastest._kernels.jit import inlined, piece
 from fastest._kernels.posterior.panels import (
     DEGREE,
-    DOUBT,
+    FIT_ERROR,
     LOW,
     ORIGIN,
     POWER,
     RULE,
     TERMS,
-    TWIST,
+    THIRD_BOUND,
     stretch,
 )
 from fastest._types import Floats
@@ -30,11 +30,11 @@ from fastest._types import Floats
 # y = anchor, to be cut into `parts`.
 _PLACE = ("base", "start", "stop", "anchor", "left", "right", "parts")
 # `slack` bounds the rounding in `level`. The log of the mass is near level + breadth, and below
-# level + most. `width` is the summit's; `bell` is its standard deviation if nearly normal, or 0.
-_SIZE = ("level", "slack", "breadth", "most", "width", "bell", "doubt")
+# level + most. `width` is the peak's; `bell` is its standard deviation if nearly normal, or 0.
+_SIZE = ("level", "slack", "breadth", "most", "width", "bell", "fit_error")
 # rise(d) = slope·d + d²·quotient(t + stretch·d) + power·log(per_length·(anchor + d)). The quotient
-# is a constant unless there is a `twist`, which bounds the third derivative.
-_SHAPE = ("slope", "t", "stretch", "power", "per_length", "twist")
+# is a constant unless there is a `third_bound`, which bounds the third derivative.
+_SHAPE = ("slope", "t", "stretch", "power", "per_length", "third_bound")
 SEGMENT = np.dtype(
     [(name, float) for name in _PLACE + _SIZE + _SHAPE]
     + [("quotient", float, DEGREE - 1), ("jacobi", np.int64)],  # The rule at its pole, or 0
@@ -49,7 +49,7 @@ ROUNDING = 1e-12
 
 
 @inlined
-def twisted_rise(s: Segment, d: float) -> float:
+def polynomial_rise(s: Segment, d: float) -> float:
     t, terms = fma(d, s.stretch, s.t), s.quotient
     # Even and odd terms apart: two short chains run side by side.
     even, odd = terms[DEGREE - 2], 0.0
@@ -71,7 +71,7 @@ def power_rise(s: Segment, d: float) -> float:
 
 @piece
 def rise(s: Segment, d: float) -> float:
-    smooth = twisted_rise(s, d) if s.twist else quadratic_rise(s, d)
+    smooth = polynomial_rise(s, d) if s.third_bound else quadratic_rise(s, d)
     return smooth + power_rise(s, d) if s.power != 0 else smooth
 
 
@@ -92,7 +92,12 @@ def examine(
     s: Segment, panel: Floats, mle: float, information: float, near: float, depth: float
 ) -> float:
     """Fill in a segment, given its start and stop. Returns where to split it, or else NaN."""
-    s.base, s.power, s.twist, s.doubt = panel[ORIGIN], panel[POWER], panel[TWIST], panel[DOUBT]
+    s.base, s.power, s.third_bound, s.fit_error = (
+        panel[ORIGIN],
+        panel[POWER],
+        panel[THIRD_BOUND],
+        panel[FIT_ERROR],
+    )
     s.stretch, s.bell = stretch(panel), 0.0
     s.jacobi = int(panel[RULE]) if s.start == 0 or s.stop == 0 else 0
     value, curvature = _climb(s, panel, mle, information)
@@ -107,7 +112,7 @@ def examine(
 
 @inlined
 def _climb(s: Segment, panel: Floats, mle: float, information: float) -> tuple[float, float]:
-    """Anchor at the pole, or by Newton's method within about a standard deviation of a summit."""
+    """Anchor at the pole, or by Newton's method within about a standard deviation of a peak."""
     start, stop = (0.0, 0.0) if s.jacobi else (s.start, s.stop)
     y, value, curvature = min(max(mle - s.base, start), stop), 0.0, 0.0
     for _ in range(40):
@@ -129,7 +134,7 @@ def _expand(
     """Anchor a segment at y. Returns the polynomial there, and the curvature without the power."""
     scale, terms = s.stretch, s.quotient
     t = fma(y - (panel[LOW] - s.base), scale, -1.0)
-    if s.twist:
+    if s.third_bound:
         value, slope, bend = panel[TERMS + DEGREE], 0.0, 0.0
         for j in range(DEGREE):  # Two synthetic divisions by (· − t).
             if j > 0:
@@ -160,7 +165,7 @@ def _trim(s: Segment, curvature: float, depth: float) -> float:
     """Cut a segment down to where it is within `depth` of its anchor, and count its parts."""
     y, start, stop, power = s.anchor, s.start, s.stop, s.power
     # A parabola above the log posterior, but for a negative power, which adds at most `excess`.
-    slope, bend, excess = s.slope, curvature + s.twist * max(y - start, stop - y), 0.0
+    slope, bend, excess = s.slope, curvature + s.third_bound * max(y - start, stop - y), 0.0
     if power > 0:
         slope, bend = slope + power / y, bend - power / max(start * start, stop * stop)
     elif power < 0:
@@ -170,7 +175,7 @@ def _trim(s: Segment, curvature: float, depth: float) -> float:
     radius, length = max(-left, right), right - left
     excess += max(slope * left, slope * right) + 0.5 * max(bend, 0.0) * radius * radius
 
-    slope, bend = s.slope, abs(curvature) + s.twist * radius
+    slope, bend = s.slope, abs(curvature) + s.third_bound * radius
     density, cut = 0.0, y + 0.5 * (left + right)  # The density is in parts for each unit of θ.
     if power != 0:
         inverse = 1.0 / min(abs(y + left), abs(y + right))
@@ -193,8 +198,8 @@ def _bound_at_pole(s: Segment, curvature: float) -> float:
     """Like `_trim`, for a segment that must be one Gauss–Jacobi rule's."""
     s.left, s.right, s.parts, length = s.start, s.stop, 1.0, s.stop - s.start
     reach = min(FALL / 4 / abs(s.slope), 0.6 * SPAN / math.sqrt(abs(curvature)))
-    if s.twist * min(reach, length) ** 3 > 2 * SPAN:
-        reach = (SPAN / s.twist) ** (1 / 3)
+    if s.third_bound * min(reach, length) ** 3 > 2 * SPAN:
+        reach = (SPAN / s.third_bound) ** (1 / 3)
     if reach < length:
         s.breadth, s.most = -math.inf, math.inf
         return reach if s.start == 0 else -reach

@@ -11,7 +11,7 @@ from fastest._kernels.posterior.panels import (
     LOW,
     ORIGIN,
     POWER,
-    SWING,
+    RANGE_BOUND,
     locate,
 )
 from fastest._kernels.posterior.segments import (
@@ -36,7 +36,7 @@ def survey(
     """
     centre, near = nearest(table, mle)
     first = last = len(segments) // 2
-    # The best summit so far: a floor under its log mass, its width, its place.
+    # The best peak so far: a floor under its log mass, its width, its place.
     best, best_width, best_at = -math.inf, 1.0, near
     for way in (1, -1):
         for k in range(centre, len(table), 1) if way > 0 else range(centre - 1, -1, -1):
@@ -94,7 +94,7 @@ def nearest(table: Floats, mle: float) -> tuple[int, float]:
 
 @inlined
 def is_negligible(log_share: float, reach: float, width: float) -> bool:
-    """Whether a share of the mass, up to `reach` from a summit of this width, is less than 1.
+    """Whether a share of the mass, up to `reach` from a peak of this width, is less than 1.
 
     It must stay so in the variance too, where it counts (reach/width)² times.
     """
@@ -110,7 +110,9 @@ def _clear_of_pole(
     start, stop, y = panel[LOW] - base, panel[HIGH] - base, mle - base
     if power != 0 and start < y < stop:
         square = information * y * y
-        needed = depth + panel[SWING] + 1.5 * rough_log(square) - rough_log(1.0 + min(power, 0.0))
+        needed = (
+            depth + panel[RANGE_BOUND] + 1.5 * rough_log(square) - rough_log(1.0 + min(power, 0.0))
+        )
         if square > 2.0 * depth and 0.5 * (7 / 8) ** 2 * square > needed:
             return (y / 8, stop) if start == 0 else (start, y / 8)
     return start, stop

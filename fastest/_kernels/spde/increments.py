@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from fastest._kernels.elementary import SMALL, expm1, expm1_small
+from fastest._kernels.elementary import SMALL, expm1, expm1_small, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._types import Floats, Ints
 
 SHORTEST_TAIL, BLOCK = 8, 1024
-COUNT, SPAN, CHANGE, SQUARES = range(4)
+COUNT, SPAN, CHANGE, LOG_STEPS, SQUARES = range(5)
 _FEW_TIMES = 64
 
 
@@ -32,19 +32,23 @@ def even_step(t: Floats) -> float:
 def summarise(
     t: Floats, step: float, scratch: Floats, log_abs: Floats, nu: Floats, out: Floats
 ) -> None:
-    """Set out[k] to the COUNT, the SPAN ΣΔ and the CHANGE Σy of mode k's increments y.
+    """Set out[k] to the COUNT, the SPAN ΣΔ, the CHANGE Σy and the LOG_STEPS Σ log Δ of mode k.
 
-    Column SQUARES + j has Σ(y − slope·Δ)²/Δ over the last SHORTEST_TAIL·2ʲ increments, about their
-    own slope. Without such columns only the ends of a path are read, and COUNT includes its gaps.
+    Column SQUARES + j has Σ(y − slope·Δ)²/Δ over its last SHORTEST_TAIL·2ʲ increments y, about
+    their own slope.
     """
+    log_step = math.log(step) if step else 0.0
     for k in range(log_abs.shape[0]):
         first, last = _ends(log_abs[k])
         row, span = out[k], t[last] - t[first]
         change = log_abs[k, last] - log_abs[k, first] if first < last else 0.0
         row[COUNT], row[SPAN], row[CHANGE] = last - first, span, change + nu[k] * span
-        if not _tail_squares(t, step, log_abs[k], first, last, row):
+        if _tail_squares(t, step, log_abs[k], first, last, row):
+            logs = (last - first) * log_step if step else _log_steps(t[first:], last - first)
+            row[LOG_STEPS] = logs
+        else:
             count = _drop_gaps(t, log_abs[k], scratch)
-            row[COUNT] = count - 1
+            row[COUNT], row[LOG_STEPS] = count - 1, _log_steps(scratch[0], count - 1)
             _tail_squares(scratch[0], 0.0, scratch[1], 0, count - 1, row)
 
 
@@ -200,6 +204,14 @@ def _set_growth(values: Floats, factor: float, large: bool, out: Floats) -> None
     for i in range(values.size - 1 if large else 0):
         out[i] = expm1(factor * _difference(values, i))
     widen_loops_above()
+
+
+@summing
+def _log_steps(times: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += log_of_normal(_difference(times, i))
+    return total
 
 
 @summing

@@ -1,6 +1,6 @@
 """Weighted least squares over ever more modes, and a screen of their spreads.
 
-`table` is as from `summarise`, and the sums are named as in `fastest.spde._likelihood`.
+`table` is as from `summarise`, and the sums are named as in `fastest.spde._laws.bilinear`.
 """
 
 import math

@@ -101,3 +101,50 @@ def undo_logs(log_abs: Floats, sign: Floats, out: Floats) -> None:
         for i in range(out.shape[1]):
             out[k, i] = factor * exp(log_abs[k, i])
     widen_loops_above()
+
+
+@lean_kernel
+def draw_steps(
+    key: Key, replicate: int, first_mode: int, coefficients: Floats, work: Floats, out: Floats
+) -> None:
+    """Continue each out[r, k] from its first entry by x ← a·x + b + c·normal.
+
+    That is for mode `first_mode` + k of `replicate` + r, whose (a, b, c) is coefficients[:, r, k].
+    """
+    for r in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            a, b, c = coefficients[0, r, k], coefficients[1, r, k], coefficients[2, r, k]
+            x = out[r, k, 0]
+            for first in range(0, out.shape[2] - 1, GROUP * LANES):
+                block = out[r, k, first + 1 : first + 1 + GROUP * LANES]
+                lanes = lanes_for(-(-block.size // GROUP))
+                normals = cleared(work[NORMALS, : GROUP * lanes])
+                start = first_mode + k, first // GROUP, replicate + r
+                add_normals(key, start, GROUPS, c, work, normals)
+                for i in range(block.size):
+                    block[i] = x = fma(a, x, b + normals[np.uint64(i % GROUP * lanes + i // GROUP)])
+
+
+@lean_kernel
+def thin(
+    t: Floats, falls: Floats, spreads: Floats, smallest: float, finest: float, out: Floats
+) -> None:
+    """Set to NaN each log|u| in `out` that rounding would spoil.
+
+    A sample stays if it is unlikely to fall below `smallest`, and if the noise in u since the last
+    one that stayed is likely to exceed `finest`. Both are judged from the sample before: a choice
+    that looked at the sample itself would bias θ̂.
+    """
+    for k in range(out.shape[0]):
+        last, seen, kept = math.nan, 0.0, -math.inf
+        for i in range(t.size):
+            value, width = out[k, i], t[i] - seen
+            if math.isnan(value):
+                continue
+            low = last - falls[k] * width - 2 * spreads[k] * math.sqrt(width)
+            size = math.exp(value if math.isnan(last) else low)
+            if size >= smallest and size * spreads[k] * math.sqrt(t[i] - kept) > finest:
+                kept = t[i]
+            elif value > -math.inf:
+                out[k, i] = math.nan
+            last, seen = value, t[i]

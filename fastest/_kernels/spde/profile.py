@@ -10,7 +10,7 @@ from fastest._types import Floats
 def profile_limits(sums: Floats, deviances: Floats, out: Floats) -> None:
     """The distances below and above θ̂ at which the deviance reaches deviances[j].
 
-    sums[j] is (n, A, B, Σq²Δ, R, σ̂²), named as in `fastest.spde._likelihood`.
+    sums[j] is (n, A, B, Σq²Δ, R, σ̂²), named as in `fastest.spde._laws.bilinear`.
     """
     for j in range(sums.shape[0]):
         a, b, variance = sums[j, 1], sums[j, 2], sums[j, 5]

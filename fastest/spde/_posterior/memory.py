@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fastest.spde._elementwise import Calls, Elementwise
+from fastest.spde._posterior.elementwise import Calls, Elementwise
 
 KEPT: dict[Hashable, tuple[Any, Calls]] = {}
 _MOST_KEPT, _MOST_BYTES = 32, 2**21

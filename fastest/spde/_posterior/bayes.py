@@ -6,9 +6,9 @@ from fastest._kernels.posterior import decision
 from fastest._kernels.posterior.distribution import PPF
 from fastest._kernels.posterior.panels import HIGH, LOW, SIZE
 from fastest._types import Floats
-from fastest.spde import _piecewise
-from fastest.spde._batch import Batch
-from fastest.spde._loss import Loss, Tabulated
+from fastest.spde._posterior import piecewise
+from fastest.spde._posterior.batch import Batch
+from fastest.spde._posterior.loss import Loss, Tabulated
 
 ESTIMATE, LEAST_RISK = range(2)
 
@@ -26,20 +26,20 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
     unit = 1 / stderr if scaled else np.ones(len(batch))
     finest, widest = (unit * sd).min(), (unit * (mean + sd + stderr)).max()
     tabulated = loss.cover(finest, widest)
-    table, convex, corners, _, fierce = tabulated
+    table, convex, corners, _, superquadratic = tabulated
     starts = _starts(mean[:, None], corners if convex else np.zeros(1), unit)
     out = batch.run(decision.decide, starts, 2, table, scaled, chunk=256)
     if not convex:
         best = _search_everywhere(batch, mean, tabulated, unit, scaled)
         # A well further out must be lower by more than the table's error: a loss may be periodic.
         errors = mean - best[:, ESTIMATE]
-        margin = 1e-12 * table[_piecewise.locate(table, unit * errors), SIZE]
+        margin = 1e-12 * table[piecewise.locate(table, unit * errors), SIZE]
         further = np.isfinite(errors) & (np.abs(errors) > np.abs(mean - out[:, ESTIMATE]) + sd)
         tied = further & (out[:, LEAST_RISK] <= best[:, LEAST_RISK] + margin)
         out[~tied] = best[~tied]
     if np.isinf(out[:, ESTIMATE]).any():
         raise ValueError("the risk has no minimum: loss must not keep falling as the error grows")
-    if np.isinf(out[:, LEAST_RISK]).any() or (fierce and batch.prior.reaches_like_a_normal):
+    if np.isinf(out[:, LEAST_RISK]).any() or (superquadratic and batch.prior.reaches_like_a_normal):
         raise ValueError(
             "the risk is infinite, or too large for floats: loss grows at least as fast as "
             "the posterior falls, or where the posterior has mass it is infinite, NaN or too "

@@ -8,14 +8,15 @@ import numpy as np
 from fastest._kernels.posterior import panels
 from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, POWER, TERMS
 from fastest._kernels.posterior.quadrature import NODES
+from fastest._store import Stored
 from fastest._types import Floats
-from fastest.spde._piecewise import evaluate, steps
+from fastest.spde._posterior.piecewise import evaluate, steps
 
 _ORDERS = np.arange(DEGREE + 1.0)
 
 
 @dataclass(frozen=True)
-class Prior:
+class Prior(Stored, kind="spde.Prior"):
     """A prior on θ > 0: the table of its logarithm, its Gauss rules, and its support's top."""
 
     name: str
@@ -34,11 +35,11 @@ class Prior:
         width, power = table[:, HIGH] - table[:, LOW], table[:, POWER]
         width[width == 0] = 1.0
         sizes = np.abs(table[:, TERMS:])
-        table[:, panels.TWIST] = (
+        table[:, panels.THIRD_BOUND] = (
             sizes @ (_ORDERS * (_ORDERS - 1) * (_ORDERS - 2)) * (2 / width) ** 3
         )
-        table[:, panels.SWING] = swing = 2 * sizes[:, 1:].sum(axis=1)
-        ceiling = table[:, TERMS] + swing / 2 + np.log(width / (1 + power))
+        table[:, panels.RANGE_BOUND] = range_bound = 2 * sizes[:, 1:].sum(axis=1)
+        ceiling = table[:, TERMS] + range_bound / 2 + np.log(width / (1 + power))
         table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
         table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
         table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]

@@ -14,17 +14,18 @@ from fastest._kernels.posterior import tiles
 from fastest._kernels.posterior.panels import COLUMNS, TERMS
 from fastest._run import in_threads
 from fastest._types import Floats, Ints
-from fastest.spde import _piecewise
-from fastest.spde._batch import Batch
-from fastest.spde._prior import Prior
+from fastest.spde._posterior import piecewise
+from fastest.spde._posterior.batch import Batch
+from fastest.spde._posterior.prior import Prior
 
 # A quantity has a row for each posterior; a tolerance is given one column, and the variances.
 Quantity = Callable[[Batch], Floats]
 Tolerance = Callable[[Floats, Floats], Floats]
 
+FROM_SIZE = 2_000  # The size of batch from which interpolating a quantile pays
 _CHUNK = 2**15
 _WIDEST_LOG_RATIO = 5.0  # No polynomial follows a variance over a wider range of information.
-_UNIT = _piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
+_UNIT = piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
 
 
 def in_sds(values: Floats, var: Floats) -> Floats:
@@ -47,7 +48,7 @@ def compute(
     quantity: Quantity,
     tolerances: Sequence[Tolerance],
     *,
-    from_size: float = 2_000,
+    from_size: int = FROM_SIZE,
 ) -> Floats:
     """Each column of the quantity, in the shape that `mle` and `information` share.
 
@@ -114,7 +115,7 @@ class _Tile:
 
     def grid(self) -> Floats:
         """The MLEs and informations at which to fit, shape (2, informations, MLEs)."""
-        mle = _piecewise.sample_points(self.box[:1, 0], self.box[1:, 0])
+        mle = piecewise.sample_points(self.box[:1, 0], self.box[1:, 0])
         information = self.box[0, 1] * np.exp(
             self.log_ratio * (_UNIT if self.log_ratio else _UNIT[:1])
         )
@@ -198,7 +199,7 @@ class _Tree:
         centre = values[:, len(grid[0]) // 2, _UNIT.size // 2]
         low, high = tile.box[:1, 0], tile.box[1:, 0]
         with np.errstate(all="ignore"):
-            middle, rest = _piecewise.align(low, high, grid[0], values - centre[:, None, None])
+            middle, rest = piecewise.align(low, high, grid[0], values - centre[:, None, None])
             rest = rest if low < high else np.zeros(values.shape)
             across = (values - centre[:, None, None]).swapaxes(1, 2) if tile.log_ratio else 0 * rest
             errors = np.array([_error(rest), _error(across)])
@@ -206,9 +207,9 @@ class _Tree:
             excess = excess if excess.max() > 1 else self._strides(values[0], values[1])
         if excess.max() > 1:
             return int(excess.argmax())
-        rows = _piecewise.interpolate(low, high, middle[2:], rest[2:], ulps=0.5)
+        rows = piecewise.interpolate(low, high, middle[2:], rest[2:], ulps=0.5)
         if tile.log_ratio:
-            rows = _piecewise.interpolate_across(rows, across[2:], allowed[2:] / 2)
+            rows = piecewise.interpolate_across(rows, across[2:], allowed[2:] / 2)
         rows[:, 0, TERMS] += centre[2:]
         tile.node[[tiles.FIRST, tiles.TERMS]] = sum(map(len, self.rows)), rows.shape[1]
         self.rows.append(rows.reshape(-1, COLUMNS))
@@ -231,5 +232,5 @@ class _Tree:
 
 def _error(changes: Floats) -> Floats:
     """For each quantity, the error of polynomials along the last axis: misfit, or else rounding."""
-    misfit = _piecewise.misfit(changes).max(axis=1)
-    return np.maximum(misfit, _piecewise.EPSILON * np.ptp(changes, axis=2).max(axis=1))
+    misfit = piecewise.misfit(changes).max(axis=1)
+    return np.maximum(misfit, piecewise.EPSILON * np.ptp(changes, axis=2).max(axis=1))

@@ -5,8 +5,8 @@ import numpy as np
 from fastest._kernels.posterior.distribution import CDF, PPF
 from fastest._kernels.posterior.panels import LOW
 from fastest._types import Floats
-from fastest.spde import _piecewise
-from fastest.spde._batch import Batch
+from fastest.spde._posterior import piecewise
+from fastest.spde._posterior.batch import Batch
 
 # How many quantiles it takes for a panel to pay.
 _PER_PANEL = 100
@@ -32,18 +32,18 @@ def _interpolated(one: Batch, q: Floats) -> Floats:
         return one.at(PPF, q)[0]
     sd = np.sqrt(one.mean_and_var()[0, 1])
 
-    def attempt(low: Floats, high: Floats) -> _piecewise.Attempt:
-        levels = _piecewise.sample_points(low, high).clip(_EDGES[1], _EDGES[-2])
+    def attempt(low: Floats, high: Floats) -> piecewise.Attempt:
+        levels = piecewise.sample_points(low, high).clip(_EDGES[1], _EDGES[-2])
         x = one.at(PPF, levels.ravel()).reshape(levels.shape)
-        middle, rest = _piecewise.align(low, high, levels, x)
-        rows = _piecewise.interpolate(low, high, middle, rest, ulps=0.5)
-        misfit = _piecewise.misfit(rest)
+        middle, rest = piecewise.align(low, high, levels, x)
+        rows = piecewise.interpolate(low, high, middle, rest, ulps=0.5)
+        misfit = piecewise.misfit(rest)
         allowed = 1e-10 * np.minimum(x[:, -1] - x[:, 0], sd) + 0.5 * np.spacing(middle)
         failed = ~(misfit <= allowed) | (low == 0) | (high == 1)
-        _piecewise.flatten(rows, failed, np.nan)
-        return _piecewise.Attempt(rows, misfit, ~failed | (high - low < 5e-3), 0.0)
+        piecewise.flatten(rows, failed, np.nan)
+        return piecewise.Attempt(rows, misfit, ~failed | (high - low < 5e-3), 0.0)
 
-    out = _piecewise.evaluate(_piecewise.refine(attempt, edges, budget=q.size / _PER_PANEL * 4), q)
+    out = piecewise.evaluate(piecewise.refine(attempt, edges, budget=q.size / _PER_PANEL * 4), q)
     missed = np.flatnonzero(np.isnan(out))
     out[missed] = one.at(PPF, q[missed])[0]
     return out

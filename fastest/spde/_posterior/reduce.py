@@ -3,22 +3,24 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastest import _checks
-from fastest._kernels.posterior.panels import DOUBT
+from fastest._kernels.posterior.panels import FIT_ERROR
 from fastest._types import Floats
-from fastest.spde import _probes, _scipy_prior, _tiles
-from fastest.spde._density import overlooked, tabulate
-from fastest.spde._elementwise import Elementwise
-from fastest.spde._memory import remembered
-from fastest.spde._prior import FLAT, Prior
-from fastest.spde._probes import Window
+from fastest.spde._posterior import probes, scipy_prior, tiles
+from fastest.spde._posterior.density import overlooked, tabulate
+from fastest.spde._posterior.elementwise import Elementwise
+from fastest.spde._posterior.memory import remembered
+from fastest.spde._posterior.prior import FLAT, Prior
+from fastest.spde._posterior.probes import Window
+
+PriorLike: TypeAlias = Any  # Whatever has the methods or attributes that `reduce_prior` looks for
 
 
-def reduce_prior(prior: Any, mle: Floats, information: Floats) -> tuple[Prior, Floats | None]:
+def reduce_prior(prior: PriorLike, mle: Floats, information: Floats) -> tuple[Prior, Floats | None]:
     """The prior as these likelihoods need it, and the means and variances if that took them.
 
     The result keeps no reference to `prior`.
@@ -30,15 +32,15 @@ def reduce_prior(prior: Any, mle: Floats, information: Floats) -> tuple[Prior, F
     window = Window.of(mle, information)
     if not (hasattr(prior, "support") and hasattr(prior, "median")):
         return _from_function(prior, window.snapped(), mle, information)
-    if (fingerprint := _scipy_prior.fingerprint(prior)) is not None:
+    if (fingerprint := scipy_prior.fingerprint(prior)) is not None:
         window = window.coarse()
-        make = partial(_scipy_prior.from_density, prior, window, np.empty(0))
+        make = partial(scipy_prior.from_density, prior, window, np.empty(0))
         return remembered((fingerprint, window), make), None
-    if _scipy_prior.is_discrete(prior):
-        return _scipy_prior.from_atoms(prior, window), None
+    if scipy_prior.is_discrete(prior):
+        return scipy_prior.from_atoms(prior, window), None
 
     def fit(extra: Floats) -> Prior:
-        return _scipy_prior.from_density(prior, window, np.append(_probes.scan(window), extra))
+        return scipy_prior.from_density(prior, window, np.append(probes.scan(window), extra))
 
     return _look_closely(fit, prior.logpdf, window, mle, information)
 
@@ -58,14 +60,14 @@ def _look_closely(
     extra, stderr, moments = np.empty(0), information**-0.5, None
     prior, centres, sds = fit(extra), mle, stderr
     for _ in range(5):
-        grids = _probes.closer_scans(window, centres, sds)
+        grids = probes.closer_scans(window, centres, sds)
         missed = [overlooked(log_density, prior.table, x) for x in grids]
         if missed and (found := np.union1d(extra, np.concatenate(missed))).size > extra.size:
             prior, extra = fit(found), found
         elif moments is not None:
             break
         try:
-            mean, var = moments = _tiles.mean_and_var(prior, mle, information)
+            mean, var = moments = tiles.mean_and_var(prior, mle, information)
         except ValueError:  # The posterior's methods will say why.
             return prior, None
         moved = (np.abs(mean - mle) > stderr) | (var * information < 0.5)
@@ -86,9 +88,9 @@ def _from_function(
     log_density = partial(_logarithm, function)
 
     def make(extra: Floats) -> Prior:
-        probes = np.append(_probes.scan(window), extra)
-        table = tabulate(log_density, window, probes=probes)
-        return Prior.of(name, table, math.inf if table[-1:, DOUBT].any() else None)
+        places = np.append(probes.scan(window), extra)
+        table = tabulate(log_density, window, probes=places)
+        return Prior.of(name, table, math.inf if table[-1:, FIT_ERROR].any() else None)
 
     def fit(extra: Floats) -> Prior:
         if extra.size:

@@ -57,7 +57,7 @@ def align(low: Floats, high: Floats, x: Floats, values: Floats) -> tuple[Floats,
 
 
 def misfits(rest: Floats) -> Floats:
-    """Two signs of truncation, then one of a surprise at each end."""
+    """Two signs of truncation, then one of a departure at each end."""
     return rest @ _TO_MISFITS
 
 
@@ -85,13 +85,13 @@ def interpolate(
     return rows
 
 
-def interpolate_across(rows: Floats, values: Floats, trifle: Floats) -> Floats:
+def interpolate_across(rows: Floats, values: Floats, negligible: Floats) -> Floats:
     """Turn rows[i, j], fitted at the j-th sample point of a second variable, into its j-th term.
 
-    The last terms are left out if they add less than trifle[i] to values[i, :, j].
+    The last terms are left out if they add less than negligible[i] to values[i, :, j].
     """
     sizes = np.abs(values[..., 1:-1] @ _TO_CHEBYSHEV).max(axis=1)
-    count = 1 + np.flatnonzero((sizes > trifle[:, None]).any(axis=0)).max(initial=0)
+    count = 1 + np.flatnonzero((sizes > negligible[:, None]).any(axis=0)).max(initial=0)
     # In two steps: the product of the matrices has large entries, which would magnify rounding.
     return _TO_POWERS[:count, :count].T @ (_TO_CHEBYSHEV[:, :count].T @ rows[:, 1:-1])
 

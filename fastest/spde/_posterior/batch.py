@@ -11,7 +11,7 @@ from fastest._kernels.posterior.distribution import MEAN_AND_VAR, at_points
 from fastest._kernels.posterior.quadrature import workspace
 from fastest._run import in_threads
 from fastest._types import Floats
-from fastest.spde._prior import Prior
+from fastest.spde._posterior.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Batch:
     ) -> Floats:
         """Shape (n, width). A call takes about `chunk` points: whole rows, or a part of one."""
         prior, out, count = self.prior, np.empty((len(self), width)), max(points.shape[-1], 1)
-        height, slices = max(chunk // count, 1), -(-count // chunk)
+        per_call, slices = max(chunk // count, 1), -(-count // chunk)
         failures: dict[int, float] = {}
 
         def work(task: int, _: int) -> None:
             if failures and task > min(failures):
                 return
             row, column = divmod(task, slices)
-            rows = slice(row * height, (row + 1) * height)
+            rows = slice(row * per_call, (row + 1) * per_call)
             columns = slice(column * chunk, (column + 1) * chunk)
             # Copies, so that the kernel sees one type of array and compiles once.
             mle, information = self.mle[rows].copy(), self.information[rows].copy()
@@ -60,7 +60,7 @@ class Batch:
             if not math.isnan(where):
                 failures[task] = where
 
-        in_threads(work, -(-len(self) // height) * slices, 1)
+        in_threads(work, -(-len(self) // per_call) * slices, 1)
         if failures:
             raise ValueError(
                 f"the posterior cannot be resolved near θ = {failures[min(failures)]:.6g}, where "

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastest._kernels.posterior.decision import HUGE
-from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, SIZE, STEP, TERMS
+from fastest._kernels.posterior.panels import DEGREE, FIT_ERROR, HIGH, LOW, SIZE, STEP, TERMS
 from fastest._types import Floats
-from fastest.spde import _piecewise
-from fastest.spde._elementwise import Elementwise
-from fastest.spde._memory import remembered
+from fastest.spde._posterior import piecewise
+from fastest.spde._posterior.elementwise import Elementwise
+from fastest.spde._posterior.memory import remembered
 
 _BUDGET, _MOST_UNFITTED = 2**18, 1024
 _LARGEST_JUMPS, _MOST_CORNERS = 8, 64
@@ -25,14 +25,14 @@ class Tabulated(NamedTuple):
     """`corners` are zero, the lowest point, and the errors at which the loss jumps or turns.
 
     About its corners the loss is smooth on the scale `grain`, which is 0 if it jumps.
-    A `fierce` loss has a logarithm that rises faster than any parabola, just before it overflows.
+    A loss is `superquadratic` if its logarithm outruns any parabola just before it overflows.
     """
 
     table: Floats
     convex: bool
     corners: Floats
     grain: float
-    fierce: bool
+    superquadratic: bool
 
 
 class Loss:
@@ -58,9 +58,9 @@ class Loss:
         table = self._fit(edges, floor)
         if (missed := self._overlooked(table, floor)).size:
             table = self._fit(np.append(edges, missed), floor)
-        x = _piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:2]
-        values = _piecewise.evaluate(table, x.ravel()).reshape(x.shape)
-        values += 30 * table[:, DOUBT, None]  # So that no error of a fit passes for a well
+        x = piecewise.sample_points(table[:, LOW], table[:, HIGH])[:, 1:-1:2]
+        values = piecewise.evaluate(table, x.ravel()).reshape(x.shape)
+        values += 30 * table[:, FIT_ERROR, None]  # So that no error of a fit passes for a well
         x, values = x[values < _NEARLY_HUGE], values[values < _NEARLY_HUGE]
         least = values.min(initial=np.inf)
         excess, lowest = self._capped(np.zeros(1))[0] - least, x[values <= least + floor]
@@ -80,10 +80,12 @@ class Loss:
         corners = [0.0, lowest[np.abs(lowest).argmin()]] if excess > floor else [0.0]
         if not convex:
             corners.extend(self._corners(table, _turns(x, values, noise)))
-        hair = 1e-50 * self.finest
-        beside = table[_piecewise.locate(table, np.add.outer(corners, [-hair, hair]))]
+        offset = 1e-50 * self.finest
+        beside = table[piecewise.locate(table, np.add.outer(corners, [-offset, offset]))]
         grain = 0.0 if _jumps(table).size else (beside[..., HIGH] - beside[..., LOW]).min()
-        return Tabulated(_merged(table), convex, np.unique(corners), grain, self._is_fierce(table))
+        return Tabulated(
+            _merged(table), convex, np.unique(corners), grain, self._is_superquadratic(table)
+        )
 
     def _capped(self, x: Floats) -> Floats:
         values = self.function(x.ravel()).reshape(x.shape)
@@ -91,7 +93,7 @@ class Loss:
 
     def _fit(self, edges: Floats, floor: float) -> Floats:
         attempt = partial(self._attempt, floor=floor)
-        table = _piecewise.refine(attempt, np.unique(edges), budget=_BUDGET, poles=np.zeros(1))
+        table = piecewise.refine(attempt, np.unique(edges), budget=_BUDGET, poles=np.zeros(1))
         if self.on_atoms:  # An error of exactly zero has positive probability: give it a panel.
             k = int(np.searchsorted(table[:, LOW], 0.0))
             table = np.insert(table, k, 0.0, axis=0)
@@ -102,40 +104,40 @@ class Loss:
             rate = rates.mean() if abs(rates.mean()) * self.finest > 100 * floor else 0.0
             table[k, TERMS + 1] = rise = rate * table[k, HIGH]
             table[k, TERMS] = self._capped(np.zeros(1))[0] + rise
-        steps, table[:, SIZE] = _piecewise.steps(table), np.abs(table[:, TERMS:]).sum(axis=1)
+        steps, table[:, SIZE] = piecewise.steps(table), np.abs(table[:, TERMS:]).sum(axis=1)
         table[1:, STEP] = np.where(np.abs(steps) > 30 * floor + 1e-10 * table[1:, SIZE], steps, 0.0)
         return table
 
-    def _attempt(self, low: Floats, high: Floats, floor: float) -> _piecewise.Attempt:
-        x = _piecewise.sample_points(low, high)
+    def _attempt(self, low: Floats, high: Floats, floor: float) -> piecewise.Attempt:
+        x = piecewise.sample_points(low, high)
         values = self._capped(x)
-        middle, rest = _piecewise.align(low, high, x, values)
-        misfit = _piecewise.misfit(rest)
+        middle, rest = piecewise.align(low, high, x, values)
+        misfit = piecewise.misfit(rest)
         smallest, largest = np.abs(values).min(axis=1), np.abs(values).max(axis=1)
         allowed = floor + 1e-12 * smallest + 1e-14 * np.minimum(largest, 1e3 * smallest)
-        fitted = misfit <= allowed + 10 * _piecewise.jitter(low, high, values)
-        rows = _piecewise.interpolate(low, high, middle, rest)
+        fitted = misfit <= allowed + 10 * piecewise.jitter(low, high, values)
+        rows = piecewise.interpolate(low, high, middle, rest)
         spread = np.ptp(values, axis=1)
         rough = ~fitted & (misfit > 1e-2 * spread)
-        _piecewise.flatten(rows, rough, middle[rough])
+        piecewise.flatten(rows, rough, middle[rough])
         # Neither the last of the way to zero nor the approach to the cap can affect a risk.
         tiny = np.maximum(-low, high) < 1e-14 * self.finest
         beyond = (smallest > _NEARLY_HUGE) & (largest == HUGE)
         done = fitted | tiny | beyond
-        doubtful = ~done & (high - low > 1e-9 * np.abs(high))
-        rows[:, DOUBT] = np.where(doubtful, np.where(rough, spread, misfit), 0.0)
+        inexact = ~done & (high - low > 1e-9 * np.abs(high))
+        rows[:, FIT_ERROR] = np.where(inexact, np.where(rough, spread, misfit), 0.0)
         # Steps or waves may go on for ever: follow those that are nearest to zero.
         unfitted = np.flatnonzero(~done)
         done[unfitted[np.argsort(np.abs(low + high)[unfitted])[_MOST_UNFITTED:]]] = True
-        return _piecewise.Attempt(rows, misfit, done, 1e-6 * largest)
+        return piecewise.Attempt(rows, misfit, done, 1e-6 * largest)
 
     def _overlooked(self, table: Floats, floor: float) -> Floats:
         """A place in each narrow window that lies between the table's samples."""
         x = _ladder(self.finest / 16, 16 * self.widest, 128)
-        sizes, doubts = table[:, [SIZE, DOUBT]][_piecewise.locate(table, x)].T
-        noise = 30 * (floor + doubts)
-        wrong = np.abs(_piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + noise
-        wrong &= (sizes < _NEARLY_HUGE) & ~_piecewise.is_among(x, table[:, LOW])
+        sizes, fit_errors = table[:, [SIZE, FIT_ERROR]][piecewise.locate(table, x)].T
+        noise = 30 * (floor + fit_errors)
+        wrong = np.abs(piecewise.evaluate(table, x) - self._capped(x)) > 1e-5 * sizes + noise
+        wrong &= (sizes < _NEARLY_HUGE) & ~piecewise.is_among(x, table[:, LOW])
         return x[1:][wrong[1:] & ~wrong[:-1]]
 
     def _corners(self, table: Floats, turns: Floats) -> Floats:
@@ -144,10 +146,10 @@ class Loss:
         # An atom exactly at a jump takes whichever side rounding gives it, so try both.
         sides = [1 - 1e-10, 1 + 1e-10] if self.on_atoms else [1.0]
         x = np.append(turns, np.outer(jumps, sides))
-        ranks = np.argsort([np.abs(x), _piecewise.evaluate(table, x)])[:, :_MOST_CORNERS]
+        ranks = np.argsort([np.abs(x), piecewise.evaluate(table, x)])[:, :_MOST_CORNERS]
         return np.append(x[ranks], np.outer(jumps[:_LARGEST_JUMPS], sides))
 
-    def _is_fierce(self, table: Floats) -> bool:
+    def _is_superquadratic(self, table: Floats) -> bool:
         capped = table[(table[:, LOW] > 0) & (table[:, SIZE] >= HUGE), LOW]
         if not capped.size:
             return False
@@ -172,13 +174,13 @@ class Loss:
 
 def _jumps(table: Floats) -> Floats:
     """Where the loss jumps, from the largest jump to the least."""
-    steps = table[1:][np.abs(table[1:, STEP]) > 30 * (table[1:, DOUBT] + table[:-1, DOUBT])]
+    steps = table[1:][np.abs(table[1:, STEP]) > 30 * (table[1:, FIT_ERROR] + table[:-1, FIT_ERROR])]
     return steps[np.argsort(-np.abs(steps[:, STEP])), LOW]
 
 
 def _merged(table: Floats) -> Floats:
     """One panel for each run of the same constant, such as bisection leaves beside a jump."""
-    flat = ~table[:, TERMS + 1 :].any(axis=1) & (table[:, DOUBT] == 0)
+    flat = ~table[:, TERMS + 1 :].any(axis=1) & (table[:, FIT_ERROR] == 0)
     repeated = flat[1:] & flat[:-1] & (table[1:, TERMS] == table[:-1, TERMS])
     merged = table[np.append(True, ~repeated)]
     merged[:, HIGH] = table[np.append(~repeated, True), HIGH]

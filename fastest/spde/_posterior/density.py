@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastest._kernels.posterior.panels import DEGREE, DOUBT, HIGH, LOW, ORIGIN, POWER, TERMS
-from fastest._kernels.posterior.probes import surprises
+from fastest._kernels.posterior.panels import DEGREE, FIT_ERROR, HIGH, LOW, ORIGIN, POWER, TERMS
+from fastest._kernels.posterior.probes import departures
 from fastest._types import Bools, Floats
-from fastest.spde import _piecewise, _probes
-from fastest.spde._piecewise import Attempt, is_among
-from fastest.spde._probes import Window
+from fastest.spde._posterior import piecewise
+from fastest.spde._posterior.piecewise import Attempt, is_among
+from fastest.spde._posterior.probes import Window, approaches
 
 # Errors in the logarithm: the aim; the noise that is put up with; past which a fit means nothing.
-_AIM, _NOISE, _NONSENSE = 1e-10, 1e-7, 1e-3
-# The doubt of a panel that is unknown: a posterior with 1e-10 of its mass there is refused.
-_UNKNOWN = 1e3
+_AIM, _NOISE, _MEANINGLESS = 1e-10, 1e-7, 1e-3
+# The fit error of a panel that is unknown: a posterior with 1e-10 of its mass there is refused.
+UNKNOWN = 1e3
 # A log density below the floor counts as −∞, and below the next number it is about to. The first
 # pair is for one that was computed as log(pdf), and so underflows.
 _UNDERFLOW, _OUT_OF_RANGE = (-690.0, -670.0), (-1e100, -1e50)
@@ -40,7 +40,7 @@ def tabulate(
     typical = max([low, *hints]) or 1.0
     top = min(high, max(1e12, 1e3 * typical, 4 * window.span(100)[1]))
     poles = np.array([low, top] if top == high else [low])
-    places = np.sort(np.hstack([hints, _probes.approaches(poles), probes]), kind="stable")
+    places = np.sort(np.hstack([hints, approaches(poles), probes]), kind="stable")
     places = places[np.searchsorted(places, low, side="right") : np.searchsorted(places, top)]
     # Not at round numbers, where θ tends to be: a posterior within one panel is the quickest.
     rungs = 1.375 * 2.0 ** np.arange(math.ceil(math.log2(2 * typical)), math.log2(top / 2))
@@ -51,19 +51,19 @@ def tabulate(
         if (breaks := fitter.breaks(rows)).size:
             rows = fitter.run(edges, np.union1d(poles, breaks), peaks)
     if top < high:
-        rows[-1, DOUBT] = _UNKNOWN
+        rows[-1, FIT_ERROR] = UNKNOWN
     return _without_zeros(rows)
 
 
 def overlooked(log_density: Callable[[Floats], Floats], table: Floats, x: Floats) -> Floats:
     """The places among x where the density is not what a table claims to know."""
-    k = _piecewise.locate(table, x)
+    k = piecewise.locate(table, x)
     with np.errstate(all="ignore"):
-        inside, heights = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
-        fits = np.where(inside, _piecewise.evaluate(table, x), -np.inf)
-        agree = np.abs(heights - fits) < 10 * (_AIM + table[k, DOUBT]) + 1e-13 * np.abs(fits)
-        nil = (np.fmin(heights, fits) == -np.inf) & (np.fmax(heights, fits) < _UNDERFLOW[1])
-    return x[~(agree | nil | (inside & (table[k, DOUBT] == _UNKNOWN)))]
+        inside, logs = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
+        fits = np.where(inside, piecewise.evaluate(table, x), -np.inf)
+        agree = np.abs(logs - fits) < 10 * (_AIM + table[k, FIT_ERROR]) + 1e-13 * np.abs(fits)
+        both_zero = (np.fmin(logs, fits) == -np.inf) & (np.fmax(logs, fits) < _UNDERFLOW[1])
+    return x[~(agree | both_zero | (inside & (table[k, FIT_ERROR] == UNKNOWN)))]
 
 
 class _Fitter:
@@ -76,7 +76,7 @@ class _Fitter:
         self, log_density: Callable[[Floats], Floats], window: Window, places: Floats, far: float
     ) -> None:
         self.log_density, self.window, self.far = log_density, window, far
-        self.poles, self.places, self.heights = np.empty(0), places, np.empty(0)
+        self.poles, self.places, self.logs = np.empty(0), places, np.empty(0)
         self.floor, self.fading = _UNDERFLOW
         self.log_mass = -math.inf
 
@@ -85,11 +85,11 @@ class _Fitter:
         crowded = np.diff(np.searchsorted(edges, poles)) == 1
         if crowded.any():  # A panel has one pole at most.
             edges = np.union1d(edges, (poles[:-1] + 0.45 * np.diff(poles))[crowded])
-        return _piecewise.refine(self.attempt, edges, budget=_BUDGET, poles=poles, hints=hints)
+        return piecewise.refine(self.attempt, edges, budget=_BUDGET, poles=poles, hints=hints)
 
     def sample(self, x: Floats) -> Floats:
         """The log density, and on the first call also at the probes, since each call is costly."""
-        first = self.heights.size < self.places.size
+        first = self.logs.size < self.places.size
         places = np.append(x, self.places) if first else x.ravel()
         starts = range(0, places.size, _CHUNK)
         values = np.concatenate([self.log_density(places[k : k + _CHUNK]) for k in starts])
@@ -97,29 +97,31 @@ class _Fitter:
             self.floor, self.fading = _OUT_OF_RANGE
         values[values < self.floor] = -np.inf
         if first:
-            self.heights = values[x.size :]
+            self.logs = values[x.size :]
         return values[: x.size].reshape(x.shape)
 
     def attempt(self, low: Floats, high: Floats) -> Attempt:
-        x = _piecewise.sample_points(low, high)
+        x = piecewise.sample_points(low, high)
         values = self.sample(x)
         finite, zero = np.isfinite(values), values == -np.inf
         allowed = _AIM + 1e-14 * np.abs(values).min(axis=1, where=finite, initial=1e100)
         rows, misfit = self.fit(low, high, x, values, allowed)
         if not finite.all():
             blank = zero.all(axis=1) | ~(finite | zero).any(axis=1)
-            _piecewise.flatten(rows, blank, np.where(zero[blank, 0], -np.inf, np.nan))
+            piecewise.flatten(rows, blank, np.where(zero[blank, 0], -np.inf, np.nan))
             misfit[blank], allowed[blank] = 0.0, _AIM
-        misfit = np.maximum(misfit, self.surprises(rows, misfit <= allowed + 10 * _NOISE))
+        misfit = np.maximum(misfit, self.departures(rows, misfit <= allowed + 10 * _NOISE))
         accepted = misfit <= allowed
         if accepted.all():
             return Attempt(rows, misfit, accepted, 0.0)
 
         highest = values.max(axis=1, where=finite, initial=-np.inf)
         lowest = values.min(axis=1, where=finite, initial=np.inf)
-        rows[:, DOUBT] = np.where(accepted, 0.0, np.where(misfit < _NONSENSE, misfit, _UNKNOWN))
-        unknown = rows[:, DOUBT] == _UNKNOWN
-        _piecewise.flatten(rows, unknown, highest[unknown])
+        rows[:, FIT_ERROR] = np.where(
+            accepted, 0.0, np.where(misfit < _MEANINGLESS, misfit, UNKNOWN)
+        )
+        unknown = rows[:, FIT_ERROR] == UNKNOWN
+        piecewise.flatten(rows, unknown, highest[unknown])
         # Where a density fades into underflow, or grows into overflow, there is no edge to find.
         extreme = (highest < self.fading) | (lowest > -_UNDERFLOW[1])
         accepted |= extreme & (finite.sum(axis=1) >= 5) & ~finite.all(axis=1)
@@ -131,8 +133,8 @@ class _Fitter:
         self, low: Floats, high: Floats, x: Floats, values: Floats, allowed: Floats
     ) -> tuple[Floats, Floats]:
         """Polynomials; next to a pole, with a power of the distance to it, if that is needed."""
-        middle, rest = _piecewise.align(low, high, x, values)
-        misfit = np.abs(_piecewise.misfits(rest))
+        middle, rest = piecewise.align(low, high, x, values)
+        misfit = np.abs(piecewise.misfits(rest))
         from_low = is_among(low, self.poles)
         smooth = misfit[:, :2].max(axis=1) <= allowed
         k = np.flatnonzero((from_low | is_among(high, self.poles)) & ~smooth)
@@ -141,23 +143,23 @@ class _Fitter:
             logs = np.log(np.abs(x[k] - pole[:, None]) / (high - low)[k, None])
             # The power is what no polynomial explains.
             both = np.where(_INNER, [logs, values[k] - middle[k, None]], 0.0)
-            own, seen = _piecewise.misfits(both)[..., :2]
+            own, seen = piecewise.misfits(both)[..., :2]
             power = np.round((own * seen).sum(axis=1) / (own * own).sum(axis=1), 13)
             remainder = values[k] - power[:, None] * logs
-            middle[k], rest[k] = _piecewise.align(low[k], high[k], x[k], remainder)
+            middle[k], rest[k] = piecewise.align(low[k], high[k], x[k], remainder)
             end = np.where(from_low[k], 0, -1)
             rest[k, end] = 0.0  # Next to the pole itself a sample is noise; the probes look there.
-            misfit[k] = np.abs(_piecewise.misfits(rest[k]))
+            misfit[k] = np.abs(piecewise.misfits(rest[k]))
             misfit[k, 2 - end] = np.where(power > _LEAST_POWER, 0.0, np.inf)
-        rows = _piecewise.interpolate(low, high, middle, rest)
+        rows = piecewise.interpolate(low, high, middle, rest)
         rows[k, ORIGIN], rows[k, POWER] = pole, power
         return rows, np.fmin(misfit.max(axis=1), np.inf)
 
-    def surprises(self, rows: Floats, fitted: Bools) -> Floats:
+    def departures(self, rows: Floats, fitted: Bools) -> Floats:
         """For each fitted panel, the most that a probe within it departs from the fit."""
         spans = np.searchsorted(self.places, rows[:, LOW : HIGH + 1]) * fitted[:, None]
         finest, worst = self.window.finest * (self.floor == _UNDERFLOW[0]), np.empty(len(rows))
-        surprises(rows, spans, self.places, self.heights, self.fading, finest, worst)
+        departures(rows, spans, self.places, self.logs, self.fading, finest, worst)
         return worst
 
     def exhausted(
@@ -168,13 +170,13 @@ class _Fitter:
         massive = (power > _LEAST_POWER) & (power < 0.5)
         at_zero = (low == 0) & ((high < 1e-80) | (~massive & (high < 1e-12 * self.window.finest)))
         at_pole = is_among(low, self.poles) | is_among(high, self.poles)
-        return at_zero | (at_pole & (high - low < 1e-9 * low) & (misfit < _NONSENSE))
+        return at_zero | (at_pole & (high - low < 1e-9 * low) & (misfit < _MEANINGLESS))
 
     def noise(
         self, low: Floats, high: Floats, values: Floats, lowest: Floats, highest: Floats
     ) -> Floats:
-        """The misfit that is put down to rounding. It becomes doubt, which posteriors judge."""
-        in_theta = np.fmin(100 * _piecewise.jitter(low, high, values), _NONSENSE)
+        """The misfit that is put down to rounding. It becomes fit error, which posteriors judge."""
+        in_theta = np.fmin(100 * piecewise.jitter(low, high, values), _MEANINGLESS)
         masses = lowest + self.window.log_weight(low, high)
         self.log_mass = masses.max(where=np.isfinite(values).all(axis=1), initial=self.log_mass)
         in_formula = 1e-14 * np.exp(np.minimum(self.log_mass - highest - np.log(high), 100))
@@ -186,11 +188,11 @@ class _Fitter:
 
     def breaks(self, rows: Floats) -> Floats:
         """The exact places of the new poles that bisection has cornered."""
-        rows = rows[rows[:, DOUBT] > 0]
-        rows = rows[_piecewise.is_narrow(rows[:, LOW], rows[:, HIGH])]
+        rows = rows[rows[:, FIT_ERROR] > 0]
+        rows = rows[piecewise.is_narrow(rows[:, LOW], rows[:, HIGH])]
         if not rows.size:
             return np.empty(0)
-        x = np.linspace(rows[:, LOW], rows[:, HIGH], _piecewise.FEWEST_FLOATS + 1, axis=1)
+        x = np.linspace(rows[:, LOW], rows[:, HIGH], piecewise.FEWEST_FLOATS + 1, axis=1)
         values = self.sample(x)
         sizes = np.nan_to_num(np.abs(np.diff(np.where(np.isnan(values), np.inf, values))))
         # The edge of a density that is all but zero already may be an underflow in a formula.
@@ -211,5 +213,5 @@ def _without_zeros(rows: Floats) -> Floats:
     undefined = np.isnan(rows[:, TERMS])
     if undefined.any() and (known := np.flatnonzero(np.isfinite(rows[:, TERMS]))).size:
         before = np.maximum(np.searchsorted(known, np.flatnonzero(undefined)) - 1, 0)
-        rows[undefined, TERMS], rows[undefined, DOUBT] = rows[known[before], TERMS], _UNKNOWN
+        rows[undefined, TERMS], rows[undefined, FIT_ERROR] = rows[known[before], TERMS], UNKNOWN
     return rows[np.isfinite(rows[:, TERMS])]

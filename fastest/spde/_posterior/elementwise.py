@@ -10,7 +10,7 @@ import numpy as np
 from fastest import _checks
 from fastest._types import Floats
 
-_USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β) on the error alone"}
+_USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β) on the error alone", "r": "r(λ)"}
 # The arguments of some calls, and the bytes of their results.
 Calls = list[tuple[Floats, bytes]]
 

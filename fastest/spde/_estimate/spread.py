@@ -1,4 +1,4 @@
-"""Refusing data whose increments plainly contradict the model.
+"""Finding the modes whose spread plainly contradicts the paper's model.
 
 Standardised increments should have spread 1. A mode is at fault if its spread is off by more than
 a factor of 2, by a margin that chance could not give even to increments with the heavy tails of
@@ -8,7 +8,7 @@ a floor of noise can pass for outliers or for a large σ, so it has a test of it
 """
 
 from functools import cached_property
-from typing import NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from fastest._kernels.spde.modes import (
     too_narrow,
 )
 from fastest._types import Bools, Floats, Ints
-from fastest.spde._likelihood import Likelihood
+from fastest.spde._laws.bilinear import Increments
 
 _CHANCE = 1e-9
 _MEDIAN_SIZE = 0.6745  # Of a standard normal
@@ -32,37 +32,45 @@ _REFERENCE_INCREMENTS = 200
 _MODES_FOR_FLOOR, _INCREMENTS_FOR_FLOOR = 64, 512
 
 
-def check_spread(likelihood: Likelihood) -> None:
-    known = likelihood.model.sigma
-    sigma, doubt = (known, 1.0) if known else _reference(likelihood)
-    spreads = _Spreads(likelihood, sigma, doubt)
+class Fault(NamedTuple):
+    """Which modes contradict the model, how, and whether they lie on a floor."""
+
+    modes: Bools
+    symptom: str
+    floor: bool = False
+
+
+def spread_fault(increments: Increments) -> Fault | None:
+    known = increments.model.sigma
+    sigma, slack = (known, 1.0) if known else _reference(increments)
+    spreads = _Spreads(increments, sigma, slack)
     if (faults := spreads.faults()).any():
         found = spreads.of_modes()[faults]
         sizes = " to ".join(dict.fromkeys(f"{size:.2g}" for size in (found.min(), found.max())))
         basis = f"sigma = {known:g} predicts" if known else "the first modes show"
-        _refuse(
+        return Fault(
             faults,
             f"over the path or its end, their spread is off by more than a factor of "
             f"{SPREAD_FACTOR:g} (overall, {sizes} times what {basis})",
-            "if sigma is wrong, estimate it with sigma=None in the model",
         )
-    if (top := _floor(likelihood, sigma, bool(spreads.suspects.any()))) > -np.inf:
-        _refuse(
-            np.min(likelihood.log_abs, 1, where=likelihood.log_abs > -np.inf, initial=np.inf)
-            <= top,
+    if (top := _floor(increments, sigma, bool(spreads.suspects.any()))) > -np.inf:
+        logs = increments.log_abs
+        return Fault(
+            np.min(logs, 1, where=logs > -np.inf, initial=np.inf) <= top,
             f"they stop falling at a floor, which reaches up to |u| = {np.exp(top):.2g}",
-            "set each mode to NaN from when it comes near the floor",
+            floor=True,
         )
+    return None
 
 
 class _Spreads:
-    def __init__(self, likelihood: Likelihood, sigma: float, doubt: float) -> None:
-        self._likelihood, self._sigma, self._doubt = likelihood, sigma, doubt
-        model, self._counts = likelihood.model, likelihood.counts
+    def __init__(self, increments: Increments, sigma: float, slack: float) -> None:
+        self._increments, self._sigma, self._slack = increments, sigma, slack
+        model, self._counts = increments.model, increments.counts
         self._chance = _CHANCE / model.mu.size
         self._squares, flags = np.empty(model.mu.size), np.empty((2, model.mu.size), bool)
         screen_spreads(
-            model.mu, model.q, likelihood.table, sigma**2, self._chance, self._squares, flags
+            model.mu, model._q, increments.table, sigma**2, self._chance, self._squares, flags
         )
         self._narrow, self.suspects = flags
 
@@ -76,7 +84,7 @@ class _Spreads:
         return faults if faults.any() else self._faults_together()
 
     def _have_wide_tails(self, modes: Ints) -> Bools:
-        lengths = SHORTEST_TAIL << np.arange(self._likelihood.table.shape[1] - SQUARES)
+        lengths = SHORTEST_TAIL << np.arange(self._increments.table.shape[1] - SQUARES)
         tails = np.minimum(self._counts[modes, None].astype(np.int64), lengths)
         sizes, places = np.unique(tails, return_inverse=True)
         limits = _widest_median(sizes, self._chance)[places]
@@ -92,32 +100,32 @@ class _Spreads:
             modes = np.flatnonzero(self._counts)[:, None]
             limit, whole = _widest_median(count, _CHANCE), self._counts[modes].astype(np.int64)
             if self._count_beyond(limit, whole, modes).sum() > count // 2:
-                return self.of_modes() > SPREAD_FACTOR * self._doubt
+                return self.of_modes() > SPREAD_FACTOR * self._slack
         return np.zeros(self._counts.size, bool)
 
     def _count_beyond(self, limits: Floats, tails: Ints, lasts: Ints) -> Ints:
         """How many standardised increments in each tail of mode lasts[m, 0] exceed the limits.
 
-        They get the benefit of the doubt about σ. θ̂ is from the modes up to one of lasts[m], so
-        that bad ones above do not frame this one.
+        They get the slack in σ. θ̂ is from the modes up to one of lasts[m], so
+        that bad ones above do not put this one at fault.
         """
-        model, modes = self._likelihood.model, lasts[:, :1]
-        mu, q, nu = model.mu[modes], model.q[modes], model.nu[modes]
+        model, modes = self._increments.model, lasts[:, :1]
+        mu, q, nu = model.mu[modes], model._q[modes], model.nu[modes]
         rates = [
             nu + theta[lasts] * mu + variance[lasts] * q**2 / 2 for theta, variance in self._drifts
         ]
-        limits = limits * self._sigma * self._doubt * q
-        return self._likelihood.large_errors(modes.flatten(), np.hstack(rates), tails, limits)
+        limits = limits * self._sigma * self._slack * q
+        return self._increments.large_errors(modes.flatten(), np.hstack(rates), tails, limits)
 
     @cached_property
     def _drifts(self) -> list[tuple[Floats, Floats]]:
         """The (θ̂, σ²) that may explain the drift, for each leading set of modes."""
-        _, a, b, _, _, variance, theta, _ = self._likelihood.fit(sigma=self._sigma).T
-        if self._likelihood.model.sigma is not None:
+        _, a, b, _, _, variance, theta, _ = self._increments.fit(sigma=self._sigma).T
+        if self._increments.model.sigma is not None:
             return [(theta, variance)]
         # Where σ²q²/2 rules the drift the reference is too rough; elsewhere outliers inflate σ̂.
-        reach = (SPREAD_FACTOR * self._doubt) ** 2
-        fitted = self._likelihood.fit()[:, VARIANCE].clip(variance / reach, variance * reach)
+        reach = (SPREAD_FACTOR * self._slack) ** 2
+        fitted = self._increments.fit()[:, VARIANCE].clip(variance / reach, variance * reach)
         shift = (fitted - variance) * b / (2 * np.where(a > 0, a, 1))
         return [(theta, variance), (theta - shift, fitted)]
 
@@ -130,60 +138,49 @@ def _widest_median(count: int | Ints, chance: float) -> Floats:
     return np.maximum(-stdtrit(HEAVY_FREEDOM, beyond / 2), SPREAD_FACTOR * _MEDIAN_SIZE)
 
 
-def _floor(likelihood: Likelihood, sigma: float, outliers: bool) -> float:
+def _floor(increments: Increments, sigma: float, outliers: bool) -> float:
     """The highest log|u| on a floor of noise, or −inf."""
-    model, modes = likelihood.model, np.flatnonzero(likelihood.counts > 0)
+    model, modes = increments.model, np.flatnonzero(increments.counts > 0)
     modes = modes[:: -(1 + (modes.size - 1) // _MODES_FOR_FLOOR)].copy()
     data = np.empty((floor.ROWS, _INCREMENTS_FOR_FLOOR))
-    coefficients = model.mu, model.q, model.nu
+    coefficients = model.mu, model._q, model.nu
     data = data[
-        :, : floor.last_increments(likelihood.t, likelihood.log_abs, *coefficients, modes, data)
+        :, : floor.last_increments(increments.t, increments.log_abs, *coefficients, modes, data)
     ]
     spreads = sigma * data[floor.Q] * np.sqrt(data[floor.WIDTH])
     if (spreads < (0 if outliers else floor.LEAST_SCATTER / 2)).all():
         return -np.inf  # The model predicts each sample more closely than any floor does.
     # Outliers inflate an estimated σ, and with it the standard error that they could exceed.
-    information = likelihood.fit()[-1, INFORMATION] if outliers and model.sigma else np.inf
+    information = increments.fit()[-1, INFORMATION] if outliers and model.sigma else np.inf
     return floor.floor_top(data, model.sigma, information)
 
 
-def _reference(likelihood: Likelihood) -> tuple[float, float]:
-    """The σ of the first increments, by their median, which withstands outliers; and its doubt.
+def _reference(increments: Increments) -> tuple[float, float]:
+    """The σ of the first increments, by their median, which withstands outliers; and its slack.
 
-    The doubt is the factor, beyond SPREAD_FACTOR, by which chance could have shrunk that σ.
+    The slack is the factor, beyond SPREAD_FACTOR, by which chance could have shrunk that σ.
     """
     from scipy.special import betaincinv, erfinv
 
-    sizes = np.sort(_first_sizes(likelihood))
+    sizes = np.sort(_first_sizes(increments))
     if not sizes.size:
-        return likelihood.fit()[-1, VARIANCE].item() ** 0.5, 1.0
+        return increments.fit()[-1, VARIANCE].item() ** 0.5, 1.0
     middle = sizes.size // 2
     least = 2**0.5 * erfinv(betaincinv(middle + 1, sizes.size - middle, _CHANCE))
-    doubt = max(1.0, _MEDIAN_SIZE / least.item() / SPREAD_FACTOR)
-    return sizes[middle].item() / _MEDIAN_SIZE, doubt
+    slack = max(1.0, _MEDIAN_SIZE / least.item() / SPREAD_FACTOR)
+    return sizes[middle].item() / _MEDIAN_SIZE, slack
 
 
-def _first_sizes(likelihood: Likelihood) -> Floats:
+def _first_sizes(increments: Increments) -> Floats:
     """The first modes' first increments about their own drifts, as σ·|normal|."""
     parts, wanted = [np.empty(0)], _REFERENCE_INCREMENTS
-    for mode in np.flatnonzero(likelihood.counts > 1):
-        widths, changes = (part[: wanted + 1] for part in likelihood.increments(int(mode)))
+    for mode in np.flatnonzero(increments.counts > 1):
+        widths, changes = (part[: wanted + 1] for part in increments.of_mode(int(mode)))
         residuals = changes - widths * (changes.sum() / widths.sum())
         variances = widths * (1 - widths / widths.sum())
         # The last follows from the others, and a mode that stands still says nothing of σ.
-        sizes = np.abs(residuals[:-1]) / (likelihood.model.q[mode] * np.sqrt(variances[:-1]))
+        sizes = np.abs(residuals[:-1]) / (increments.model._q[mode] * np.sqrt(variances[:-1]))
         parts.append(sizes[sizes > 0])
         if (wanted := wanted - parts[-1].size) <= 0:
             break
     return np.concatenate(parts)
-
-
-def _refuse(faulty: Bools, symptom: str, mend: str) -> NoReturn:
-    faults = np.flatnonzero(faulty)
-    names = ", ".join(str(mode + 1) for mode in faults[:20])
-    names += f" and {faults.size - 20} more" if faults.size > 20 else ""
-    raise ValueError(
-        f"the increments of mode{'s' * (faults.size > 1)} {names} contradict the model: {symptom}. "
-        "If high modes are only rounding or measurement noise, keep the first ones with "
-        f"modes={faults[0] or ''}; {mend}; or pass check=False to go on regardless"
-    )

@@ -1,45 +1,14 @@
-"""What an estimate and a study share: the choice of modes, intervals and posteriors."""
+"""The `modes` argument: one count of leading modes, or a list of them."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from fastest import _checks
 from fastest._types import Floats, Ints
-from fastest.spde._posterior import Posterior
-from fastest.spde._presentation import plain
 
 Modes: TypeAlias = int | Sequence[int] | Ints | None
-
-METHODS = ("exact", "ito")
-
-
-class Inference:
-    """What follows from θ̂ and its information."""
-
-    mle: Any
-    information: Any
-
-    @property
-    def stderr(self) -> Any:
-        """1/√information."""
-        return plain(1 / np.sqrt(self.information))
-
-    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """The confidence interval (low, high) for θ: θ̂ ± z·stderr, from equation (3.5)."""
-        margin = normal_quantile(level) * self.stderr
-        return self.mle - margin, self.mle + margin
-
-    def posterior(self, prior: Any = None) -> Posterior:
-        """The `Posterior` under this prior; None is flat on θ > 0."""
-        return Posterior(self.mle, self.information, prior)
-
-
-def normal_quantile(level: float) -> float:
-    """The z with P(|Z| ≤ z) = level."""
-    return -NormalDist().inv_cdf((1 - _checks.level(level)) / 2)
 
 
 def mode_counts(modes: Modes, available: int) -> Ints:
@@ -56,7 +25,7 @@ def mode_counts(modes: Modes, available: int) -> Ints:
     return counts.astype(np.int64)
 
 
-def distinct(counts: Ints) -> tuple[Ints, Any]:
+def distinct(counts: Ints) -> tuple[Ints, Ints | slice | int]:
     """The different counts in order, and where each of `counts` is among them."""
     if not counts.ndim:
         return counts.reshape(1), 0

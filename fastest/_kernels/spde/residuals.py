@@ -1,0 +1,109 @@
+"""Sums of residuals, for the tests of a model's assumptions. A missing residual is 0."""
+
+import math
+
+from fastest._kernels.jit import kernel, lean_kernel, summing
+from fastest._types import Floats
+
+RUN = 8  # Consecutive increments that are sampled together
+
+
+@lean_kernel
+def sample_residuals(
+    t: Floats, log_abs: Floats, falls: Floats, spreads: Floats, weights: Floats, out: Floats
+) -> float:
+    """Set out[0] to standardised increments of log|u|, and out[1] to their share in θ̂'s error.
+
+    If out has fewer columns than there are steps, it gets evenly spaced runs of steps with a zero
+    after each. The result is the variance that the model gives the sum of out[1].
+    """
+    steps, columns, expected = t.size - 1, out.shape[2], 0.0
+    length = steps if columns >= steps else RUN
+    runs = max(columns // (length + 1), 1)
+    for run in range(runs):
+        start, column = run * (steps - length) // max(runs - 1, 1), run * (length + 1)
+        for i in range(length):
+            width = t[start + i + 1] - t[start + i]
+            root = math.sqrt(width)
+            for k in range(falls.size):
+                error = log_abs[k, start + i + 1] - log_abs[k, start + i] + falls[k] * width
+                if abs(error) < math.inf:
+                    out[0, k, column + i] = error / (root * spreads[k])
+                    out[1, k, column + i] = error * weights[k]
+                    expected += (weights[k] * spreads[k]) ** 2 * width
+    return expected
+
+
+@lean_kernel
+def cross_sums(shares: Floats, work: Floats) -> tuple[float, float, float, float]:
+    """For shares (modes, times): Σ(sum over modes)², Σ squares, Σ(sum of squares)², Σ 4th powers.
+
+    `work` is two rows of zeros, one entry for each time.
+    """
+    totals, squares, fourth = work[0], work[1], 0.0
+    for k in range(shares.shape[0]):
+        fourth += _add_products(shares[k], shares[k], squares)
+        for i in range(totals.size):
+            totals[i] += shares[k, i]
+    return _dot(totals, totals), _sum(squares), _dot(squares, squares), fourth
+
+
+@lean_kernel
+def lag_sums(z: Floats, work: Floats) -> tuple[float, float, float, float]:
+    """For products of neighbours in z (modes, times): their sum, the sum of their squares, the sum
+    of squares of their sums over modes, and Σz². `work` is a zero for each time but one.
+    """
+    squares = size = 0.0
+    for k in range(z.shape[0]):
+        squares += _add_products(z[k], z[k, 1:], work)
+        size += _dot(z[k], z[k])
+    return _sum(work), squares, _dot(work, work), size
+
+
+@kernel
+def drift_ratio(
+    scores: Floats, information: Floats, scatter: Floats, counts: Floats
+) -> tuple[float, int, float]:
+    """Σ score²/information over the modes in units of their scatter, their count, and its freedom.
+
+    A mode's scatter is the sum of squares of its increments' scores about their mean. Its own
+    serves if that is above the pooled one, so that an outlier does not pass for a drift.
+    """
+    pooled = freedom = total = 0.0
+    modes = 0
+    for k in range(scores.size):
+        if information[k] > 0 and counts[k] > 0:
+            pooled += counts[k] * scatter[k] / information[k]
+            freedom, modes = freedom + counts[k] - 1, modes + 1
+    for k in range(scores.size if freedom > 0 else 0):
+        if information[k] > 0 and counts[k] > 0:
+            own = counts[k] * scatter[k] / max(counts[k] - 1, 1)
+            total += scores[k] ** 2 / max(own, information[k] * pooled / freedom)
+    return total, modes, freedom
+
+
+@summing
+def _add_products(first: Floats, second: Floats, out: Floats) -> float:
+    """Add the products to `out`, and return the sum of their squares."""
+    total = 0.0
+    for i in range(out.size):
+        product = first[i] * second[i]
+        out[i] += product
+        total += product * product
+    return total
+
+
+@summing
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(first.size):
+        total += first[i] * second[i]
+    return total
+
+
+@summing
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for i in range(values.size):
+        total += values[i]
+    return total

@@ -1,0 +1,122 @@
+"""Which mode law serves a model and its data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastest import _checks
+from fastest._kernels.spde.increments import even_step
+from fastest._kernels.spde.paths import thin
+from fastest._types import Floats
+from fastest.spde._estimate.likelihood import Likelihood
+from fastest.spde._laws.additive import AdditiveSums
+from fastest.spde._laws.aliased import Aliased, noise_exponent
+from fastest.spde._laws.bilinear import LogSums
+from fastest.spde._laws.filtered import Filtered
+from fastest.spde._laws.loadings import Loadings
+from fastest.spde._model import Model
+from fastest.spde._paths import Paths
+
+METHODS = ("exact", "ito")
+_NEGLIGIBLE = 1e-3  # Rounding that is this share of a step's noise changes its variance by 2e-7.
+# A rounded sample is used if it is likely to be 5 units of the last place, and its noise 2. Its
+# rounding then adds at most 4% to the variance of an increment.
+_SMALLEST, _FINEST = 5.0, 2.0
+_PILOT_UNITS, _MOST_PILOTS, _SAME_SHARE = 10.0, 5, 0.99
+_ALIASING_EVIDENCE = 5.4  # A gain in log-likelihood that chance gives once in 1,000
+
+
+def checked_method(model: Model, method: str) -> str:
+    if _checks.choice("method", method, METHODS) == "ito" and not model._plain:
+        raise ValueError(
+            "`method='ito'` is not supported with a measurement error, a vector theta, loadings or "
+            "estimated weights; use `method='exact'`"
+        )
+    return method
+
+
+def likelihood_of(
+    model: Model, t: Floats, numbers: Floats, rounding: float = 0.0
+) -> Likelihood | Loadings:
+    """For paths (R, N, n): log|u| if the model is in logs, and otherwise u."""
+    if model._loadings is not None:
+        return Loadings.of(model, t, numbers.T)
+    if model.error == 0 and not model._additive:
+        return Likelihood(model, LogSums.of(t, numbers))
+    if model.error == 0 and not rounding and (step := even_step(t)) and np.isfinite(numbers).all():
+        return Likelihood(model, AdditiveSums.of(numbers.T, step, model._stationary))
+    return Likelihood(model, filter_of(model, t, numbers), rounding)
+
+
+def filter_of(model: Model, t: Floats, numbers: Floats) -> Filtered:
+    name = "additive" if model._additive else "logarithmic" if model._in_logs else "quasi"
+    values = np.array(numbers.T, order="C")
+    values[np.isinf(values)] = np.nan
+    return Filtered(values, t, name, model._stationary)
+
+
+def likelihood_of_paths(model: Model, paths: Paths, method: str) -> Likelihood | Loadings:
+    """With what is known of their rounding and their grid."""
+    origin, numbers = paths._origin, numbers_of(model, paths)
+    rounding = 0.0 if model._in_logs else origin.resolution**2 / 12
+    if rounding and model.error == 0:
+        noise = np.fmax.reduce(np.abs(np.diff(numbers)), axis=-1, initial=origin.resolution).min()
+        rounding *= origin.resolution > _NEGLIGIBLE * noise
+    likelihood = likelihood_of(model, paths.t, numbers, rounding)
+    if (alpha := noise_exponent(model, origin)) is None or not likelihood.fit.converged.all():
+        return likelihood
+    if method == "ito":
+        raise ValueError(
+            "`method='ito'` is not supported for a field's aliased modes; use `method='exact'`"
+        )
+    theta = float(likelihood.fit.theta[0, 0])
+    law = Aliased.of(filter_of(model, paths.t, numbers), model, origin, alpha, theta)
+    predicted = Likelihood(model, law, rounding)
+    fitted = replace(predicted, fits_aliasing=True)
+    # A real field may be smoother than the model, and must be where that has infinite variance.
+    if 2 * alpha + len(origin.periods) >= 2:
+        return fitted
+    return fitted if fitted.fit.loglik > predicted.fit.loglik + _ALIASING_EVIDENCE else predicted
+
+
+def numbers_of(model: Model, paths: Paths) -> Floats:
+    """The model's modes, as `likelihood_of` takes them. A mode that is always zero was not seen."""
+    count = len(model.mu)
+    if model._in_logs:
+        return paths.log_abs[None, :count]
+    return np.where(paths.sign[:count, None] == 0, np.nan, paths.u[:count])[None]
+
+
+def without_rounded(model: Model, paths: Paths) -> Paths:
+    """For a model of log|u|, paths without the samples whose rounding would bias the estimate."""
+    unit, count = paths._origin.resolution, len(model.mu)
+    if not (unit and model._in_logs):
+        return paths
+    logs, q = paths.log_abs[:count], None if model.q is None else model._q
+    pilot = replace(model, q=q, error=0.0, relative=False)
+    kept = np.where(logs >= np.log(_PILOT_UNITS * unit), logs, np.nan)
+    for _ in range(_MOST_PILOTS):  # Rounding inflates the first estimates of the noise.
+        likelihood, before = (
+            Likelihood(pilot, LogSums.of(paths.t, kept[None])),
+            np.isfinite(kept).sum(),
+        )
+        if not likelihood.fit.converged.all():
+            break
+        rates, variances = likelihood.local(likelihood.maximum[0].x)[0][..., 0]
+        kept = logs.copy()
+        thin(
+            paths.t,
+            rates + variances / 2,
+            np.sqrt(variances),
+            _SMALLEST * unit,
+            _FINEST * unit,
+            kept,
+        )
+        if np.isfinite(kept).sum() >= _SAME_SHARE * before:
+            break
+    if np.isfinite(kept).sum(axis=1).max() < 2 <= np.isfinite(logs).sum(axis=1).max():
+        raise ValueError(
+            f"the values are rounded to {unit:g}, which hides the model's noise; allow for that "
+            f"with `error={unit / 12**0.5:.2g}`" + " and `relative=False`" * model.relative
+        )
+    return Paths._from_logs(paths.t, kept, paths.sign[:count], paths._origin)

@@ -1,0 +1,215 @@
+"""Ways from an estimate to its confidence intervals and its posterior."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+
+from fastest import _checks
+from fastest._store import Stored
+from fastest._types import Floats
+from fastest.spde._estimate.likelihood import Likelihood
+from fastest.spde._laws.bilinear import profile_interval
+from fastest.spde._laws.ito import ItoSum
+from fastest.spde._laws.loadings import Loadings
+from fastest.spde._posterior.posterior import INFORMATION_RANGE, Posterior
+from fastest.spde._posterior.reduce import PriorLike
+from fastest.spde._presentation import Numbers
+
+LEVEL = 0.95  # At which a few numbers match a whole profile
+_MOST_SKEW = 1.0  # The greatest |log(above/below)| that is carried to other levels
+_MOST_INVERSES = 2048  # More estimates than this are inverted by interpolation.
+_POSTERIOR_REACH = 7.0  # In standard deviations: beyond it lies 1e-12 of a normal law.
+
+
+def quantile(level: float, freedom: float | Floats = math.inf) -> Numbers:
+    """The t with P(|T| ≤ t) = level, for Student's law on these degrees of freedom."""
+    tail = (1 - _checks.level(level)) / 2
+    if np.isinf(freedom).all():
+        return -NormalDist().inv_cdf(tail)
+    from scipy.special import stdtrit
+
+    distinct, places = np.unique(freedom, return_inverse=True)
+    return -stdtrit(distinct, tail)[places].reshape(np.shape(freedom))
+
+
+@dataclass(frozen=True, eq=False)
+class Margins(Stored, kind="spde.Margins"):
+    """Intervals that reach `below` and `above` the centre at LEVEL. All four fields broadcast.
+
+    At other levels the margins follow Student's quantile, and their ratio follows its power.
+    """
+
+    centre: Numbers
+    below: Numbers
+    above: Numbers
+    freedom: Numbers = math.inf
+
+    @classmethod
+    def normal(cls, centre: Numbers, stderr: Numbers) -> "Margins":
+        margin = quantile(LEVEL) * stderr
+        return cls(centre, margin, margin)
+
+    def rows(self, rows: slice) -> "Margins":
+        """Some of a study's replicates."""
+        parts = self.centre, self.below, self.above, self.freedom
+        return Margins(*(x[rows] if np.ndim(x) == self.centre.ndim else x for x in parts))
+
+    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+        scale = quantile(level, self.freedom) / quantile(LEVEL, self.freedom)
+        skew = np.exp(self._skew() * (scale - 1) / 2)
+        return self.centre - self.below * scale / skew, self.centre + self.above * scale * skew
+
+    def normal_form(self) -> tuple[Numbers, Numbers]:
+        """The mean and the information of a normal likelihood that stands for this one."""
+        z, skew = quantile(LEVEL), self._skew()
+        sd = np.minimum(self.below, self.above) * np.exp(np.abs(skew) / 2) / z
+        # If θ − θ̂ = sd·r·exp(g·r) with r normal, a flat prior moves the mean by 3g·sd.
+        shift = np.where(skew == 0, 0.0, sd) * 3 * skew / (2 * z)
+        with np.errstate(divide="ignore"):
+            return self.centre + shift, np.clip(1 / np.square(sd), *INFORMATION_RANGE)
+
+    def posterior(self, prior: PriorLike) -> Posterior:
+        return Posterior(*self.normal_form(), prior)
+
+    def _skew(self) -> Numbers:
+        with np.errstate(all="ignore"):
+            skew = np.nan_to_num(np.log(np.divide(self.above, self.below)))
+        return np.clip(skew, -_MOST_SKEW, _MOST_SKEW)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Stored, kind="spde.Normal"):
+    """θ̂ is N(θ, 1/information): equation (3.5)."""
+
+    mle: Numbers
+    information: Numbers
+
+    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+        margin = quantile(level) / np.sqrt(self.information)
+        return self.mle - margin, self.mle + margin
+
+    def posterior(self, prior: PriorLike) -> Posterior:
+        return Posterior(self.mle, self.information, prior)
+
+    def margins(self) -> Margins:
+        return Margins.normal(self.mle, 1 / np.sqrt(self.information))
+
+
+@dataclass(frozen=True, eq=False)
+class UnknownSigma(Stored, kind="spde.UnknownSigma"):
+    """The paper's model with σ unknown, whose profile follows from a few sums."""
+
+    mle: Numbers
+    sums: Floats
+    inflation: Numbers = 1.0
+
+    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+        below, above = np.sqrt(self.inflation) * profile_interval(self.sums, _checks.level(level))
+        return self.mle + below, self.mle + above
+
+    def posterior(self, prior: PriorLike) -> Posterior:
+        """The information is lowered until θ̂ ± z/√I holds the interval at LEVEL."""
+        margin = np.abs(profile_interval(self.sums, LEVEL)).max(axis=0)
+        return Posterior(self.mle, (quantile(LEVEL) / margin) ** 2 / self.inflation, prior)
+
+
+@dataclass(frozen=True, eq=False)
+class Unbiased(Stored, kind="spde.Unbiased"):
+    """For the Itô sum: about the θ at which θ̂ has the mean that was seen."""
+
+    mle: Numbers
+    sum: ItoSum
+    modes: Numbers
+    sigma: Numbers
+    inflation: Numbers = 1.0
+
+    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+        return self.margins().interval(level)
+
+    def posterior(self, prior: PriorLike) -> Posterior:
+        return self.margins().posterior(prior)
+
+    def margins(self) -> Margins:
+        return Margins.normal(self._inverse[0], self._inverse[1] * np.sqrt(self.inflation))
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        counts, sigmas = np.broadcast_arrays(np.ravel(self.modes), np.ravel(self.sigma))
+        columns = np.reshape(self.mle, (-1, counts.size)).T
+        out = np.empty((2, *columns.T.shape))
+        for i, (mle, count, sigma) in enumerate(zip(columns, counts, sigmas, strict=True)):
+            nodes = mle
+            if mle.size > _MOST_INVERSES:
+                even = np.linspace(mle.min(), mle.max(), _MOST_INVERSES // 2)
+                nodes = np.union1d(even, mle[: _MOST_INVERSES // 2])
+            found = self.sum.leading(count).inverse(nodes, sigma)
+            out[..., i] = found if nodes is mle else [np.interp(mle, nodes, part) for part in found]
+        return out.reshape(2, *np.shape(self.mle))
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles(Stored, kind="spde.Profiles"):
+    """The profile likelihoods of one set of paths, for each count of leading `modes`.
+
+    Correlated modes make the variance of each entry of θ̂ greater by the factor `inflation`.
+    """
+
+    likelihood: Likelihood | Loadings
+    modes: Numbers
+    inflation: Numbers = 1.0
+
+    @cached_property
+    def parts(self) -> list[Likelihood | Loadings]:
+        return [self.likelihood.leading(int(count)) for count in np.ravel(self.modes)]
+
+    def inflated(self, inflation: Numbers) -> "Profiles":
+        other = replace(self, inflation=inflation)
+        vars(other).update(parts=self.parts)
+        return other
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of θ̂."""
+        return np.shape(self.modes) + self.likelihood.model.mu.shape[1:]
+
+    @property
+    def factors(self) -> Floats:
+        """The inflation, shape (counts, p)."""
+        return np.broadcast_to(self.inflation, self.shape).reshape(len(self.parts), -1)
+
+    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+        ends = []
+        for part, factors in zip(self.parts, self.factors, strict=True):
+            below, above = part.margins(quantile(level, part.fit.freedom) * factors[:, None] ** 0.5)
+            ends.append([part.fit.theta - below, part.fit.theta + above])
+        low, high = np.swapaxes(ends, 0, 1).reshape(2, *self.shape)
+        return low, high
+
+    def posterior(self, prior: PriorLike) -> Posterior:
+        """For each entry of θ, with its profile for a likelihood."""
+        mle = np.reshape([part.fit.theta for part in self.parts], self.shape)
+        if isinstance(self.likelihood, Loadings):
+            low, high = self.interval(LEVEL)
+            return Margins(mle, (high - low) / 2, (high - low) / 2).posterior(prior)
+        variances, profiles = [], []
+        for part, factors in zip(self.parts, self.factors, strict=True):
+            below, above = part.margins(_POSTERIOR_REACH * factors[:, None] ** 0.5)
+            for entry, factor in enumerate(factors):
+                centre = part.fit.theta[entry, 0]
+                variances.append(part.fit.cov[entry, entry, 0] * factor)
+                ends = centre - below[entry, 0], centre + above[entry, 0]
+                profiles.append((partial(_deviance, part, entry, factor), *ends))
+        return Posterior._of_profiles(mle, 1 / np.reshape(variances, self.shape), prior, profiles)
+
+
+def _deviance(likelihood: Likelihood | Loadings, entry: int, factor: float, value: float) -> float:
+    theta = np.full(likelihood.fit.theta.shape, np.nan)
+    theta[entry] = value
+    return likelihood.deviance(theta).item() / factor
+
+
+Intervals: TypeAlias = Normal | UnknownSigma | Unbiased | Margins | Profiles

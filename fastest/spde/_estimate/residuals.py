@@ -1,0 +1,118 @@
+"""Tests of a model's assumptions on its standardised increments.
+
+Each is scaled by the data's own scatter, so that heavy tails and outliers pass, and allows for
+modes that are correlated with each other. Each screens its statistic before it imports SciPy.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastest._kernels.spde.residuals import cross_sums, drift_ratio, lag_sums
+from fastest._types import Bools, Floats
+from fastest.spde._estimate.intervals import LEVEL, quantile
+from fastest.spde._laws.law import ratio
+
+_REFUSING, _REFUSING_Z = 1e-6, 4.9  # The chance that a test refuses valid data, and its normal z
+_WIDENING, _WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a wider interval
+# Smaller departures hardly move θ̂, though long paths show them. Rounding may leave such a one.
+_LEAST_CORRELATION, _LEAST_DRIFT_RATIO = 0.02, 2.0
+_POOLED_FACTOR, _MODE_FACTOR = 1.1, 2.0  # In the variance of all modes, and of one
+_FEWEST_TIMES = 8  # For judging the correlation in time by its own scatter over time
+_MOST_BLOCKS = 256  # Of times, from which the correlation between modes is judged
+
+
+class Drifts(NamedTuple):
+    """For each mode's own rate: its score and information, the scores' scatter, and their count."""
+
+    scores: Floats
+    information: Floats
+    scatter: Floats
+    counts: Floats
+
+
+def lag_correlation(z: Floats) -> float:
+    """The correlation of successive entries of z (modes, times), or 0 if it could be chance."""
+    times = z.shape[1] - 1
+    by_time = np.zeros(times)
+    total, squares, together, size = lag_sums(z, by_time)
+    if not (total**2 > _REFUSING_Z**2 * squares and abs(total) > _LEAST_CORRELATION * size):
+        return 0.0
+    from scipy.special import stdtr
+
+    if total > 0:  # A drift that is a little off, as after an outlier, is no memory.
+        seen = z != 0
+        counts, pairs = seen.sum(axis=1), (seen[:, 1:] & seen[:, :-1]).sum(axis=1)
+        products = z.sum(axis=1) ** 2 - np.vecdot(z, z)
+        if total - pairs @ ratio(products, counts * (counts - 1.0)) < _REFUSING_Z * squares**0.5:
+            return 0.0
+    # Correlated modes make the sums over modes scatter more than their terms suggest.
+    if (times := np.count_nonzero(by_time)) >= _FEWEST_TIMES:
+        scatter = max(together - total**2 / times, 0.0) * times / (times - 1)
+        if scatter > 2 * squares and stdtr(times - 1, -abs(total) / scatter**0.5) > _REFUSING:
+            return 0.0
+    return total / size
+
+
+def drifts_disagree(drifts: Drifts, parameters: int, z: Floats) -> bool:
+    """An F test of whether the modes' own rates fit μ·θ."""
+    total, modes, within = drift_ratio(*drifts)
+    between = modes - parameters
+    if between < 1 or not total > between * max(
+        _LEAST_DRIFT_RATIO, 1 + _REFUSING_Z * (2 / between) ** 0.5
+    ):
+        return False
+    from scipy.special import fdtrc
+
+    return bool(fdtrc(min(between, _independent_modes(z)), within, total / between) < _REFUSING)
+
+
+def _independent_modes(z: Floats) -> float:
+    """Satterthwaite's count, less what chance alone takes from it."""
+    z = z[:, z.any(axis=0)]
+    z = np.add.reduceat(z, np.arange(0, z.shape[1], math.ceil(z.shape[1] / _MOST_BLOCKS)), axis=1)
+    z = z[np.ptp(z, axis=1) > 0]
+    z = z - z.mean(axis=1, keepdims=True)
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    modes, times = z.shape
+    if not modes:
+        return 1.0
+    squares = ((z.T @ z) ** 2).sum() - modes * (modes - 1) / (times - 1) / 2
+    return modes**2 / max(squares, modes)
+
+
+def inflation(shares: Floats, expected: float) -> float:
+    """The factor by which the variance of Σ shares (modes, times) exceeds the `expected` one.
+
+    That is by correlation between modes, or by more noise than the model has. Either counts only
+    where it is beyond chance, so valid data keep the model's own standard error.
+    """
+    together, apart, spread, fourth = cross_sums(shares, np.zeros((2, shares.shape[1])))
+    factor = apart / expected if apart - expected > _WIDENING_Z * fourth**0.5 else 1.0
+    variance = 2 * (spread - fourth)
+    if not together - apart > _WIDENING_Z * max(variance, 0.0) ** 0.5 > 0:
+        return factor
+    from scipy.special import chdtrc
+
+    freedom = 2 * apart**2 / variance
+    if chdtrc(freedom, freedom * together / apart) > _WIDENING:
+        return factor
+    times = max(apart**2 / spread, 2.0)  # The factor is itself an estimate, from so many times.
+    student = (quantile(LEVEL, times - 1) / quantile(LEVEL)) ** 2 * times / (times - 1)
+    return float(factor * together / apart * student)
+
+
+def wrong_spreads(z: Floats, counts: Floats) -> Bools:
+    """The modes whose variance is not 1, or all if theirs together is not."""
+    squares = z**2
+    totals = squares.sum(axis=1)
+    scatter = np.maximum((squares**2).sum(axis=1) - 2 * totals + counts, 2 * counts)
+
+    def wrong(total: Floats, count: Floats, scatter: Floats, factor: float, limit: float) -> Bools:
+        off = (total > factor * count) | (total * factor < count)
+        return off & ((total - count) ** 2 > limit * scatter)
+
+    each = wrong(totals, counts, scatter, _MODE_FACTOR, _REFUSING_Z**2 + 2 * math.log(len(z)))
+    pooled = wrong(totals.sum(), counts.sum(), scatter.sum(), _POOLED_FACTOR, _REFUSING_Z**2)
+    return each if each.any() else pooled & (counts > 0)

@@ -1,0 +1,143 @@
+"""What a measured field shows beside its modes: its boundary values, its rounding and its noise."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastest._types import Bools, Floats
+from fastest.spde._basis import Basis, Grid
+
+Reals: TypeAlias = NDArray[np.floating]  # In the dtype that the user gave
+
+_NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
+_FEWEST_FLIPS = 2
+# If no mode ever stands this far above the floor, the changes of sign are the field's own.
+_LEAST_RANGE = 30
+_BOUNDARY_MARGIN = 10  # An end's value counts if it is this many times its own uncertainty.
+_HIGHEST_ORDER, _MOST_TIMES, _MOST_LINES = 7, 33, 9  # Of the search for such values
+_FEWEST_ROUNDED = 10  # So many values lie on a decimal lattice only if they were rounded.
+_PROBES, _MOST_DECIMALS = 64, 15
+
+
+def resolution(values: Reals) -> float:
+    """The last decimal place of values that were rounded to one, such as 0.0001; or else 0."""
+    epsilon = float(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
+    probes = values.flat[:: max(1, values.size // _PROBES)].astype(float)
+    if not _last_place(probes, epsilon) or np.count_nonzero(values) < _FEWEST_ROUNDED:
+        return 0.0
+    sizes: Floats = np.abs(values, dtype=float)
+    least = sizes.min(where=sizes > 0, initial=np.inf)
+    first = _last_place(np.append(probes, least), epsilon)
+    for place in (first, first / 10) if first else ():  # Probes may all end in 0.
+        # Single precision puts large values on any fine lattice.
+        if place > 100 * epsilon * least and _on_lattice(sizes, np.array(place), epsilon).all():
+            return place
+    return 0.0
+
+
+def _last_place(values: Floats, epsilon: float) -> float:
+    places = 10.0 ** -np.arange(_MOST_DECIMALS)
+    fits = _on_lattice(values[:, None], places, epsilon).all(axis=0)
+    return float(places[fits.argmax()]) if fits.any() else 0.0
+
+
+def _on_lattice(values: Floats, places: Floats, epsilon: float) -> Bools:
+    with np.errstate(over="ignore", invalid="ignore"):
+        units = values / places
+        return ~(np.abs(units - np.rint(units)) > 2 * epsilon * np.abs(units))
+
+
+def rounding(field: Reals) -> tuple[Floats, float]:
+    """The rounding error of floats at each time, and their ε; float32's if that holds them all."""
+    with np.errstate(over="ignore", under="ignore"):
+        # The first row usually settles it.
+        parts = field[0], field
+        single = not any((abs(part.astype(np.float32) - part) > 0).any() for part in parts)
+    precision = np.finfo(
+        np.float16 if field.dtype == np.float16 else np.float32 if single else float
+    )
+    rows = field.reshape(len(field), -1)
+    size = np.maximum(rows.max(axis=1).astype(float), -rows.min(axis=1).astype(float))
+    return size * float(precision.eps) + float(precision.tiny), float(precision.eps)
+
+
+def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
+    """The size at each time below which modes (N, n) with multiplicative noise are not to be used.
+
+    None if so many change sign, and at such a size, that this cannot be the field's errors.
+    """
+    noise = _NOISE_MARGIN * _noise(modes)
+    sizes = np.maximum(modes.max(axis=0), -modes.min(axis=0))
+    if noise.any() and not (sizes > _LEAST_RANGE * noise).any():
+        return None
+    return np.maximum(errors / epsilon ** (1 / 3), noise)  # There a third of the digits are left.
+
+
+def _noise(modes: Floats) -> Floats:
+    """The size of the field's own errors at each time, as from a file with few digits.
+
+    No true mode changes sign, so those that just have, if there are several, are made of errors.
+    Their median is taken, since errors may cancel. Other times take it from their neighbours.
+    """
+    seen = np.flatnonzero(~np.isnan(modes[0]))
+    positive, negative = (modes > 0).take(seen, axis=1), (modes < 0).take(seen, axis=1)
+    flipped = positive[:, 1:] & negative[:, :-1] | negative[:, 1:] & positive[:, :-1]
+    counts = flipped.sum(axis=0)
+    known = np.flatnonzero(counts >= _FEWEST_FLIPS)
+    if not known.size:
+        return np.zeros(modes.shape[1])
+    sizes = np.sort(np.abs(modes.T[seen[known + 1]]) * flipped.T[known], axis=1)
+    medians = sizes[np.arange(known.size), -((counts[known] + 1) // 2)]
+    return np.exp(np.interp(np.arange(modes.shape[1]), seen[known + 1], np.log(medians)))
+
+
+def check_boundary(basis: Basis, grids: Sequence[Grid], field: Floats, errors: Floats) -> None:
+    """Refuse a field whose values plainly break the boundary condition, most of the time."""
+    times = np.flatnonzero(np.isfinite(errors))
+    times = times[:: max(1, math.ceil(times.size / _MOST_TIMES))]
+    for number, (axis, grid) in enumerate(zip(basis.axes, grids, strict=True), 1):
+        lines = np.moveaxis(field[times], number, -1)[..., grid.inner]
+        lines = lines.reshape(times.size, math.prod(lines.shape[1:-1]), lines.shape[-1])
+        lines = lines[:, :: math.ceil(lines.shape[1] / _MOST_LINES)]
+        # Each condition makes something vanish at so many cells before its first value.
+        if axis.boundary == "dirichlet":
+            symptom, values, distance = "is not zero", lines, grid.start
+        elif axis.boundary == "neumann":
+            symptom, values, distance = "has a slope", np.diff(lines), grid.start + 0.5
+        else:
+            symptom, values, distance = "does not join up", lines - lines[..., ::-1], 0.5
+        if times.size and not _vanishes(
+            np.array([values, values[..., ::-1]]), distance, errors[times]
+        ):
+            along = f" along axis {number}" if len(grids) > 1 else ""
+            raise ValueError(
+                f"the field {symptom} at its ends{along}, so they are not {axis.boundary!r}. Use a "
+                "model with the right `boundary`, or subtract the field's offset or steady state"
+            )
+
+
+def _vanishes(values: Floats, distance: float, errors: Floats) -> bool:
+    """Whether values (ends, times, lines, points) extrapolate to zero, by Newton's series.
+
+    The error at each order is judged by the differences of the next two orders.
+    """
+    differences, total, binomial = [values], np.zeros(values.shape[:-1]), 1.0
+    for _ in range(min(_HIGHEST_ORDER + 2, values.shape[-1] - 3)):
+        differences.append(np.diff(differences[-1]))
+    unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])[..., None]
+    sizes = [
+        np.maximum(abs(d[..., 0] / unit[..., 0]), np.std(d / unit, axis=-1))
+        for d in differences[1:]
+    ]
+    for order in range(len(sizes) - 1):
+        total += binomial * differences[order][..., 0]
+        binomial *= -(distance + order) / (order + 1)
+        error = (
+            np.maximum(sizes[order], sizes[order + 1]) * unit[..., 0] + 2**order * errors[:, None]
+        )
+        if ((abs(total) > _BOUNDARY_MARGIN * error).mean(axis=(1, 2)) > 0.5).any():
+            return False
+    return True

@@ -1,0 +1,118 @@
+"""Additive noise in the modes of a field, to each of which its grid adds higher modes.
+
+These aliases are pooled by their eigenvalues into a few more states of the filter. Each pool has
+the variance of its members, and that of their short steps.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fastest._kernels.spde.aliased import innovations
+from fastest._kernels.spde.terms import ERROR, LOG_TWO_PI, RATE, VARIANCE
+from fastest._types import Floats
+from fastest.spde._laws.filtered import Filtered
+from fastest.spde._laws.law import ratio
+from fastest.spde._model import Model
+from fastest.spde._paths import Origin
+
+# Two more quantities: θ's first entry, and the aliases' variance as a multiple of the model's.
+DIFFUSIVITY, ALIASING = 3, 4
+_POOL_RATIO, _MOST_POOLS = 2.0, 12  # Of the eigenvalues within a pool
+_WHITE_FROM = 12.0  # Aliases with a greater λΔ have no memory, even if the rough θ is 3 times high.
+_DIFFERENCE = 1e-6  # The relative step of the finite differences
+
+
+@dataclass(frozen=True, eq=False)
+class Aliased(Filtered, kind="spde.Aliased"):
+    """A pool's eigenvalue exceeds its mode's by `gaps`, and its s² is `shares` times the mode's.
+
+    Both have the shape (pools, N).
+    """
+
+    gaps: Floats
+    shares: Floats
+    quantities: ClassVar[int] = 5
+
+    @classmethod
+    def of(cls, law: Filtered, model: Model, origin: Origin, alpha: float, theta: float) -> Self:
+        """For weights q = μ^(α/2), and a rough diffusivity θ."""
+        own = model._mu[:, :1]
+        values, weights = origin.basis.aliases(len(own), origin.periods)
+        values = np.where(weights > 0, values, values.max())
+        shares = weights * (values / np.where(own > 0, own, 1.0)) ** alpha
+        lowest = values.min(axis=1, keepdims=True)
+        reach = max(_WHITE_FROM / (abs(theta) * float(np.median(law.widths[1:])) * lowest.min()), 1)
+        pools = min(math.ceil(math.log(reach, _POOL_RATIO)), _MOST_POOLS)
+        factor = max(_POOL_RATIO, reach ** (1 / _MOST_POOLS))
+        places = np.minimum(np.log(values / lowest) // math.log(factor), pools)
+        total, variance = (
+            np.array([(part * (places == pool)).sum(axis=1) for pool in range(pools + 1)])
+            for part in (shares, shares / values)
+        )
+        gaps = np.where(total > 0, ratio(total, variance), lowest.T) - own.T
+        return cls(law.data, law.t, law.filter, law.stationary, gaps, total)
+
+    def leading(self, count: int) -> Self:
+        law = super().leading(count)
+        return replace(law, gaps=self.gaps[:, :count], shares=self.shares[:, :count])
+
+    def terms(self, local: Floats) -> Floats:
+        z, variances, shifts, stretches = self._derivatives(local)
+        loglik = -(z**2 + np.log(variances)).sum(axis=0) / 2
+        loglik -= LOG_TWO_PI / 2 * (self.counts()[:, 0] + self.stationary)
+        scores = (z * shifts + (z**2 - 1) / 2 * stretches).sum(axis=1)
+        information = np.einsum("cik,dik->cdk", shifts, shifts)
+        information += np.einsum("cik,dik->cdk", stretches, stretches) / 2
+        return np.vstack([loglik, scores, *information])[..., None]
+
+    def trace(self, local: Floats) -> Floats:
+        z, _, shifts, stretches = self._derivatives(local)
+        return np.array([z, *(z * shifts + (z**2 - 1) / 2 * stretches)]).swapaxes(1, 2).copy()
+
+    def _derivatives(self, local: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Standardised innovations and variances (n, N) of one replicate, and for each quantity
+        the derivatives of the prediction, in standard deviations, and of the log of its variance.
+        """
+        local, duration = local[..., 0], self.t[-1] - self.t[0]
+        steps = np.abs(local)
+        steps[RATE] += 1 / duration
+        steps[ERROR] += local[VARIANCE] / (steps[RATE] + self.t.size / duration)
+        steps[ALIASING] = 1.0
+        steps *= _DIFFERENCE
+        variants = np.eye(self.quantities, 1 + self.quantities, 1)[..., None]  # None, then each
+        moved = local[:, None] + variants * steps[:, None]
+        rates = np.array([moved[RATE], *(moved[RATE] + moved[DIFFUSIVITY] * self.gaps[:, None])])
+        shares = np.array([np.ones_like(moved[RATE]), *(moved[ALIASING] * self.shares[:, None])])
+        values = np.tile(self.data[..., 0], 1 + self.quantities)
+        out, shape = np.empty((2, *values.shape)), (len(rates), -1)
+        states = rates.reshape(shape), (moved[VARIANCE] * shares).reshape(shape)
+        innovations(self.stationary, self.widths, values, *states, moved[ERROR].ravel(), out)
+        errors, variances = out.reshape(2, self.t.size, 1 + self.quantities, -1).swapaxes(1, 2)
+        sds = np.sqrt(variances[0])
+        shifts = (errors[0] - errors[1:]) / (steps[:, None] * sds)
+        return (
+            errors[0] / sds,
+            variances[0],
+            shifts,
+            (variances[1:] / variances[0] - 1) / steps[:, None],
+        )
+
+
+def noise_exponent(model: Model, origin: Origin) -> float | None:
+    """The α of q ∝ μ^(α/2), if the model is such a heat equation on this grid.
+
+    For any other model nothing is known of the modes beyond its own.
+    """
+    mu, q = model._mu[:, 0], model._q
+    if not (origin.periods and model._additive and model.q is not None):
+        return None
+    if not np.allclose(mu, origin.basis.eigenvalues(mu.size), atol=0):
+        return None
+    logs = np.log(mu[mu > 0])
+    spread = np.ptp(logs) if logs.size else 0.0
+    alpha = 2 * math.log(q[-1] / q[mu > 0][0]) / spread if spread else 0.0
+    scaled = q[mu > 0] / np.exp(alpha / 2 * logs)
+    return alpha if logs.size and np.allclose(scaled, scaled[0], atol=0) else None

@@ -1,0 +1,73 @@
+"""Modes seen with measurement error, or on any grid, by a Kalman filter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fastest._kernels.spde import kalman
+from fastest._kernels.spde.increments import even_step
+from fastest._types import Floats
+from fastest.spde._laws.additive import regression, start_from
+from fastest.spde._laws.bilinear import LogSums
+from fastest.spde._laws.law import Law, Start, increments, ratio
+
+# The filter is exact for the first two, and gives a quasi-likelihood for the third.
+FILTERS = {"additive": kalman.ADDITIVE, "logarithmic": kalman.LOGARITHMIC, "quasi": kalman.QUASI}
+_CLEAR_OF_ERROR = 10  # A start uses the log of samples that are this many times their error.
+_TAIL = 4  # The last quarter of a decaying path shows its error.
+
+
+@dataclass(frozen=True, eq=False)
+class Filtered(Law, kind="spde.Filtered"):
+    """`data` has the samples of u, or of log|u|, shape (n, N, R); NaN where there is none."""
+
+    t: Floats
+    filter: str
+    stationary: bool
+    quantities: ClassVar[int] = 3
+
+    def counts(self) -> Floats:
+        return np.maximum(np.isfinite(self.data).sum(axis=0) - 1.0, 0.0)
+
+    def start(self) -> Start:
+        if self.filter == "logarithmic":
+            return LogSums.of(self.t, self.data.T).start()
+        levels, changes, widths = increments(self.t, self.data)
+        counts = self.counts()
+        if self.filter == "additive":
+            step = np.where(counts > 0, ratio(widths.sum(axis=0), counts), 1.0)
+            return start_from(np.array(regression(levels, changes)), counts, step)
+        late = (widths > 0) & ((widths > 0).cumsum(axis=0) > counts - np.ceil(counts / _TAIL))
+        scatter = ratio((changes**2 * late).sum(axis=0), 2.0 * late.sum(axis=0))
+        error = scatter.min(axis=0, where=scatter > 0, initial=scatter.max())
+        sizes = np.abs(self.data)
+        least = np.minimum(
+            _CLEAR_OF_ERROR * np.sqrt(error), np.nanmax(sizes, (0, 1)) / _CLEAR_OF_ERROR
+        )
+        sunk = np.logical_or.accumulate(sizes <= least, axis=0)
+        start = LogSums.of(self.t, np.log(np.where(sunk, np.nan, sizes)).T).start()
+        return start._replace(error=error)
+
+    def terms(self, local: Floats) -> Floats:
+        return self._run(local, np.empty((0, 0, 0)))
+
+    def trace(self, local: Floats) -> Floats:
+        """Shape (1 + quantities, N, n): the standardised innovations and their scores, if R = 1."""
+        trace = np.empty((1 + self.quantities, local[0].size, self.t.size))
+        self._run(local, trace)
+        return trace
+
+    @cached_property
+    def widths(self) -> Floats:
+        """The time since the sample before. Equal steps are made equal to the last bit."""
+        widths, step = np.diff(self.t, prepend=self.t[0]), even_step(self.t)
+        widths[1:] = step or widths[1:]
+        return widths
+
+    def _run(self, local: Floats, trace: Floats) -> Floats:
+        out, values = np.empty((13, local[0].size)), self.data.reshape(self.t.size, -1)
+        arrays = self.widths, values, local.reshape(3, -1), np.empty(kalman.WORK), out, trace
+        kalman.filter_terms(FILTERS[self.filter], self.stationary, *arrays)
+        return out.reshape(-1, *local.shape[1:])
