@@ -107,6 +107,17 @@ def used_fits(curves):
     return {"used Fit": single, "used Fits": many}
 
 
+def estimates_under_other_laws():
+    for model, theta in [
+        (spde.heat(3, noise="additive"), 1.0),
+        (spde.heat(3, noise="additive", error=0.01), 1.0),
+        (spde.heat(3, error=0.01, relative=True), 1.0),
+        (spde.heat(3, reaction=True), [1.0, 2.0]),
+        (spde.Model([1, 4], q=[[1, 0.5], [0.2, 1]]), 1.0),
+    ]:
+        yield spde.estimate(model, spde.simulate(model, theta, dt=0.01, rng=0))
+
+
 def results(folder):
     """One result of each kind, named by the questions that it is asked."""
     from tests.test_stored import prior_density, shrinking  # Not `__main__`'s
@@ -131,7 +142,10 @@ def results(folder):
     return {
         "Model": [heat],
         "Paths": [paths],
-        "Estimate": [spde.estimate(spde.heat(3, sigma=sigma), paths) for sigma in (1, None)],
+        "Estimate": [
+            *(spde.estimate(spde.heat(3, sigma=sigma), paths) for sigma in (1, None)),
+            *estimates_under_other_laws(),
+        ],
         "Study": [study, spde.study(heat, 1.0, replicates=5, method="ito", dt=0.01, rng=0)],
         "Summary": [study.summary()],
         "Posterior": [spde.Posterior([0.7, 1.1], 17.0, prior) for prior in priors],
@@ -186,8 +200,6 @@ def assert_same(found, result, questions):
 @pytest.mark.parametrize("kind", QUESTIONS)
 def test_a_pickle_keeps_a_result_and_names_no_class(kind, today):
     for result in today[kind]:
-        if not hasattr(result, "save"):
-            pytest.skip("cannot be saved yet")
         data = pickle.dumps(result, protocol=2)
         names = {name for code, name, _ in pickletools.genops(data) if code.name == "GLOBAL"}
         assert {name for name in names if name.startswith("fastest")} == {"fastest._store restore"}
@@ -198,8 +210,6 @@ def test_a_pickle_keeps_a_result_and_names_no_class(kind, today):
 def test_a_file_keeps_a_result(kind, today, tmp_path):
     questions = WITHOUT_FUNCTIONS.get(kind, QUESTIONS[kind])
     for result in today[kind]:
-        if not hasattr(result, "save"):
-            pytest.skip("cannot be saved yet")
         result.save(tmp_path / "result.npz")
         assert_same(fastest.load(tmp_path / "result.npz"), result, questions)
 
@@ -219,8 +229,6 @@ def test_a_saved_fit_asks_for_its_model_and_takes_no_other(today, tmp_path):
 @pytest.mark.parametrize("kind", [kind for kind in QUESTIONS if not kind.islower()])
 def test_a_table_has_equally_long_columns(kind, today):
     for result in today[kind]:
-        if not hasattr(result, "save"):
-            pytest.skip("cannot be saved yet")
         ((rows,),) = {np.shape(column) for column in result.table().values()}
         assert rows > 0
 
