@@ -11,9 +11,9 @@ from fastest._store import State
 from fastest._types import Bools, Values
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
+from fastest.pmf._estimate.estimate import estimate
 from fastest.pmf._estimate.estimates import Estimates, failed
 from fastest.pmf._estimate.identity import another_function
-from fastest.pmf._estimate.outer import estimate
 from fastest.pmf._estimate.smoothing import packed, packed_width
 from fastest.pmf._problem.baseline import Baseline
 from fastest.pmf._problem.data import DataSet

@@ -119,7 +119,7 @@ def load(path: FilePath, model: Callable[..., Any] | None = None) -> Any:
     >>> float(fastest.load("measure.npz").mean())
     2.0
     """
-    if model is not None and not callable(model):
+    if model is not None and not all(map(callable, model if isinstance(model, list) else [model])):
         raise TypeError(f"model must be a function, not {model!r}")
     result = archive.read(path, lambda kind, state: class_of(kind)._from_state(state))
     return result if model is None else result._with_model(model)

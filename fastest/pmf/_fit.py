@@ -1,7 +1,7 @@
 """The distribution of a model's parameters that explains one aggregate curve best."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastest._run import thread_count
 from fastest._types import Values
 from fastest.pmf._estimate.curves import Curves
-from fastest.pmf._estimate.outer import estimate
+from fastest.pmf._estimate.estimate import estimate_with_means
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set, checked_values, require_usable
 from fastest.pmf._problem.problem import Problem, checked_problem
@@ -33,6 +33,7 @@ def fit(
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    nuisance: Mapping[str, float | tuple[float, float]] | None = None,
     t0: float | Literal["peak"] | None = None,
     vectorized: bool = True,
     solver: str = "auto",
@@ -80,6 +81,9 @@ def fit(
         units; "auto" chooses it. The default grid has 200 nodes, or 40 × 40.
     moments : sequence of (g, low, high)
         Known limits on ∫ g dP, with g called as `g(*params)`. None is no limit.
+    nuisance : mapping, optional
+        Unknown constants that the whole population shares, which the model takes as keywords. Each
+        name has a (low, high) range, or a number that fixes it. A model's own need no entry.
     t0 : float or "peak", optional
         The origin of time. The model gets t − t0, and earlier data are left out. "peak" is the
         time of the greatest value. `decay` asks for it where the data begin far from t = 0.
@@ -125,7 +129,7 @@ def fit(
     )
     where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
     problem, curve = (
-        checked_problem([data], **where, smoothing=smoothing, solver=solver),
+        checked_problem([data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance),
         values.reshape(1, -1),
     )
     return reported(problem, curve)
@@ -134,10 +138,16 @@ def fit(
 def reported(problem: Problem, curve: Values) -> Fit:
     """The fit of one flat curve on a first axis. The caller's caller is warned of its notes."""
     require_origin(problem, curve)
-    outcome, means = Outcome(problem, Curves(curve), estimate(problem, curve)), None
-    if problem.has_user_code:  # The model may be another by the time the residuals are asked for.
+    found, flat = estimate_with_means(problem, curve)
+    outcome, means = Outcome(problem, Curves(curve), found), None
+    # The user's model may be another by the time the residuals are asked for.
+    if problem.has_user_code and all(data.seen.all() for data in problem.sets):
+        means = [
+            mean.reshape(data.seen.shape) for data, mean in zip(problem.sets, flat, strict=True)
+        ]
+    elif problem.has_user_code:
         means = outcome.means()
-        outcome.estimates.evaluations[:] += outcome.estimates.sizes
+        found.evaluations[:] += found.sizes
     result = Fit._of(outcome, means)
     for note in result.notes:
         warnings.warn(note, RuntimeWarning, stacklevel=3)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ def fit_many(
     baseline: ArrayLike | Literal["fit"] | None = None,
     smoothing: float | Literal["auto"] | None = None,
     moments: Iterable[tuple[Callable[..., ArrayLike], float | None, float | None]] = (),
+    nuisance: Mapping[str, float | tuple[float, float]] | None = None,
     t0: float | Literal["peak"] | None = None,
     vectorized: bool = True,
     solver: str = "auto",
@@ -57,6 +58,8 @@ def fit_many(
         As for `fit`. It may also have a first axis of curves.
     smoothing : float or "auto", optional
         As for `fit`. "auto" chooses a weight for each curve.
+    nuisance : mapping, optional
+        As for `fit`. Each curve gets its own values.
     t0 : float or "peak", optional
         As for `fit`. "peak" is that of the curves' mean.
     curves : array_like, shape (curves, n) or (curves, l, n)
@@ -96,7 +99,9 @@ def fit_many(
         t0=t0,
     )
     where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
-    problem = checked_problem([data], **where, smoothing=smoothing, solver=solver)
+    problem = checked_problem(
+        [data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance
+    )
     batch = Curves(values.reshape(len(values), -1), own)
     require_origin(problem, batch.values)
     found = fit_resumably(

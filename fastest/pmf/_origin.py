@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastest._types import Floats, Values
-from fastest.pmf._estimate.outer import estimate
+from fastest.pmf._estimate.estimate import estimate
 from fastest.pmf._problem.data import DataSet
 from fastest.pmf._problem.domain import default_bounds
 from fastest.pmf._problem.moments import Moments
@@ -17,9 +17,7 @@ _DECISIVE = 0.05  # A change in the mean logarithm of the lifetime.
 
 def require_origin(problem: Problem, curves: Values) -> None:
     """Raise if a set starts late without `t0`, and moving the origin there changes the result."""
-    for data, values, phased in zip(
-        problem.sets, problem.split(curves), problem.phased, strict=True
-    ):
+    for k, (data, values) in enumerate(zip(problem.sets, problem.split(curves), strict=True)):
         if data.t0 is not None or not data.model.starts_at_origin:
             continue
         times = np.asarray(data.t)[data.seen]
@@ -28,7 +26,7 @@ def require_origin(problem: Problem, curves: Values) -> None:
         if times[0] <= _LATE * np.median(np.diff(times)):
             continue
         typical = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
-        alone = replace(problem, moments=Moments(), smoothing=None, phased=(phased,))
+        alone = replace(problem.of_sets([k]), moments=Moments(), smoothing=None)
         as_given, moved = (
             _log_mean(alone, replace(data, t0=t0), typical) for t0 in (0.0, times[0])
         )

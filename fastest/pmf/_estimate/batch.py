@@ -9,10 +9,10 @@ import numpy as np
 from fastest import _run
 from fastest._types import Values
 from fastest.pmf._estimate.curves import Curves
+from fastest.pmf._estimate.estimate import estimate, is_iterated
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
 from fastest.pmf._estimate.estimator import Estimator
 from fastest.pmf._estimate.linear import estimator_for
-from fastest.pmf._estimate.outer import estimate, is_iterated
 from fastest.pmf._problem.data import require_usable
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem

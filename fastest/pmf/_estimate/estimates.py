@@ -33,6 +33,8 @@ class Estimates(NamedTuple):
     # A row for each curve
     coefficients: Floats  # Of all the sets' free terms
     smoothing: Floats  # Packed, or empty
+    nuisance: Floats  # The values of all the nuisance parameters,
+    undetermined: Bools  # and which of them the data leave open
     # A row for each curve, with an entry for each set
     scale: Floats
     phase: Floats
@@ -92,6 +94,8 @@ def failed(problem: Problem, error: str) -> Estimates:
         evaluations=np.zeros(1, np.int64),
         coefficients=unknown(sum(data.baseline.count for data in problem.sets)),
         smoothing=unknown(packed_width(problem.smoothing)),
+        nuisance=unknown(len(problem.nuisance)),
+        undetermined=np.zeros((1, len(problem.nuisance)), bool),
         scale=unknown(count),
         phase=unknown(count),
         sigma=unknown(count),
@@ -122,6 +126,8 @@ def summarised(fit: LinearFit) -> Estimates:
         evaluations=len(least_squares.nodes) + found.evaluations,
         coefficients=side_by_side(fit.coefficients),
         smoothing=np.empty((count, 0)) if found.smoothing is None else found.smoothing,
+        nuisance=np.tile(least_squares.problem.values, (count, 1)),
+        undetermined=np.zeros((count, len(least_squares.problem.values)), bool),
         scale=np.outer(units if least_squares.simplex else units * totals, ratios),
         phase=np.zeros(sigma.shape),
         sigma=sigma,

@@ -64,7 +64,12 @@ def _options(problem: Problem, curves: Curves) -> dict[str, Any]:
         "moments": [moments.low, moments.high],
         "solver": problem.solver,
     }
-    optional = {"smoothing": problem.smoothing, "t0": data.t0}
+    optional = {
+        "smoothing": problem.smoothing,
+        "t0": data.t0,
+        "robust": noise.robust or None,
+        "nuisance": {one.name: (one.low, one.high) for one in problem.nuisance} or None,
+    }
     return identity | {name: value for name, value in optional.items() if value is not None}
 
 

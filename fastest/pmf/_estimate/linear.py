@@ -16,6 +16,10 @@ from fastest.pmf._problem.problem import Problem
 _POOR = 0.5  # A fit that leaves this share of the squares may have data of the wrong sign.
 
 
+class NoMixtureError(ValueError):
+    """The data lie on the wrong side of all the mixtures."""
+
+
 class LinearFit(NamedTuple):
     """The lists have an array for each set, with a row for each curve."""
 
@@ -45,7 +49,7 @@ def linear_fit(
     found, totals = estimator.solve(targets, earlier), np.vecdot(targets.values, targets.values)
     for k in np.flatnonzero(found.sizes == 0):
         _require_right_sign(estimator, targets.values[k], totals[k])
-        raise ValueError(
+        raise NoMixtureError(
             "v has no signal that a mixture with a positive scale could fit; "
             "check its sign, the bounds and the baseline"
         )
@@ -75,7 +79,7 @@ def _require_right_sign(estimator: Estimator, target: Floats, left: float) -> No
     """For a fit that has `left` much of the target's squares."""
     total = float(target @ target)
     if total and (flipped := estimator.rough_objective(-target)) < _POOR * min(left, total):
-        raise ValueError(
+        raise NoMixtureError(
             f"v has the wrong sign for this model: a mixture explains {1 - flipped / total:.0%} of "
             f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; negate v, or "
             "give its imaginary part too if the signal is not phased"

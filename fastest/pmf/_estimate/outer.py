@@ -1,85 +1,183 @@
-"""The outer loop over all that is not linear: the weights that the noise implies, and the phase."""
+"""The outer loop over all that is not linear.
+
+That is the weights that the noise implies, the phase, the nuisance parameters, and among several
+sets the ratios of their scales and the levels of their noise. Each round fits the measure under the
+present `Conditions`, and then improves them all at once.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import Values
-from fastest.pmf._estimate.estimates import Estimates, summarised
-from fastest.pmf._estimate.estimator import Estimator
-from fastest.pmf._estimate.linear import estimator_for, linear_fit
-from fastest.pmf._estimate.phase import in_phase, phase_change, principal_phase
-from fastest.pmf._problem.least_squares import LeastSquares, weighting
+from fastest._types import Floats, Values
+from fastest.pmf._estimate.conditions import Conditions, Unknowns
+from fastest.pmf._estimate.estimator import Estimator, Mixtures
+from fastest.pmf._estimate.linear import LinearFit, estimator_for, linear_fit
+from fastest.pmf._estimate.phase import phase_change
+from fastest.pmf._estimate.projection import Quadratic, quadratic
+from fastest.pmf._estimate.starts import LEAST_NOISE
+from fastest.pmf._problem.likelihood import deviance_change
 from fastest.pmf._problem.problem import Problem
 
-_ROUNDS = 40
+_ROUNDS, _ROUNDS_WITH_UNKNOWNS = 40, 100
 # Changes of the weights, relative, and of the phase, in radians: at which they are final, and at
 # which they still count as converged when the rounds have run out.
 _SETTLED, _ACCEPTED = 1e-6, 1e-3
-# An estimator's tuning could jump for ever, so it is kept from this change on, or from this round.
+# The same for the fall that a step of the unknowns promises, as a share of the objective.
+_SETTLED_FALL, _ACCEPTED_FALL = 1e-9, 1e-6
+_EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
+# A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
+# from this change on, or from this round.
 _NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
+_CLEAN = 0.1  # A step shows the curvature if the weights changed by this share of its length in sd.
+_SHRINK, _SHRINKS = 0.25, 6  # Of a step that made the fit worse.
 
 
-def is_iterated(problem: Problem) -> bool:
-    """Whether each curve needs weights or a phase of its own."""
-    return problem.has_own_weights or any(problem.phased)
+class Settled(NamedTuple):
+    fit: LinearFit
+    conditions: Conditions
+    model: Quadratic | None  # Of the objective, if there are unknowns or several sets.
 
 
-def estimate(problem: Problem, curves: Values, usual: Estimator | None = None) -> Estimates:
-    """Fit flat curves that have the same gaps. There is only one if `is_iterated`.
+@dataclass
+class Loop:
+    """Settles the conditions of one curve. Unless `tuning`, the sets' levels are kept as given."""
 
-    `usual` may be given for curves that have no gaps or sigma of their own.
-    """
-    values = problem.split(curves)
-    estimator = usual or _estimator(problem, values, [None])
-    if is_iterated(problem):
-        return _iterate(estimator, values)
-    return summarised(linear_fit(estimator, values))
+    problem: Problem
+    values: Sequence[Values]
+    usual: Estimator | None = None
+    tuning: bool = True
+    _secants: list[tuple[Floats, Floats]] = field(default_factory=list)
+    _earlier: Mixtures | None = None
+    _evaluations: int = 0
+
+    def __post_init__(self) -> None:
+        self._unknowns = Unknowns(self.problem)
+
+    def settle(self, conditions: Conditions) -> Settled:
+        unknowns, rounds = self._unknowns, _ROUNDS_WITH_UNKNOWNS if len(self._unknowns) else _ROUNDS
+        now = self._fit(conditions)
+        for done in range(rounds):
+            conditions, change = self._reweighed(now)
+            step, fall = self._step(now)
+            if (change <= _SETTLED and fall <= _SETTLED_FALL) or done == rounds - 1:
+                break
+            if done >= _TUNING_ROUNDS or (change < _NEARLY_SETTLED and fall < _NEARLY_SETTLED**2):
+                self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
+            after = self._moved(now, conditions, step, fall)
+            if after is None and change <= _SETTLED:  # At a kink, or at the limit of precision
+                fall = 0.0
+                break
+            after = after or self._fit(conditions)
+            if now.model and after.model:
+                step = unknowns.of(after.conditions) - unknowns.of(now.conditions)
+                if change**2 * noise_variance(now.fit) < _CLEAN**2 * (
+                    step @ now.model.hessian @ step
+                ):
+                    self._secants.append((step, after.model.gradient - now.model.gradient))
+            now = after
+        mixtures, settled = now.fit.mixtures, change <= _ACCEPTED and fall <= _ACCEPTED_FALL
+        # The estimates count the first sample of the model themselves.
+        evaluations = np.array([self._evaluations])
+        mixtures = mixtures._replace(
+            evaluations=evaluations, converged=mixtures.converged & settled
+        )
+        return now._replace(fit=now.fit._replace(mixtures=mixtures))
+
+    def _fit(self, conditions: Conditions) -> Settled:
+        problem, values = self.problem, conditions.real(self.problem, self.values)
+        same = len(problem.sets) == 1 and not len(self._unknowns) and conditions.means[0] is None
+        estimator = self.usual if same else None
+        estimator = estimator or estimator_for(problem)(conditions.least_squares(problem, values))
+        self.usual = estimator if same else None
+        fit, least_squares = linear_fit(estimator, values, self._earlier), estimator.least_squares
+        self._evaluations += fit.mixtures.evaluations[0]
+        if least_squares.problem is not problem:
+            self._evaluations += len(least_squares.nodes)
+        needed = len(self._unknowns) or len(problem.sets) > 1
+        return Settled(fit, conditions, quadratic(fit, self._unknowns) if needed else None)
+
+    def _reweighed(self, now: Settled) -> tuple[Conditions, float]:
+        """The phases, weights and levels that a fit implies, and how much they differ."""
+        fit, old, changes = now.fit, now.conditions, [0.0]
+        phases, means, levels = old.phases.copy(), list(old.means), old.levels.copy()
+        for k, (data, _, whitener, _) in enumerate(fit.least_squares.blocks):
+            values, mean = fit.curves[k][0], fit.means[k][0]
+            if self.problem.phased[k]:
+                phases[k] += phase_change(whitener, self.values[k][0], mean, phases[k])
+                changes.append(abs(phases[k] - old.phases[k]))
+            if data.noise.follows_mean:
+                means[k], drift = data.noise.next_mean(values, means[k], mean)
+                changes.append(drift)
+            if self.tuning and now.model and len(levels) > 1 and not data.noise.level:
+                levels[k] = _level(fit, k, means[k], now.model.leverages[k])
+                changes.append(abs(levels[k] / old.levels[k] - 1))
+        return old._replace(phases=phases, means=means, levels=levels), max(changes)
+
+    def _step(self, now: Settled) -> tuple[Floats, float]:
+        """That of the unknowns, and the share of the objective that it promises to gain."""
+        if not (now.model and len(self._unknowns)):
+            return np.empty(0), 0.0
+        model, fit = now.model.corrected(self._secants), now.fit
+        step, fall = model.step(self._unknowns.of(now.conditions), self._unknowns)
+        size = np.linalg.norm(fit.least_squares.weigh(fit.curves))
+        rounding = ((_EXACT + fit.least_squares.model_error) * size) ** 2
+        return step, fall / fit.squares[0] if fall > rounding else 0.0
+
+    def _moved(
+        self, now: Settled, conditions: Conditions, step: Floats, fall: float
+    ) -> Settled | None:
+        """The fit after as much of the step as improves it."""
+        vector, variance = self._unknowns.of(conditions), noise_variance(now.fit)
+        for _ in range(_SHRINKS if fall > _SETTLED_FALL else 0):
+            after = self._fit(self._unknowns.moved(conditions, vector + step))
+            rise = deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0
+            # A penalty and new weights also change the deviance a little, but the slope must fall.
+            if rise <= 0 or (rise < variance and self._slope(after) < self._slope(now)):
+                return after
+            step = _SHRINK * step
+        return None
+
+    def _slope(self, at: Settled) -> float:
+        return self._step(at)[1]
 
 
-def _estimator(
-    problem: Problem, values: Sequence[Values], means: Sequence[Values | None]
-) -> Estimator:
-    rows = zip(problem.sets, values, means, strict=True)
-    weightings = [weighting(data, own[0], mean) for data, own, mean in rows]
-    return estimator_for(problem)(LeastSquares(problem, problem.sample, weightings))
+def deviance_changes(fit: LinearFit, other: LinearFit) -> Floats:
+    """For each set, how much worse the other fit is, in the units of its whitened squares."""
+    changes = []
+    for k, rows in enumerate(fit.least_squares.blocks):
+        if rows.data.noise.follows_mean:
+            values, means = fit.curves[k][0], (fit.means[k][0], other.means[k][0])
+            changes.append(deviance_change(rows.data, values, *means))
+        else:
+            changes.append(squares_of(other, k) - squares_of(fit, k))
+    return np.array(changes)
 
 
-def _iterate(estimator: Estimator, values: Sequence[Values]) -> Estimates:
-    """Alternate between the measure, and the weights and the phase that its mean implies."""
-    problem, (curve,) = estimator.least_squares.problem, values
-    noise, (rotating,) = problem.sets[0].noise, problem.phased
-    if noise.kind == "poisson" and (curve < 0).any():
-        raise ValueError("v must not be negative with `noise='poisson'`; fit the raw counts")
-    evaluations, mean, earlier = 0, None, None
-    phase = _first_phase(estimator, curve) if rotating else 0.0
-    for done in range(_ROUNDS):
-        fit = linear_fit(estimator, [in_phase(curve, phase) if rotating else curve], earlier)
-        evaluations += fit.mixtures.evaluations[0]
-        whitener = estimator.least_squares.blocks[0].whitener
-        turn = phase_change(whitener, curve[0], fit.means[0][0], phase) if rotating else 0.0
-        change = abs(turn)
-        if noise.follows_mean:
-            mean, drift = noise.next_mean(fit.curves[0][0], mean, fit.means[0][0])
-            change = max(change, drift)
-        if change <= _SETTLED or done == _ROUNDS - 1:
-            break
-        if change < _NEARLY_SETTLED or done >= _TUNING_ROUNDS:
-            earlier = fit.mixtures
-        phase += turn
-        if noise.follows_mean:
-            estimator = _estimator(problem, fit.curves, [mean])
-    converged = fit.mixtures.converged & (change <= _ACCEPTED)
-    mixtures = fit.mixtures._replace(evaluations=np.array([evaluations]), converged=converged)
-    found = summarised(fit._replace(mixtures=mixtures))
-    return found._replace(phase=np.angle([[np.exp(1j * phase)]]))
+def _level(fit: LinearFit, k: int, mean: Values | None, leverage: float) -> float:
+    """Set k's noise under its next weights, with the degrees of freedom that are left to it."""
+    rows, values = fit.least_squares.blocks[k], fit.curves[k][0]
+    data, whitener = rows.data, rows.whitener
+    if mean is not None:
+        is_complex = values.dtype.kind == "c"
+        spread = data.noise.spread(values, mean)
+        whitener = data.baseline.whitener(rows.weighting.observed, spread, is_complex)
+    residuals, size = (
+        np.linalg.norm(whitener.weigh(x)) for x in (values - fit.means[k][0], values)
+    )
+    freedom = whitener.freedom - leverage - data.noise.idle(values, fit.means[k][0])
+    return float(max(residuals, LEAST_NOISE * size) / max(freedom, 1) ** 0.5) or 1.0
 
 
-def _first_phase(estimator: Estimator, curve: Values) -> float:
-    """The principal phase, or its opposite if that fits better."""
-    least_squares = estimator.least_squares
-    phase = principal_phase(least_squares.blocks[0].whitener, curve[0])
-    targets = least_squares.targets([in_phase(curve, phase) * [[1], [-1]]])
-    misfits = np.sqrt([estimator.rough_objective(target) for target in targets.values])
-    there, opposite = misfits * np.abs(targets.units)
-    return phase + np.pi if opposite < there else phase
+def squares_of(fit: LinearFit, k: int) -> float:
+    return float(fit.residuals[k][0] @ fit.residuals[k][0])
+
+
+def noise_variance(fit: LinearFit) -> float:
+    """Of the whitened noise. That of exact data is what rounding leaves."""
+    least_squares = fit.least_squares
+    size = np.linalg.norm(least_squares.weigh(fit.curves))
+    squares = max(fit.squares[0], (LEAST_NOISE * size) ** 2)
+    return (least_squares.sigma or 0.0) ** 2 or float(squares / max(least_squares.freedom, 1))

@@ -1,6 +1,7 @@
 """The checked arguments of a fit: data sets, a domain, moments, and how to estimate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -15,13 +16,15 @@ from fastest.pmf._problem.data import DataSet
 from fastest.pmf._problem.domain import Domain, checked_domain, default_bounds
 from fastest.pmf._problem.fingerprint import Fingerprint, fingerprint
 from fastest.pmf._problem.moments import Moments, checked_moments
+from fastest.pmf._problem.nuisance import Nuisance, checked_nuisance, typical_values
 from fastest.pmf._problem.sample import Sample, forward_of, slices, split
 from fastest.pmf._problem.scan import MOST_PARAMETERS
 from fastest.pmf._solve import SOLVERS
-from fastest.pmf._weights.matrix import check_size
+from fastest.pmf._weights.matrix import check_size, spread
 from fastest.pmf.models._forward import Forward
 
 MOST_SMOOTHING = 1e7  # Beyond this weight, rounding hides the data behind the penalty.
+_WITNESSES = 5  # Nodes at which a nuisance parameter must show an effect.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +41,17 @@ class Problem(Stored, kind="pmf.problem"):
     solver: str
     phased: tuple[bool, ...] = ()  # For each set, whether it is complex and its model real.
     fingerprint: Fingerprint | None = None
+    nuisance: tuple[Nuisance, ...] = ()
+    values: tuple[float, ...] = ()  # Of the nuisance parameters, at which the models are sampled
 
     @cached_property
     def forwards(self) -> list[Forward]:
-        return [forward_of(data, self.domain, {}) for data in self.sets]
+        return [self.forward(k, {}) for k in range(len(self.sets))]
+
+    def forward(self, k: int, changes: Mapping[int, float]) -> Forward:
+        """Set k's, with some nuisance parameters at other values."""
+        values = {self.nuisance[j].name: changes.get(j, self.values[j]) for j in self._of_set[k]}
+        return forward_of(self.sets[k], self.domain, values)
 
     @cached_property
     def sample(self) -> Sample:
@@ -66,7 +76,15 @@ class Problem(Stored, kind="pmf.problem"):
     @property
     def is_scanned(self) -> bool:
         """Whether a scan of the box is in memory."""
-        return self.domain.nodes is None and "sample" in vars(self)
+        return self.domain.nodes is None and "sample" in vars(self) and not self.nuisance
+
+    @property
+    def accuracy(self) -> float:
+        return max(data.model.accuracy for data in self.sets)
+
+    def nuisance_of(self, sets: Sequence[int]) -> list[int]:
+        """Which nuisance parameters the models of these sets take."""
+        return sorted({j for k in sets for j in self._of_set[k]})
 
     def split(self, curves: Values) -> list[Values]:
         """Each set's flat values."""
@@ -78,6 +96,37 @@ class Problem(Stored, kind="pmf.problem"):
         other = replace(self, **changes)
         vars(other).update(vars(self) | vars(other))
         return other
+
+    def at(self, values: Floats) -> "Problem":
+        """With the nuisance parameters at these values."""
+        if (new := tuple(values.tolist())) == self.values:
+            return self
+        other = replace(self, values=new)
+        vars(other).update(
+            {name: vars(self)[name] for name in vars(self).keys() & {"edges", "_of_set"}}
+        )
+        return other
+
+    def holding(self, j: int, value: float) -> "Problem":
+        """With nuisance parameter j fixed."""
+        held = replace(self.nuisance[j], low=value, high=value)
+        return self.but(nuisance=(*self.nuisance[:j], held, *self.nuisance[j + 1 :]))
+
+    def of_sets(self, sets: Sequence[int]) -> "Problem":
+        """With only these sets, and the nuisance parameters that they take."""
+        if len(sets) == len(self.sets):
+            return self
+        kept, nuisance = self.nuisance_of(sets), []
+        for j in kept:
+            members = tuple(new for new, k in enumerate(sets) if j in self._of_set[k])
+            nuisance.append(replace(self.nuisance[j], sets=members))
+        return replace(
+            self,
+            sets=tuple(self.sets[k] for k in sets),
+            phased=tuple(self.phased[k] for k in sets),
+            nuisance=tuple(nuisance),
+            values=tuple(self.values[j] for j in kept),
+        )
 
     def for_curve(self, curve: Values, sigma: Floats | None) -> "Problem":
         """For one curve of a batch: with its own sigma, and the default bounds of its own gaps."""
@@ -110,11 +159,11 @@ class Problem(Stored, kind="pmf.problem"):
         return replace(self, sets=tuple(replace(data, function=one) for data, one in pairs))
 
     def new_fingerprint(self) -> Fingerprint:
-        accuracy = max(data.model.accuracy for data in self.sets)
-        return fingerprint(self.sample, self.domain, self.moments, accuracy)
+        sample = self.at(typical_values(self.nuisance)).sample
+        return fingerprint(sample, self.domain, self.moments, self.accuracy)
 
     def has_model(self, known: Fingerprint) -> bool:
-        return known.matches_model(self.forwards, self.domain)
+        return known.matches_model(self.at(typical_values(self.nuisance)).forwards, self.domain)
 
     def has_moments(self, known: Fingerprint) -> bool:
         return known.matches_moments(self.moments, self.domain)
@@ -124,6 +173,14 @@ class Problem(Stored, kind="pmf.problem"):
         if not self.has_model(known):
             return "model"
         return "" if self.has_moments(known) else "moments"
+
+    @cached_property
+    def _of_set(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.sets]
+        for j, one in enumerate(self.nuisance):
+            for k in one.sets:
+                found[k].append(j)
+        return found
 
 
 def checked_problem(
@@ -136,12 +193,17 @@ def checked_problem(
     smoothing: Any,
     moments: Any,
     solver: Any,
+    nuisance: Any,
+    own_nuisance: Any = (None,),
 ) -> Problem:
-    """Check the arguments, and sample the models."""
+    """Check the arguments, and sample the models. `own_nuisance` has each set's own option."""
     domain = checked_domain(sets, bounds, log, grid, nodes, smoothing is not None)
     solver = _checks.choice("solver", solver, SOLVERS)
+    shared = checked_nuisance(sets, own_nuisance, nuisance, domain.names)
     problem = Problem(
-        tuple(sets), domain, checked_moments(moments), _checked_smoothing(smoothing), solver
+        *(tuple(sets), domain, checked_moments(moments), _checked_smoothing(smoothing), solver),
+        nuisance=shared,
+        values=tuple(typical_values(shared).tolist()),
     )
     if smoothing is not None:
         assert domain.mesh  # Nodes that form none are refused before the model is called.
@@ -156,10 +218,30 @@ def checked_problem(
         check_size("the model's values", max(values.max(), -values.min()))
     if problem.moments:
         problem.moments.require_feasible(sample.nodes)
+    for j, one in enumerate(shared):
+        if sets[one.sets[0]].model.has_user_code:
+            _require_effect(problem, j)
     kinds = zip(sets, sample.is_complex, strict=True)
     return problem.but(
         phased=tuple(data.is_complex and not is_complex for data, is_complex in kinds),
         fingerprint=problem.new_fingerprint() if problem.has_user_code else None,
+    )
+
+
+def _require_effect(problem: Problem, j: int) -> None:
+    """A function that takes any keyword also takes a misspelt one."""
+    one, value, nodes = problem.nuisance[j], problem.values[j], problem.sample.nodes
+    nodes = nodes[spread(len(nodes), _WITNESSES)]
+    for k in one.sets:
+        usual = problem.forwards[k].columns(nodes)
+        for other in (one.low, one.high) if one.free else (value / 2 if value else 1.0,):
+            with suppress(ValueError):  # Whatever fails there is not without effect.
+                if np.array_equal(problem.forward(k, {j: other}).columns(nodes), usual):
+                    continue
+            return
+    raise ValueError(
+        f"the nuisance parameter {one.name!r} has no effect on the model's values; check its "
+        "spelling, or leave it out of `nuisance`"
     )
 
 

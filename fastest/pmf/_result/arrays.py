@@ -126,7 +126,7 @@ class FitArrays:
         return cls(outcome_from(state))
 
     def _with_model(self, model: Callable[..., Any]) -> Self:
-        return type(self)(self._outcome.with_models([model]))
+        return type(self)(self._outcome.with_models(model))
 
 
 _COLUMNS = (

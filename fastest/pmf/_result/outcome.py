@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastest._store import State
+from fastest._store import LeftOut, State
 from fastest._types import Floats, Ints, Values
+from fastest.pmf._estimate.conditions import Conditions, reference_set
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._estimate.phase import in_phase
+from fastest.pmf._estimate.starts import LEAST_NOISE
 from fastest.pmf._problem.data import since
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import slices
@@ -43,7 +45,7 @@ class Outcome:
     @cached_property
     def problem(self) -> Problem:
         """That of the curve."""
-        return self.curves.problem_of(0, self.shared)
+        return self.curves.problem_of(0, self.shared).at(self.estimates.nuisance[0])
 
     @cached_property
     def values(self) -> list[Values]:
@@ -59,6 +61,25 @@ class Outcome:
         """Each set's, for its free terms."""
         parts = slices(data.baseline.count for data in self.shared.sets)
         return [self.estimates.coefficients[:, part] for part in parts]
+
+    def conditions(self, means: Sequence[Values]) -> Conditions:
+        """Those under which the curve was fitted, given the `means` that it has."""
+        problem, found = self.problem, self.estimates
+        levels = [
+            data.noise.level or sigma
+            for data, sigma in zip(problem.sets, found.sigma[0], strict=True)
+        ]
+        floors = [LEAST_NOISE * np.sqrt(np.nanmean(np.abs(own[0]) ** 2)) for own in self.values]
+        return Conditions(
+            found.nuisance[0],
+            found.scale[0] / found.scale[0, reference_set(problem)],
+            np.maximum(levels, floors) if len(levels) > 1 else np.ones(1),
+            found.phase[0],
+            [
+                mean.ravel() if data.noise.follows_mean else None
+                for data, mean in zip(problem.sets, means, strict=True)
+            ],
+        )
 
     def predict(self, k: int, t: Regressors | None = None) -> Values:
         """The curve's fit for set k, as the model is now. It is NaN before `t0`."""
@@ -110,7 +131,14 @@ class Outcome:
         else:
             self.take(fitted[:1]).checked_means()
 
-    def with_models(self, functions: Sequence[Callable[..., Any]]) -> "Outcome":
+    def with_models(self, model: Callable[..., Any] | Sequence[Callable[..., Any]]) -> "Outcome":
+        """One model stands for all that were left out. A list has one for each set."""
+        stored = [data.function for data in self.shared.sets]
+        if callable(model):
+            left_out = [isinstance(one, LeftOut) or len(stored) == 1 for one in stored]
+            functions = [model if out else one for one, out in zip(stored, left_out, strict=True)]
+        elif len(functions := list(model)) != len(stored):
+            raise ValueError(f"model must be one function, or one for each of {len(stored)} sets")
         other = replace(self, shared=self.shared.with_models(functions))
         if known := other.shared.fingerprint:
             _require(other.shared.has_model(known), "model")

@@ -16,15 +16,15 @@ from fastest.pmf._estimate.smoothing import Smoothing, unpacked
 from fastest.pmf._measure import Measure
 from fastest.pmf._result.arrays import FitArrays
 from fastest.pmf._result.notes import notes_of
+from fastest.pmf._result.nuisance import SetFit, aic, log_likelihood_of, nuisance_notes
 from fastest.pmf._result.outcome import Outcome, outcome_from
-from fastest.pmf._result.part import Part
 from fastest.pmf._result.resampling import resampled
 from fastest.pmf._result.uncertainty import BoundsOfMany, BoundsOfOne
 from fastest.pmf.models._model import Range
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
+class Fit(SetFit, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
     """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
 
     Attributes
@@ -35,6 +35,8 @@ class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
         What else was fitted or given.
     rss, objective, gap, converged, adequate, mass_on_bounds, evaluations, notes
         The diagnostics.
+    nuisance, parts, loglik, aic
+        The nuisance parameters, each data set's share of a global fit, and how likely it is.
     t, t0, v, n, residuals, bounds, log, names
         The data and the box.
     """
@@ -110,9 +112,35 @@ class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
         return int(self._outcome.estimates.evaluations[0])
 
     @cached_property
+    def parts(self) -> tuple[SetFit, ...]:
+        """For each data set of `fit_global`, what the fit says about it.
+
+        That is its `scale`, `baseline`, `sigma`, `phase`, `nuisance`, `t`, `v`, `n`, `residuals`,
+        `rss` and `adequate`; `predict(t)`; and `profile` and `interval` for its own parameters.
+        """
+        sets = range(len(self._outcome.shared.sets))
+        return tuple(SetFit(self._outcome, k, self._known_means) for k in sets)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood: Poisson's for counts, else Gauss's at the most likely sigma."""
+        return log_likelihood_of(self._outcome, self._means)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, 2k − 2·loglik. Of two fits of the same data, prefer the lower.
+
+        k counts a weight for each fixed node, or each atom's weight and coordinates, or a density's
+        degrees of freedom; and all else that was fitted.
+        """
+        return aic(self._outcome, self._means)
+
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """The signs of trouble, in words. `fit` also gives each as a warning."""
-        return notes_of(self._outcome) if self._known_notes is None else self._known_notes
+        if self._known_notes is not None:
+            return self._known_notes
+        return notes_of(self._outcome) + tuple(nuisance_notes(self._outcome))
 
     def peaks(self) -> Measure:
         """The measure with each group of neighbouring fixed nodes gathered into one atom.
@@ -168,8 +196,10 @@ class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
         form = f"{np.count_nonzero(self.measure.weights)} atoms"
         if self.smoothing:
             form = f"a density, smoothing={self.smoothing.weight:.3g}"
+        own = f"{len(self.parts)} data sets" if self._number is None else f"scale={self.scale:.6g}"
+        own += "".join(f", {name}={value:.6g}" for name, value in self.nuisance.items())
         return (
-            f"Fit({form}, {mean}, scale={self.scale:.6g}, "
+            f"Fit({form}, {mean}, {own}, "
             f"rss={self.rss:.6g}, gap={self.gap:.2g}, converged={self.converged}, "
             f"adequate={self.adequate}, mass_on_bounds={self.mass_on_bounds:.3g})"
         )
@@ -195,7 +225,7 @@ class Fit(Part, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
         return cls(outcome, 0 if len(outcome.shared.sets) == 1 else None, means, notes)
 
     def _with_model(self, model: Callable[..., Any]) -> Self:
-        return replace(self, _outcome=self._outcome.with_models([model]))
+        return replace(self, _outcome=self._outcome.with_models(model))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

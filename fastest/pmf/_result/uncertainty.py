@@ -14,7 +14,7 @@ from fastest.pmf._confidence.integrands import Function
 from fastest.pmf._confidence.space import span
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
-from fastest.pmf._estimate.outer import estimate
+from fastest.pmf._estimate.estimate import estimate
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._result.outcome import Outcome
 

@@ -1,0 +1,51 @@
+"""The least objective as a function of one nuisance parameter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastest._types import Bools, Values
+from fastest.pmf._estimate.conditions import Unknowns
+from fastest.pmf._estimate.linear import NoMixtureError
+from fastest.pmf._estimate.outer import Loop, Settled, deviance_changes, noise_variance
+from fastest.pmf._problem.problem import Problem
+
+_FAR = 0.25  # Of its range. A parameter that can move this far,
+_UNNOTICED = 4.0  # for this many variances, is not determined: about a χ² test at 95%.
+
+
+def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> Bools:
+    """Which nuisance parameters can move far without harm. The Hessian says which to try."""
+    found, unknowns = np.zeros(len(problem.nuisance), bool), Unknowns(problem)
+    if not (best.model and unknowns.nuisance):
+        return found
+    allowed, vector = _UNNOTICED * noise_variance(best.fit), unknowns.of(best.conditions)
+    inverse = np.linalg.inv(best.model.hessian)
+    for place, j in enumerate(unknowns.nuisance):
+        far = [x for x in (vector[place] - _FAR, vector[place] + _FAR) if 0 <= x <= 1]
+        for share in far if allowed * inverse[place, place] > _FAR**2 else []:
+            if profiled(problem, values, best, j, problem.nuisance[j].value(share)) <= allowed:
+                found[j] = True
+                break
+    return found
+
+
+def profiled(
+    problem: Problem, values: Sequence[Values], best: Settled, j: int, value: float
+) -> float:
+    """How far the objective rises if nuisance parameter j has this value. NaN if nothing fits."""
+    nuisance, fit = best.conditions.nuisance.copy(), best.fit
+    nuisance[j] = value
+    held = problem.holding(j, value)
+    if fit.mixtures.smoothing is not None:
+        held = held.but(smoothing=float(fit.mixtures.smoothing[0, 0]))
+    try:
+        other = (
+            Loop(held, values, tuning=False).settle(best.conditions._replace(nuisance=nuisance)).fit
+        )
+    except NoMixtureError:
+        return np.nan
+    penalties = [np.sum(one.mixtures.penalties * one.units**2) for one in (fit, other)]
+    return float(
+        deviance_changes(fit, other) @ best.conditions.levels**-2.0 + penalties[1] - penalties[0]
+    )

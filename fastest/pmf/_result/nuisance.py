@@ -1,0 +1,118 @@
+"""What a fit says about its nuisance parameters, and how likely it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastest import _checks
+from fastest._types import Floats, Values
+from fastest.pmf._estimate.conditions import Unknowns
+from fastest.pmf._estimate.outer import Loop
+from fastest.pmf._estimate.profile import profiled
+from fastest.pmf._problem.likelihood import has_counts, log_likelihood
+from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.part import Part
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SetFit(Part):
+    """One of a fit's `parts`."""
+
+    @property
+    def nuisance(self) -> dict[str, float]:
+        """The nuisance parameters by name, fitted or fixed. For several sets, the common ones."""
+        values = self._outcome.estimates.nuisance[0]
+        return {name: float(values[j]) for name, j in self._nuisance.items()}
+
+    def profile(self, name: str, values: ArrayLike) -> Floats:
+        """The least objective at each value of a nuisance parameter, with all else fitted anew.
+
+        It is the fit's `objective` at the fitted value, and rises from there. If the noise follows
+        the mean, it rises as the deviance does. The weight of any smoothing is kept, and so is the
+        weight of each of several sets.
+
+        Parameters
+        ----------
+        name : str
+        values : array_like
+            In any order. They may lie outside the parameter's range.
+
+        Returns
+        -------
+        ndarray in the shape of values
+            NaN where no mixture has the sign of the data.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> t = np.linspace(0, 10, 40)
+        >>> v = pmf.models.logistic(2, 50)(t, 0.8)
+        >>> fit = pmf.fit(pmf.models.logistic(2, (30, 150)), t, v, (0.1, 3))
+        >>> int(fit.profile("capacity", [45, 50, 55]).argmin())
+        1
+        """
+        outcome, j, points = self._outcome, self._place(name), _checks.finite("values", values)
+        outcome.require_same_functions()
+        problem, curve = outcome.problem, outcome.problem.split(outcome.curves.values)
+        if problem.smoothing is not None:
+            problem = problem.but(smoothing=float(outcome.estimates.smoothing[0, 0]))
+        best = Loop(problem, curve, tuning=False).settle(outcome.conditions(self._means))
+        rises = [profiled(problem, curve, best, j, value) for value in points.ravel().tolist()]
+        return outcome.estimates.objective[0] + np.array(rises).reshape(points.shape)
+
+    @property
+    def _nuisance(self) -> dict[str, int]:
+        """The places of those that belong here."""
+        problem = self._outcome.shared
+        if self._number is None:
+            return {one.name: j for j, one in enumerate(problem.nuisance) if one.common}
+        return {problem.nuisance[j].name: j for j in problem.nuisance_of([self._number])}
+
+    def _place(self, name: str) -> int:
+        if name in self._nuisance:
+            return self._nuisance[name]
+        if any(one.name == name for one in self._outcome.shared.nuisance):
+            raise ValueError(
+                f"{name!r} belongs to a data set of its own; ask that one of fit.parts"
+            )
+        known = ", ".join(map(repr, self._nuisance)) or "none"
+        raise ValueError(f"{name!r} is no nuisance parameter of this fit, which has {known}")
+
+
+def nuisance_notes(outcome: Outcome) -> Iterator[str]:
+    found = outcome.estimates
+    for j, one in enumerate(outcome.shared.nuisance):
+        name = one.name if one.common else f"{one.name} of data set {one.sets[0]}"
+        if found.undetermined[0, j]:
+            yield (
+                f"the data do not determine {name}: other values from {one.low:g} to "
+                f"{one.high:g} fit about as well as {found.nuisance[0, j]:.4g}, with another "
+                "distribution. Fix it or narrow its range in `nuisance`, or trust only the bounds"
+            )
+        elif one.free and (value := found.nuisance[0, j]) in (one.low, one.high):
+            yield (
+                f"{name} ends on its limit, {value:g}, so its range decides the result. Widen the "
+                "range in `nuisance`, or fix it there if it can be no further"
+            )
+
+
+def log_likelihood_of(outcome: Outcome, means: list[Values]) -> float:
+    sets = zip(outcome.problem.sets, outcome.values, means, strict=True)
+    return sum(log_likelihood(data, values[0], mean.ravel()) for data, values, mean in sets)
+
+
+def aic(outcome: Outcome, means: list[Values]) -> float:
+    problem, found = outcome.problem, outcome.estimates
+    if problem.smoothing is not None:
+        count = found.smoothing[0, 1]
+    elif problem.domain.nodes is not None:
+        count = len(problem.domain.nodes)
+    else:
+        count = (1 + found.nodes.shape[1] - problem.domain.box.faces(found.nodes)).sum()
+    count += len(Unknowns(problem)) + sum(problem.phased) - any(data.scale for data in problem.sets)
+    for data, values in zip(problem.sets, outcome.values, strict=True):
+        count += data.baseline.count + (not data.noise.level and not has_counts(data, values[0]))
+    return float(2 * count - 2 * log_likelihood_of(outcome, means))
