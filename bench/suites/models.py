@@ -133,7 +133,7 @@ def _reconvolution_rows(nodes: int) -> list[list[str]]:
 
     return race(
         f"`reconvolution`, {nodes} nodes",
-        partial(pmf.models.reconvolution(t, response), t[:, None], tau, shift=4.3),
+        partial(pmf.models.reconvolution(t, response), t[:, None], tau, shift=4.3 + 0.5),
         [
             Rival("`lfilter` loop", ready(recursive), 2, inexact=True),
             Rival("`fftconvolve`", ready(fourier), 2, inexact=True),

@@ -1,5 +1,4 @@
 import pickle
-import warnings
 from functools import partial
 
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 from scipy.special import log_ndtr
-from scipy.stats import poisson
 
 import fastest
 from fastest import pmf
@@ -54,7 +52,7 @@ def test_echoes_may_be_left_out_unordered_or_rounded():
 @pytest.mark.parametrize("shift", [0, 0.1075, -0.31])
 def test_reconvolution_of_a_normal_response_has_its_closed_form(shift):
     t = np.r_[CHANNELS[50:], -5, 1.987, 2.0101, 12.3][:, None]
-    z, ratio = (t - 2 - shift) / 0.08, 0.08 / LIFETIMES
+    z, ratio = (t + (CHANNELS[1] - CHANNELS[0]) / 2 - 2 - shift) / 0.08, 0.08 / LIFETIMES
     expected = np.exp(ratio * (ratio / 2 - z) + log_ndtr(z - ratio))
     errors = np.abs(PHOTONS(t, LIFETIMES, shift=shift) - expected)
     assert (errors < 1e-4 * expected.max(axis=0)).all()
@@ -67,7 +65,7 @@ def test_reconvolution_is_exact_for_its_spline(tau):
     slopes = CubicSpline(knots, counts)(knots, 1) * (counts > 0)
     spline = CubicHermiteSpline(knots, counts / counts.sum(), slopes / counts.sum())
     t = np.array([0, 3, 3.4, 9, 8, 15, 20])
-    expected = [naive.reconvolution(spline, knots, time - 0.3, tau) for time in t]
+    expected = [naive.reconvolution(spline, knots, time + 0.5 - 0.3, tau) for time in t]
     assert_allclose(models.reconvolution(knots, counts)(t, tau, shift=0.3), expected, atol=1e-13)
 
 
@@ -90,24 +88,9 @@ def test_channels_may_be_any_subset_or_rounded():
     assert_allclose(rounded, exact, atol=1e-4)
 
 
-def test_the_dye_has_its_shift_and_lifetime(public_file):
-    """A plain sum over channels, which runs half a channel early, gives 4.29 and 2.97 ns."""
-    response, counts = (
-        np.loadtxt(public_file(f"data/{name}.txt"), skiprows=10, usecols=1)
-        for name in ("irf", "Atto550_DNA")
-    )
-    t, used = 0.02743484 * np.arange(1, 4097), slice(201, 3894)
-    model, counts = models.reconvolution(t, response), counts[used]
-    options = {"log": True, "scale": "fit", "baseline": "fit", "noise": "poisson"}
-    with warnings.catch_warnings(action="ignore"):  # Of a lack of fit, at a wrong shift
-        fits = [
-            pmf.fit(
-                partial(model, shift=s * t[0]), t[used], counts, model.visible(t[used]), **options
-            )
-            for s in (3.6, 3.8, 4.0)
-        ]
-    assert np.argmax([poisson.logpmf(counts, fit.predict()).sum() for fit in fits]) == 1
-    assert fits[1].measure.mean() == pytest.approx(2.97, abs=0.03)
+def test_reconvolution_has_the_shift_of_a_sum_over_channels():
+    summed = np.convolve(PULSE / PULSE.sum(), np.exp(-CHANNELS / 3))[: len(CHANNELS)]
+    assert_allclose(PHOTONS(CHANNELS, 3), summed, atol=5e-3)
 
 
 @pytest.mark.parametrize(

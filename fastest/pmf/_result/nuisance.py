@@ -26,6 +26,12 @@ class SetFit(Part):
         values = self._outcome.estimates.nuisance[0]
         return {name: float(values[j]) for name, j in self._nuisance.items()}
 
+    @property
+    def nuisance_ranges(self) -> dict[str, tuple[float, float]]:
+        """Each one's (low, high), which are equal if it was fixed."""
+        nuisance = self._outcome.shared.nuisance
+        return {name: (nuisance[j].low, nuisance[j].high) for name, j in self._nuisance.items()}
+
     def profile(self, name: str, values: ArrayLike) -> Floats:
         """The least objective at each value of a nuisance parameter, with all else fitted anew.
 

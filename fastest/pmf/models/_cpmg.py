@@ -50,7 +50,7 @@ def cpmg(t1: float, *, spacing: float | None = None) -> "Cpmg":
 
 
 @dataclass(frozen=True, repr=False)
-class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):  # type: ignore[misc, unused-ignore]
+class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
     """What `cpmg` returns."""
 
     t1: float

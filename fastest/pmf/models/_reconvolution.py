@@ -20,7 +20,10 @@ _DIGITS = 9  # of a channel. Times that differ by rounding then share an offset,
 
 
 def reconvolution(t: ArrayLike, response: ArrayLike) -> "Reconvolution":
-    """∫ R(s − shift) exp(−(t − s)/τ) ds over s < t, for an instrument's response R of unit area.
+    """∫ R(s − shift) exp(−(T − s)/τ) ds over s < T, for an instrument's response R of unit area.
+
+    T is the end of the channel whose centre is t. So a channel holds all of its own excitation,
+    as in `np.convolve`, and the shift is the one that programs which sum over channels report.
 
     A fit has a free scale, no baseline and τ on a log axis, as with `decay`, and finds the shift.
     Its weights are the amplitudes of the decays.
@@ -44,7 +47,7 @@ def reconvolution(t: ArrayLike, response: ArrayLike) -> "Reconvolution":
     >>> from fastest import pmf
     >>> t = 0.025 * np.arange(800)
     >>> model = pmf.models.reconvolution(t, np.exp(-(((t - 2) / 0.1) ** 2)))
-    >>> model([1.5, 2.1, 5.1], 3.0, shift=0.1).round(3)
+    >>> model([1.5, 2.1, 5.1], 3.0, shift=0.1125).round(3)
     array([0.   , 0.491, 0.368])
     """
     times, counts = _checks.finite("t", t).copy(), _checks.finite("response", response).copy()
@@ -60,7 +63,7 @@ def reconvolution(t: ArrayLike, response: ArrayLike) -> "Reconvolution":
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reconvolution(Stored, Relaxation, kind="pmf.models.reconvolution"):  # type: ignore[misc, unused-ignore]
+class Reconvolution(Stored, Relaxation, kind="pmf.models.reconvolution"):
     """What `reconvolution` returns."""
 
     t: Floats
@@ -115,12 +118,12 @@ class Reconvolution(Stored, Relaxation, kind="pmf.models.reconvolution"):  # typ
         )
 
     def _places(self, times: Floats, shift: float) -> tuple[Ints, Floats]:
-        """The cubic that each time less the shift lies in, and how many channels into it."""
+        """The cubic that each channel's end less the shift lies in, and how many channels into it."""
         inside = times.clip(self.t[0], self.t[-1])
         channel = np.interp(inside, self.t, np.arange(len(self.t))) + (times - inside) / self._width
         channel = channel.round(_DIGITS)
         whole = np.floor(channel)
-        offset = channel - whole - shift / self._width
+        offset = channel - whole + 0.5 - shift / self._width
         carried = np.floor(offset)
         cell = 1 + whole + carried
         within = cell.clip(0, len(self._cubics) - 1)
