@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._diagnostics import faint, misfit, walks
+from fastest.pmf._diagnostics import diagnosis, faint, walks
 from fastest.pmf.models import decay
 
 T = np.linspace(0, 10, 80)
@@ -30,7 +30,7 @@ def test_sigma_is_right_when_many_atoms_lie_on_a_face():
 
 @pytest.mark.parametrize("size", [0.5, 0.9])
 def test_a_wrong_scale_that_shows_in_one_point_is_inadequate(size):
-    with pytest.warns(RuntimeWarning, match="lie mostly in one point.* the scale"):
+    with pytest.warns(RuntimeWarning, match="one point, v\\[0\\].* the scale"):
         assert not pmf.fit(rates, T, size * V, (0.1, 100), log=True).adequate
     assert pmf.fit(rates, T, size * V, (0.1, 10), log=True, scale="fit").adequate
 
@@ -48,10 +48,11 @@ def test_steps_between_replicates_are_the_mean_over_all_their_orders():
     t, residuals = np.array([0.0, 0, 0, 1, 2, 2]), WHITE[:2, :6]
     orders = [[*a, 3, *b] for a, b in product(permutations([0, 1, 2]), permutations([4, 5]))]
     steps = np.mean(np.diff(residuals[:, orders]) ** 2)
-    flat = residuals.reshape(1, -1, 1)
-    found = misfit(
-        flat, flat, walks(decay.coordinates(t, (2, 6)), np.ones((2, 6), bool)), None, np.zeros(1)
+    flat, ways = (
+        residuals.reshape(1, -1),
+        walks(decay.coordinates(t, (2, 6)), np.ones((2, 6), bool)),
     )
+    found = diagnosis(flat, flat, ways, None, np.zeros(1)).misfit
     assert found == pytest.approx(np.sqrt(np.mean(residuals**2) / (steps / 2)))
 
 

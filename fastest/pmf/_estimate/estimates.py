@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest._types import Bools, Floats, Ints, Values
-from fastest.pmf._diagnostics import TOLERATED, faint, misfit, walks
+from fastest.pmf._diagnostics import TOLERATED, diagnosis, faint, walks
 from fastest.pmf._estimate.linear import LinearFit
 from fastest.pmf._estimate.smoothing import packed_width
 from fastest.pmf._problem.domain import visible_ranges
@@ -41,6 +41,7 @@ class Estimates(NamedTuple):
     sigma: Floats
     rss: Floats
     misfit: Floats
+    symptom: Ints  # What the residuals show; see `diagnose`
     # The atoms of all the curves, end to end
     nodes: Floats
     weights: Floats
@@ -101,6 +102,7 @@ def failed(problem: Problem, error: str) -> Estimates:
         sigma=unknown(count),
         rss=unknown(count),
         misfit=unknown(count),
+        symptom=np.zeros((1, count), np.int64),
         nodes=np.empty((0, len(problem.domain.log))),
         weights=np.empty(0),
         places=np.empty(0, np.int64),
@@ -111,7 +113,8 @@ def summarised(fit: LinearFit) -> Estimates:
     least_squares, found, units = fit.least_squares, fit.mixtures, fit.units
     count, starts = len(units), found.starts
     totals = np.add.reduceat(found.weights, starts)
-    sigma, rss, misfits = np.transpose([_of_set(fit, k) for k in range(len(fit.curves))], (1, 2, 0))
+    sets = [_of_set(fit, k) for k in range(len(fit.curves))]
+    sigma, rss, misfits, symptoms = (np.array(field).T for field in zip(*sets, strict=True))
     objective = fit.squares + found.penalties * units * units
     on_bounds = least_squares.box.faces(found.nodes) > 0
     ratios = [rows.weighting.ratio for rows in least_squares.blocks]
@@ -133,20 +136,17 @@ def summarised(fit: LinearFit) -> Estimates:
         sigma=sigma,
         rss=rss,
         misfit=misfits,
+        symptom=symptoms,
         nodes=found.nodes,
         weights=found.weights / totals.repeat(found.sizes),
         places=found.places,
     )
 
 
-def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats]:
-    """Set k's sigma, rss and misfit. It bears its share of the measure's degrees of freedom."""
-    least_squares, values, mean, white = (
-        fit.least_squares,
-        fit.curves[k],
-        fit.means[k],
-        fit.residuals[k],
-    )
+def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats, Ints]:
+    """Set k's sigma, rss, misfit and symptom. It bears its share of the measure's freedom."""
+    least_squares = fit.least_squares
+    values, mean, white = fit.curves[k], fit.means[k], fit.residuals[k]
     data, weighting, whitener, _ = least_squares.blocks[k]
     used = fit.mixtures.parameters * whitener.freedom / least_squares.freedom
     freedom = whitener.freedom - used - data.noise.idle(values[0], mean[0])
@@ -154,10 +154,9 @@ def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats]:
     plain, seen = values - mean, np.ones(data.seen.shape, bool)
     if weighting.observed is not None:
         plain, seen = plain[:, weighting.observed], weighting.observed.reshape(seen.shape)
-    ways = walks(data.model.coordinates(data.times, seen.shape), seen)
-    parts = len(values), plain.shape[1], -1
-    whitened = white.reshape(parts), whitener.weigh(values).reshape(parts)
-    return sigma, np.vecdot(plain, plain).real, misfit(*whitened, ways, data.noise.level, freedom)
+    ways = walks(data.model.coordinates(data.times, seen.shape), seen, values.dtype.kind == "c")
+    found = diagnosis(white, whitener.weigh(values), ways, data.noise.level, freedom)
+    return sigma, np.vecdot(plain, plain).real, found.misfit, found.symptom
 
 
 def _unseen(fit: LinearFit, sigma: Floats) -> Bools:

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastest.pmf._diagnostics import DECISIVE, LONE
+from fastest._kernels.fit.residuals import ALTERNATING
+from fastest._types import Values
+from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.residuals import outliers_of
 
 _BEYOND_NOISE = 9.0  # Squares out of phase up to this many times the residuals' are noise.
 _HARMLESS_GAP = 1e-3  # Of the objective.
+_NAMED = 5  # Outliers that a note lists.
 
 
 def notes_of(outcome: Outcome) -> tuple[str, ...]:
@@ -41,15 +45,15 @@ def _of_set(outcome: Outcome, k: int, note: str) -> str:
 
 
 def _poor_fit(outcome: Outcome, k: int) -> str:
-    found, data, estimator = (
-        outcome.estimates,
-        outcome.problem.sets[k],
-        estimator_for(outcome.problem),
-    )
+    found, data = outcome.estimates, outcome.problem.sets[k]
+    estimator = estimator_for(outcome.problem)
     if found.adequate[0, k]:
         return ""
-    if (misfit := found.misfit[0, k]) == LONE:
-        sign = "lie mostly in one point, which may be an outlier"
+    misfit, advice = found.misfit[0, k], estimator.advice
+    if np.isinf(misfit):
+        sign, advice = _outlying(outcome, k), ", or fit past outliers with `robust=True`"
+    elif found.symptom[0, k] == ALTERNATING:
+        sign = "alternate from point to point, as echoes do if their refocusing is imperfect"
     elif data.noise.level is None:
         sign = f"run in long waves, {misfit:.3g} times their scatter from point to point"
     else:
@@ -60,8 +64,26 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
         causes += f", on which {found.mass_on_bounds[0]:.0%} of the mass lies"
     return (
         f"no {estimator.sought} fits these data adequately: the residuals {sign}. "
-        f"Check {causes}{estimator.advice}"
+        f"Check {causes}{advice}"
     )
+
+
+def _outlying(outcome: Outcome, k: int) -> str:
+    mean = _mean(outcome, k)
+    places = [] if mean is None else np.argwhere(outliers_of(outcome, k, mean)).tolist()
+    names = ", ".join(f"v{place}" for place in places[:_NAMED])
+    if len(places) == 1:
+        return f"stand out at one point, {names}, which may be an outlier"
+    more = f" and {len(places) - _NAMED} more" if len(places) > _NAMED else ""
+    return "have outliers" + (f", at {names}{more} (see fit.outliers)" if places else "")
+
+
+def _mean(outcome: Outcome, k: int) -> Values | None:
+    """Set k's fitted curve, unless the model was left out of a saved fit, or has changed."""
+    try:
+        return outcome.checked_means()[k]
+    except ValueError:
+        return None
 
 
 def _decisive_bounds(outcome: Outcome) -> str:

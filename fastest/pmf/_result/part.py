@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastest._types import Floats, Values
+from fastest._types import Bools, Floats, Values
 from fastest.pmf._problem.data import DataSet
 from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.residuals import outliers_of
 from fastest.pmf.models._forward import Regressors, checked_regressors
 
 
@@ -84,6 +85,11 @@ class Part:
     def residuals(self) -> Values:
         """v − predict(), in the shape of v, and NaN where that is."""
         return self.v - self._means[self._k]
+
+    @property
+    def outliers(self) -> Bools:
+        """A mask in the shape of v, of the points that lie far outside the noise around them."""
+        return outliers_of(self._outcome, self._k, self._means[self._k])
 
     def predict(self, t: Any = None) -> Values:
         """The fitted curve, baseline included.
