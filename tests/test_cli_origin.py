@@ -1,5 +1,7 @@
 """`fastest fit` with --t0 and --response."""
 
+import shlex
+
 import numpy as np
 import pytest
 from scipy.special import erfc
@@ -69,6 +71,23 @@ def test_reconvolution(command, data, lamp, options):
         save(",".join(lamp), *lamp.values(), name="b.csv")
     found = command.json(f"{DECAY} --response {'b' if lamp else 'a'}.csv {options}")
     assert (found["log_mean"], found["scale"]) == pytest.approx((LOG_MEAN, 1000), rel=2e-3)
+
+
+def test_the_responses_shift_is_found(command):
+    save("t,v", T, blurred(3.13))
+    save("t,v", T, RESPONSE, name="b.csv")
+    found = command.json(f"{DECAY} --response b.csv")
+    shift = 0.13 + 0.1 / 2  # The model counts it as a sum over channels does.
+    assert (found["nuisance"]["shift"], found["log_mean"]) == pytest.approx((shift, LOG_MEAN), 0.01)
+
+
+def test_a_dye_with_its_measured_response(command, public_file):
+    dye, lamp = (shlex.quote(str(public_file(f"data/{n}.txt"))) for n in ("Atto550_DNA", "irf"))
+    found = command.json(
+        f"fit {dye} --response {lamp} --model decay --dt 0.02743484 --t-range 5.53 106.84 "
+        "--noise poisson --baseline fit --bounds 0.1 30 --no-intervals"
+    )
+    assert found["mean"] == pytest.approx(2.97, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,9 @@ import numpy as np
 import fastest
 from fastest._cli import output
 from fastest._cli.fit.fitting import Found, Results
-from fastest._cli.fit.summary import means, range_name
+from fastest._cli.fit.summary import Record, means, range_name
 
 _MOST_DRAWN = 12
-
-Record = dict[str, Any]
 
 
 def write(results: Results, records: list[Record], options: Namespace) -> list[str]:
@@ -54,6 +52,7 @@ def _summary_row(record: Record) -> dict[str, Any]:
     for name, values in figures.items():
         for end, value in zip(("", "_low", "_high"), values, strict=True):
             row[name.replace(" ", "_") + end] = None if np.isnan(value) else float(value)
+    row |= {f"nuisance_{name}": value for name, value in record["nuisance"].items()}
     row |= {name: record[name] for name in ("sigma", "rss", "adequate")}
     return row | {"notes": " | ".join(record["notes"])}
 
@@ -66,14 +65,14 @@ def _write_atoms(path: Path, fitted: list[tuple[Found, Record]], is_batch: bool)
     rows = (
         [record[key] for key in origin.values()] + atom
         for found, record in fitted
-        for atom in _atoms(found.fit)
+        for atom in _atoms(found.fit, record["scale"])
     )
     output.write_csv(path, header, rows)
 
 
-def _atoms(fit: fastest.pmf.Fit) -> list[list[float]]:
+def _atoms(fit: fastest.pmf.Fit, scale: float) -> list[list[float]]:
     law, density = fit.measure, [] if fit.density is None else [fit.density.ravel()]
-    return np.column_stack([law.nodes, law.weights, fit.scale * law.weights, *density]).tolist()
+    return np.column_stack([law.nodes, law.weights, scale * law.weights, *density]).tolist()
 
 
 def _save(path: Path, batches: list[Any]) -> list[str]:
@@ -90,15 +89,17 @@ def _save(path: Path, batches: list[Any]) -> list[str]:
 
 
 def _draw(path: Path, fitted: list[tuple[Found, Record]], options: Namespace) -> list[str]:
-    drawn = fitted[:_MOST_DRAWN]
-    with output.figure(path, len(drawn), 3 if options.intervals else 2) as axes:
-        for (found, record), (left, *others) in zip(drawn, axes, strict=True):
-            _draw_data(found, left)
-            _draw_measure(found, others, options.level)
-            for ax in others:
+    drawn, panels = fitted[: 1 if options.is_global else _MOST_DRAWN], 1 + options.intervals
+    with output.figure(path, len(drawn), panels + (not options.is_global)) as axes:
+        for (found, record), row in zip(drawn, axes, strict=True):
+            if not options.is_global:
+                _draw_data(found, row[0])
+            _draw_measure(found, row[-panels:], options.level)
+            for ax in row[-panels:]:
                 label = output.with_unit(found.fit.names[0], record["unit"])
                 ax.xaxis.label.set(**output.verbatim(label))
-    return [f"{path} shows the first {len(drawn)} fits"] if len(drawn) < len(fitted) else []
+    is_cut = len(drawn) < len(fitted) and not options.is_global
+    return [f"{path} shows the first {len(drawn)} fits"] if is_cut else []
 
 
 def _draw_data(found: Found, ax: Any) -> None:

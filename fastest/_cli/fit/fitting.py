@@ -6,7 +6,7 @@ import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import fastest
 from fastest._cli.fit.bounds import Bounded, bounded
@@ -14,15 +14,17 @@ from fastest._cli.fit.curve import Curve
 from fastest._cli.fit.signs import with_right_signs
 from fastest._cli.settings import given, one_or_all, running
 
+if TYPE_CHECKING:
+    from fastest.pmf._result.nuisance import SetFit
+
+_OF_EACH_SET = ("sigma", "noise", "scale", "baseline", "vectorized")  # The options of `Data`
+
 
 class Found(NamedTuple):
     curve: Curve
     fit: fastest.pmf.Fit
+    part: fastest.pmf.Fit | SetFit  # What the fit says of this curve. It differs with --global.
     bounded: Bounded
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.curve.notes + self.fit.notes + self.bounded.notes
 
 
 class Failed(NamedTuple):
@@ -37,14 +39,17 @@ class Results(NamedTuple):
 
 def settings(options: Namespace) -> dict[str, Any]:
     """The library's arguments that are the same for all curves."""
+    has_own_origin = options.response or options.t[1:] or options.model.name == "debye"
+    if options.t0 is not None and has_own_origin:
+        raise ValueError("--t0 needs one column of times, and no --response, which sets the origin")
     if options.sigma is not None and options.sigma_column:
         raise ValueError("--sigma and --sigma-column cannot both be given; choose one")
-    if options.t0 is not None and (
-        options.response or options.t[1:] or options.model.name == "debye"
-    ):
-        raise ValueError("--t0 needs one column of times, and no --response, which sets the origin")
+    if options.is_global and (options.checkpoint or options.scheduler):
+        raise ValueError("--global is one fit, which --checkpoint and --scheduler cannot divide")
+    if options.own_nuisance and not options.is_global:
+        raise ValueError("--own-nuisance is for --global; without that, give --nuisance")
     found = given(options, "bounds", "log", "nodes", "smoothing", "scale", "baseline")
-    found |= given(options, "sigma", "noise", "vectorized", "solver")
+    found |= given(options, "sigma", "noise", "nuisance", "vectorized", "solver")
     found["grid"] = one_or_all(options.grid)
     if options.log_axes:
         count = len(options.bounds or [None])
@@ -57,18 +62,27 @@ def settings(options: Namespace) -> dict[str, Any]:
 def fit_all(
     model: Callable[..., Any], curves: list[Curve], shared: dict[str, Any], options: Namespace
 ) -> Results:
+    with warnings.catch_warnings():
+        # The report gives each fit's own notes, under its name.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"fastest\._cli")
+        signed: dict[int, Curve] = {}
+        for members in _alike(curves):
+            batch = with_right_signs(model, options.model.name, [curves[k] for k in members])
+            signed |= zip(members, batch, strict=True)
+        curves = [signed[k] for k in range(len(curves))]
+        return (_together if options.is_global else _apart)(model, curves, shared, options)
+
+
+def _apart(
+    model: Callable[..., Any], curves: list[Curve], shared: dict[str, Any], options: Namespace
+) -> Results:
     each: dict[int, Found | Failed] = {}
     batches = []
     whole: fastest.pmf.Fit | fastest.pmf.Fits
-    with running(options) as where, warnings.catch_warnings():
-        # The report gives each fit's own notes, under its name.
-        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"fastest\._cli")
+    with running(options) as where:
         for number, members in enumerate(_alike(curves), 1):
-            batch = with_right_signs(model, options.model.name, [curves[k] for k in members])
-            first = batch[0]
-            own = {**shared, "t0": first.t0}
-            if first.sigma is not None:
-                own["sigma"] = first.sigma
+            batch = [curves[k] for k in members]
+            first, own = batch[0], _with_own(shared, batch[0])
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
             if len(curves) == 1 and not (options.checkpoint or options.scheduler):
@@ -80,15 +94,35 @@ def fit_all(
     return Results([each[k] for k in range(len(curves))], batches)
 
 
+def _together(
+    model: Callable[..., Any], curves: list[Curve], shared: dict[str, Any], options: Namespace
+) -> Results:
+    if len(units := {curve.t_unit for curve in curves} - {""}) > 1:
+        raise ValueError(f"--global needs t in one unit, not in {' and '.join(sorted(units))}")
+    rows = {name: value for name, value in shared.items() if name in _OF_EACH_SET}
+    common = {name: value for name, value in shared.items() if name not in _OF_EACH_SET}
+    sets = [
+        fastest.pmf.Data(model, c.t, c.v, nuisance=options.own_nuisance, **_with_own(rows, c))
+        for c in curves
+    ]
+    fit = fastest.pmf.fit_global(sets, **common)
+    (bounds,) = bounded(fit, fit.log, options)
+    return Results([Found(c, fit, fit.parts[k], bounds) for k, c in enumerate(curves)], [fit])
+
+
+def _with_own(shared: dict[str, Any], curve: Curve) -> dict[str, Any]:
+    return shared | {"t0": curve.t0} | ({} if curve.sigma is None else {"sigma": curve.sigma})
+
+
 def _outcomes(
     whole: fastest.pmf.Fit | fastest.pmf.Fits, curves: list[Curve], options: Namespace
 ) -> list[Found | Failed]:
     if isinstance(whole, fastest.pmf.Fit):
-        return [Found(curves[0], whole, *bounded(whole, whole.log, options))]
+        return [Found(curves[0], whole, whole, *bounded(whole, whole.log, options))]
     fits = {k: whole[k] for k, error in enumerate(whole.errors) if not error}
     bounds = bounded(whole, fits[min(fits)].log, options) if fits else []
     return [
-        Found(curve, fits[k], bounds[k]) if k in fits else Failed(curve, whole.errors[k])
+        Found(curve, fits[k], fits[k], bounds[k]) if k in fits else Failed(curve, whole.errors[k])
         for k, curve in enumerate(curves)
     ]
 

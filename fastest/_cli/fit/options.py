@@ -1,7 +1,8 @@
 """The options of `fastest fit`. Imports nothing heavy."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
+from typing import Any
 
 from fastest._cli import values
 from fastest._cli.options import (
@@ -16,6 +17,21 @@ from fastest._cli.options import (
 )
 
 
+class _Ranges(Action):
+    """Gathers NAME LOW HIGH and NAME VALUE into the library's `nuisance`."""
+
+    def __call__(self, _: ArgumentParser, options: Namespace, words: Any, flag: Any = None) -> None:
+        name, *texts = words
+        if len(texts) not in (1, 2):
+            raise ArgumentError(self, "it takes NAME LOW HIGH, or NAME VALUE; put FILE before it")
+        try:
+            ends = tuple(map(values.number, texts))
+        except ArgumentTypeError as error:
+            raise ArgumentError(self, str(error)) from None
+        earlier = getattr(options, self.dest) or {}
+        setattr(options, self.dest, earlier | {name: ends if ends[1:] else ends[0]})
+
+
 def add_options(parser: ArgumentParser) -> None:
     group = add_file_options(parser)
     add_option(
@@ -25,6 +41,8 @@ def add_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--pool", action="store_true", help="fit a file's --v and sweeps as one curve"
     )
+    one = "fit one distribution to all the curves, each with its own scale and noise"
+    group.add_argument("--global", dest="is_global", action="store_true", help=one)
     add_columns(group, "--imag", "the imaginary part of each --v, or its phase")
     add_option(group, "--sigma-column", "COL", "the noise's standard deviation at each point")
     add_option(group, "--dt", "DT", "the time from row to row, or per channel", values.positive)
@@ -52,6 +70,11 @@ def add_options(parser: ArgumentParser) -> None:
     add_option(group, "--sigma", "S", "the noise's standard deviation (estimated)", values.number)
     noises = ("absolute", "relative", "poisson")
     group.add_argument("--noise", choices=noises, help="how it grows with the mean (absolute)")
+    for name, text in [
+        ("--nuisance", "fit a constant of the model within LOW HIGH, or fix it at one value"),
+        ("--own-nuisance", "the same, but with --global each curve has its own"),
+    ]:
+        group.add_argument(name, action=_Ranges, nargs="+", metavar=("NAME LOW", "HIGH"), help=text)
     add_switch(group, "--vectorized", "whether the model takes arrays of parameters (it does)")
     solvers = ("auto", "active-set", "osqp", "interior-point")
     group.add_argument("--solver", choices=solvers, help="for fixed nodes")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 
@@ -12,35 +11,48 @@ from fastest._cli.fit import files
 from fastest._cli.fit.bounds import ranges
 from fastest._cli.fit.curve import Curve
 from fastest._cli.fit.fitting import Failed, Found, Results
-from fastest._cli.fit.summary import summarise
+from fastest._cli.fit.summary import Record, summarise_each, summarise_global
 from fastest._cli.messages import in_command_terms
 from fastest._cli.values import RELAXATIONS
 
-_COPIED = (
-    *("n", "t0", "rss", "scale", "baseline", "phase", "objective", "gap", "converged"),
-    *("adequate", "mass_on_bounds", "bounds", "log", "names", "density"),
-)
+_OF_CURVE = ("n", "t0", "rss", "scale", "baseline", "phase", "adequate", "nuisance")
+_OF_FIT = ("objective", "gap", "converged", "mass_on_bounds", "bounds", "log", "names", "density")
+_OF_ALL_CURVES = ("n", "rss", "adequate", "nuisance")
 
 
 def report(results: Results, notes: list[str], options: Namespace) -> output.Report:
-    count, records, summary, failed = len(results.each), [], [], []
-    for result in results.each:
-        curve, record = result.curve, _origin(result.curve)
-        if isinstance(result, Failed):
-            record["error"] = in_command_terms(result.error, options)
-            failed.append(f"{curve.title}: {result.error}")
-        else:
-            record |= _record(result, options)
-            notes += [f"{curve.title}: " * (count > 1) + note for note in record["notes"]]
-        records.append(record)
-        summary += ["", *summarise(record, curve, options)]
+    count, first = len(results.each), results.each[0]
+    curves = [result.curve for result in results.each]
+    parts = [_origin(result.curve) | _of_curve(result, options) for result in results.each]
+    if options.is_global and isinstance(first, Found):
+        shared = _of_fit(first, options)
+        records = [_merged(part, shared) for part in parts]
+        data = shared | {name: getattr(first.fit, name) for name in _OF_ALL_CURVES}
+        data["parts"], noted = parts, parts
+        notes += shared["notes"]
+        lines = summarise_global(data, curves, options)
+    else:
+        noted = records = [
+            _merged(part, _of_fit(result, options)) if isinstance(result, Found) else part
+            for part, result in zip(parts, results.each, strict=True)
+        ]
+        data = {"fits": records} if count > 1 else records[0]
+        lines = summarise_each(records, curves, options)
+    failed = []
+    for curve, record in zip(curves, noted, strict=True):
+        notes += [f"{curve.title}: " * (count > 1) + note for note in record.get("notes", [])]
+        if "error" in record:
+            failed.append(f"{curve.title}: {record['error']}")
     notes += files.write(results, records, options)
-    data = {"fits": records} if count > 1 else records[0]
     failure = f"{len(failed)} of {count} curves failed; {failed[0]}" if failed else ""
-    return output.Report(data, summary[1:], notes, failure)
+    return output.Report(data, lines, notes, failure)
 
 
-def _origin(curve: Curve) -> dict[str, Any]:
+def _merged(of_curve: Record, of_fit: Record) -> Record:
+    return of_curve | of_fit | {"notes": of_fit["notes"] + of_curve["notes"]}
+
+
+def _origin(curve: Curve) -> Record:
     return {
         "file": curve.source.name,
         "name": curve.name,
@@ -51,13 +63,23 @@ def _origin(curve: Curve) -> dict[str, Any]:
     }
 
 
-def _record(found: Found, options: Namespace) -> dict[str, Any]:
-    fit, (means, fractions, _) = found.fit, found.bounded
+def _of_curve(result: Found | Failed, options: Namespace) -> Record:
+    if isinstance(result, Failed):
+        return {"error": in_command_terms(result.error, options)}
+    part, notes = result.part, result.curve.notes + _rise(result, options)
+    return {
+        **{name: getattr(part, name) for name in _OF_CURVE},
+        "sigma": None if np.ndim(part.sigma) else part.sigma,
+        "notes": [in_command_terms(note, options) for note in notes],
+    }
+
+
+def _of_fit(found: Found, options: Namespace) -> Record:
+    fit, (means, fractions, remarks) = found.fit, found.bounded
     # Nodes that the user listed need not be neighbours on a grid.
     law, peaks = fit.measure, fit.measure if options.nodes and not fit.smoothing else fit.peaks()
     return {
-        **{name: getattr(fit, name) for name in _COPIED},
-        "sigma": None if np.ndim(fit.sigma) else fit.sigma,
+        **{name: getattr(fit, name) for name in _OF_FIT},
         "smoothing": fit.smoothing.weight if fit.smoothing else None,
         "unit": _parameter_unit(found.curve.t_unit, options.model.name),
         "nodes": law.nodes,
@@ -71,23 +93,22 @@ def _record(found: Found, options: Namespace) -> dict[str, Any]:
             {"range": ends, "fraction": column[0], "interval": column[1:]}
             for ends, column in zip(ranges(options.cutoffs), fractions.T, strict=True)
         ],
-        "notes": [in_command_terms(note, options) for note in found.notes + _rise(found, options)],
+        "notes": [in_command_terms(note, options) for note in fit.notes + remarks],
     }
 
 
 def _rise(found: Found, options: Namespace) -> tuple[str, ...]:
     """The likeliest cause of a decay's misfit, if its data start well below their peak."""
-    curve = found.curve
-    if found.fit.adequate or options.model.name != "decay" or options.response:
-        return ()
+    curve, sizes = found.curve, np.abs(found.curve.v)
+    is_plain_decay = options.model.name == "decay" and not options.response and curve.t0 is None
     if (
-        curve.t0 is not None
-        or not np.abs(curve.v[curve.t.argmin()]) < np.nanmax(np.abs(curve.v)) / 2
+        is_plain_decay
+        and not found.part.adequate
+        and sizes[curve.t.argmin()] < np.nanmax(sizes) / 2
     ):
-        return ()
-    return (
-        f"the data rise until t = {curve.peak():g}; after a pulse, give `t0='peak'` or `response`",
-    )
+        mend = "after a pulse, give `t0='peak'` or `response`"
+        return (f"the data rise until t = {curve.peak():g}; {mend}",)
+    return ()
 
 
 def _parameter_unit(t_unit: str, model: str) -> str:

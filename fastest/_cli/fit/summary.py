@@ -12,14 +12,33 @@ from fastest._cli.fit.curve import Curve
 
 _MOST_PEAKS = 12
 
-
-def summarise(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
-    if "error" in record:
-        return [*_heading(curve), f"  not fitted: {record['error']}"]
-    return [*_heading(curve), "", *_peaks(record), "", *_figures(record, curve, options)]
+Record = dict[str, Any]
 
 
-def means(record: dict[str, Any]) -> Iterator[tuple[str, str, tuple[float, float, float]]]:
+def summarise_each(records: list[Record], curves: list[Curve], options: Namespace) -> list[str]:
+    lines = []
+    for record, curve in zip(records, curves, strict=True):
+        lines += ["", *_heading(curve)]
+        if "error" in record:
+            lines.append(f"  not fitted: {record['error']}")
+        else:
+            rows = [*_bounded(record), *_of_curve(record, curve, options), *_domain(record)]
+            lines += ["", *_peaks(record), "", *output.aligned(rows)]
+    return lines[1:]
+
+
+def summarise_global(record: Record, curves: list[Curve], options: Namespace) -> list[str]:
+    rows = [*_bounded(record), *_nuisance(record["nuisance"]), *_domain(record)]
+    lines = [f"One distribution for {len(curves)} curves", "", *_peaks(record), ""]
+    lines += output.aligned(rows)
+    for k, (part, curve) in enumerate(zip(record["parts"], curves, strict=True)):
+        first, *others = _heading(curve)
+        rows = [*_of_curve(part, curve, options), ["adequate", "yes" if part["adequate"] else "no"]]
+        lines += ["", f"Data set {k}, {first}", *others, *output.aligned(rows)]
+    return lines
+
+
+def means(record: Record) -> Iterator[tuple[str, str, tuple[float, float, float]]]:
     """For each parameter: "mean" or "log mean", its name, and the value with its bounds."""
     for axis, (name, is_log) in enumerate(zip(record["names"], record["log"], strict=True)):
         value = np.ravel(record["log_mean" if is_log else "mean"])[axis]
@@ -47,7 +66,7 @@ def _heading(curve: Curve) -> list[str]:
     ]
 
 
-def _peaks(record: dict[str, Any]) -> list[str]:
+def _peaks(record: Record) -> list[str]:
     nodes, weights = record["peaks"]["nodes"], record["peaks"]["weights"]
     order = np.argsort(-weights)
     rows = [[*(output.with_unit(name, record["unit"]) for name in record["names"]), "share"]]
@@ -60,8 +79,8 @@ def _peaks(record: dict[str, Any]) -> list[str]:
     return output.aligned(rows) + more
 
 
-def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[str]:
-    unit, rows = curve.v_unit, list(_bounded(record))
+def _of_curve(record: Record, curve: Curve, options: Namespace) -> list[list[str]]:
+    unit, rows = curve.v_unit, _nuisance(record["nuisance"])
     rows.append(["scale", f"{record['scale']:.6g} {unit}"])
     if options.model.name == "debye" and np.size(record["baseline"]) == 2:
         resistance, inductance = record["baseline"]
@@ -73,15 +92,22 @@ def _figures(record: dict[str, Any], curve: Curve, options: Namespace) -> list[s
     if record["phase"]:
         rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
     rows.append(["noise", _noise(record["sigma"], unit, options)])
+    return [*rows, ["rss", f"{record['rss']:.6g} over {record['n']:,} points"]]
+
+
+def _nuisance(values: dict[str, float]) -> list[list[str]]:
+    return [[name, f"{value:.6g}"] for name, value in values.items()]
+
+
+def _domain(record: Record) -> Iterator[list[str]]:
     if record["smoothing"] is not None:
-        rows.append(["smoothing", f"{record['smoothing']:.3g}"])
-    rows.append(["rss", f"{record['rss']:.6g} over {record['n']:,} points"])
+        yield ["smoothing", f"{record['smoothing']:.3g}"]
     ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in record["bounds"])
     on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
-    return output.aligned([*rows, ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]])
+    yield ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]
 
 
-def _bounded(record: dict[str, Any]) -> Iterator[list[str]]:
+def _bounded(record: Record) -> Iterator[list[str]]:
     def bounds(low: float, high: float, form: str) -> str:
         text = f" ({output.percent(record['level'])} bounds {low:{form}} to {high:{form}})"
         return "" if np.isnan(low) else text
