@@ -151,15 +151,12 @@ class Basis(Stored, kind="spde.Basis"):
         sizes = np.ones(len(self.axes), np.int64)
         while True:  # Widen a box of indices until none outside it could be among the lowest.
             indices = np.indices(sizes.tolist()).reshape(len(sizes), -1)
-            values = self._eigenvalues(indices)
+            values = self.eigenvalues(indices)
             order = np.argsort(values, kind="stable")[:count]
-            outside = self._eigenvalues(np.diag(sizes))
+            outside = self.eigenvalues(np.diag(sizes))
             if order.size == count and values[order[-1]] < outside.min():
                 return indices[:, order]
             sizes[outside.argmin()] *= 2
-
-    def eigenvalues(self, count: int) -> Floats:
-        return self._eigenvalues(self.indices(count))
 
     def wavenumbers(self, indices: Ints) -> Ints:
         return np.array([axis.wavenumbers(i) for axis, i in zip(self.axes, indices, strict=True)])
@@ -202,24 +199,21 @@ class Basis(Stored, kind="spde.Basis"):
             field = axis.analyse(grid, np.moveaxis(field, 1, -1))
         return np.moveaxis(field, 0, -1)
 
-    def aliases(self, count: int, periods: Sequence[int]) -> tuple[Floats, Floats]:
-        """The eigenvalues of the higher modes that a grid adds to each, and their squared weights.
+    def aliases(self, indices: Ints, periods: Sequence[int]) -> tuple[Floats, Floats]:
+        """The eigenvalues of the higher modes that a grid adds to these, and their squared weights.
 
-        Both have the shape (count, aliases).
+        Both have the shape (modes, aliases).
         """
-        reach = int(_ALIASES ** (1 / len(self.axes)) / 2)
-        shifts = np.indices([2 * reach + 1] * len(self.axes)).reshape(len(self.axes), 1, -1) - reach
-        own, period = (
-            self.wavenumbers(self.indices(count))[..., None],
-            np.reshape(periods, (-1, 1, 1)),
-        )
+        size, own = len(self.axes), self.wavenumbers(indices)[..., None]
+        reach, period = int(_ALIASES ** (1 / size) / 2), np.reshape(periods, (-1, 1, 1))
+        shifts = np.indices([2 * reach + 1] * size).reshape(size, 1, -1) - reach
         k = np.abs(own + shifts * period)
         # The highest wavenumber on a grid meets each of its aliases twice, and itself once more.
         weights = np.where(2 * own == period, 0.5, 1.0).prod(axis=0) * (k != own).any(axis=0)
         units = np.reshape([axis.unit for axis in self.axes], period.shape)
         return ((units * k) ** 2).sum(axis=0), weights
 
-    def _eigenvalues(self, indices: Ints) -> Floats:
+    def eigenvalues(self, indices: Ints) -> Floats:
         units = np.array([[axis.unit] for axis in self.axes])
         return ((units * self.wavenumbers(indices)) ** 2).sum(axis=0)
 

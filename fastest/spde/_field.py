@@ -13,11 +13,17 @@ from fastest.spde._basis import Basis, Grid
 Reals: TypeAlias = NDArray[np.floating]  # In the dtype that the user gave
 
 _NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
+_OVERSHOOT = 2.0  # A mode may fall this far below the floor in its last step.
 _FEWEST_FLIPS = 2
 # If no mode ever stands this far above the floor, the changes of sign are the field's own.
 _LEAST_RANGE = 30
-_BOUNDARY_MARGIN = 10  # An end's value counts if it is this many times its own uncertainty.
-_HIGHEST_ORDER, _MOST_TIMES, _MOST_LINES = 7, 33, 9  # Of the search for such values
+# An end's value counts if it is this many times its own uncertainty; more so where few points or
+# times leave that uncertain too.
+_BOUNDARY_MARGIN, _WIDE_MARGIN, _FEW_POINTS, _FEW_TIMES = 3, 10, 12, 8
+_HIGHEST_ORDER, _MOST_TIMES, _MOST_LINES = 7, 64, 9  # Of the search for such values
+# A wandering end has this many times the variance of the steps in space. From so many independent
+# times, chance gives that to an end that is held at zero less than once in 100,000.
+_WANDERING, _INDEPENDENT_TIMES = 3.0, 20
 _FEWEST_ROUNDED = 10  # So many values lie on a decimal lattice only if they were rounded.
 _PROBES, _MOST_DECIMALS = 64, 15
 
@@ -28,7 +34,7 @@ def resolution(values: Reals) -> float:
     probes = values.flat[:: max(1, values.size // _PROBES)].astype(float)
     if not _last_place(probes, epsilon) or np.count_nonzero(values) < _FEWEST_ROUNDED:
         return 0.0
-    sizes: Floats = np.abs(values, dtype=float)
+    sizes = np.abs(values, out=np.empty(values.shape))
     least = sizes.min(where=sizes > 0, initial=np.inf)
     first = _last_place(np.append(probes, least), epsilon)
     for place in (first, first / 10) if first else ():  # Probes may all end in 0.
@@ -76,6 +82,23 @@ def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
     return np.maximum(errors / epsilon ** (1 / 3), noise)  # There a third of the digits are left.
 
 
+def cut(modes: Floats, floor: Floats) -> None:
+    """Set each mode to zero from when it is due to meet the floor.
+
+    That is judged from its two samples before: cutting where it has met the floor would drop steps
+    for being steep, and so bias θ̂.
+    """
+    if not (seen := np.isfinite(floor)).any():
+        return
+    sizes, floor = np.abs(modes if seen.all() else modes[:, seen]), floor[seen]
+    low = sizes < floor / _OVERSHOOT
+    low[:, :2] = sizes[:, :2] < floor[:2]
+    with np.errstate(all="ignore"):
+        low[:, 2:] |= sizes[:, 1:-1] / sizes[:, :-2] * sizes[:, 1:-1] < floor[2:]
+    first = np.where(low.any(axis=1), np.flatnonzero(seen)[low.argmax(axis=1)], seen.size)
+    modes[(np.arange(seen.size) >= first[:, None]) & seen] = 0.0
+
+
 def _noise(modes: Floats) -> Floats:
     """The size of the field's own errors at each time, as from a file with few digits.
 
@@ -109,9 +132,8 @@ def check_boundary(basis: Basis, grids: Sequence[Grid], field: Floats, errors: F
             symptom, values, distance = "has a slope", np.diff(lines), grid.start + 0.5
         else:
             symptom, values, distance = "does not join up", lines - lines[..., ::-1], 0.5
-        if times.size and not _vanishes(
-            np.array([values, values[..., ::-1]]), distance, errors[times]
-        ):
+        ends = np.array([values, values[..., ::-1]])
+        if times.size and (_wanders(ends) or not _vanishes(ends, distance, errors[times])):
             along = f" along axis {number}" if len(grids) > 1 else ""
             raise ValueError(
                 f"the field {symptom} at its ends{along}, so they are not {axis.boundary!r}. Use a "
@@ -119,25 +141,42 @@ def check_boundary(basis: Basis, grids: Sequence[Grid], field: Floats, errors: F
             )
 
 
+@np.errstate(all="ignore")
+def _wanders(values: Floats) -> bool:
+    """Whether the first of values (ends, times, lines, points) is free to move.
+
+    This serves for additive noise, whose fields are too rough to extrapolate.
+    """
+    if values.shape[-1] < 2:
+        return False
+    values = values - values.mean(axis=1, keepdims=True)
+    steps = np.diff(values)
+    size = np.abs(steps).sum(axis=(0, 2, 3), keepdims=True)
+    values, steps = values / size, steps / size  # Each time counts alike, though the field decays.
+    memory = ((steps[:, 1:] * steps[:, :-1]).sum() / (steps**2).sum()) ** 2
+    if not values.shape[1] * (1 - memory) / (1 + memory) >= _INDEPENDENT_TIMES:
+        return False
+    usual = np.maximum((steps[..., 0] ** 2).mean(axis=(1, 2)), (steps**2).mean())
+    return bool(((values[..., 0] ** 2).mean(axis=(1, 2)) > _WANDERING * usual).any())
+
+
 def _vanishes(values: Floats, distance: float, errors: Floats) -> bool:
     """Whether values (ends, times, lines, points) extrapolate to zero, by Newton's series.
 
     The error at each order is judged by the differences of the next two orders.
     """
-    differences, total, binomial = [values], np.zeros(values.shape[:-1]), 1.0
-    for _ in range(min(_HIGHEST_ORDER + 2, values.shape[-1] - 3)):
+    times, points = values.shape[1], values.shape[-1]
+    margin = _WIDE_MARGIN if points < _FEW_POINTS or times < _FEW_TIMES else _BOUNDARY_MARGIN
+    unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])  # Lest squares underflow
+    differences, errors = [values / unit[..., None]], errors[:, None] / unit
+    for _ in range(min(_HIGHEST_ORDER + 2, points - 3)):
         differences.append(np.diff(differences[-1]))
-    unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])[..., None]
-    sizes = [
-        np.maximum(abs(d[..., 0] / unit[..., 0]), np.std(d / unit, axis=-1))
-        for d in differences[1:]
-    ]
+    sizes = [np.maximum(abs(d[..., 0]), np.std(d, axis=-1)) for d in differences[1:]]
+    total, binomial = np.zeros(unit.shape), 1.0
     for order in range(len(sizes) - 1):
         total += binomial * differences[order][..., 0]
         binomial *= -(distance + order) / (order + 1)
-        error = (
-            np.maximum(sizes[order], sizes[order + 1]) * unit[..., 0] + 2**order * errors[:, None]
-        )
-        if ((abs(total) > _BOUNDARY_MARGIN * error).mean(axis=(1, 2)) > 0.5).any():
+        error = np.maximum(np.maximum(sizes[order], sizes[order + 1]), 2**order * errors)
+        if ((abs(total) > margin * error).mean(axis=(1, 2)) > 0.5).any():
             return False
     return True

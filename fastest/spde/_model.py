@@ -293,14 +293,15 @@ def heat(
     """
     count, basis = _checks.count("modes", modes), Basis.checked(length, boundary)
     _checks.fits_in_memory(f"{count:,} modes", count * _BYTES_PER_MODE, "ask for fewer `modes`")
+    indices = basis.indices(count)
     if u0 is None:
-        k = np.linalg.norm(basis.wavenumbers(basis.indices(count)), axis=0)
+        k = np.linalg.norm(basis.wavenumbers(indices), axis=0)
         u0 = 4 * math.sqrt(2 / math.pi) / np.maximum(k, 1) ** 3
     elif callable(u0):
         u0 = basis.project(u0, count)
     elif not isinstance(u0, str) and (size := _checks.floats("u0", u0).size) not in (1, count):
         raise ValueError(f"`u0` must be one number, or one for each of {count} modes, not {size}")
-    mu = basis.eigenvalues(count)
+    mu = basis.eigenvalues(indices)
     with np.errstate(over="ignore"):
         q = np.sqrt(np.where(mu > 0, mu, 1.0)) ** _checks.number("alpha", alpha)
     mu = np.column_stack([mu, np.ones(count)]) if reaction else mu

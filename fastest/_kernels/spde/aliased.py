@@ -56,7 +56,7 @@ def innovations(
                 total[s] += covariance[c, s]
         for c in range(states):
             for s in range(series):
-                share = covariance[c, s] / total[s] if started[s] else float(c == 0)
+                share = covariance[c, s] / total[s] if started[s] else 1.0 * (c == 0)
                 seen = values[i, s] == values[i, s]
                 gain[c, s] = share if seen else 0.0
                 mean[c, s] += share * error[s] if seen else 0.0

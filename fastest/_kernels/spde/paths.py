@@ -131,20 +131,19 @@ def thin(
 ) -> None:
     """Set to NaN each log|u| in `out` that rounding would spoil.
 
-    A sample stays if it is unlikely to fall below `smallest`, and if the noise in u since the last
-    one that stayed is likely to exceed `finest`. Both are judged from the sample before: a choice
-    that looked at the sample itself would bias θ̂.
+    A sample stays if it is unlikely to lie below `smallest`, and if the noise in u since the last
+    one that stayed is likely to exceed `finest`. Both are predicted from that last one alone: a
+    choice that looked any further would bias θ̂.
     """
     for k in range(out.shape[0]):
-        last, seen, kept = math.nan, 0.0, -math.inf
+        last, when = math.nan, 0.0
         for i in range(t.size):
-            value, width = out[k, i], t[i] - seen
-            if math.isnan(value):
+            value, noise = out[k, i], spreads[k] * math.sqrt(t[i] - when)
+            if not math.isfinite(value):
                 continue
-            low = last - falls[k] * width - 2 * spreads[k] * math.sqrt(width)
-            size = math.exp(value if math.isnan(last) else low)
-            if size >= smallest and size * spreads[k] * math.sqrt(t[i] - kept) > finest:
-                kept = t[i]
-            elif value > -math.inf:
+            size = math.exp(last - falls[k] * (t[i] - when) - 2 * noise)
+            first = math.isnan(last) and math.exp(value) >= smallest
+            if first or (size >= smallest and size * noise > finest):
+                last, when = value, t[i]
+            else:
                 out[k, i] = math.nan
-            last, seen = value, t[i]

@@ -10,7 +10,7 @@ from fastest._kernels.spde.paths import thin
 from fastest._types import Floats
 from fastest.spde._estimate.likelihood import Likelihood
 from fastest.spde._laws.additive import AdditiveSums
-from fastest.spde._laws.aliased import Aliased, noise_exponent
+from fastest.spde._laws.aliased import Aliased, as_rough_as_predicted, noise_exponent
 from fastest.spde._laws.bilinear import LogSums
 from fastest.spde._laws.filtered import Filtered
 from fastest.spde._laws.loadings import Loadings
@@ -75,6 +75,9 @@ def likelihood_of_paths(model: Model, paths: Paths, method: str) -> Likelihood |
     fitted = replace(predicted, fits_aliasing=True)
     # A real field may be smoother than the model, and must be where that has infinite variance.
     if 2 * alpha + len(origin.periods) >= 2:
+        return fitted
+    local = predicted.local(predicted.maximum[0].x)[0]
+    if len(origin.periods) == 1 and not as_rough_as_predicted(law, model, origin, alpha, local):
         return fitted
     return fitted if fitted.fit.loglik > predicted.fit.loglik + _ALIASING_EVIDENCE else predicted
 

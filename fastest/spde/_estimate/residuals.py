@@ -14,7 +14,8 @@ from fastest._types import Bools, Floats
 from fastest.spde._estimate.intervals import LEVEL, quantile
 from fastest.spde._laws.law import ratio
 
-_REFUSING, _REFUSING_Z = 1e-6, 4.9  # The chance that a test refuses valid data, and its normal z
+# The most chance that a test refuses valid data, and the z at which a normal one stays well below it
+_REFUSING, _REFUSING_Z = 1e-5, 4.9
 _WIDENING, _WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a wider interval
 # Smaller departures hardly move θ̂, though long paths show them. Rounding may leave such a one.
 _LEAST_CORRELATION, _LEAST_DRIFT_RATIO = 0.02, 2.0
@@ -78,7 +79,7 @@ def _independent_modes(z: Floats) -> float:
     modes, times = z.shape
     if not modes:
         return 1.0
-    squares = ((z.T @ z) ** 2).sum() - modes * (modes - 1) / (times - 1) / 2
+    squares = ((z.T @ z if times < modes else z @ z.T) ** 2).sum() - modes * (modes - 1) / (times - 1)
     return modes**2 / max(squares, modes)
 
 

@@ -22,6 +22,8 @@ from fastest.spde._paths import Origin
 DIFFUSIVITY, ALIASING = 3, 4
 _POOL_RATIO, _MOST_POOLS = 2.0, 12  # Of the eigenvalues within a pool
 _WHITE_FROM = 12.0  # Aliases with a greater λΔ have no memory, even if the rough θ is 3 times high.
+_ROUGHNESS_FACTOR = 1.55  # Halfway, in logs, to a field with no aliases at all
+_STEP_QUANTILES = 16  # They stand for the steps of an uneven grid.
 _DIFFERENCE = 1e-6  # The relative step of the finite differences
 
 
@@ -40,7 +42,7 @@ class Aliased(Filtered, kind="spde.Aliased"):
     def of(cls, law: Filtered, model: Model, origin: Origin, alpha: float, theta: float) -> Self:
         """For weights q = μ^(α/2), and a rough diffusivity θ."""
         own = model._mu[:, :1]
-        values, weights = origin.basis.aliases(len(own), origin.periods)
+        values, weights = origin.basis.aliases(origin.basis.indices(len(own)), origin.periods)
         values = np.where(weights > 0, values, values.max())
         shares = weights * (values / np.where(own > 0, own, 1.0)) ** alpha
         lowest = values.min(axis=1, keepdims=True)
@@ -101,6 +103,19 @@ class Aliased(Filtered, kind="spde.Aliased"):
         )
 
 
+def as_rough_as_predicted(law: Aliased, model: Model, origin: Origin, alpha: float, local: Floats) -> bool:
+    """Whether a high mode of the grid, over half of which is aliases, steps as it should."""
+    top, mu, last = np.array([[origin.top]]), model._mu[-1, 0], local[:, -1, 0]
+    values, weights = origin.basis.aliases(top, origin.periods)
+    values, weights = np.append(values, origin.basis.eigenvalues(top)), np.append(weights, 1.0)
+    rates = last[RATE] + last[DIFFUSIVITY] * (values - mu)
+    steps = np.diff(law.t[np.isfinite(law.data[:, -1, 0])])
+    steps = np.quantile(steps, (np.arange(_STEP_QUANTILES) + 0.5) / _STEP_QUANTILES)[:, None]
+    squares = -np.expm1(-rates * steps).mean(axis=0) / rates * last[VARIANCE] * (values / mu) ** alpha
+    predicted = weights @ squares + 2 * last[ERROR]
+    return bool(1 / _ROUGHNESS_FACTOR < origin.roughness / predicted < _ROUGHNESS_FACTOR)
+
+
 def noise_exponent(model: Model, origin: Origin) -> float | None:
     """The α of q ∝ μ^(α/2), if the model is such a heat equation on this grid.
 
@@ -109,7 +124,7 @@ def noise_exponent(model: Model, origin: Origin) -> float | None:
     mu, q = model._mu[:, 0], model._q
     if not (origin.periods and model._additive and model.q is not None):
         return None
-    if not np.allclose(mu, origin.basis.eigenvalues(mu.size), atol=0):
+    if not np.allclose(mu, origin.basis.eigenvalues(origin.basis.indices(mu.size)), atol=0):
         return None
     logs = np.log(mu[mu > 0])
     spread = np.ptp(logs) if logs.size else 0.0
