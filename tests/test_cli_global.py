@@ -1,5 +1,6 @@
 """`fastest fit` with --nuisance and --global."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def test_each_curve_of_a_batch_has_its_own_constant(command):
 
 
 def test_a_global_fit_is_the_librarys(command):
-    w = 0.1 * V[:40] + NOISE[1, :40]
+    w = 0.3 * np.exp(-T[:40] / 2) + 0.7 * np.exp(-T[:40] / 20) + NOISE[1, :40] / 10
     save("t,v", T, V)
     save("t,w", T[:40], w, name="b.csv")
     line = "fit a.csv b.csv --model decay --global --baseline fit"
@@ -40,7 +41,9 @@ def test_a_global_fit_is_the_librarys(command):
     sets = [pmf.Data(pmf.models.decay, t, v, baseline="fit") for t, v in [(T, V), (T[:40], w)]]
     fit = pmf.fit_global(sets)
     assert found["nodes"] == fit.measure.nodes.tolist() == load("g.npz").measure.nodes.tolist()
-    assert found["interval"] == pytest.approx(np.exp(fit.interval(np.log)))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert found["interval"] == pytest.approx(np.exp(fit.interval(np.log)))
+    assert found["warnings"] == [str(warning.message) for warning in caught]
     scales = [part.scale for part in fit.parts]
     assert [part["scale"] for part in found["parts"]] == scales
     assert read_table("s.csv")["scale"].tolist() == scales

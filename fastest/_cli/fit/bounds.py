@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from itertools import pairwise
@@ -43,14 +44,17 @@ def bounded(
     table, why = np.full((len(values), 3, len(integrands)), np.nan), _REJECTED
     table[:, 0] = values
     try:
-        for k, g in enumerate(integrands if options.intervals else ()):
-            table[:, 1:, k] = np.transpose(whole.interval(g, options.level))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            for k, g in enumerate(integrands if options.intervals else ()):
+                table[:, 1:, k] = np.transpose(whole.interval(g, options.level))
     except ValueError as error:
         why = str(error)
     means, fractions = np.split(table, [len(logs)], axis=2)
     np.exp(means, out=means, where=np.array(logs))
     lacking = np.isnan(means).any(axis=(1, 2)) & options.intervals
-    notes = [(f"the mean has no bounds: {why}",) if lacks else () for lacks in lacking]
+    # A batch's warnings do not say which curves they mean.
+    doubts = tuple(dict.fromkeys(str(w.message) for w in caught)) if len(values) == 1 else ()
+    notes = [(f"the mean has no bounds: {why}",) if lacks else doubts for lacks in lacking]
     return list(map(Bounded, means, fractions, notes))
 
 

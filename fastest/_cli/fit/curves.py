@@ -23,10 +23,11 @@ def read_curves(path: str, options: Namespace, notes: list[str]) -> list[Curve]:
         return [pooled([curve for (curve,) in sweeps])]
     if len(sweeps) == 1:
         return sweeps[0]
-    notes.append(
-        f"{sources[0].name}: each of {len(sweeps)} sweeps is fitted alone, as t starts again at "
-        f"line {sweeps[1][0].lines[0]}; --pool makes them one fit"
-    )
+    if not options.is_global:
+        notes.append(
+            f"{sources[0].name}: each of {len(sweeps)} sweeps is fitted alone, as t starts again "
+            f"at line {sweeps[1][0].lines[0]}; --pool makes them one fit"
+        )
     return [replace(curve, sweep=k) for k, sweep in enumerate(sweeps, 1) for curve in sweep]
 
 
@@ -100,5 +101,5 @@ def _notes_on(source: Source, columns: Columns, options: Namespace) -> list[str]
     return notes + [
         f"{source.name}: each column below {key!r} is fitted alone; --pool makes them one fit"
         for key in options.v
-        if len(source.table._named(key)) > 1 and not options.pool
+        if len(source.table._named(key)) > 1 and not (options.pool or options.is_global)
     ]

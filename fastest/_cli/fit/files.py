@@ -119,7 +119,7 @@ def _draw_measure(found: Found, axes: list[Any], level: float) -> None:
     shown = fit.measure.marginal(0) if len(fit.log) > 2 else fit
     fastest.plot.measure(shown, "density" if fit.smoothing else "atoms", ax=axes[0])
     for ax in axes[1:]:
-        if found.bounded.notes:
+        if np.isnan(found.bounded.means).any():
             fastest.plot.measure(fit, "cdf", axis=0, ax=ax).set_title("No band: see the warning")
         else:
             # What a band warns of, the bounds on the mean have met already.
