@@ -1,5 +1,6 @@
 """The pickled fits of 0.1.0 and b0fd5f7, and their checkpoints of `fit_many`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate
 from fastest.pmf._estimate.estimates import Estimates, failed
-from fastest.pmf._estimate.identity import another_function
+from fastest.pmf._estimate.identity import another_function, described_sigma
 from fastest.pmf._estimate.smoothing import packed, packed_width
 from fastest.pmf._problem.baseline import Baseline
 from fastest.pmf._problem.data import DataSet
@@ -127,7 +128,7 @@ def _noise(old: Any, needed: Bools | None) -> Noise:
     return Noise(old.kind, old.level, pointwise, covariance)
 
 
-def _estimates(problem: Problem, parts: list[_run.Arrays]) -> Estimates:
+def _estimates(problem: Problem, parts: Iterable[_run.Arrays]) -> Estimates:
     """They had no axis of sets. What they lack is unknown, as for a curve without a fit."""
     upgraded, unknown = [], failed(problem, "")._asdict()
     for part in parts:
@@ -154,10 +155,10 @@ def resumed(
         del identity["solvers"]
     if data.noise.covariance is not None and not problem.forwards[0].reduced:
         identity["noise"] = data.noise.covariance[np.ix_(*[data.seen.ravel()] * 2)]
-    if curves.sigma is not None:
-        identity["sigma"] = identity["sigma"].astype(curves.values.dtype)
+    if curves.has_sigma and data.is_complex:
+        identity["sigma"] = described_sigma(curves, data.seen.shape, complex)
     witnesses = _WITNESSES
-    for done in Checkpoint(folder, identity).saved(len(curves.values)):
+    for done in Checkpoint(folder, identity).saved(len(curves)):
         saved = Outcome(
             problem, curves.take(slice(done.start, done.stop)), _estimates(problem, [done.arrays])
         )

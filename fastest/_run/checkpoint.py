@@ -10,11 +10,12 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastest._files import UNFINISHED, whole_file
 from fastest._run.parcels import Arrays, Done, joined
@@ -138,12 +139,17 @@ def _identity(path: Path) -> dict[str, Any] | None:
     return header["identity"]
 
 
-def _describe(value: np.generic | np.ndarray[Any, Any]) -> Any:
-    """JSON for NumPy's values: an array is known by its shape and a digest."""
-    if not np.ndim(value):
-        return value.item()
-    digest = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
-    return f"array {'x'.join(map(str, value.shape))} {digest[:16]}"
+def described(shape: Iterable[int], parts: Iterable[NDArray[Any]]) -> str:
+    """How an identity knows an array, from its consecutive parts: by its shape and a digest."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(np.ascontiguousarray(part).data)
+    return f"array {'x'.join(map(str, shape))} {digest.hexdigest()[:16]}"
+
+
+def _describe(value: np.generic | NDArray[Any]) -> Any:
+    """JSON for NumPy's values."""
+    return described(value.shape, [np.asarray(value)]) if np.ndim(value) else value.item()
 
 
 def _refuse_another_job(folder: Path, saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,12 @@ Task: TypeAlias = Callable[..., Arrays]
 
 _REMEMBERED_TASKS = 2
 _tasks: dict[str, Task] = {}
+
+
+class Items(Protocol):
+    """The inputs of a job's items. They may be read only when they are asked for."""
+
+    def __getitem__(self, index: slice, /) -> NDArray[Any]: ...
 
 
 class Done(NamedTuple):

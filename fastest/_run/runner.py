@@ -1,14 +1,12 @@
 """One job, from its checkpoint to its last item."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from typing import Any
 
-from numpy.typing import NDArray
-
 from fastest._run.checkpoint import Checkpoint, Folder
-from fastest._run.parcels import Done, Task
+from fastest._run.parcels import Done, Items, Task
 from fastest._run.progress import Progress
 from fastest._run.schedule import Schedule
 from fastest._run.threads import thread_count
@@ -20,13 +18,13 @@ def run(
     *,
     chunk: int,
     identity: Callable[[], Mapping[str, Any]],
-    items: NDArray[Any] | None = None,
+    items: Items | None = None,
     uses_blas: bool = True,
     workers: int | None = None,
     executor: Executor | None = None,
     checkpoint: Folder | None = None,
     progress: bool | None = None,
-) -> Iterator[Done]:
+) -> Generator[Done, None, None]:
     """Yield (start, stop, arrays) for consecutive ranges that cover `range(total)`.
 
     `task(start, stop)`, or `task(items[start:stop])`, gets at most one chunk, cut at multiples of

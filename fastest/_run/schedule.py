@@ -7,10 +7,8 @@ from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from numpy.typing import NDArray
-
 from fastest._run.blas import one_blas_thread
-from fastest._run.parcels import Done, Parcel, Task, forget, work_remotely
+from fastest._run.parcels import Done, Items, Parcel, Task, forget, work_remotely
 
 # Ctrl-C waits for this process's parcels; a cluster's must outweigh its scheduler's cost.
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.04, 0.7
@@ -26,7 +24,7 @@ class Schedule:
         self,
         task: Task,
         chunk: int,
-        items: NDArray[Any] | None,
+        items: Items | None,
         uses_blas: bool,
         workers: int,
         executor: Executor | None,
@@ -48,8 +46,9 @@ class Schedule:
                 yield from self._feed(pool, start, stop)
         else:
             while start < stop:
-                done, seconds = self._next_parcel(start, stop).work(self._task)
-                self._resize(done, seconds)
+                parcel = self._next_parcel(start, stop)
+                done, seconds = parcel.work(self._task)
+                self._resize(parcel, done, seconds)
                 yield done
                 start = done.stop
 
@@ -74,7 +73,7 @@ class Schedule:
                         pending[self._submit(executor, parcel, self._task)] = parcel, sent
                         continue
                     done, seconds = result
-                    self._resize(done, seconds)
+                    self._resize(parcel, done, seconds)
                     self._rewindow(seconds, time.perf_counter() - sent)
                     early[done.start] = done
                     _put_back(unsent, done.stop, parcel.stop)
@@ -100,9 +99,9 @@ class Schedule:
         items = None if self._items is None else self._items[start:stop]
         return Parcel(start, stop, self._chunk, items, self._uses_blas, _OVERRUN * self._seconds)
 
-    def _resize(self, done: Done, seconds: float) -> None:
+    def _resize(self, parcel: Parcel, done: Done, seconds: float) -> None:
         size = sum(array.nbytes for array in done.arrays.values())
-        size += 0 if self._items is None else self._items[done.start : done.stop].nbytes
+        size += 0 if parcel.items is None else parcel.items[: done.stop - done.start].nbytes
         growth = min(self._seconds / (seconds + 1e-9), _PARCEL_BYTES / (size + 1), 8)
         self._chunks = max(1, int(growth * (done.stop - done.start) / self._chunk))
 

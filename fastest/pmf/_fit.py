@@ -112,7 +112,7 @@ def fit(
     >>> fit(lambda t, rate: np.exp(-rate * t), t, v, bounds=(0.1, 100), log=True).measure
     Measure(nodes=[1., 4.], weights=[0.3, 0.7])
     """
-    values = checked_values("v", v, 0)
+    values = checked_values("v", v)
     require_usable(values)
     thread_count(workers)
     data = checked_set(

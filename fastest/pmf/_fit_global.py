@@ -113,7 +113,7 @@ def _checked(one: Data, k: int) -> tuple[DataSet, Values]:
     """The set, and its flat values on a first axis."""
     names = "sigma", "noise", "robust", "scale", "baseline", "t0", "vectorized"
     try:
-        values = checked_values("v", one.v, 0)
+        values = checked_values("v", one.v)
         require_usable(values)
         data = checked_set(one.model, one.t, values[None], **{n: getattr(one, n) for n in names})
     except (TypeError, ValueError) as error:

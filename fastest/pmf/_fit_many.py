@@ -1,20 +1,22 @@
-"""Many curves on the same regressors."""
+"""Many curves on the same regressors, such as an image's."""
 
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastest import _checks, _run
-from fastest._types import Floats, Values
-from fastest.pmf._estimate.curves import Curves
+from fastest import _run
+from fastest.pmf._estimate.curves import Curves, early_columns
 from fastest.pmf._estimate.identity import fit_resumably
+from fastest.pmf._estimate.image import Source, held
+from fastest.pmf._layout import checked_mask, leading_axes, mean_curve, own_sigma
 from fastest.pmf._origin import require_origin
-from fastest.pmf._problem.data import checked_set, checked_values
+from fastest.pmf._problem.data import checked_set
 from fastest.pmf._problem.problem import checked_problem
 from fastest.pmf._result.notes import troubles_of
 from fastest.pmf._result.outcome import Outcome
@@ -27,6 +29,7 @@ def fit_many(
     curves: ArrayLike,
     bounds: ArrayLike | None = None,
     *,
+    mask: ArrayLike | None = None,
     log: bool | Sequence[bool] | None = None,
     grid: int | Sequence[int] | None = None,
     nodes: ArrayLike | None = None,
@@ -55,15 +58,21 @@ def fit_many(
     model, t, bounds, log, grid, nodes, noise, robust, scale, baseline, moments, vectorized, solver
         As for `fit`, and the same for every curve.
     sigma : float or array_like, optional
-        As for `fit`. It may also have a first axis of curves.
+        As for `fit`. It may also have the shape of `curves`, or of their leading axes for a number
+        for each. A shape that could be that of one curve is read as such; add an axis of 1.
     smoothing : float or "auto", optional
         As for `fit`. "auto" chooses a weight for each curve.
     nuisance : mapping, optional
         As for `fit`. Each curve gets its own values.
     t0 : float or "peak", optional
         As for `fit`. "peak" is that of the curves' mean.
-    curves : array_like, shape (curves, n) or (curves, l, n)
-        Each is a `v` of `fit`, and may have its own NaN.
+    curves : array_like, shape (..., n) or (..., l, n)
+        Each is a `v` of `fit`, in the shape of the model's values, and may have its own NaN. The
+        leading axes, such as an image's, are those of the results. Over 16 MB, an array of integers
+        or of single precision, a memory map or an HDF5 data set is read in parts and not copied.
+        `fits[i]`, `interval` and `save` read it again, and refuse if it has changed.
+    mask : array_like of bool, in the shape of the leading axes, optional
+        Which curves to fit. The results are NaN elsewhere.
     workers : int, optional
         Threads; by default all cores, which take turns at a model of your own. Given a number,
         they call it at the same time. The result does not depend on it.
@@ -82,15 +91,30 @@ def fit_many(
     -----
     RuntimeWarning
         Once, if any curve failed, has no adequate fit, or has one that the bounds decide.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> t, tau = np.linspace(0.1, 5, 50), np.array([[0.5, 1.0], [2.0, 3.0]])
+    >>> image = np.exp(-t / tau[..., None])
+    >>> fit_many(pmf.models.decay, t, image, mask=tau < 3).expect(lambda tau: tau).round(3)
+    array([[0.5, 1. ],
+           [2. , nan]])
     """
     _run.thread_count(workers)
-    values = checked_values("curves", curves, 1)
-    own = _own_sigma(sigma, values)
+    source = Source("curves", curves)
+    options = {"bounds": bounds, "nodes": nodes, "nuisance": nuisance, "vectorized": vectorized}
+    axes = leading_axes(source, model, t, options)
+    inside = checked_mask(mask, source.shape[:axes])
+    batch = Curves(
+        held(source, axes, np.flatnonzero(inside)), own_sigma(sigma, source.shape, inside)
+    )
+    typical = mean_curve(batch, np.abs if isinstance(t0, str) else np.asarray)
     data = checked_set(
         model,
         t,
-        values,
-        sigma=sigma if own is None else None,
+        typical.reshape(1, *source.shape[axes:]),
+        sigma=None if batch.has_sigma else sigma,
         noise=noise,
         robust=robust,
         scale=scale,
@@ -102,25 +126,12 @@ def fit_many(
     problem = checked_problem(
         [data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance
     )
-    batch = Curves(values.reshape(len(values), -1), own)
-    require_origin(problem, batch.values)
+    require_origin(problem, typical)
+    batch = replace(batch, early=early_columns(problem))
     found = fit_resumably(
         problem, batch, checkpoint, workers=workers, executor=executor, progress=progress
     )
-    outcome = Outcome(problem, batch, found)
+    outcome = Outcome(problem, batch, found, None if mask is None and axes == 1 else inside)
     if trouble := " and ".join(troubles_of(outcome)):
-        warnings.warn(f"of {len(values)} curves, {trouble}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"of {len(batch)} curves, {trouble}", RuntimeWarning, stacklevel=2)
     return Fits(outcome)
-
-
-def _own_sigma(sigma: ArrayLike | None, curves: Values) -> Floats | None:
-    """A flat row for each curve, if sigma has an axis of curves."""
-    if sigma is None or (own := _checks.floats("sigma", sigma)).ndim < curves.ndim:
-        return None
-    if own.ndim > curves.ndim or any(
-        n not in (1, curves.shape[k]) for k, n in enumerate(own.shape)
-    ):
-        raise ValueError(
-            f"sigma must have the shape of one curve or of all, {curves.shape}, not {own.shape}"
-        )
-    return np.broadcast_to(own, curves.shape).reshape(len(curves), -1).copy()

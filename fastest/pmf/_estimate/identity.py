@@ -1,5 +1,6 @@
 """What defines a batch, so that its checkpoint is resumed by the same job only."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from importlib import import_module
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastest import _run
 from fastest._run.checkpoint import Checkpoint, Folder
-from fastest._types import Floats
+from fastest._types import Floats, Values
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates
@@ -51,7 +52,7 @@ def _options(problem: Problem, curves: Curves) -> dict[str, Any]:
     noise, baseline, shape = data.noise, data.baseline, data.seen.shape
     identity = {
         "job": "fit_many",
-        "curves": curves.values.reshape(-1, *shape),
+        "curves": _run.described((len(curves), *shape), (part.values for part in curves.parts())),
         "t": data.t,
         "bounds": domain.bounds,
         "bounds from the data": domain.default_bounds,
@@ -59,7 +60,7 @@ def _options(problem: Problem, curves: Curves) -> dict[str, Any]:
         "nodes": None if domain.nodes is None else _to_seven_digits(domain.nodes),
         "scale": data.scale or "fit",
         "baseline": [str(baseline.offset), baseline.terms, baseline.lines],
-        "sigma": noise.given(shape) if curves.sigma is None else curves.sigma.reshape(-1, *shape),
+        "sigma": described_sigma(curves, shape) if curves.has_sigma else noise.given(shape),
         "noise": noise.kind if noise.covariance is None else noise.covariance,
         "moments": [moments.low, moments.high],
         "solver": problem.solver,
@@ -71,6 +72,11 @@ def _options(problem: Problem, curves: Curves) -> dict[str, Any]:
         "nuisance": {one.name: (one.low, one.high) for one in problem.nuisance} or None,
     }
     return identity | {name: value for name, value in optional.items() if value is not None}
+
+
+def described_sigma(curves: Curves, shape: tuple[int, ...], kind: type = float) -> str:
+    parts: Iterator[Values] = (np.asarray(part.sigma, kind) for part in curves.parts())
+    return _run.described((len(curves), *shape), parts)
 
 
 def _to_seven_digits(values: Floats) -> np.ndarray[Any, np.dtype[np.float32]]:

@@ -81,13 +81,12 @@ def checked_set(
     return DataSet(function, bool(vectorized), t, t0, seen, is_complex, *rows)
 
 
-def checked_values(name: str, values: Any, batch_axes: int) -> Values:
+def checked_values(name: str, values: Any) -> Values:
     """A private copy, real or complex."""
     array = _checks.numeric(name, values)
-    if array.ndim - batch_axes not in (1, 2) or not array.size:
-        shapes = "(curves, n) or (curves, l, n)" if batch_axes else "(n,) or (l, n)"
+    if array.ndim not in (1, 2) or not array.size:
         raise ValueError(
-            f"{name} must have the shape {shapes} and not be empty; it has {array.shape}"
+            f"{name} must have the shape (n,) or (l, n) and not be empty; it has {array.shape}"
         )
     return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
 

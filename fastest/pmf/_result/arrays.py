@@ -1,122 +1,212 @@
 """What a batch says about all its curves at once."""
 
-import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastest import _checks
 from fastest._store import State
 from fastest._types import Bools, Floats, Ints, Values
+from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._measure import evaluate
-from fastest.pmf._result.outcome import Outcome, outcome_from
+from fastest.pmf._result.outcome import outcome_from
+from fastest.pmf._result.shaped import Shaped
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FitArrays:
+class FitArrays(Shaped):
     """All of `Fits` that needs neither `Fit` nor the bounds."""
-
-    _outcome: Outcome
 
     @cached_property
     def scale(self) -> Floats:
-        return _by_set(self._outcome.estimates.scale)
+        return self._shaped(_by_set(self._outcome.estimates.scale))
 
     @cached_property
     def phase(self) -> Floats:
-        return _by_set(self._outcome.estimates.phase)
+        return self._shaped(_by_set(self._outcome.estimates.phase))
 
     @cached_property
     def rss(self) -> Floats:
-        return self._outcome.estimates.rss.sum(axis=1)
+        return self._shaped(self._outcome.estimates.rss.sum(axis=1))
 
     @cached_property
     def objective(self) -> Floats:
-        return self._outcome.estimates.objective.copy()
+        return self._shaped(self._outcome.estimates.objective)
 
     @cached_property
     def gap(self) -> Floats:
-        return self._outcome.estimates.gap.copy()
+        return self._shaped(self._outcome.estimates.gap)
 
     @cached_property
     def converged(self) -> Bools:
-        return self._outcome.estimates.converged.copy()
+        return self._shaped(self._outcome.estimates.converged)
 
     @cached_property
     def adequate(self) -> Bools:
-        return np.asarray(self._outcome.estimates.adequate.all(axis=1))
+        return self._shaped(np.asarray(self._outcome.estimates.adequate.all(axis=1)))
 
     @cached_property
     def mass_on_bounds(self) -> Floats:
-        return self._outcome.estimates.mass_on_bounds.copy()
+        return self._shaped(self._outcome.estimates.mass_on_bounds)
 
     @cached_property
     def errors(self) -> NDArray[np.object_]:
-        return self._outcome.estimates.errors.copy()
+        return self._shaped(self._outcome.estimates.errors)
 
     @cached_property
     def baseline(self) -> Values:
-        outcome = self._outcome
-        values = outcome.shared.sets[0].baseline.reported(outcome.coefficients[0])
-        return np.where(outcome.estimates.sizes > 0, values.T, np.nan).T
+        pairs = zip(self._outcome.shared.sets, self._outcome.coefficients, strict=True)
+        return self._of_sets("baseline", [data.baseline.reported(own) for data, own in pairs])
 
     @cached_property
     def sigma(self) -> Floats:
-        outcome, data = self._outcome, self._outcome.shared.sets[0]
+        outcome, sets = self._outcome, self._outcome.shared.sets
+        if outcome.curves.sigmas is not None and len(outcome.curves.sigmas.shape) == 1:
+            return self._shaped(outcome.curves.sigmas[:])
         if outcome.curves.sigma is not None:
-            return outcome.curves.sigma.reshape(-1, *data.seen.shape).copy()
-        if (given := data.noise.given(data.seen.shape)) is None:
-            return _by_set(outcome.estimates.sigma)
-        return np.multiply.outer(np.where(outcome.estimates.sizes > 0, 1.0, np.nan), given)
+            return self._shaped(outcome.curves.sigma.reshape(-1, *sets[0].seen.shape))
+        given = (data.noise.given(data.seen.shape) for data in sets)
+        sigmas = [
+            found if own is None else np.broadcast_to(own, (len(found), *np.shape(own)))
+            for own, found in zip(given, outcome.estimates.sigma.T, strict=True)
+        ]
+        return self._of_sets("sigma", sigmas)
 
     @cached_property
     def smoothing(self) -> Floats | None:
         rows = self._outcome.estimates.smoothing
-        return rows[:, 0].copy() if rows.shape[1] else None
-
-    def expect(self, g: Callable[..., ArrayLike]) -> Values:
-        """∫ g dP for each curve, on the first axis. `g` is called as by `Measure.expect`."""
-        found = self._outcome.estimates
-        return found.integrals(evaluate("g", g, found.nodes.T.copy()).T)
-
-    def table(self) -> dict[str, NDArray[Any]]:
-        """A row for each curve: its parameters' means, and each attribute that is one number."""
-        found, names = self._outcome.estimates, self._outcome.shared.domain.names
-        means = zip(names, found.integrals(found.nodes).T, strict=True)
-        columns = {name: getattr(self, name) for name in _COLUMNS}
-        return {f"mean_{name}": mean for name, mean in means} | {
-            name: column.copy() for name, column in columns.items() if np.ndim(column) == 1
-        }
-
-    def __len__(self) -> int:
-        return len(self._outcome)
-
-    def _shaped(self, array: NDArray[Any]) -> NDArray[Any]:
-        """An array over the outcome's curves, with the leading axes that they came in."""
-        return array
-
-    def _select(self, index: Any) -> Self | Outcome:
-        """Several curves, or the outcome of one."""
-        if isinstance(index, slice) or np.ndim(index) == 1:
-            return type(self)(self._outcome.take(np.arange(len(self))[index]))
-        k, found = range(len(self))[operator.index(index)], self._outcome.estimates
-        if found.errors[k]:
-            raise ValueError(f"curve {k} has no fit: {found.errors[k]}")
-        atoms = slice(self._starts[k], self._starts[k] + found.sizes[k])
-        return self._outcome.take(slice(k, k + 1), atoms)
-
-    def __repr__(self) -> str:
-        return (
-            f"Fits({len(self)} curves: {self.converged.sum()} converged, "
-            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
-        )
+        return self._shaped(rows[:, 0]) if rows.shape[1] else None
 
     @cached_property
-    def _starts(self) -> Ints:
-        return self._outcome.estimates.starts
+    def nuisance(self) -> dict[str, Floats]:
+        pairs = zip(self._outcome.shared.nuisance, self._outcome.estimates.nuisance.T, strict=True)
+        return {one.name: self._shaped(values) for one, values in pairs if one.common}
+
+    @cached_property
+    def nodes(self) -> Floats | None:
+        if (nodes := self._outcome.shared.domain.nodes) is None:
+            return None
+        return np.array(nodes[:, 0] if nodes.shape[1] == 1 else nodes)
+
+    @cached_property
+    def density(self) -> Floats | None:
+        domain = self._outcome.shared.domain
+        if self.smoothing is None or domain.nodes is None:
+            return None
+        of_unit_weights = domain.density(np.ones(len(domain.nodes)))
+
+        def densities(found: Estimates) -> Floats:
+            weights = _binned(found, found.places, of_unit_weights.size)
+            return weights.reshape(-1, *of_unit_weights.shape) * of_unit_weights
+
+        return self._gathered(densities, of_unit_weights.size)
+
+    def expect(self, g: Callable[..., ArrayLike]) -> Values:
+        """∫ g dP for each curve.
+
+        Parameters
+        ----------
+        g : callable
+            Called as `g(*params)`, as by `Measure.expect`.
+
+        Returns
+        -------
+        ndarray
+            Of `shape`, followed by the axes of g's values at one node.
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 5, 50)
+        >>> fits = pmf.fit_many(pmf.models.decay, t, [np.exp(-t), np.exp(-t / 2)])
+        >>> fits.expect(lambda tau: tau).round(3)
+        array([1., 2.])
+        """
+        return self._gathered(lambda some: some.integrals(evaluate("g", g, some.nodes.T.copy()).T))
+
+    def cdf(self, x: ArrayLike, axis: int | str = 0) -> Floats:
+        """P(θ ≤ x) for each curve.
+
+        Parameters
+        ----------
+        x : array_like
+        axis : int or str
+            Which parameter θ is: its index or its name.
+
+        Returns
+        -------
+        ndarray
+            Of `shape`, followed by the shape of x.
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 5, 50)
+        >>> pmf.fit_many(pmf.models.decay, t, [np.exp(-t), np.exp(-t / 2)]).cdf(1.5).round(3)
+        array([1., 0.])
+        """
+        points, names = _checks.floats("x", x), self._outcome.shared.domain.names
+        k = _checks.axis(axis, len(names), names)
+        _checks.require("x", points, ~np.isnan(points), "a number")
+        ends, order = np.unique(points, return_inverse=True)
+
+        def shares(found: Estimates) -> Floats:
+            between = _binned(found, np.searchsorted(ends, found.nodes[:, k]), len(ends) + 1)
+            # Rounding must not take a sum of weights past 1.
+            return between.cumsum(axis=1).clip(max=1)[:, order.reshape(points.shape)]
+
+        return self._gathered(shares, points.size)
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """A row for each curve inside the mask, as `pandas.DataFrame` takes it.
+
+        Returns
+        -------
+        dict of ndarray
+            For an image, or with a mask, the curve's index as "index_0", "index_1", …; then its
+            parameters' means, its nuisance parameters, and each attribute that is one number.
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 5, 50)
+        >>> pmf.fit_many(pmf.models.decay, t, [np.exp(-t)]).table()["mean_tau"].round(3)
+        array([1.])
+        """
+        outcome, flat = self._outcome, type(self)(replace(self._outcome, mask=None))
+        places = () if outcome.mask is None else np.nonzero(outcome.mask)
+        means = flat.expect(lambda *params: params).T
+        columns = {f"index_{axis}": index for axis, index in enumerate(places)}
+        columns |= zip((f"mean_{name}" for name in outcome.shared.domain.names), means, strict=True)
+        own = {name: getattr(flat, name) for name in _COLUMNS if flat._is_one_number(name)}
+        nuisance = {name + "_" * (name in own): one for name, one in flat.nuisance.items()}
+        return columns | nuisance | own
+
+    def _of_sets(self, name: str, arrays: list[Values]) -> Values:
+        """From each set's array over the curves. NaN where a curve failed."""
+        if len(arrays) > 1 and any(array.ndim > 1 for array in arrays):
+            raise AttributeError(
+                f"{name} is not one number for each data set, so the sets have no common array; "
+                f"see fits[i].parts[k].{name}"
+            )
+        values = arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=1)
+        return self._shaped(np.where(self._outcome.estimates.sizes > 0, values.T, np.nan).T)
+
+    def _is_one_number(self, name: str) -> bool:
+        """One curve shows it, where an image's sigma or baseline could be as large as its data."""
+        first = type(self)(self._outcome.take(slice(1), self._atoms(slice(1))))
+        return getattr(getattr(first, name, None), "ndim", 0) == 1
+
+    def __repr__(self) -> str:
+        image = "" if self._outcome.mask is None else f" of {' × '.join(map(str, self.shape))}"
+        return (
+            f"Fits({len(self._outcome)} curves{image}: {self.converged.sum()} converged, "
+            f"{self.adequate.sum()} adequate, {np.count_nonzero(self.errors)} failed)"
+        )
 
     def _state(self) -> State:
         return self._outcome.state()
@@ -137,4 +227,12 @@ _COLUMNS = (
 
 def _by_set(values: Floats) -> Floats:
     """Without the axis of sets, if there is only one."""
-    return values[:, 0].copy() if values.shape[1] == 1 else values.copy()
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _binned(found: Estimates, bins: Ints, count: int) -> Floats:
+    """Each curve's weights, summed in `count` bins. NaN if it failed."""
+    curves = len(found.sizes)
+    cells = np.arange(curves).repeat(found.sizes) * count + bins
+    sums = np.bincount(cells, found.weights, curves * count).reshape(curves, count)
+    return np.where(found.sizes[:, None] > 0, sums, np.nan)

@@ -33,11 +33,21 @@ def troubles_of(outcome: Outcome) -> Iterator[str]:
     """For a batch."""
     found = outcome.estimates
     if len(failed := np.flatnonzero(found.errors)):
-        yield f"{len(failed)} failed (curve {failed[0]}: {found.errors[failed[0]]})"
-    if len(poor := np.flatnonzero(~found.adequate.all(axis=1) & (found.sizes > 0))):
-        yield f"no mixture fits {len(poor)} adequately (see fits[{poor[0]}].notes)"
-    if len(loose := np.flatnonzero(found.unseen >= DECISIVE)):
-        yield f"the bounds decide the result for {len(loose)} (see fits[{loose[0]}].notes)"
+        yield f"{len(failed)} failed (curve {outcome.name(failed[0])}: {found.errors[failed[0]]})"
+    signs = {
+        "no mixture fits {} adequately": ~found.adequate.all(axis=1) & (found.sizes > 0),
+        "the bounds decide the result for {}": found.unseen >= DECISIVE,
+    }
+    for j, one in enumerate(outcome.shared.nuisance):
+        # A model's own limit, such as a refocusing angle of 180°, is a value like any other.
+        natural = outcome.shared.sets[one.sets[0]].model.nuisance.get(one.name, ())
+        limits = [end for end in (one.low, one.high) if one.free and end not in natural]
+        is_open, is_limited = found.undetermined[:, j], np.isin(found.nuisance[:, j], limits)
+        signs[f"the data do not determine {one.name} for {{}}"] = is_open
+        signs[f"{one.name} ends on its limit for {{}}"] = is_limited & ~is_open
+    for text, holds in signs.items():
+        if len(curves := np.flatnonzero(holds)):
+            yield f"{text.format(len(curves))} (see fits[{outcome.label(curves[0])}].notes)"
 
 
 def _of_set(outcome: Outcome, k: int, note: str) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastest._store import LeftOut, State
-from fastest._types import Floats, Ints, Values
+from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._estimate.conditions import Conditions, reference_set
-from fastest.pmf._estimate.curves import Curves
+from fastest.pmf._estimate.curves import Curves, early_columns
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._estimate.starts import LEAST_NOISE
@@ -26,21 +26,31 @@ _SAME, _ALIKE = 1e-11, 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Methods that speak of "the curve" mean the first."""
+    """Methods that speak of "the curve" mean the first.
+
+    With a `mask`, the curves are those inside it, in C order. Without one they came as a list.
+    """
 
     shared: Problem
     curves: Curves
     estimates: Estimates
+    mask: Bools | None = None
 
     def __len__(self) -> int:
-        return len(self.curves.values)
+        return len(self.curves)
 
     def take(self, index: Ints | slice, atoms: slice | None = None) -> "Outcome":
         return Outcome(self.shared, self.curves.take(index), self.estimates.take(index, atoms))
 
     def label(self, k: int) -> str:
         """The index of curve k, for a message."""
-        return str(k)
+        if self.mask is None:
+            return str(k)
+        return ", ".join(map(str, np.unravel_index(np.flatnonzero(self.mask)[k], self.mask.shape)))
+
+    def name(self, k: int) -> str:
+        """`label`, as it stands after the word "curve"."""
+        return f"({label})" if "," in (label := self.label(k)) else label
 
     @cached_property
     def problem(self) -> Problem:
@@ -148,16 +158,20 @@ class Outcome:
         return other
 
     def state(self) -> State:
+        """It holds all the curves, also those of an image that was only referred to."""
+        sigmas = self.curves.sigmas
         return {
             "problem": self.shared,
-            **self.curves._asdict(),
+            "values": self.curves.rows[:],
+            "sigma": None if sigmas is None else sigmas[:],
+            "mask": self.mask,
             "estimates": self.estimates._asdict(),
         }
 
 
 def outcome_from(state: State) -> Outcome:
-    curves = Curves(state["values"], state["sigma"])
-    return Outcome(state["problem"], curves, Estimates(**state["estimates"]))
+    curves = Curves(state["values"], state["sigma"], early_columns(state["problem"]))
+    return Outcome(state["problem"], curves, Estimates(**state["estimates"]), state.get("mask"))
 
 
 def _require(same: bool, what: str) -> None:

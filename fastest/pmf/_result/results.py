@@ -230,28 +230,44 @@ class Fit(SetFit, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=False):
-    """What `fit_many` found. `fits[i]` is the `Fit` of curve i.
+    """What `fit_many` found. `fits[i]` is the `Fit` of curve i, and `fits[12, 40, 3]` a voxel's.
 
-    A slice, a mask or an array of indices selects a `Fits`.
+    Any other index of an array of this `shape`, such as a slice or a mask, selects a `Fits`. The
+    arrays have this shape too. They are NaN, False or "" outside the mask.
 
     Attributes
     ----------
-    scale, phase, rss, objective, gap, mass_on_bounds : ndarray, shape (curves,)
+    shape : tuple of int
+        The leading axes of the curves.
+    mask : ndarray of bool
+        Which curves were to be fitted.
+    scale, phase, rss, objective, gap, mass_on_bounds : ndarray
         As in `Fit`, and NaN where a curve failed.
-    converged, adequate : ndarray of bool, shape (curves,)
+    converged, adequate : ndarray of bool
         False where a curve failed.
-    errors : ndarray of str, shape (curves,)
+    errors : ndarray of str
         Why a curve failed, or "".
-    baseline, sigma : ndarray
-        As in `Fit`, with a first axis of curves.
-    smoothing : ndarray, shape (curves,), or None
+    nuisance : dict of ndarray
+        As in `Fit`.
+    baseline, sigma, density : ndarray
+        As in `Fit`, after the leading axes. `density` is None without smoothing.
+    smoothing : ndarray or None
         The weight of each curve's smoothing.
+    nodes : ndarray or None
+        The fixed nodes, at which `density` is given.
+
+    Notes
+    -----
+    In the bootstrap of a global fit, `scale`, `phase`, `baseline` and `sigma` have a last axis of
+    data sets.
     """
 
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Fit: ...
     @overload
     def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Fits": ...
+    @overload
+    def __getitem__(self, index: tuple[Any, ...]) -> Any: ...
     def __getitem__(self, index: Any) -> "Fit | Fits":
         chosen = self._select(index)
         return Fit._of(chosen) if isinstance(chosen, Outcome) else chosen

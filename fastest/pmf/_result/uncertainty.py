@@ -88,6 +88,7 @@ class BoundsOfOne:
 
 class BoundsOfMany:
     _outcome: Outcome
+    _shaped: Callable[[Any], Any]
 
     def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Floats, Floats]:
         """`Fit.interval` for each curve, on the first axis, with its warnings once for all.
@@ -104,7 +105,7 @@ class BoundsOfMany:
             strained[group] = evidence.balls(level).strained
         warn_of_rejection(ends[0], strained, level)
         ends[:, outcome.estimates.sizes == 0] = np.nan
-        return ends[0], ends[1]
+        return self._shaped(ends[0]), self._shaped(ends[1])
 
 
 def _groups(outcome: Outcome) -> Iterator[Ints]:

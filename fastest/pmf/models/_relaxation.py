@@ -16,6 +16,8 @@ from fastest.pmf.models._model import Model, Range, Shape, listed
 class Relaxation(Model):
     """A model of one lifetime and one regressor, whose scale is fitted, on a log axis."""
 
+    value_axes = 1
+
     def visible(self, t: Floats) -> Range:
         """The default bounds. Beyond them, mass is invisible or mimics the baseline."""
         low, high = _positive_range(t)

@@ -23,6 +23,8 @@ class Separable(Model, Stored, kind="pmf.models.separable"):
     first: Callable[..., Any]
     second: Callable[..., Any]
 
+    value_axes = 2
+
     def __call__(
         self, t: tuple[ArrayLike, ArrayLike], *params: ArrayLike, **nuisance: float
     ) -> Values:
