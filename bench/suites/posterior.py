@@ -14,7 +14,8 @@ from scipy import stats
 from bench.harness import Job, Rival, Table, best_times, clock, race, ready, verdict
 from fastest._types import Floats
 from fastest.pmf import Measure
-from fastest.spde import Posterior, _memory
+from fastest.spde import Posterior
+from fastest.spde._posterior import memory
 
 TOLERANCE = 1e-8
 PRIORS = {
@@ -144,7 +145,7 @@ def _call(
     again: bool = False,
 ) -> Any:
     if not again:
-        _memory.KEPT.clear()
+        memory.KEPT.clear()
     return method(Posterior(mle, information, prior))
 
 

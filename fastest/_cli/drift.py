@@ -71,7 +71,7 @@ def run(options: Namespace) -> output.Report:
         "columns": {"t": time + 1, "v": [column + 1 for column in used]},
         "lines": source.span(rows),
         "n": len(paths.t),
-        **_results(estimate, options),
+        **_results(estimate, options, notes),
     }
     _write(estimate, data, options)
     names = wavenumbers or range(1, len(columns) + 1)
@@ -164,17 +164,23 @@ def _positions(count: int, options: Namespace) -> Floats:
     return (np.arange(count) + 0.5) * options.length[0] / count
 
 
-def _results(estimate: fastest.spde.Estimate, options: Namespace) -> dict[str, Any]:
-    posterior = estimate.posterior(options.prior.distribution())
+def _results(estimate: fastest.spde.Estimate, options: Namespace, notes: list[str]) -> dict[str, Any]:
+    try:
+        posterior = estimate.posterior(options.prior.distribution())
+        mean, variance, interval = posterior.mean(), posterior.var(), posterior.interval(options.level)
+    except ValueError as error:  # The estimate stands without it.
+        notes.append(f"there is no posterior: {error}")
+        mean = variance = np.nan * estimate.mle
+        interval = mean, mean
     names = ("mle", "stderr", "information", "cov", "sigma", "error", "bias", "modes", "method")
     return {
         **{name: getattr(estimate, name) for name in names},
         "level": options.level,
         "interval": estimate.interval(options.level),
         "prior": options.prior.text,
-        "posterior_mean": posterior.mean(),
-        "posterior_sd": np.sqrt(posterior.var()),
-        "credible_interval": posterior.interval(options.level),
+        "posterior_mean": mean,
+        "posterior_sd": np.sqrt(variance),
+        "credible_interval": interval,
     }
 
 

@@ -153,7 +153,7 @@ class Model(Stored, kind="spde.Model"):
             loads = np.linalg.lstsq(self._loadings[self._alive], mu)[0]
             outside = np.linalg.norm(mu - self._loadings[self._alive] @ loads, axis=0)
             exact = outside > RANK_TOLERANCE * np.linalg.norm(mu, axis=0)
-            matrix = np.where(np.outer(exact, exact), np.inf, loads.T @ loads)
+            matrix = np.where(np.diag(exact), np.inf, loads.T @ loads * np.outer(~exact, ~exact))
         return plain(scale * matrix.reshape(self.mu.shape[1:] * 2))
 
     def table(self) -> Columns:
@@ -238,6 +238,11 @@ class Model(Stored, kind="spde.Model"):
             raise ValueError("a stationary start needs `noise='additive'`")
         if self.relative and self._additive:
             raise ValueError("`relative=True` is not supported with `noise='additive'`")
+        if self.q is None and not (self._additive or self._in_logs):
+            raise ValueError(
+                "`q=None` is not supported with multiplicative noise and an absolute `error`, under "
+                "which a mode's own level is poorly determined; give the weights"
+            )
         if self._loadings is not None and (self._additive or self.error != 0):
             raise ValueError(
                 "loadings (a `q` with columns) are not supported with `noise='additive'` or with a "

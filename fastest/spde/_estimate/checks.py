@@ -27,7 +27,8 @@ from fastest.spde._paths import Paths
 
 # The paper's model is tested on a sample of times, which shows what would move its estimate.
 _FEWEST_TIMES, _FEWEST_INCREMENTS = 512, 8192
-_MOST_MISFIT = 0.01  # Of the noise, outside the range of the loadings
+# Of the noise, outside the range of the loadings; and as much as rounded samples may have
+_MOST_MISFIT, _ROUNDED_MISFIT = 0.01, 0.3
 _MOST_NAMED = 20
 
 
@@ -59,7 +60,7 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     model, p = likelihood.model, len(likelihood.fit.theta)
     if isinstance(likelihood, Loadings):
         if refuse:
-            _check_loadings(likelihood)
+            _check_loadings(likelihood, _ROUNDED_MISFIT if paths._origin.resolution else _MOST_MISFIT)
         return np.ones(p)
     local, terms = likelihood.local(likelihood.maximum[0].x)
     law, size, counts = likelihood.law, likelihood.law.quantities, likelihood.counts[:, 0]
@@ -85,12 +86,12 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     shares = np.einsum(
         "ick,ckn->ikn", (likelihood.design.matrix @ cov.T).transpose(2, 0, 1), scores
     )
-    return np.array([residuals.inflation(shares[i].copy(), cov[i, i]) for i in range(p)])
+    return np.array([residuals.inflation(shares[i].copy(), likelihood.fit.cov[i, i, 0]) for i in range(p)])
 
 
-def _check_loadings(loadings: Loadings) -> None:
+def _check_loadings(loadings: Loadings, most_misfit: float) -> None:
     model, fit, z = loadings.model, loadings.fit, loadings.standardised()
-    if loadings.misfit(fit.theta, fit.sigma**2) > _MOST_MISFIT * fit.sigma * model._q.min():
+    if loadings.misfit(fit.theta, fit.sigma**2) > most_misfit * fit.sigma * model._q.min():
         _refuse(
             "the increments",
             "they move in ways that the loadings and the drift rule out",
@@ -126,7 +127,7 @@ def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None
         if correlation >= 0:
             mends += [] if fault.floor else _sigma_mends(model)
             mends += _error_mends(model)
-        if model.q is not None and not fault.floor:
+        if model.q is not None and (model._additive or model._in_logs) and not fault.floor:
             mends.append("if the modes' noise levels differ from the weights, use `q=None`")
         if not (model._additive or fault.floor):
             mends.append("if the noise does not shrink with the modes, use `noise='additive'`")

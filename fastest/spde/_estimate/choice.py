@@ -22,6 +22,7 @@ _NEGLIGIBLE = 1e-3  # Rounding that is this share of a step's noise changes its 
 # A rounded sample is used if it is likely to be 5 units of the last place, and its noise 2. Its
 # rounding then adds at most 4% to the variance of an increment.
 _SMALLEST, _FINEST = 5.0, 2.0
+_FEWEST_UNITS = 2.5  # An additive mode that spans fewer units has no white rounding error.
 _PILOT_UNITS, _MOST_PILOTS, _SAME_SHARE = 10.0, 5, 0.99
 _ALIASING_EVIDENCE = 5.4  # A gain in log-likelihood that chance gives once in 1,000
 
@@ -60,8 +61,10 @@ def likelihood_of_paths(model: Model, paths: Paths, method: str) -> Likelihood |
     origin, numbers = paths._origin, numbers_of(model, paths)
     rounding = 0.0 if model._in_logs else origin.resolution**2 / 12
     if rounding and model.error == 0:
-        noise = np.fmax.reduce(np.abs(np.diff(numbers)), axis=-1, initial=origin.resolution).min()
-        rounding *= origin.resolution > _NEGLIGIBLE * noise
+        spans = np.fmax.reduce(numbers, axis=-1) - np.fmin.reduce(numbers, axis=-1)
+        numbers[spans < _FEWEST_UNITS * origin.resolution] = np.nan
+        noise = np.fmin.reduce(np.fmax.reduce(np.abs(np.diff(numbers[0])), axis=1))
+        rounding *= not origin.resolution <= _NEGLIGIBLE * noise
     likelihood = likelihood_of(model, paths.t, numbers, rounding)
     if (alpha := noise_exponent(model, origin)) is None or not likelihood.fit.converged.all():
         return likelihood

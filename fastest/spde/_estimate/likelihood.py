@@ -86,7 +86,7 @@ class Likelihood(Stored, kind="spde.Likelihood"):
             sigma = np.where(self.counts > 0, np.sqrt(self.local(point.x)[0][VARIANCE]), np.nan)
         known = model.sigma is not None and model.q is not None
         freedom = ones * np.inf if known else np.maximum(increments - p, 1.0)
-        cov = self.covariance[:p, :p] * self._correction
+        cov = self.covariance[:p, :p] * np.sqrt(self._correction * self._correction[:, None])
         error = found.get(ERROR, ones * (model.error or 0.0))
         return Fit(point.x[:p], cov, sigma, error, point.loglik, freedom, converged)
 
@@ -124,7 +124,8 @@ class Likelihood(Stored, kind="spde.Likelihood"):
 
     def deviance(self, theta: Floats) -> Floats:
         """Twice the fall of `loglik` from its maximum, scaled so that it is nearly χ²."""
-        return np.maximum(2 * (self.fit.loglik - self.loglik(theta)), 0.0) / self._correction
+        correction = self._correction[~np.isnan(theta[:, 0])].max(axis=0)
+        return np.maximum(2 * (self.fit.loglik - self.loglik(theta)), 0.0) / correction
 
     def local(self, x: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
         """Each mode's quantities at these parameters of some replicates, and its terms there."""
@@ -141,9 +142,12 @@ class Likelihood(Stored, kind="spde.Likelihood"):
 
     @np.errstate(all="ignore")
     def _at(self, x: Floats, rows: Ints) -> Point:
+        return self._summed(x, self.local(x, rows)[1])
+
+    def _summed(self, x: Floats, terms: Floats) -> Point:
         size = len(x)
-        sums = np.zeros((1 + size + size**2, rows.size))
-        to_parameters(self.design.matrix, self.local(x, rows)[1], sums)
+        sums = np.zeros((1 + size + size**2, x.shape[1]))
+        to_parameters(self.design.matrix, terms, sums)
         loglik = np.where(np.isfinite(sums.sum(axis=0)), sums[0], -np.inf)
         return Point(x, loglik, sums[1 : 1 + size], sums[1 + size :].reshape(size, size, -1))
 
@@ -156,12 +160,19 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         return np.arange(self.design.matrix.shape[2]) >= self.model._mu.shape[1]
 
     @cached_property
-    def _correction(self) -> Floats | float:
-        """Weights that are estimated from n increments each raise θ̂'s variance by n/(n − 2)."""
-        if self.model.q is not None:
-            return 1.0
-        each = self.counts.sum(axis=0) / np.count_nonzero(self.counts, axis=0)
-        return each / (each - 2)
+    @np.errstate(all="ignore")
+    def _correction(self) -> Floats:
+        """The factor (p, R) by which θ̂'s variance exceeds what the curvature gives."""
+        p, point = self.model._mu.shape[1], self.maximum[0]
+        factor = np.ones(point.x[:p].shape)
+        if self.model.q is None:  # Weights from n increments each raise it by n/(n − 2).
+            each = self.counts.sum(axis=0) / np.count_nonzero(self.counts, axis=0)
+            factor *= each / (each - 2)
+        if not (self.model._additive or self.model._in_logs):  # A quasi-likelihood needs the sandwich.
+            local, cov = self.local(point.x)[0], self.covariance[:p]
+            excess = self._summed(point.x, self.law.excess(local)).information
+            factor *= np.fmax(1 + np.einsum("ijr,jkr,ikr->ir", cov, excess, cov) / cov.diagonal().T, 1)
+        return factor
 
     @np.errstate(all="ignore")
     def _first_point(self) -> Point:

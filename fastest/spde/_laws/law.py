@@ -72,6 +72,10 @@ class Law(Stored):
         """The log-likelihood, its gradient and the information matrix, as rows."""
         raise NotImplementedError
 
+    def excess(self, local: Floats) -> Floats:
+        """For a quasi-likelihood, terms whose information is the scores' covariance less that."""
+        raise NotImplementedError
+
     def leading(self, count: int) -> Self:
         return replace(self, data=np.ascontiguousarray(self.data[..., :count, :]))
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from fastest._kernels.posterior.distribution import CDF
 from fastest._kernels.posterior.panels import FIT_ERROR, HIGH, LOW, TERMS
 from fastest._types import Floats
 from fastest.spde._posterior import piecewise
@@ -22,7 +23,9 @@ Profile: TypeAlias = tuple[Callable[[float], float], float, float]
 
 _DEGREE = 39  # Of the deviance's polynomial in log θ
 _PRIOR_REACH = 12.0  # In standard deviations of the posterior that a normal likelihood gives
-_FARTHEST = 1e3  # In standard errors: where a likelihood that levels off is cut
+# A likelihood that levels off is cut so many standard errors up. The posterior may have this much
+# mass in the upper half of that range.
+_FARTHEST, _NEGLIGIBLE_MASS = 200.0, 3e-4
 _NEAREST = 1e-4  # To zero, as a share of the posterior's mean
 
 
@@ -30,12 +33,7 @@ def folded(prior: Prior, mle: float, information: float, profile: Profile) -> Pr
     """The prior that gives this profile's posterior. Beyond its range, the tails are normal."""
     (deviance, low, high), one = profile, (np.array([mle]), np.array([information]))
     mean, var = Batch(prior, *one).mean_and_var()[0]
-    if np.isinf(high) and prior.constant and np.isinf(prior.end):
-        raise ValueError(
-            "the data set no upper limit on theta, so a flat prior gives no posterior; use a prior "
-            "that integrates to 1"
-        )
-    reach = _PRIOR_REACH * var**0.5
+    unlimited, reach = np.isinf(high), _PRIOR_REACH * var**0.5
     low = max(min(low, mean - reach), _NEAREST * mean)
     high = max(min(high, mle + _FARTHEST / information**0.5), mean + reach)
     curve = Chebyshev.interpolate(
@@ -60,8 +58,10 @@ def folded(prior: Prior, mle: float, information: float, profile: Profile) -> Pr
 
     probes = np.append(table[:, [LOW, HIGH]].mean(axis=1), np.geomspace(low, high, _DEGREE))
     support, window = (table[0, LOW], prior.end), Window.of(*one)
-    return Prior.of(
-        prior.name,
-        tabulate(log_density, window, probes=probes, support=support, hints=[mean]),
-        prior.end,
-    )
+    table = tabulate(log_density, window, probes=probes, support=support, hints=[mean])
+    result = Prior.of(prior.name, table, prior.end)
+    if unlimited and Batch(result, *one).at(CDF, np.array([high / 2])) < 1 - _NEGLIGIBLE_MASS:
+        raise ValueError(
+            "the data set no firm upper limit on theta, so the posterior needs a `prior` that does"
+        )
+    return result
