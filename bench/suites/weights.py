@@ -1,18 +1,30 @@
 """`pmf.solve` against the solvers that its users would otherwise call."""
 
+import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
+from threadpoolctl import threadpool_limits
 
 from bench.harness import Job, Rival, Table, best_times, clock, race, verdict
 from fastest import pmf
 from fastest._run import thread_count
-from tests.naive.weights import differences, nnls, objective, problem, reformulated, stacked
+from tests.naive.weights import (
+    differences,
+    nnls,
+    objective,
+    problem,
+    reformulated,
+    roughness,
+    stacked,
+)
 
+PENALTIES = ("ridge", "first differences", "second differences")
 METHOD = (
     "One thread, data with 0.1% noise. The error is the objective's relative distance from the "
     "optimum, once the weights are made non-negative and sum to 1."
@@ -47,30 +59,64 @@ def large() -> Table:
 
 def penalised() -> Table:
     rows = []
-    for name, count, order, weight in (
-        ("second differences", 100, 2, 0.3),
-        ("second differences", 1_000, 2, 30),
-        ("ridge", 10_000, 0, 1),
-        ("first differences", 10_000, 1, 100),
-    ):
-        (A, v), L = problem("laplace", 200, count), weight * differences(count, order)
-        rivals = []
-        if count <= 1_000:
-            stack = partial(_nnls, *stacked(A, v, L))
-            rivals.append(Rival("nnls, stacked", stack, 20 if count > 100 else 2))
-        else:
-            rivals += [
-                Rival(f"{rival}, lifted", partial(prepare, A, v, L), 2, inexact=True)
-                for rival, prepare in (("PIQP", _piqp), ("Clarabel", _clarabel))
-            ]
-        compressed = partial(_piqp, *_compressed(A, v), L)
-        rivals.append(Rival("PIQP, compressed", compressed, inexact=True))
-        rows += _race(f"200 × {count:,}, {name}", A, v, L, rivals)
-    method = (
-        f"{METHOD} Rivals are handed their sparse problem, and in the rows marked so our own "
-        "compression of it; `solve` is timed from A."
-    )
+    for count, weight, target in ((100, 0.3, 2), (1_000, 30, 20)):
+        (A, v), L = problem("laplace", 200, count), weight * differences(count, 2)
+        rivals = [
+            Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), target),
+            Rival("PIQP, compressed", partial(_piqp, *_compressed(A, v), L), inexact=True),
+        ]
+        rows += _race(f"200 × {count:,}, second differences", A, v, L, rivals)
+    method = f"{METHOD} PIQP is handed our own compression of the problem; `solve` is timed from A."
     return Table("Weights with a penalty", method, rows)
+
+
+def engines() -> Table:
+    rows = []
+    for count, (order, name) in product((1_000, 10_000, 100_000), enumerate(PENALTIES)):
+        (A, v), L = problem("laplace", 200, count), roughness(count, order)
+        jobs = [partial(pmf.solve, A, v, penalty=L, solver=s) for s in ("osqp", "interior-point")]
+        first, second = (job() for job in jobs)
+        assert first.converged
+        assert second.converged
+        mine, other = best_times(*jobs, budget=0.3)
+        times = clock(mine), clock(other), *verdict(other / mine, 0.5)
+        difference = abs(first.objective / second.objective - 1)
+        rows.append([f"200 × {count:,}, {name}", first.solver, *times, f"{difference:.1g}"])
+    method = (
+        'One thread, data with 0.1% noise. `solver="osqp"` against `solver="interior-point"`, both '
+        "from A to a certified answer. The difference is that of their objectives, relative."
+    )
+    header = ("Problem", "Found by", "OSQP", "Interior point", "Ratio", "Target", "Difference")
+    return Table("Weights: OSQP and the interior point", method, rows, header)
+
+
+def lifted(rival: str, prepare: Callable[[Any, Any, Any], Job]) -> Table:
+    rows = []
+    for order, name in enumerate(PENALTIES):
+        (A, v), L = problem("laplace", 200, 10_000), roughness(10_000, order)
+        ours = partial(pmf.solve, A, v, penalty=L, solver="osqp")
+        solution = ours()
+        assert (solution.solver, solution.converged) == ("osqp", True)
+        (mine,) = best_times(ours, budget=0.3)
+        for form, matrix, data, target in (
+            ("lifted", A, v, 20),
+            ("compressed", *_compressed(A, v), None),
+        ):
+            try:
+                job = prepare(matrix, data, L)
+            except ImportError as missing:
+                return Table(f"Weights: OSQP and {rival}", f"Skipped: no {missing.name}.", [])
+            with threadpool_limits(1):
+                start, weights = time.perf_counter(), job()
+                theirs = time.perf_counter() - start
+            error = _error(A, v, L, solution.objective, weights)
+            cells = clock(theirs), *verdict(theirs / mine, target), f"{error:.1g}"
+            rows.append([f"200 × 10,000, {name}", clock(mine), f"{rival}, {form}", *cells])
+    method = (
+        f'{METHOD} `solver="osqp"` is timed from A. {rival} runs once, and is handed the sparse '
+        "problem with the misfit as extra unknowns, or in the rows marked so our compression of it."
+    )
+    return Table(f"Weights: OSQP and {rival}", method, rows)
 
 
 def variety() -> Table:
@@ -144,12 +190,13 @@ def _race(
     solve = partial(pmf.solve, A, v, penalty=L, constraints=constraints)
     solution = solve()
     assert solution.converged
-
-    def error(weights: Any) -> float:
-        weights = np.maximum(weights, 0)
-        return abs(objective(A, v, weights / weights.sum(), L) / solution.objective - 1)
-
+    error = partial(_error, A, v, L, solution.objective)
     return race(name, lambda: solve().weights, rivals, error=error, tolerance=1e-8)
+
+
+def _error(A: Any, v: Any, L: Any, optimum: float, weights: Any) -> float:
+    weights = np.maximum(weights, 0)
+    return abs(objective(A, v, weights / weights.sum(), L) / optimum - 1)
 
 
 def _nnls(A: Any, v: Any) -> Job:
@@ -235,6 +282,9 @@ TABLES: dict[str, Callable[[], Table]] = {
     "weights": dense,
     "weights-large": large,
     "weights-penalised": penalised,
+    "weights-engines": engines,
+    "weights-piqp": partial(lifted, "PIQP", _piqp),
+    "weights-clarabel": partial(lifted, "Clarabel", _clarabel),
     "weights-variety": variety,
     "weights-batch": batch,
     "weights-growth": growth,

@@ -29,6 +29,11 @@ def differences(count, order):
     return matrix
 
 
+def roughness(count, order):
+    """Differences, weighted so that a finer grid of `problem` gives the same smooth density."""
+    return (0.3, 3, 30)[order] * (count / 1000) ** (order + 0.5) * differences(count, order)
+
+
 def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix, float)
 

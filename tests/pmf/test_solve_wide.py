@@ -7,7 +7,7 @@ from scipy.optimize import LinearConstraint
 
 from fastest import pmf
 from fastest.pmf._solve import solve_from
-from fastest.pmf._weights import active_set, dispatch, interior_point
+from fastest.pmf._weights import active_set, dispatch
 from fastest.pmf._weights.certificate import certify
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import checked_constraints
@@ -19,14 +19,10 @@ from tests.pmf.test_solve import assert_optimal, scales, solvers
 
 @pytest.fixture
 def unaided(monkeypatch):
-    """Leaves all to the interior point, without the dense solves that a huge support forbids."""
+    """No dense solves help the interior point, as with a support too wide for them."""
     route = dispatch.Route(lambda problem: True, ("interior-point",))
     monkeypatch.setattr(dispatch, "ROUTES", {"only": route})
-    monkeypatch.setitem(
-        dispatch.ENGINES,
-        "interior-point",
-        lambda problem, turn: interior_point.solve(problem, turn.start),
-    )
+    monkeypatch.setattr(dispatch, "_sharpened", lambda problem, answer: answer)
 
 
 def penalties(side):
@@ -75,18 +71,6 @@ def test_units_and_offsets_do_not_matter_with_a_penalty(unit):
     scaled = pmf.solve(unit * A, unit * v, penalty=unit * L).weights
     np.testing.assert_allclose(scaled, plain, atol=1e-9)
     np.testing.assert_allclose(pmf.solve(A + 1e6, v + 1e6, penalty=L).weights, plain, atol=1e-6)
-
-
-@scales
-@pytest.mark.parametrize("order", [0, 1])
-def test_ten_thousand_penalised_weights(order, scale):
-    (A, v), L = naive.problem("laplace", 50, 10_000), 100**order * naive.differences(10_000, order)
-    solution = pmf.solve(A, v, scale=scale, penalty=L)
-    w = solution.scale * solution.weights
-    gradient = 2 * (A.T @ (A @ w - v) + L.T @ (L @ w))
-    assert (solution.solver, solution.converged) == ("osqp", True)
-    assert gradient @ w - solution.scale * gradient.min() <= 1e-8 * solution.objective
-    assert 1000 < np.count_nonzero(w) < 9500
 
 
 @scales

@@ -62,11 +62,6 @@ class Basis:
         squares = np.vecdot(residuals, residuals)
         return Masses(masses, squares, np.maximum(objectives - squares, 0.0), gaps, converged)
 
-    @property
-    def cold(self) -> Floats:
-        """A start that asks for the dense kernel, which suits a pilot's narrow support."""
-        return np.zeros(self.rows.shape[1])
-
     def on_nodes(self, masses: Floats) -> Floats:
         """The same density, as masses at the fit's nodes."""
         return masses if self.hats is None else self._spreading @ masses

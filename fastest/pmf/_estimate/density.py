@@ -102,7 +102,7 @@ class Density(Grid):
             count = least_squares.freedom
             searches = [WeightSearch(basis, targets[k], count, sigma / units[k]) for k in which]
             if isinstance(given, float):  # Then they can be solved together.
-                found = basis.solve(targets[which], given, basis.cold)
+                found = basis.solve(targets[which], given)
                 for search, masses, squares in zip(
                     searches, found.values, found.squares, strict=True
                 ):

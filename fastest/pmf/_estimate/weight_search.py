@@ -40,7 +40,7 @@ class WeightSearch:
     def at(self, weight: float) -> _Pilot:
         if weight not in self.pilots:
             near = min(self.pilots, key=lambda known: abs(math.log(known / weight)), default=None)
-            start = self.basis.cold if near is None else self.pilots[near].masses
+            start = None if near is None else self.pilots[near].masses
             found = self.basis.solve(self.targets, weight, start)
             self.add(weight, found.values[0], found.squares.item())
         return self.pilots[weight]

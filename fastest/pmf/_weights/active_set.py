@@ -17,6 +17,7 @@ _ROUNDS = 500  # A safeguard: columns in no order take some tens.
 _FIRST = 192  # Columns in the first working set.
 _ZOOM = 6  # Each closer look is this many times finer,
 _SLIDES = 8  # and comes after at most this many moves at the last spacing.
+_LARGEST_COPY = 2**24  # The most entries of a sparse matrix that are made dense for speed.
 _GAIN = 1e-12  # A smaller relative fall in the objective may be rounding error.
 _NOISY_GAP = 1e3 * EPS  # Times the fit's squared magnitude: a recomputed residual hides the slopes.
 _NOISY_SCORE = 8 * EPS  # Times the misfit: the rounding error of a unit column's slope.
@@ -85,7 +86,8 @@ def _joined(index: Ints, chosen: Bools) -> Ints:
 
 def _crowded(problem: Problem, support: Ints) -> bool:
     """Whether the support is so wide that taking all columns beats refactorising it repeatedly."""
-    return 12 * support.size > problem.count and not (problem.A.sparse or problem.penalty)
+    too_large = problem.A.sparse and problem.A.size > _LARGEST_COPY
+    return 12 * support.size > problem.count and not (too_large or problem.penalty)
 
 
 def _beyond_doubt(problem: Problem, answer: Answer) -> bool:

@@ -19,6 +19,7 @@ _LOW_RANK = 64  # Above this, OSQP's scalar code loses over twofold to the inter
 _CHEAP = 400  # The active set takes a fraction of a second on a support of this size,
 _SLOW = 1_200  # seconds on this one,
 _AFFORDABLE = 2_500  # and about a minute on this one.
+_LARGE = 2**21  # With fewer entries, a sparse matrix is cheap to make dense.
 _CLOSE = 1e-9  # An objective below this share of ‖target‖² is blurred by banded solves' rounding.
 _TRACE = 1e-4  # A weight below this share of the largest may be a remnant of interior-point steps.
 _TIE = 1e-10  # Objectives that differ by a smaller share are equal to rounding error.
@@ -53,7 +54,7 @@ def _is_wide(problem: Problem) -> bool:
 def _is_tall(problem: Problem) -> bool:
     """Whether A is so sparse and tall that even one working set should not be made dense."""
     n, count = problem.A.shape
-    return problem.A.mostly_zero and n > 10 * count and n * count > 2**21
+    return problem.A.mostly_zero and n > 10 * count and n * count > _LARGE
 
 
 # "auto" takes the first route that suits. Each engine takes over from the one before it.
@@ -84,8 +85,12 @@ def solve(problem: Problem, solver: str, start: Floats) -> tuple[Answer, str]:
             if best.converged:
                 break
     assert best is not None
-    if finder != "active-set" and _is_misled(problem, best):
-        return solve(replace(problem, compression="exact"), solver, _trimmed(best.weights))
+    if finder != "active-set":
+        found, best = best, _sharpened(problem, best)
+        if _is_misled(problem, best):
+            return solve(replace(problem, compression="exact"), solver, _trimmed(best.weights))
+        if best.objective < found.objective * (1 - TOLERANCE):
+            finder = "active-set"
     if problem.constraints and not problem.constraints.hold(best.weights):
         best = certify(problem, problem.best_multiple(problem.constraints.feasible))
     return best, finder
@@ -107,16 +112,13 @@ def _by_osqp(problem: Problem, turn: Turn) -> Answer | None:
     widest = 0 if _is_tall(problem) else _SLOW - _constraint_count(problem)
     answer = osqp.solve(problem, widest, insist=turn.asked)
     # Unlike the central path, these solves cannot tell an optimum from a close fit beside it.
-    if answer is None or (_is_close(problem, answer) and not answer.tight):
-        return None
-    return _sharpened(problem, answer)
+    return answer if answer and (answer.tight or not _is_close(problem, answer)) else None
 
 
 def _by_interior_point(problem: Problem, turn: Turn) -> Answer:
     from fastest.pmf._weights import interior_point
 
-    answer = interior_point.solve(problem, turn.start)
-    return _sharpened(problem, answer) if answer.converged else answer
+    return interior_point.solve(problem, turn.start)
 
 
 # An engine that gives up returns None, or an answer that has not converged.
@@ -133,7 +135,7 @@ def _sharpened(problem: Problem, answer: Answer) -> Answer:
     size = np.count_nonzero(start)
     widest = (_SLOW if _is_close(problem, answer) else _CHEAP) - _constraint_count(problem)
     blurred = 2 * size < np.count_nonzero(answer.weights)
-    if (answer.tight and not blurred) or size > widest or _is_tall(problem):
+    if not answer.converged or (answer.tight and not blurred) or size > widest or _is_tall(problem):
         return answer
     dense = active_set.solve(problem, start, widest)
     return dense if _is_no_worse(problem, dense, answer) else answer

@@ -20,22 +20,23 @@ import osqp
 from numpy.linalg import norm
 from scipy import sparse
 
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Bools, Floats
 from fastest.pmf._weights import active_set
 from fastest.pmf._weights.certificate import Answer
 from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, Sparse
 from fastest.pmf._weights.newton import triangular
 from fastest.pmf._weights.problem import Problem
-from fastest.pmf._weights.program import Point, Program
+from fastest.pmf._weights.program import Point, Program, is_lowest
 
 _COARSEST = 200  # The active set solves a grid of this size sooner than OSQP is set up.
 # The most that a grid is finer than the next, by the nodes that a row of the penalty spans.
 # Stiffer penalties need closer grids: at twice these ratios, supports are missed.
 _RATIOS, _LEAST_RATIO = {1: np.inf, 2: 8}, 5
 _RESOLVED = 8  # The coarsest grid is a good guide if its peaks span this many nodes on average.
-_RHO = 0.5  # ρ over the penalty's curvature along one of the coarser grid's splines.
-_FAINT = 1e-4  # Rows this much shorter than the longest enter by their gradient at a warm start.
-_SOLVES = 12  # Exact solves on a grid. One to four are usual, and more mean a wrong support.
+_RHO = 1.0  # ρ over the penalty's curvature along one of the coarser grid's splines.
+_FAINT = 1e-4  # Singular values below this share of the largest enter by their warm gradient.
+_TOUCHING = 1e-4  # A dip to this share of the largest weight is taken to reach 0.
+_SOLVES = 16  # Exact solves on a grid. Up to seven are usual, and more mean a wrong support.
 _SETTINGS = {
     "eps_abs": 1e-9,  # OSQP's tests only save iterations. The certificate decides.
     "eps_rel": 1e-7,
@@ -152,10 +153,11 @@ def _iterate(program: Program, start: Point | None, rho: float) -> tuple[Point, 
     count, size = program.count, program.likely_total / program.count  # A typical weight
     matrix, goal, linear = program.matrix / rho**0.5, program.goal / (size * rho**0.5), 0.0
     if start:
-        squares = (matrix**2).sum(axis=1)
-        kept, misfit = squares > _FAINT**2 * squares.max(), matrix @ start.x / size - goal
-        linear = np.where(kept, 0.0, misfit) @ matrix
-        matrix, goal, misfit = matrix[kept], goal[kept], misfit[kept]
+        squares, directions = np.linalg.eigh(matrix @ matrix.T)
+        kept = directions[:, squares > _FAINT**2 * squares[-1]].T
+        misfit = matrix @ start.x / size - goal
+        linear = (misfit - kept @ misfit @ kept) @ matrix
+        matrix, goal, misfit = kept @ matrix, kept @ goal, kept @ misfit
     curvature, rows, low, high = _lifted(program, matrix, goal, rho)
     solver = osqp.OSQP(algebra="builtin")  # A new one, since a used one remembers its step size.
     linear = np.r_[np.zeros(count) + linear, np.zeros(1 + goal.size)]
@@ -167,7 +169,10 @@ def _iterate(program: Program, start: Point | None, rho: float) -> tuple[Point, 
     weights, z = x[:count] * size, -y[: program.signed.size] * (rho * size)
     total = 1.0 if program.simplex else weights.sum()
     point = Point(np.r_[weights, program.margins(weights, total)], z, total)
-    return point, (rho * point.x > point.z) & program.signed
+    support = (rho * point.x > point.z) & program.signed
+    if program.problem.penalty_span > 2:  # ADMM misses a stiff curve that touches 0 at one node.
+        support[:count] &= ~(is_lowest(weights) & (weights < _TOUCHING * weights.max()))
+    return point, support
 
 
 def _lifted(
@@ -178,44 +183,20 @@ def _lifted(
     With the misfit as unknowns of its own, P is as sparse as the penalty. The rows are the signs,
     the constraints, the sum, the total, and the misfit's definition.
     """
-    count, rank, others = program.count, goal.size, program.limits.size
-    # SciPy's block matrices would cost more than OSQP's iterations, so the parts are joined here.
-    signs, misfits = np.arange(count), np.arange(rank)
-    first_misfit, sum_row = count + others + 1, count + others - 1
-    rows = _joined(
-        (first_misfit + rank, count + 1 + rank),
-        (signs, signs, np.ones(count)),
-        _entries(program.rows, count),
-        _entries(np.ones((1, count)), sum_row),
-        _entries(matrix, first_misfit),
-        (count + np.arange(others + 1), np.full(others + 1, count), np.r_[-program.limits, 1.0]),
-        (first_misfit + misfits, count + 1 + misfits, -np.ones(rank)),
-    )
-    i, j, gram = _entries(program.transposed[1] @ program.penalty, 0)
-    curvature = _joined(
-        (count + 1 + rank,) * 2,
-        (i[i <= j], j[i <= j], gram[i <= j] / rho),
-        (count + 1 + misfits, count + 1 + misfits, np.ones(rank)),
-    )
+    count, misfits = program.count, sparse.eye_array(goal.size)
+    blocks = [
+        [sparse.eye_array(count), None, None],
+        [program.rows, -program.limits[:-1, None], None],
+        [np.ones((1, count)), [[-1.0]], None],
+        [None, [[1.0]], None],
+        [matrix, None, -misfits],
+    ]
+    gram = sparse.triu(program.penalty.T @ program.penalty) / rho
+    curvature = sparse.block_diag([gram, [[0.0]], misfits])
     least, most = (count, count) if program.simplex else (-np.inf, np.inf)
     low = np.r_[np.zeros(program.signed.size), least, goal]
     high = np.r_[np.where(program.signed, np.inf, 0.0), most, goal]
-    return curvature, rows, low, high
-
-
-def _entries(block: DenseOrSparse, top: int) -> tuple[Ints, Ints, Floats]:
-    """The rows, columns and values of a block that starts at row `top`."""
-    if sparse.issparse(block):
-        block = block.tocoo()
-        return top + block.row, block.col, block.data
-    i, j = np.indices(block.shape)
-    return top + i.ravel(), j.ravel(), block.ravel()
-
-
-def _joined(shape: tuple[int, int], *parts: tuple[Ints, Ints, Floats]) -> Sparse:
-    i, j, values = zip(*parts, strict=True)
-    places = np.concatenate(i, dtype=np.int32), np.concatenate(j, dtype=np.int32)
-    return sparse.csc_matrix((np.concatenate(values), places), shape=shape)
+    return sparse.csc_matrix(curvature), sparse.csc_matrix(sparse.block_array(blocks)), low, high
 
 
 def _run(solver: osqp.OSQP) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from fastest._types import Bools, Floats
@@ -20,6 +21,7 @@ _REFINEMENTS = 20  # Each gains about three digits, unless the support is ill-co
 _REFINED, _STALLED = 1e-13, 0.9  # They end at this relative step, or this ratio of two steps.
 # A negative multiplier is harmless below this share of the objective, plus its rounding error.
 _HARMLESS, _MULTIPLIER_ERROR = 1e-10, 1e-15
+_PATIENCE, _NEAR = 2, 4  # After this many solves, nodes this near each other are freed singly.
 
 
 class Point(NamedTuple):
@@ -124,12 +126,12 @@ class Program:
         Also returns whether all signs were right after at most this many `solves`.
         """
         support = support & self.signed
-        for _ in range(solves):
+        for done in range(solves):
             point, wrong = self._solved_on(point.on(support), support)
             if not wrong.any():
                 return point, bool(np.isfinite(point.x).all())
             if self.problem.penalty_span > 1:
-                wrong &= ~support | _leaving(point.x, support)
+                wrong &= _may_change(point, support, done)
             support = support ^ wrong
         return point, False
 
@@ -156,12 +158,20 @@ class Program:
         return certify(self.problem, np.maximum(weights, 0), multipliers * self.unit**2)
 
 
-def _leaving(x: Floats, support: Bools) -> Bools:
-    """Which negative entries to hold at 0: the lowest of each dip, and runs with nothing positive.
+def _may_change(point: Point, support: Bools, done: int) -> Bools:
+    """Which wrong signs of a smooth curve to correct, after `done` earlier solves.
 
-    A smooth curve that is lifted at its lowest point rises around it too. Holding the whole dip
-    would overshoot, and each later solve frees only the nodes at its two ends.
+    A dip is held at its lowest node, and then rises around it too. Holding it all would overshoot,
+    and each later solve frees only its two ends. Only in the first support is a run with nothing
+    positive a mere ripple. Freeing both ends of a short run of zeros at once can cycle.
     """
-    padded = np.r_[0, x, 0]
-    run = np.cumsum(np.diff(support, prepend=False))
-    return ((x <= padded[:-2]) & (x <= padded[2:])) | (np.bincount(run, x > 0) == 0)[run]
+    leaving = is_lowest(point.x)
+    if not done:
+        run = np.cumsum(np.diff(support, prepend=False))
+        leaving |= np.bincount(run, point.x > 0)[run] == 0
+    return np.where(support, leaving, done < _PATIENCE or is_lowest(point.z, _NEAR))
+
+
+def is_lowest(x: Floats, reach: int = 1) -> Bools:
+    """Which entries are the least within `reach` places, with zeros beyond both ends."""
+    return x <= sliding_window_view(np.pad(x, reach), x.size).min(axis=0)
