@@ -154,7 +154,7 @@ def test_a_scheduler_needs_dask(command, monkeypatch):
     assert "pip install distributed" in command.error("study --modes 2 --scheduler unused")
 
 
-@pytest.mark.parametrize("page", ["command.md", "command-spde.md", "files.md"])
+@pytest.mark.parametrize("page", ["command.md", "command-spde.md", "files.md", "images.md"])
 def test_the_manuals_shell_examples(command, page):
     text = (ROOT / "docs" / page).read_text("utf-8")
     script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text))

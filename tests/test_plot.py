@@ -204,3 +204,30 @@ def test_posteriors_that_are_drawn_in_turn_are_not_cut_off(counts, ax):
 def test_the_theory_shows_for_a_single_count(ax):
     plot.summary(spde.study(MODEL, 1, replicates=100, rng=0).summary(), ax=ax)
     assert ax.lines[0].get_marker() != "None"
+
+
+def test_a_map_shows_the_middle_of_what_a_volume_holds(ax):
+    volume = np.full((20, 30, 9), np.nan)
+    volume[1:, :, :3] = np.random.default_rng(0).random((19, 30, 3))
+    volume[5, 5, 1] = 1e6
+    (image,) = plot.map(volume, label="share", ax=ax).images
+    np.testing.assert_array_equal(image.get_array().filled(np.nan), volume[..., 1])
+    assert image.get_clim() == pytest.approx((0, 1), abs=0.03)
+    assert (image.colorbar.extend, image.colorbar.ax.get_ylabel()) == ("both", "share")
+
+
+def test_a_map_of_a_chosen_slice(ax):
+    volume = np.arange(24).reshape(2, 3, 4)
+    (image,) = plot.map(volume, index=-1, axis=1, limits=(0, 30), ax=ax).images
+    np.testing.assert_array_equal(image.get_array(), volume[:, 2])
+    assert (image.get_clim(), ax.get_title()) == ((0, 30), "slice 2 of axis 1")
+    with pytest.raises(ValueError, match="index must be below 4"):
+        plot.map(volume, index=4)
+    with pytest.raises(ValueError, match="two or three axes"):
+        plot.map(volume[0, 0])
+
+
+@pytest.mark.parametrize("value", [np.nan, True, 7.0])
+def test_a_flat_map_has_a_colour_bar(value, ax):
+    low, high = plot.map(np.full((2, 2), value), ax=ax).images[0].get_clim()
+    assert low < high

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 RELAXATIONS = ("decay", "recovery", "debye")
-MODEL_FORMS = f"{', '.join(RELAXATIONS)}, logistic:Y0,CAPACITY or file.py:function"
+MODEL_FORMS = f"{', '.join(RELAXATIONS)}, cpmg:T1, logistic:Y0,CAPACITY or file.py:function"
 
 
 class Model(NamedTuple):
@@ -24,7 +24,7 @@ def model(text: str) -> Model:
         return Model(text, Path(file), function)
     if text in RELAXATIONS:
         return Model(text)
-    if name == "logistic" and rest.count(",") == 1:
+    if rest and (name, rest.count(",") + 1) in (("cpmg", 1), ("logistic", 2)):
         return Model(name, arguments=tuple(numbers(rest)))
     raise ArgumentTypeError(
         f"it must be {MODEL_FORMS}, not {text!r}. For another of pmf.models, make it in a file and "

@@ -3,6 +3,7 @@
 Matplotlib is imported only when a figure is drawn.
 """
 
+from fastest.plot._map import map
 from fastest.plot._pmf import band, fit, measure, smoothing
 from fastest.plot._spde import convergence, errors, field, posteriors, summary
 
@@ -12,6 +13,7 @@ __all__ = [
     "errors",
     "field",
     "fit",
+    "map",
     "measure",
     "posteriors",
     "smoothing",

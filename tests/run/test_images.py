@@ -100,6 +100,13 @@ def test_nuisance_parameters_come_as_maps():
         pmf.fit_many(model, t, curves, nodes=[0.08, 0.3], nuisance={"angle": (100, 160)})
 
 
+def test_outliers_come_in_the_shape_of_the_image():
+    curves, expected = image(), np.zeros((*SHAPE, len(T)), bool)
+    curves[1, 2, 3, 15] += 300
+    expected[1, 2, 3, 15] = True
+    assert_array_equal(fit(curves, mask=MASK, grid=40).outliers, expected)
+
+
 def two_quantities(t, rate):
     return np.array([np.exp(-rate * t), rate * t * np.exp(-rate * t)])
 

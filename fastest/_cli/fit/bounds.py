@@ -37,8 +37,8 @@ def bounded(
     whole: fastest.pmf.Fit | fastest.pmf.Fits, logs: tuple[bool, ...], options: Namespace
 ) -> list[Bounded]:
     """For each curve. The bounds come from a whole batch at once, which shares most of the work."""
-    integrands = [_parameter(axis, is_log) for axis, is_log in enumerate(logs)]
-    integrands += [_indicator(*ends) for ends in ranges(options.cutoffs)]
+    integrands = [parameter(axis, is_log) for axis, is_log in enumerate(logs)]
+    integrands += [indicator(*ends) for ends in ranges(options.cutoffs)]
     expect = whole.measure.expect if isinstance(whole, fastest.pmf.Fit) else whole.expect
     values = np.column_stack([expect(g) for g in integrands])
     table, why = np.full((len(values), 3, len(integrands)), np.nan), _REJECTED
@@ -58,9 +58,9 @@ def bounded(
     return list(map(Bounded, means, fractions, notes))
 
 
-def _parameter(axis: int, is_log: bool) -> Callable[..., Any]:
+def parameter(axis: int, is_log: bool) -> Callable[..., Any]:
     return lambda *params: np.log(params[axis]) if is_log else params[axis]
 
 
-def _indicator(low: float, high: float) -> Callable[..., Any]:
+def indicator(low: float, high: float) -> Callable[..., Any]:
     return lambda first, *_: (low < first) & (first <= high)

@@ -48,6 +48,13 @@ def add_options(parser: ArgumentParser) -> None:
     add_option(group, "--dt", "DT", "the time from row to row, or per channel", values.positive)
     add_pair(group, "--t-range", "use only the rows with t in this range")
 
+    group = parser.add_argument_group("an image", "A FILE in .npy or NIfTI, with time last.")
+    add_option(group, "--maps", "DIR", "write the maps here, in the image's format", Path)
+    add_option(group, "--times", "T,...", "the times, or a file that lists them; or give --dt")
+    add_option(group, "--echo-spacing", "TE", "the times are TE, 2 TE, ...", values.positive)
+    add_option(group, "--mask", "FILE", "fit only the voxels at which this image is not 0")
+    add_option(group, "--sigma-map", "FILE", "the noise's standard deviation in each voxel")
+
     group = parser.add_argument_group("the model")
     add_option(group, "--model", "NAME", values.MODEL_FORMS, values.model, required=True)
     add_option(group, "--t0", "T", "when the curve began, or peak (0)", values.number_or("peak"))
@@ -84,10 +91,10 @@ def add_options(parser: ArgumentParser) -> None:
     add_option(group, "--summary", "CSV", "write a row of results for each curve", Path)
     add_option(group, "--save", "NPZ", "write the result, for fastest.load", Path)
     add_option(group, "--cutoffs", "X,...", "report the fractions between these", values.numbers)
-    add_switch(group, "--intervals", "whether to find confidence bounds, which takes longer (yes)")
-    parser.set_defaults(intervals=True)
+    add_switch(group, "--intervals", "whether to find confidence bounds (yes; for an image, no)")
     add_examples(
         parser,
         "export.txt --model decay --t X --v Real --imag Imaginary --json",
         "*.csv --model mine.py:growth --bounds 0.1 5 --summary results.csv",
+        "echoes.nii.gz --model cpmg:1 --echo-spacing 0.01 --grid 40 --cutoffs 0.04 --maps maps",
     )

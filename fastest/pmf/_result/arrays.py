@@ -1,6 +1,6 @@
 """What a batch says about all its curves at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks
+from fastest._kernels.fit.residuals import OUTLIERS
 from fastest._store import State
 from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._measure import evaluate
 from fastest.pmf._result.outcome import outcome_from
+from fastest.pmf._result.part import Part
 from fastest.pmf._result.shaped import Shaped
 
 
@@ -105,6 +107,17 @@ class FitArrays(Shaped):
 
         return self._gathered(densities, of_unit_weights.size)
 
+    @cached_property
+    def outliers(self) -> Bools:
+        found, (data, *others) = self._outcome.estimates, self._outcome.shared.sets
+        if others:
+            raise AttributeError("each data set has its own: see fits[i].parts[k].outliers")
+        marks = np.zeros((len(self._outcome), *data.seen.shape), bool)
+        suspects = (found.symptom[:, 0] == OUTLIERS) | np.isinf(found.misfit[:, 0])
+        for k, part in self._parts(suspects | data.noise.robust, 0):
+            marks[k] = part.outliers
+        return self._shaped(marks)
+
     def expect(self, g: Callable[..., ArrayLike]) -> Values:
         """∫ g dP for each curve.
 
@@ -185,6 +198,11 @@ class FitArrays(Shaped):
         own = {name: getattr(flat, name) for name in _COLUMNS if flat._is_one_number(name)}
         nuisance = {name + "_" * (name in own): one for name, one in flat.nuisance.items()}
         return columns | nuisance | own
+
+    def _parts(self, chosen: Bools, number: int) -> Iterator[tuple[int, Part]]:
+        """Each of these curves that has a fit, for what only its residuals show of one set."""
+        for k in np.flatnonzero(chosen & (self._outcome.estimates.sizes > 0)).tolist():
+            yield k, Part(self._outcome.take(slice(k, k + 1), self._atoms(slice(k, k + 1))), number)
 
     def _of_sets(self, name: str, arrays: list[Values]) -> Values:
         """From each set's array over the curves. NaN where a curve failed."""

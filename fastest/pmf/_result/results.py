@@ -249,7 +249,7 @@ class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=Fal
         Why a curve failed, or "".
     nuisance : dict of ndarray
         As in `Fit`.
-    baseline, sigma, density : ndarray
+    baseline, sigma, density, outliers : ndarray
         As in `Fit`, after the leading axes. `density` is None without smoothing.
     smoothing : ndarray or None
         The weight of each curve's smoothing.
