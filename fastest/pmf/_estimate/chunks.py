@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -44,13 +44,15 @@ def collected(parts: Iterable[_run.Arrays]) -> Estimates:
     buffers: dict[str, bytearray] = {}
     firsts: _run.Arrays = {}
     lengths = dict.fromkeys(Estimates._fields, 0)
-    for part in parts:
-        errors += map(sys.intern, part["errors"].tolist())
-        for name in part.keys() - {"errors"}:
-            first = firsts.setdefault(name, part[name])
-            array = part[name].astype(first.dtype, order="C", casting="safe", copy=False)
-            buffers.setdefault(name, bytearray()).extend(array.ravel().data)
-            lengths[name] += len(array)
+    # Ctrl-C may land here, and the run must then stop and write its checkpoint at once.
+    with closing(parts) if isinstance(parts, Generator) else nullcontext():
+        for part in parts:
+            errors += map(sys.intern, part["errors"].tolist())
+            for name in part.keys() - {"errors"}:
+                first = firsts.setdefault(name, part[name])
+                array = part[name].astype(first.dtype, order="C", casting="safe", copy=False)
+                buffers.setdefault(name, bytearray()).extend(array.ravel().data)
+                lengths[name] += len(array)
     arrays = {
         name: np.ndarray((lengths[name], *first.shape[1:]), first.dtype, buffers[name])
         for name, first in firsts.items()
