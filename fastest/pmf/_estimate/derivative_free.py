@@ -8,7 +8,7 @@ from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 
-_ROUNDS, _CLIMBS = 60, 8
+_ROUNDS, _CLIMBS, _RESTARTS = 60, 8, 4
 # Spacings in cells of the scan: the first; that from which on a smooth model's gap is trusted; the
 # last; and the distance at which atoms are one for a climb.
 _COARSEST, _TRUSTED, _FINEST, _SAME = 0.5, 1e-3, 1e-6, 1e-5
@@ -26,18 +26,16 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     rough, scan, cells = search.interpolant.rough, search.scan, _COARSEST
     edges = search.at_edges(scan)  # The interpolant shows no peak at a moment's jump.
     scan = scan.join(edges)
-    trial = _solve_on(search, trial, scan)
-    if rough:
-        for _ in range(_CLIMBS):
-            centres = trial.atoms.points[np.unique(_leaders(search, trial, _SAME))]
-            before, trial = trial.objective, _solve_on(search, trial, search.at_all_scales(centres))
-            if trial.objective > (1 - _GAIN_OF_CLIMB) * before:
-                break
+    trial = _climb(search, trial, scan) if rough else _solve_on(search, trial, scan)
     # An atom at a kink, or beside forbidden nodes, gains in proportion to the distance left.
     sharp = rough or search.moments.forbidden(scan.nodes, scan.nodes).any()
-    nearby = trial.atoms
+    nearby, restarts = trial.atoms, _RESTARTS
     for _ in range(_ROUNDS):
         verdict = search.verdict(trial, nearby.join(edges))
+        if rough and not verdict.converged and cells < _TRUSTED and restarts:
+            # Mass is wanted where the fine lattices do not reach.
+            trial = _climb(search, trial, scan.join(nearby).join(search.at(verdict.wanted)))
+            verdict, restarts = search.verdict(trial, edges), restarts - 1
         if cells < _FINEST or (verdict.converged and cells < _TRUSTED and not sharp):
             break
         before = trial.objective
@@ -58,7 +56,21 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
         verdict = search.confirmed(trial, verdict, nearby.join(edges))
         return tidy, verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
     tidy = search.reweighed(tidy.atoms, tidy.weights)
-    return tidy, search.verdict(tidy, nearby)
+    last = search.verdict(tidy, nearby)
+    # The residual before the merge bounds the optimum too, and a merge can spoil the other.
+    inherited = verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
+    return tidy, inherited if verdict.converged and not last.converged else last
+
+
+def _climb(search: Search, trial: Trial, pool: Points) -> Trial:
+    """Solve on the pool, and then at all distances from the atoms, which may lie beside kinks."""
+    trial = _solve_on(search, trial, pool)
+    for _ in range(_CLIMBS):
+        centres = trial.atoms.points[np.unique(_leaders(search, trial, _SAME))]
+        before, trial = trial.objective, _solve_on(search, trial, search.at_all_scales(centres))
+        if trial.objective > (1 - _GAIN_OF_CLIMB) * before:
+            break
+    return trial
 
 
 def _solve_on(search: Search, trial: Trial, more: Points) -> Trial:
