@@ -9,6 +9,8 @@ import pytest
 from fastest import pmf
 from fastest.pmf.models import decay, recovery, separable
 
+pytestmark = pytest.mark.filterwarnings("ignore:the noise grows with the signal")
+
 T = np.linspace(0.05, 6, 100)
 RNG = np.random.default_rng(0)
 TAU = RNG.uniform([0.2, 1], [0.5, 3], (300, 2))

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastest._types import EPS, Floats
+from fastest._types import EPS, TINY, Floats
 from fastest.pmf._estimate.certificate import is_proof
 from fastest.pmf._estimate.derivative_free import merge_clusters, zoom
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
@@ -22,6 +22,7 @@ _RESOLVED = 1e-8  # A scan with less error than this may vouch for the peaks bet
 _WORTHWHILE = 1.5  # Compressing the columns pays if it makes them this many times shorter.
 _COST_OF_AXIS = 20  # Each parameter after the first makes a curve about this many times slower.
 _FAR_BELOW_A_CELL, _WITHIN_A_CELL = 1e-4, 1 / 64  # First spacings of patches, in cells.
+_ACROSS_A_KINK = 1e-3  # In cells: far more than the error in the place of an atom on one.
 # In an all but exact fit, as shares of the target's length: the signal of an atom that only chases
 # rounding error, and the residual that fewer atoms may leave, for a smooth and for a rough model.
 _FAINT, _NEGLIGIBLE, _NEGLIGIBLE_IF_ROUGH = 1e-6, 1e-10, 1e-8
@@ -36,18 +37,18 @@ class Atoms(Estimator):
         for target, proposal in zip(targets.values, proposals, strict=True):
             search, stop = self._search(target), start + len(proposal.weights)
             trial, gap, converged = _finish(search, proposal, proposed.take(slice(start, stop)))
-            order, evaluations = np.lexsort(trial.atoms.points.T[::-1]), search.evaluations
+            order = np.lexsort(trial.atoms.points.T[::-1])
             atoms = trial.atoms.nodes[order], trial.weights[order], trial.atoms.raw[order]
-            found.append(((len(order), gap, converged, evaluations + stop - start), atoms))
+            held, evaluations = _held_by_kinks(search, trial), search.evaluations + stop - start
+            found.append(((len(order), gap, converged, held, evaluations), atoms))
             start = stop
-        sizes, gaps, verdicts, counts = map(np.array, zip(*(one[0] for one in found), strict=True))
+        numbers = zip(*(one[0] for one in found), strict=True)
+        sizes, gaps, verdicts, on_kinks, counts = map(np.array, numbers)
         nodes, weights, raw = map(np.concatenate, zip(*(one[1] for one in found), strict=True))
-        # Beside its weight, an atom has the coordinates that no bound holds.
+        # Beside its weight, an atom has the coordinates that no bound or kink holds.
         free = 1 + nodes.shape[1] - self.least_squares.box.faces(nodes)
         owners = np.arange(len(sizes)).repeat(sizes)
-        parameters = (
-            np.bincount(owners, free, len(sizes)).astype(float) - self.least_squares.simplex
-        )
+        parameters = np.bincount(owners, free, len(sizes)) - on_kinks - self.least_squares.simplex
         places = np.zeros(len(nodes), np.int64)
         return Mixtures(sizes, gaps, verdicts, parameters, counts, nodes, weights, raw, places)
 
@@ -93,6 +94,23 @@ class Atoms(Estimator):
         if not 0 < _WORTHWHILE * len(basis) < basis.shape[1]:
             return None
         return self._interpolant._replace(columns=columns @ basis.T), basis
+
+
+def _held_by_kinks(search: Search, trial: Trial) -> float:
+    """How many coordinates of atoms cannot follow the noise, since they rest on kinks.
+
+    Each counts with the share of the objective's curvature that comes from the model's own.
+    """
+    if not (search.interpolant.rough and len(trial.weights)):
+        return 0.0
+    atoms, held = trial.atoms, 0.0
+    for step in _ACROSS_A_KINK * np.diag(search.interpolant.spacing):
+        inside = ((atoms.points >= step) & (atoms.points + step <= 1)).all(axis=1)
+        below, above = (search.at(atoms.points[inside] + s).columns for s in (-step, step))
+        bends = np.maximum((2 * atoms.columns[inside] - below - above) @ trial.residual, 0.0)
+        slopes = trial.weights[inside] * np.vecdot(above - below, above - below) / 4
+        held += float(np.sum(bends / (bends + slopes + TINY)))
+    return held
 
 
 def _finish(search: Search, proposal: Proposal, atoms: Points) -> tuple[Trial, float, bool]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastest._types import Bools, Floats, Values
 from fastest.pmf._problem.noise import Noise
+from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
 
 _MOST_COUNTS = 1e15  # NumPy refuses means near 2⁶³, and at this one the law is normal anyway.
 
@@ -15,13 +16,29 @@ def resamples(
     level, seen = noise.level or sigma, ~np.isnan(values)
     if noise.kind == "poisson":
         draws = _counts(noise, level, mean[seen], seen, count, rng)
+    elif noise.kind == "rician":
+        parts = level * _normals(noise.pointwise, seen, True, count, rng)
+        draws = np.abs(np.maximum(mean[seen], 0.0) + parts)
     else:
-        draws = _normals(noise.spread(values, mean), seen, values.dtype.kind == "c", count, rng)
-        draws *= level
-        draws += mean[seen]
+        spread = _spread(noise, values, mean)
+        draws = mean[seen] + level * _normals(spread, seen, values.dtype.kind == "c", count, rng)
     curves = np.full((count, len(values)), np.nan, draws.dtype)
     curves[:, seen] = draws
     return curves
+
+
+def _spread(noise: Noise, values: Values, mean: Values) -> Floats | None:
+    """Without outliers. Noise of which nothing was said follows the signal if the residuals do."""
+    known, residuals = noise.spread(), values - mean
+    if noise.follows_mean:
+        law = noise.law(values, mean)
+        if noise.kind != "absolute":
+            return law.spread(mean) / law.inflation * ((values != 0) | (mean != 0))
+        residuals = np.where(law.outliers, np.nan, residuals)
+    if noise.level or known is not None or unevenness(residuals, mean) <= UNEVEN:
+        return known
+    spread = variance_function(residuals, mean).spread(mean) * ((values != 0) | (mean != 0))
+    return spread / np.sqrt(np.mean(spread[~np.isnan(residuals)] ** 2))
 
 
 def _normals(

@@ -38,8 +38,7 @@ def estimate_with_means(
         fit = linear_fit(usual, values)
         return summarised(fit), fit.means
     for data, own in zip(problem.sets, values, strict=True):
-        if data.noise.kind == "poisson" and (own < 0).any():
-            raise ValueError("v must not be negative with `noise='poisson'`; fit the raw counts")
+        data.noise.require_valid(own)
     first, *others = starts(problem, values)
     best = Loop(problem, values, usual).settle(first)
     evaluations = best.fit.mixtures.evaluations

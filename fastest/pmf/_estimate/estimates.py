@@ -15,6 +15,7 @@ from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import side_by_side
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
+_MOST_OUTLIERS = 0.3  # A robust fit that discounts more of the points has the wrong model.
 _OF_ATOMS = ("nodes", "weights", "places")
 
 
@@ -156,6 +157,9 @@ def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats, Ints]:
         plain, seen = plain[:, weighting.observed], weighting.observed.reshape(seen.shape)
     ways = walks(data.model.coordinates(data.times, seen.shape), seen, values.dtype.kind == "c")
     found = diagnosis(white, whitener.weigh(values), ways, data.noise.level, freedom)
+    if data.noise.robust:
+        discounted = np.count_nonzero(data.noise.law(values[0], mean[0]).outliers)
+        found.misfit[discounted > _MOST_OUTLIERS * plain.shape[1]] = np.inf
     return sigma, np.vecdot(plain, plain).real, found.misfit, found.symptom
 
 

@@ -60,11 +60,12 @@ def linear_fit(
     ):
         mean = forward.mixtures(found.nodes, rows.weighting.ratio * amplitudes, raw, found.starts)
         baseline, coefficients = rows.data.baseline, np.empty((len(values), 0))
+        working = values - rows.weighting.bias
         if baseline.count:
-            coefficients = rows.whitener.coefficients(values - mean)
+            coefficients = rows.whitener.coefficients(working - mean)
         if baseline.count or baseline.offset:
             mean += baseline.values(coefficients)
-        residuals = rows.whitener.weigh(values - mean)
+        residuals = rows.whitener.weigh(working - mean)
         fit.coefficients.append(coefficients)
         fit.means.append(mean)
         fit.residuals.append(residuals)

@@ -164,9 +164,8 @@ def _level(fit: LinearFit, k: int, mean: Values | None, leverage: float) -> floa
         is_complex = values.dtype.kind == "c"
         spread = data.noise.spread(values, mean)
         whitener = data.baseline.whitener(rows.weighting.observed, spread, is_complex)
-    residuals, size = (
-        np.linalg.norm(whitener.weigh(x)) for x in (values - fit.means[k][0], values)
-    )
+    plain = values - data.noise.bias(values, mean) - fit.means[k][0]
+    residuals, size = (np.linalg.norm(whitener.weigh(x)) for x in (plain, values))
     freedom = whitener.freedom - leverage - data.noise.idle(values, fit.means[k][0])
     return float(max(residuals, LEAST_NOISE * size) / max(freedom, 1) ** 0.5) or 1.0
 

@@ -61,9 +61,8 @@ def quadratic(fit: LinearFit, unknowns: Unknowns) -> Quadratic:
     gradient, held = np.zeros(count), np.zeros((count, count))
     followed, blocks = np.zeros((count, spans[0].shape[1])), list(derivatives(fit, unknowns))
     for k, (rows, (which, slopes)) in enumerate(zip(fit.least_squares.blocks, blocks, strict=True)):
-        gradient[which] -= (
-            slopes @ rows.whitener(fit.curves[k][0] - fit.means[k][0]) / rows.weighting.level
-        )
+        residuals = fit.curves[k][0] - rows.weighting.bias - fit.means[k][0]
+        gradient[which] -= slopes @ rows.whitener(residuals) / rows.weighting.level
         held[np.ix_(which, which)] += slopes @ slopes.T
         followed[which] += slopes @ spans[k]
     hessian = held - followed @ followed.T + np.diag(_DAMPING * held.diagonal() + TINY)

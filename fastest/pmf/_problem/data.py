@@ -75,8 +75,7 @@ def checked_set(
     noise, is_complex = checked_noise(noise, sigma, seen, robust), curves.dtype.kind == "c"
     terms = model.default_terms(since(t, t0))
     baseline = checked_baseline(baseline, terms, shape, noise.covariance is not None)
-    if noise.kind == "poisson" and is_complex:
-        raise TypeError("v must be real with `noise='poisson'`")
+    noise.require_valid_type(is_complex)
     rows = checked_scale(scale), baseline, noise
     return DataSet(function, bool(vectorized), t, t0, seen, is_complex, *rows)
 

@@ -22,19 +22,21 @@ class Weighting(NamedTuple):
     """How one set's rows enter: which are `observed`, and their `spread` as `Whitener` takes it.
 
     Among several sets, the rows are also divided by the noise's `level`, and the set's scale is
-    `ratio` times the common one.
+    `ratio` times the common one. The noise's `bias` is taken from the values.
     """
 
     observed: Bools | None
     spread: Floats | None
     level: float = 1.0
     ratio: float = 1.0
+    bias: Floats | float = 0.0
 
 
 def weighting(data: DataSet, values: Values | None = None, mean: Values | None = None) -> Weighting:
     """For a set's flat values, under the noise that this mean implies; or for the usual curve."""
     observed = data.seen.ravel() if values is None else ~np.isnan(values)
-    return Weighting(None if observed.all() else observed, data.noise.spread(values, mean))
+    spread, bias = data.noise.spread(values, mean), data.noise.bias(values, mean)
+    return Weighting(None if observed.all() else observed, spread, bias=bias)
 
 
 class Rows(NamedTuple):
@@ -92,7 +94,7 @@ class LeastSquares:
         """From each set's values, with a row for each curve."""
         parts, outside = [], np.zeros(len(curves[0]))
         for rows, forward, values in zip(self.blocks, self.sample.forwards, curves, strict=True):
-            shifted = values - rows.data.baseline.offset
+            shifted = values - (rows.data.baseline.offset + rows.weighting.bias)
             part = rows.reduction.targets(shifted)
             if rows.data.baseline.count:
                 whole = np.abs(rows.whitener.weigh(values)).max(axis=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastest._types import TINY, Floats, Values
+from fastest.pmf._problem import rice
 from fastest.pmf._problem.data import DataSet
 
 _SHARES, _WEIGHTS = np.polynomial.legendre.leggauss(4)  # For the path from one mean to another.
@@ -14,14 +15,13 @@ def deviance_change(data: DataSet, values: Values, mean: Values, other: Values) 
     It is for noise that follows the mean, whose weighted squares cannot be compared.
     """
     noise, seen = data.noise, ~np.isnan(values)
-    if noise.kind == "poisson" and noise.pointwise is None:
+    if noise.kind == "poisson" and noise.pointwise is None and not noise.robust:
         return float(2 * (_poisson(values, mean) - _poisson(values, other))[seen].sum())
-    step, change = other - mean, 0.0
+    law, step, change = noise.law(values, mean), other - mean, 0.0
     for share, weight in zip(_SHARES, _WEIGHTS, strict=True):
         between = mean + (1 + share) / 2 * step
-        spread = noise.spread(values, between)
-        assert spread is not None
-        change -= weight * np.vdot((step / spread)[seen], ((values - between) / spread)[seen]).real
+        spread, residuals = law.spread(between), law.working(values, between) - between
+        change -= weight * np.vdot((step / spread)[seen], (residuals / spread)[seen]).real
     return change
 
 
@@ -32,6 +32,10 @@ def log_likelihood(data: DataSet, values: Values, mean: Values) -> float:
         from scipy.special import gammaln
 
         return float((_poisson(values, mean) - gammaln(values + 1))[seen].sum())
+    if noise.kind == "rician":
+        law = noise.law(values, mean)
+        sigma = law.sigma * law.pointwise * law.inflation
+        return float(rice.log_density(values, np.maximum(mean, 0.0), sigma)[seen].sum())
     residuals, spread = (values - mean)[seen], noise.spread(values, mean)
     if spread is None:
         log_spread = 0.0
@@ -51,7 +55,7 @@ def log_likelihood(data: DataSet, values: Values, mean: Values) -> float:
 def has_counts(data: DataSet, values: Values) -> bool:
     """Whether the values are Poisson counts themselves, and not in some other unit."""
     noise, known = data.noise, values[~np.isnan(values)]
-    unscaled = noise.level in (None, 1) and noise.pointwise is None
+    unscaled = noise.level in (None, 1) and noise.pointwise is None and not noise.robust
     return noise.kind == "poisson" and unscaled and bool((known == known.round()).all())
 
 

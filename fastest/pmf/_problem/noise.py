@@ -9,8 +9,13 @@ import numpy as np
 from fastest import _checks
 from fastest._store import Stored
 from fastest._types import Bools, Floats, Values
+from fastest.pmf._problem import rice
+from fastest.pmf._problem.law import Law, inflation
+from fastest.pmf._problem.variance import power_law
 
-KINDS = ("absolute", "relative", "poisson")
+KINDS = ("absolute", "relative", "poisson", "power", "rician")
+_POWERS = {"relative": 1.0, "poisson": 0.5}  # Of the mean, in the standard deviation.
+_RAW = {"poisson": "counts", "rician": "magnitudes"}  # Data that are real and not negative.
 # No variance comes from a mean below these shares of the least and the greatest nonzero value.
 # The first is a tenth of a count, in whatever units the data have.
 _FLOOR_OF_LEAST, _FLOOR_OF_GREATEST = 0.1, 1e-9
@@ -23,7 +28,8 @@ class Noise(Stored, kind="pmf.noise"):
     """The noise's standard deviation is `level` times a spread; a `level` of None is unknown.
 
     The spread is the product of what is given, of `pointwise` and a function of the mean that
-    `kind` names. With a `covariance`, which includes `pointwise`, it is that matrix instead.
+    `kind` names. With a `covariance`, which includes `pointwise`, it is that matrix instead. A
+    `robust` fit widens the spread of outliers.
     """
 
     kind: str
@@ -34,7 +40,8 @@ class Noise(Stored, kind="pmf.noise"):
 
     @property
     def follows_mean(self) -> bool:
-        return self.kind != "absolute"
+        """Whether the weights depend on the fit."""
+        return self.kind != "absolute" or self.robust
 
     def given(self, shape: tuple[int, ...]) -> float | Floats | None:
         """The option `sigma`, as a fit reports it."""
@@ -42,56 +49,107 @@ class Noise(Stored, kind="pmf.noise"):
 
     def with_sigma(self, sigma: Floats, seen: Bools) -> "Noise":
         """This noise, which had no sigma, with one for each value that is `seen`."""
+        _require_sigma_allowed(self.kind)
         pointwise = _checked_pointwise(sigma, seen)
+        own = replace(self, level=1.0, pointwise=pointwise)
         if self.covariance is None:
-            return Noise(self.kind, 1.0, pointwise)
-        return Noise(self.kind, 1.0, pointwise, self.covariance * np.outer(pointwise, pointwise))
+            return own
+        return replace(own, covariance=self.covariance * np.outer(pointwise, pointwise))
 
-    def spread(self, data: Values | None = None, mean: Values | None = None) -> Floats | None:
+    def require_valid_type(self, is_complex: bool) -> None:
+        if self.kind in _RAW and is_complex:
+            raise TypeError(f"v must be real with `noise={self.kind!r}`")
+
+    def require_valid(self, values: Values) -> None:
+        if self.kind in _RAW and (values < 0).any():
+            raise ValueError(
+                f"v must not be negative with `noise={self.kind!r}`; fit the raw {_RAW[self.kind]}"
+            )
+
+    def law(self, values: Values, mean: Values) -> Law:
+        """For one curve. It is a function of the values and their mean, and needs no record."""
+        pointwise = 1.0 if self.pointwise is None else self.pointwise
+        law, seen = Law(self.kind, pointwise, _floor(values)), ~np.isnan(values)
+        if self.kind in _POWERS:
+            law = replace(law, gamma=_POWERS[self.kind])
+        if self.robust:
+            known = replace(law, kind="absolute") if self.kind == "rician" else law
+            law = replace(law, inflation=inflation(values, mean, known.spread(mean), self.level))
+        weights = np.broadcast_to(law.inflation, seen.shape) ** -2.0
+        if self.kind == "power":
+            gamma, floor = power_law((values - mean) / law.inflation, mean, weights, law.floor)
+            return replace(law, gamma=gamma, floor=floor)
+        if self.kind == "rician":
+            signal = np.maximum(mean[seen], 0.0)
+            sigma = self.level or rice.likely_sigma(values[seen], signal, weights[seen])
+            return replace(law, sigma=sigma, count=int(np.count_nonzero(seen)))
+        return law
+
+    def spread(self, values: Values | None = None, mean: Values | None = None) -> Floats | None:
         """As `Whitener` takes it. Without a mean, the part that does not depend on one."""
         if self.covariance is not None:
             return self.covariance
-        if data is None or mean is None or not self.follows_mean:
+        if values is None or mean is None or not self.follows_mean:
             return self.pointwise
-        return self._spread(mean, _floor(data), self.pointwise)
+        return self.law(values, mean).spread(mean)
 
-    def next_mean(self, data: Values, old: Values | None, new: Values) -> tuple[Values, float]:
+    def bias(self, values: Values | None, mean: Values | None) -> Floats | float:
+        """What least squares must take from the values before it fits them."""
+        if self.kind != "rician" or values is None or mean is None:
+            return 0.0
+        return values - self.law(values, mean).working(values, mean)
+
+    def next_mean(self, values: Values, old: Values | None, new: Values) -> tuple[Values, float]:
         """The mean for the next weights, and how much `new` itself would change the weights.
 
         `new` is the fit under the weights of `old`. Going all the way there can cycle for ever, so
         this stops where the quasi-likelihood is greatest.
         """
         if old is None:
-            return new, math.inf
-        seen, floor = ~np.isnan(data), _floor(data)
-        pointwise = None if self.pointwise is None else self.pointwise[seen]
-        values, start, step = data[seen], old[seen], (new - old)[seen]
+            return self._first_mean(values, new), math.inf
+        law, seen, step = self.law(values, old), ~np.isnan(values), new - old
 
         def slope(share: float) -> float:
-            mean = start + share * step
-            spread = self._spread(mean, floor, pointwise)
-            return np.vdot(step / spread, (values - mean) / spread).real
+            mean = old + share * step
+            spread, residuals = law.spread(mean), law.working(values, mean) - mean
+            return np.vdot((step / spread)[seen], (residuals / spread)[seen]).real
 
-        ratios = self._spread(new[seen], floor, None) / self._spread(start, floor, None)
         share = 1.0
         if slope(share) < 0 < slope(0.0):
             share = 0.5
             for halvings in range(2, 2 + _HALVINGS):
                 share += math.copysign(0.5**halvings, slope(share))
-        return old + share * (new - old), float(np.abs(ratios - 1).max())
+        after = self.law(values, new)
+        # An outlier's weight is next to none, so only its absolute change matters.
+        ratios = after.spread(new) / law.spread(old)
+        changes = np.abs(ratios - 1) / np.minimum(law.inflation, after.inflation)
+        return old + share * step, float(changes[seen].max())
 
-    def idle(self, data: Values, mean: Values) -> float:
-        """How many points' worth of variance the floor overstates, which σ̂ must not count."""
-        if self.kind != "poisson":
+    def idle(self, values: Values, mean: Values) -> float:
+        """How many real values' worth of variance the weights overstate. σ̂ must not count them.
+
+        They are those whose mean is below the floor, such as structural zeros, and the outliers.
+        """
+        if not self.follows_mean:
             return 0.0
-        return float(np.sum(1 - np.clip(mean[~np.isnan(data)] / _floor(data), 0.0, 1.0)))
-
-    def _spread(self, mean: Values, floor: float, pointwise: Floats | None) -> Floats:
+        law, shares = self.law(values, mean), np.ones(len(values))
         if self.kind == "poisson":
-            spread = np.sqrt(np.maximum(mean, floor))
-        else:
-            spread = np.maximum(np.abs(mean), floor)
-        return spread if pointwise is None else spread * pointwise
+            shares = np.clip(mean / law.floor, 0.0, 1.0)
+        elif self.kind == "relative":
+            shares = np.minimum(np.abs(mean) / law.floor, 1.0) ** 2
+        elif self.kind == "power":
+            shares[(values == 0) & (mean == 0)] = 0.0
+        parts = 2 if values.dtype.kind == "c" else 1
+        return parts * float(np.sum((1 - shares / law.inflation**2)[~np.isnan(values)]))
+
+    def _first_mean(self, values: Values, fitted: Values) -> Values:
+        """From a fit by plain least squares, which takes the floor of magnitudes for signal."""
+        if self.kind != "rician":
+            return fitted
+        kept = ~np.isnan(values) & ~self.law(values, fitted).outliers
+        sigma = self.level or rice.first_sigma(values[kept], fitted[kept])
+        unit = sigma * (1.0 if self.pointwise is None else self.pointwise)
+        return unit * rice.signal_of(fitted / unit)
 
 
 def _floor(data: Values) -> float:
@@ -105,17 +163,29 @@ def _floor(data: Values) -> float:
 
 def checked_noise(noise: Any, sigma: Any, seen: Bools, robust: Any) -> Noise:
     """Over the flat data. Where they are not `seen`, sigma may hold anything."""
-    if robust:
-        raise NotImplementedError("`robust` is not available yet")
+    if not isinstance(robust, bool | np.bool_):
+        raise TypeError(f"`robust` must be True or False, not {robust!r}")
     if isinstance(noise, str):
-        unknown = Noise(_checks.choice("noise", noise, KINDS), None)
+        unknown = Noise(_checks.choice("noise", noise, KINDS), None, robust=bool(robust))
+    elif robust:
+        raise ValueError(
+            "`robust` needs independent noise, and no covariance; make the outliers NaN instead"
+        )
     else:
         unknown = Noise("absolute", None, None, _checked_covariance(noise, seen.shape))
     if sigma is None:
         return unknown
+    _require_sigma_allowed(unknown.kind)
     if (sigma := _checks.floats("sigma", sigma)).ndim:
         return unknown.with_sigma(sigma, seen)
     return replace(unknown, level=_checks.positive("sigma", sigma))
+
+
+def _require_sigma_allowed(kind: str) -> None:
+    if kind == "power":
+        raise ValueError(
+            "`sigma` cannot be given with `noise='power'`, since its unit depends on the fitted γ"
+        )
 
 
 def _checked_pointwise(sigma: Floats, seen: Bools) -> Floats:

@@ -13,6 +13,7 @@ _FLOORS = 10.0 ** -np.arange(0.5, 6.5, 0.5)  # Those tried, as shares of the gre
 _STEEPEST = 1.5  # The greatest γ. No instrument's noise grows faster.
 _STEPS, _LONGEST_STEP = 8, 0.4  # Of Newton's method in γ, which may overshoot from afar.
 _TIED = 1.0  # A higher floor is preferred unless it lowers the log-likelihood by more than this.
+_ODDS_OF_NO_FLOOR = 100.0  # Beforehand, against each floor, where the user expects a power law.
 
 
 class VarianceFunction(NamedTuple):
@@ -23,6 +24,13 @@ class VarianceFunction(NamedTuple):
 
     def spread(self, mean: Values) -> Floats:
         return np.asarray(np.hypot(np.abs(mean), self.floor) ** self.gamma)
+
+    def gain(self, residuals: Values, mean: Values) -> float:
+        """In the log-likelihood of one curve's residuals, over even noise."""
+        seen = ~np.isnan(residuals)
+        spread, sizes = self.spread(mean[seen]), _scaled(residuals[seen])
+        spread /= np.exp(np.log(spread).mean())
+        return len(sizes) * float(np.log(np.linalg.norm(sizes) / np.linalg.norm(sizes / spread)))
 
 
 def unevenness(residuals: Values, means: Values) -> Floats:
@@ -48,15 +56,39 @@ def variance_function(
     Gaps (NaN) and structural zeros, where the mean and the residual are both 0, do not count. A
     point whose leverage is h counts as 1 − h of one, since the fit has absorbed that much noise.
     """
+    floors = _FLOORS * np.max(np.abs(mean[~np.isnan(residuals)]))
+    counts = np.ones(len(mean)) if leverages is None else np.maximum(1 - leverages, TINY)
+    gammas, likelihoods = _profile(residuals, mean, counts, floors)
+    best = np.argmax(likelihoods >= likelihoods.max() - _TIED)
+    return VarianceFunction(float(gammas[best]), float(floors[best]) or 1.0)
+
+
+def power_law(residuals: Values, mean: Values, counts: Floats, least: float) -> VarianceFunction:
+    """One with no floor but the `least`, unless the residuals call for one.
+
+    The floors are averaged by their likelihoods, so that iterated weights cannot jump between them.
+    """
+    floors = np.maximum(_FLOORS * np.max(np.abs(mean[~np.isnan(residuals)])), least)
+    floors = np.append(floors, least)
+    gammas, likelihoods = _profile(residuals, mean, counts, floors)
+    shares = np.exp(likelihoods - likelihoods.max())
+    shares[-1] *= _ODDS_OF_NO_FLOOR
+    shares /= shares.sum()
+    return VarianceFunction(float(shares @ gammas), float(np.exp(shares @ np.log(floors))))
+
+
+def _profile(
+    residuals: Values, mean: Values, counts: Floats, floors: Floats
+) -> tuple[Floats, Floats]:
+    """For each floor, the most likely γ and its log-likelihood."""
     used = ~np.isnan(residuals) & ((mean != 0) | (residuals != 0))
     if not (residuals[used].any() and mean[used].any()):
-        return VarianceFunction(0.0, 1.0)
-    squares, sizes = _scaled(residuals[used]) ** 2, _scaled(mean[used])
-    counts = np.ones(len(sizes)) if leverages is None else np.maximum(1 - leverages[used], TINY)
-    logs = np.log(sizes**2 + _FLOORS[:, None] ** 2)
+        return np.zeros(len(floors)), np.zeros(len(floors))
+    squares, sizes, counts = _scaled(residuals[used]) ** 2, np.abs(mean[used]), counts[used]
+    logs = np.log((sizes / sizes.max()) ** 2 + (floors[:, None] / sizes.max()) ** 2)
     logs -= (logs @ counts / counts.sum())[:, None]
     # For each floor, γ minimises log Σ squares · exp(−γ logs), which is convex.
-    gammas = np.full(len(_FLOORS), 0.5)
+    gammas = np.full(len(floors), 0.5)
     for _ in range(_STEPS):
         terms = squares * np.exp(-gammas[:, None] * logs)
         totals = terms.sum(axis=1)
@@ -64,9 +96,7 @@ def variance_function(
         curvatures = np.maximum(np.vecdot(terms * logs, logs) / totals - slopes**2, TINY)
         steps = slopes / np.maximum(curvatures, np.abs(slopes) / _LONGEST_STEP)
         gammas = np.clip(gammas + steps, 0.0, _STEEPEST)
-    likelihoods = -counts.sum() / 2 * np.log(totals)
-    best = np.argmax(likelihoods >= likelihoods.max() - _TIED)
-    return VarianceFunction(float(gammas[best]), float(_FLOORS[best] * np.abs(mean[used]).max()))
+    return gammas, -counts.sum() / 2 * np.log(totals)
 
 
 def _scaled(values: Values) -> Floats:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastest._kernels.fit.residuals import ALTERNATING
+from fastest._errors import option
+from fastest._kernels.fit.residuals import ALTERNATING, UNEVEN
 from fastest._types import Values
 from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._result.residuals import outliers_of
+from fastest.pmf._result.residuals import outliers_of, sharper_noise
 
 _BEYOND_NOISE = 9.0  # Squares out of phase up to this many times the residuals' are noise.
 _HARMLESS_GAP = 1e-3  # Of the objective.
@@ -22,6 +23,7 @@ def notes_of(outcome: Outcome) -> tuple[str, ...]:
     sets = range(len(outcome.problem.sets))
     found = [
         *(_of_set(outcome, k, _poor_fit(outcome, k)) for k in sets),
+        *(_of_set(outcome, k, _uneven_noise(outcome, k)) for k in sets),
         _decisive_bounds(outcome),
         *(_of_set(outcome, k, _phase_note(outcome, k)) for k in sets),
         _open_gap(outcome),
@@ -61,7 +63,8 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
         return ""
     misfit, advice = found.misfit[0, k], estimator.advice
     if np.isinf(misfit):
-        sign, advice = _outlying(outcome, k), ", or fit past outliers with `robust=True`"
+        sign = _outlying(outcome, k)
+        advice = "" if data.noise.robust else ", or fit past outliers with `robust=True`"
     elif found.symptom[0, k] == ALTERNATING:
         sign = "alternate from point to point, as echoes do if their refocusing is imperfect"
     elif data.noise.level is None:
@@ -86,6 +89,22 @@ def _outlying(outcome: Outcome, k: int) -> str:
         return f"stand out at one point, {names}, which may be an outlier"
     more = f" and {len(places) - _NAMED} more" if len(places) > _NAMED else ""
     return "have outliers" + (f", at {names}{more} (see fit.outliers)" if places else "")
+
+
+def _uneven_noise(outcome: Outcome, k: int) -> str:
+    found, noise = outcome.estimates, outcome.problem.sets[k].noise
+    unsaid = noise.kind == "absolute" and noise.level is None and noise.covariance is None
+    if not (unsaid and found.symptom[0, k] == UNEVEN and found.adequate[0, k]):
+        return ""
+    if (mean := _mean(outcome, k)) is None:
+        return ""
+    values = np.where(outliers_of(outcome, k, mean).ravel(), np.nan, outcome.values[k][0])
+    if not (kind := sharper_noise(values, mean.ravel())):
+        return ""
+    return (
+        "the noise grows with the signal. The bounds and the bootstrap allow for that, but "
+        f"{option('noise', kind)} would sharpen the estimate"
+    )
 
 
 def _mean(outcome: Outcome, k: int) -> Values | None:
@@ -133,12 +152,14 @@ def _open_gap(outcome: Outcome) -> str:
     found = outcome.estimates
     if found.converged[0] or not found.misfit.any():  # An all but exact fit needs no proof.
         return ""
-    if kinds := {data.noise.kind for data in outcome.problem.sets if data.noise.follows_mean}:
+    gap, objective = found.gap[0], found.objective[0]
+    kinds = {data.noise.kind for data in outcome.problem.sets if data.noise.follows_mean}
+    if kinds and gap <= _HARMLESS_GAP * objective:
         return (
             "the fit and the weights that it implies did not settle. Is the noise really "
             f"{' or '.join(sorted(kinds))}, also where the data are smallest?"
         )
-    if (gap := found.gap[0]) <= _HARMLESS_GAP * (objective := found.objective[0]):
+    if gap <= _HARMLESS_GAP * objective:
         return ""
     return (
         f"the fit could not be proved optimal: its objective {objective:.6g} may be up to "

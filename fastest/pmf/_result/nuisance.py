@@ -121,4 +121,5 @@ def aic(outcome: Outcome, means: list[Values]) -> float:
     count += len(Unknowns(problem)) + sum(problem.phased) - any(data.scale for data in problem.sets)
     for data, values in zip(problem.sets, outcome.values, strict=True):
         count += data.baseline.count + (not data.noise.level and not has_counts(data, values[0]))
+        count += data.noise.kind == "power"
     return float(2 * count - 2 * log_likelihood_of(outcome, means))

@@ -55,11 +55,20 @@ class Part:
     def sigma(self) -> float | Floats:
         """As given, or else estimated from the residuals.
 
-        With relative or Poisson noise or a covariance, it multiplies the standard deviations that
-        those imply.
+        With relative, Poisson or power noise or a covariance, it multiplies the standard deviations
+        that those imply. With Rician noise it is that of each part of the complex signal.
         """
         given = self._data.noise.given(self._data.seen.shape)
         return float(self._outcome.estimates.sigma[0, self._k]) if given is None else given
+
+    @property
+    def gamma(self) -> float:
+        """The power of |mean| in the noise's standard deviation.
+
+        It is fitted for `noise="power"`, 1 for relative noise, 0.5 for Poisson's, and otherwise 0.
+        """
+        values, mean = self._outcome.values[self._k][0], self._means[self._k].ravel()
+        return self._data.noise.law(values, mean).gamma
 
     @property
     def phase(self) -> float:
