@@ -92,6 +92,21 @@ def test_faulty_nifti_files(command, nibabel, monkeypatch):
     assert not Path("maps").exists()
 
 
+def test_a_lifetime_image_by_its_response_and_by_its_tail(command):
+    t, lifetimes = 0.1 * np.arange(150), [[1.0, 4.0]]
+    response = np.exp(-(((t - 2) / 0.2) ** 2))
+    model = pmf.models.reconvolution(t, response)
+    mean = np.array([[1e5 * model(t, tau) for tau in lifetimes[0]]])
+    np.save("a.npy", np.random.default_rng(0).poisson(mean).astype(np.uint32))
+    np.savetxt("lamp.txt", response)
+    line = "fit a.npy --model decay --dt 0.1 --noise poisson --nodes 1,2,4 --maps maps"
+    command.text(f"{line} --response lamp.txt")
+    assert_allclose(np.load("maps/log_mean.npy"), lifetimes, rtol=0.01)
+    command.text(f"{line} --t0 peak --t-range 3 15 --save f.npz")
+    assert_allclose(np.load("maps/log_mean.npy"), lifetimes, rtol=0.01)
+    assert load("f.npz")[0, 0].t0 == t[mean.sum(axis=(0, 1)).argmax()] < 3
+
+
 def test_a_map_of_the_angle(command):
     angles = [[130.0, 160.0]]
     np.save("a.npy", [[pmf.models.cpmg(2.0)(T, 0.1, angle=angle) for angle in angles[0]]])

@@ -14,7 +14,7 @@ from fastest._cli import output, values
 from fastest._cli.fit import image_maps, models
 from fastest._cli.fit.image_files import ImageFile, is_image, read_image
 from fastest._cli.settings import given, running
-from fastest._types import Floats
+from fastest._types import Floats, Values
 
 _FOR_IMAGES = ("maps", "mask", "times", "echo_spacing", "sigma_map")
 _FOR_TABLES = ("t", "v", "imag", "pool", "rows", "sigma_column", "is_global", "out")
@@ -32,21 +32,26 @@ def run(options: Namespace, settings: dict[str, Any]) -> output.Report:
     _refuse(options, _FOR_TABLES, "is for tables, not for an image")
     if len(options.files) > 1 or not options.maps:
         raise ValueError("give one image at a time, and --maps DIR for its results")
-    image, t = _with_times(read_image(options.files[0]), options)
+    image = read_image(options.files[0])
+    t = _times(image, options)
     if options.mask:
         settings["mask"] = image.companion("--mask", options.mask)
     if options.sigma_map:
         if options.sigma is not None:
             raise ValueError("--sigma and --sigma-map cannot both be given; choose one")
         settings["sigma"] = image.companion("--sigma-map", options.sigma_map)[..., None]
+    settings |= given(options, "t0")
+    if options.t_range:
+        if options.t0 == "peak":  # As for a table, it may lie outside the range.
+            settings["t0"] = t[_peak(image, settings.get("mask"))]
+        kept = _within(t, *options.t_range)
+        image, t = image.at_times(kept), t[kept]
     notes: list[str] = []
     with models.loaded(options, notes) as model:
         image_maps.make_folder(options)
         with running(options) as where, warnings.catch_warnings(record=True) as caught:
             curves: Any = image
-            fits = fastest.pmf.fit_many(
-                model, t, curves, **settings, **given(options, "t0"), **where
-            )
+            fits = fastest.pmf.fit_many(model, t, curves, **settings, **where)
         for warning in caught:
             notes += _explained(str(warning.message), fits)
         return image_maps.report(fits, image, t, notes, options)
@@ -58,8 +63,7 @@ def _refuse(options: Namespace, names: tuple[str, ...], why: str) -> None:
             raise ValueError(f"--{name.removeprefix('is_').replace('_', '-')} {why}")
 
 
-def _with_times(image: ImageFile, options: Namespace) -> tuple[ImageFile, Floats]:
-    """The part of the image within --t-range, and its times."""
+def _times(image: ImageFile, options: Namespace) -> Floats:
     if len(image.shape) < 2 or (image.nifti and len(image.shape) != 4):
         axes = "x, y, z and time" if image.nifti else "voxels first and time last"
         raise ValueError(f"{image.path} must have the axes {axes}, not the shape {image.shape}")
@@ -78,7 +82,17 @@ def _with_times(image: ImageFile, options: Namespace) -> tuple[ImageFile, Floats
             f"--times gives {len(t)} times, but the last axis of {image.path} has {len(steps)}; "
             f"its shape is {image.shape}"
         )
-    low, high = options.t_range or (-np.inf, np.inf)
+    return t
+
+
+def _peak(image: ImageFile, mask: Values | None) -> int:
+    """Where the voxels' sum is greatest."""
+    inside = np.ones(image.shape[:-1], bool) if mask is None else np.nan_to_num(mask) != 0
+    planes = (np.abs(1.0 * image[k][inside[k]]) for k in range(len(inside)))
+    return int(np.argmax(np.sum([np.nansum(plane, axis=0) for plane in planes], axis=0)))
+
+
+def _within(t: Floats, low: float, high: float) -> slice:
     # Or rounding would drop 3 × 0.1 from a range that ends at 0.3.
     on_ends = np.isclose(t[:, None], [low, high], rtol=1e-12, atol=0).any(axis=1)
     kept = np.flatnonzero((low <= t) & (t <= high) | on_ends)
@@ -86,7 +100,7 @@ def _with_times(image: ImageFile, options: Namespace) -> tuple[ImageFile, Floats
         raise ValueError(
             f"--t-range must hold a run of neighbouring times; they go from {t[0]:g} to {t[-1]:g}"
         )
-    return image.at_times(slice(kept[0], kept[-1] + 1)), t[kept]
+    return slice(kept[0], kept[-1] + 1)
 
 
 def _listed_times(text: str) -> Floats:
