@@ -17,6 +17,7 @@ from fastest.pmf._estimate.image import Source, held
 from fastest.pmf._layout import checked_mask, leading_axes, mean_curve, own_sigma
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set
+from fastest.pmf._problem.noise import require_sigma_allowed
 from fastest.pmf._problem.problem import checked_problem
 from fastest.pmf._result.notes import troubles_of
 from fastest.pmf._result.outcome import Outcome
@@ -122,6 +123,8 @@ def fit_many(
         vectorized=vectorized,
         t0=t0,
     )
+    if batch.has_sigma:
+        require_sigma_allowed(data.noise.kind)
     where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
     problem = checked_problem(
         [data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance

@@ -107,6 +107,14 @@ def test_outliers_come_in_the_shape_of_the_image():
     assert_array_equal(fit(curves, mask=MASK, grid=40).outliers, expected)
 
 
+def test_gamma_comes_as_a_map():
+    mask, curves = np.array([[False, True]]), image((1, 2))
+    fits = fit(curves, mask=mask, noise="power")
+    assert_array_equal(fits.gamma, [[np.nan, fits[0, 1].gamma]])
+    assert fits.table()["gamma"].tolist() == [fits[0, 1].gamma]
+    assert_array_equal(fit(curves, mask=mask, noise="poisson").gamma, [[np.nan, 0.5]])
+
+
 def two_quantities(t, rate):
     return np.array([np.exp(-rate * t), rate * t * np.exp(-rate * t)])
 
@@ -149,6 +157,7 @@ def test_a_sigma_that_could_be_one_curves_is():
     ("options", "message"),
     [
         ({"mask": MASK.T}, r"leading axes, \(3, 4, 5\), not \(5, 4, 3\)"),
+        ({"sigma": np.ones(SHAPE), "noise": "power"}, "`sigma` cannot be given"),
         ({"mask": 0.5 * MASK}, "true or false, or a whole number"),
         ({"sigma": np.ones((4, 5))}, r"a number for each curve, \(3, 4, 5\), not \(4, 5\)"),
     ],

@@ -19,7 +19,7 @@ from fastest._cli.fit.summary import range_name
 from fastest._types import Floats, Values
 
 _MAP = re.compile(
-    r"(scale|baseline|sigma|adequate|density|(log_)?mean.*|fraction_.*|nuisance_.*)\.(npy|nii.*)"
+    r"(scale|baseline|sigma|gamma|adequate|density|(log_)?mean.*|fraction_.*|nuisance_.*)\.(npy|nii.*)"
 )
 _PANELS_ACROSS = 3
 
@@ -80,6 +80,8 @@ def _maps(
         yield "baseline", fits.baseline
     if options.sigma is None and not options.sigma_map:
         yield "sigma", fits.sigma
+    if options.noise == "power":
+        yield "gamma", fits.gamma
     yield "adequate", fits.adequate
     if fits.density is not None:
         yield "density", fits.density.reshape(*fits.shape, -1)

@@ -14,7 +14,7 @@ from fastest.pmf._problem.law import Law, inflation
 from fastest.pmf._problem.variance import power_law
 
 KINDS = ("absolute", "relative", "poisson", "power", "rician")
-_POWERS = {"relative": 1.0, "poisson": 0.5}  # Of the mean, in the standard deviation.
+POWERS = {"relative": 1.0, "poisson": 0.5}  # Of the mean, in the standard deviation.
 _RAW = {"poisson": "counts", "rician": "magnitudes"}  # Data that are real and not negative.
 # No variance comes from a mean below these shares of the least and the greatest nonzero value.
 # The first is a tenth of a count, in whatever units the data have.
@@ -49,7 +49,7 @@ class Noise(Stored, kind="pmf.noise"):
 
     def with_sigma(self, sigma: Floats, seen: Bools) -> "Noise":
         """This noise, which had no sigma, with one for each value that is `seen`."""
-        _require_sigma_allowed(self.kind)
+        require_sigma_allowed(self.kind)
         pointwise = _checked_pointwise(sigma, seen)
         own = replace(self, level=1.0, pointwise=pointwise)
         if self.covariance is None:
@@ -70,8 +70,8 @@ class Noise(Stored, kind="pmf.noise"):
         """For one curve. It is a function of the values and their mean, and needs no record."""
         pointwise = 1.0 if self.pointwise is None else self.pointwise
         law, seen = Law(self.kind, pointwise, _floor(values)), ~np.isnan(values)
-        if self.kind in _POWERS:
-            law = replace(law, gamma=_POWERS[self.kind])
+        if self.kind in POWERS:
+            law = replace(law, gamma=POWERS[self.kind])
         if self.robust:
             known = replace(law, kind="absolute") if self.kind == "rician" else law
             law = replace(law, inflation=inflation(values, mean, known.spread(mean), self.level))
@@ -175,13 +175,13 @@ def checked_noise(noise: Any, sigma: Any, seen: Bools, robust: Any) -> Noise:
         unknown = Noise("absolute", None, None, _checked_covariance(noise, seen.shape))
     if sigma is None:
         return unknown
-    _require_sigma_allowed(unknown.kind)
+    require_sigma_allowed(unknown.kind)
     if (sigma := _checks.floats("sigma", sigma)).ndim:
         return unknown.with_sigma(sigma, seen)
     return replace(unknown, level=_checks.positive("sigma", sigma))
 
 
-def _require_sigma_allowed(kind: str) -> None:
+def require_sigma_allowed(kind: str) -> None:
     if kind == "power":
         raise ValueError(
             "`sigma` cannot be given with `noise='power'`, since its unit depends on the fitted γ"

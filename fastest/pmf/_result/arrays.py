@@ -14,6 +14,7 @@ from fastest._store import State
 from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._measure import evaluate
+from fastest.pmf._problem.noise import POWERS
 from fastest.pmf._result.outcome import outcome_from
 from fastest.pmf._result.part import Part
 from fastest.pmf._result.shaped import Shaped
@@ -108,6 +109,15 @@ class FitArrays(Shaped):
         return self._gathered(densities, of_unit_weights.size)
 
     @cached_property
+    def gamma(self) -> Floats:
+        fitted, gammas = self._outcome.estimates.sizes > 0, []
+        for number, data in enumerate(self._outcome.shared.sets):
+            gammas.append(np.full(len(fitted), POWERS.get(data.noise.kind, 0.0)))
+            for k, part in self._parts(fitted & (data.noise.kind == "power"), number):
+                gammas[number][k] = part.gamma
+        return self._of_sets("gamma", gammas)
+
+    @cached_property
     def outliers(self) -> Bools:
         found, (data, *others) = self._outcome.estimates, self._outcome.shared.sets
         if others:
@@ -196,6 +206,8 @@ class FitArrays(Shaped):
         columns = {f"index_{axis}": index for axis, index in enumerate(places)}
         columns |= zip((f"mean_{name}" for name in outcome.shared.domain.names), means, strict=True)
         own = {name: getattr(flat, name) for name in _COLUMNS if flat._is_one_number(name)}
+        if any(data.noise.kind == "power" for data in outcome.shared.sets) and flat.gamma.ndim == 1:
+            own["gamma"] = flat.gamma
         nuisance = {name + "_" * (name in own): one for name, one in flat.nuisance.items()}
         return columns | nuisance | own
 

@@ -241,7 +241,7 @@ class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=Fal
         The leading axes of the curves.
     mask : ndarray of bool
         Which curves were to be fitted.
-    scale, phase, rss, objective, gap, mass_on_bounds : ndarray
+    scale, phase, gamma, rss, objective, gap, mass_on_bounds : ndarray
         As in `Fit`, and NaN where a curve failed.
     converged, adequate : ndarray of bool
         False where a curve failed.
@@ -258,8 +258,8 @@ class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=Fal
 
     Notes
     -----
-    In the bootstrap of a global fit, `scale`, `phase`, `baseline` and `sigma` have a last axis of
-    data sets.
+    In the bootstrap of a global fit, `scale`, `phase`, `baseline`, `sigma` and `gamma` have a last
+    axis of data sets.
     """
 
     @overload
