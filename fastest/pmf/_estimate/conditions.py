@@ -10,6 +10,8 @@ from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
 
+LEAST_NOISE = 1e-7  # Of a set's rms. Exact data still need a finite weight beside other sets.
+
 
 class Conditions(NamedTuple):
     """The values of all the nuisance parameters, and then an entry for each set."""

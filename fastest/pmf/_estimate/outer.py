@@ -12,21 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._types import Floats, Values
-from fastest.pmf._estimate.conditions import Conditions, Unknowns
+from fastest.pmf._estimate.conditions import LEAST_NOISE, Conditions, Unknowns
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
-from fastest.pmf._estimate.linear import LinearFit, estimator_for, linear_fit
+from fastest.pmf._estimate.linear import LinearFit, NoMixtureError, estimator_for, linear_fit
 from fastest.pmf._estimate.phase import phase_change
 from fastest.pmf._estimate.projection import Quadratic, quadratic
-from fastest.pmf._estimate.starts import LEAST_NOISE
 from fastest.pmf._problem.likelihood import deviance_change
 from fastest.pmf._problem.problem import Problem
 
-_ROUNDS, _ROUNDS_WITH_UNKNOWNS = 40, 100
+_ROUNDS = 50
 # Changes of the weights, relative, and of the phase, in radians: at which they are final, and at
 # which they still count as converged when the rounds have run out.
 _SETTLED, _ACCEPTED = 1e-6, 1e-3
 # The same for the fall that a step of the unknowns promises, as a share of the objective.
-_SETTLED_FALL, _ACCEPTED_FALL = 1e-9, 1e-6
+_SETTLED_FALL, _ACCEPTED_FALL = 1e-8, 1e-6
 _EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
 # A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
 # from this change on, or from this round.
@@ -56,17 +55,19 @@ class Loop:
     def __post_init__(self) -> None:
         self._unknowns = Unknowns(self.problem)
 
-    def settle(self, conditions: Conditions) -> Settled:
-        unknowns, rounds = self._unknowns, _ROUNDS_WITH_UNKNOWNS if len(self._unknowns) else _ROUNDS
+    def settle(
+        self, conditions: Conditions, rounds: int = _ROUNDS, least_fall: float = _SETTLED_FALL
+    ) -> Settled:
+        unknowns = self._unknowns
         now = self._fit(conditions)
         for done in range(rounds):
             conditions, change = self._reweighed(now)
             step, fall = self._step(now)
-            if (change <= _SETTLED and fall <= _SETTLED_FALL) or done == rounds - 1:
+            if (change <= _SETTLED and fall <= least_fall) or done == rounds - 1:
                 break
             if done >= _TUNING_ROUNDS or (change < _NEARLY_SETTLED and fall < _NEARLY_SETTLED**2):
                 self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
-            after = self._moved(now, conditions, step, fall)
+            after = self._moved(now, conditions, step) if fall > least_fall else None
             if after is None and change <= _SETTLED:  # At a kink, or at the limit of precision
                 fall = 0.0
                 break
@@ -126,18 +127,19 @@ class Loop:
         rounding = ((_EXACT + fit.least_squares.model_error) * size) ** 2
         return step, fall / fit.squares[0] if fall > rounding else 0.0
 
-    def _moved(
-        self, now: Settled, conditions: Conditions, step: Floats, fall: float
-    ) -> Settled | None:
+    def _moved(self, now: Settled, conditions: Conditions, step: Floats) -> Settled | None:
         """The fit after as much of the step as improves it."""
         vector, variance = self._unknowns.of(conditions), noise_variance(now.fit)
-        for _ in range(_SHRINKS if fall > _SETTLED_FALL else 0):
-            after = self._fit(self._unknowns.moved(conditions, vector + step))
+        for _ in range(_SHRINKS):
+            moved, step = self._unknowns.moved(conditions, vector + step), _SHRINK * step
+            try:
+                after = self._fit(moved)
+            except NoMixtureError:
+                continue
             rise = deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0
             # A penalty and new weights also change the deviance a little, but the slope must fall.
             if rise <= 0 or (rise < variance and self._slope(after) < self._slope(now)):
                 return after
-            step = _SHRINK * step
         return None
 
     def _slope(self, at: Settled) -> float:

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import EPS, TINY, Floats, Ints, Values
+from fastest._types import TINY, Floats, Ints, Values
 from fastest.pmf._estimate.conditions import Unknowns
 from fastest.pmf._estimate.linear import LinearFit
 from fastest.pmf._problem.box import Axes
 from fastest.pmf._weights.matrix import spread
+from fastest.pmf.models._forward import Forward
 
 _NUDGE = 1e-5  # Of the box: the step of an atom for its tangent, which only the Hessian uses.
+# A difference has the root of the model's error for its step, but allows for at least this error.
+_LEAST_ERROR = 1e-12
 _MOST_ATOMS = 64  # So many of a density's nodes show how its curve can change.
 _DAMPING = 1e-10  # Of the curvature that an unknown would have if the measure were held.
 _LONGEST = 0.25  # Of a step: a quarter of a range, or of an e-fold in a ratio of scales.
@@ -78,22 +81,23 @@ def derivatives(fit: LinearFit, unknowns: Unknowns) -> Iterator[tuple[Ints, Floa
     least_squares, found = fit.least_squares, fit.mixtures
     problem, amplitudes = least_squares.problem, found.weights * fit.units[0]
     raws, first = least_squares.sample.split(found.raw), np.zeros(1, np.int64)
-    # The step of a central difference, at which the model's own error and the formula's are equal
-    reach = max(EPS, least_squares.model_error, problem.accuracy) ** (1 / 3)
+    reach = max(least_squares.model_error, problem.accuracy, _LEAST_ERROR) ** 0.5
     places = {j: place for place, j in enumerate(unknowns.nuisance)}
     ratios = {k: place for place, k in enumerate(unknowns.ratios, len(places))}
 
-    def mixture(k: int, j: int, share: float) -> Values:
-        forward = problem.forward(k, {j: problem.nuisance[j].value(share)})
+    def mixture(forward: Forward) -> Values:
+        """In a call of its own, since a solver's errors may depend on the other nodes in it."""
         return forward.mixtures(found.nodes, amplitudes, forward.columns(found.nodes), first)[0]
 
     for k, rows in enumerate(least_squares.blocks):
-        which, slopes = [], []
-        for j in filter(places.__contains__, problem.nuisance_of([k])):
+        free = [j for j in problem.nuisance_of([k]) if j in places]
+        which, slopes = [places[j] for j in free], []
+        here = mixture(problem.forwards[k]) if free else 0.0
+        for j in free:
             share = problem.nuisance[j].share(problem.values[j])
-            low, high = max(share - reach, 0.0), min(share + reach, 1.0)
-            which.append(places[j])
-            slopes.append((mixture(k, j, high) - mixture(k, j, low)) / (high - low))
+            step = reach if share < 0.5 else -reach
+            there = mixture(problem.forward(k, {j: problem.nuisance[j].value(share + step)}))
+            slopes.append((there - here) / step)
         if k in ratios:
             which.append(ratios[k])
             slopes.append(problem.forwards[k].mixtures(found.nodes, amplitudes, raws[k], first)[0])

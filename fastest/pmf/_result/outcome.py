@@ -9,11 +9,10 @@ import numpy as np
 
 from fastest._store import LeftOut, State
 from fastest._types import Bools, Floats, Ints, Values
-from fastest.pmf._estimate.conditions import Conditions, reference_set
+from fastest.pmf._estimate.conditions import LEAST_NOISE, Conditions, reference_set
 from fastest.pmf._estimate.curves import Curves, early_columns
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._estimate.phase import in_phase
-from fastest.pmf._estimate.starts import LEAST_NOISE
 from fastest.pmf._problem.data import since
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import slices
