@@ -45,9 +45,15 @@ def refine(values: dict[float, float], function: Callable[[float], float], cells
 
 
 def minima(values: dict[float, float]) -> list[tuple[float, float]]:
-    """The value and the place of each local minimum, by a parabola, the lowest first."""
+    """The value and the place of each local minimum, by a parabola, the lowest first.
+
+    A parabola can promise too much, so none gets less than the least value that was seen.
+    """
     places, found = _sorted(values)
-    return sorted(_vertex(places, found, k) for k in np.flatnonzero(_are_minima(found)).tolist())
+    vertices = sorted(
+        _vertex(places, found, k) for k in np.flatnonzero(_are_minima(found)).tolist()
+    )
+    return [(max(value, found.min()), place) for value, place in vertices]
 
 
 def _sorted(values: dict[float, float]) -> Floats:
@@ -65,4 +71,4 @@ def _vertex(places: Floats, values: Floats, k: int) -> tuple[float, float]:
     x = places[k - 1 : k + 2]
     slopes, middles = np.diff(y) / np.diff(x), (x[:-1] + x[1:]) / 2
     vertex = float(np.interp(0.0, slopes, middles))
-    return max(y[1] + np.interp(x[1], middles, slopes) * (vertex - x[1]) / 2, 0.0), vertex
+    return y[1] + np.interp(x[1], middles, slopes) * (vertex - x[1]) / 2, vertex

@@ -6,6 +6,7 @@ present `Conditions`, and then improves them all at once.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ _EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
 # from this change on, or from this round.
 _NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
 _CLEAN = 0.1  # A step shows the curvature if the weights changed by this share of its length in sd.
-_SHRINK, _SHRINKS = 0.25, 6  # Of a step that made the fit worse.
+# A step that makes the fit worse is cut to a share within these limits, so many times.
+_LEAST_SHARE, _MOST_SHARE, _TRIALS = 0.05, 0.3, 7
 
 
 class Settled(NamedTuple):
@@ -51,6 +53,7 @@ class Loop:
     _secants: list[tuple[Floats, Floats]] = field(default_factory=list)
     _earlier: Mixtures | None = None
     _evaluations: int = 0
+    _radius: float = np.inf
 
     def __post_init__(self) -> None:
         self._unknowns = Unknowns(self.problem)
@@ -59,6 +62,8 @@ class Loop:
         self, conditions: Conditions, rounds: int = _ROUNDS, least_fall: float = _SETTLED_FALL
     ) -> Settled:
         unknowns = self._unknowns
+        if self.problem.smoothing is not None:  # The penalty itself follows the fit.
+            least_fall = max(least_fall, _ACCEPTED_FALL)
         now = self._fit(conditions)
         for done in range(rounds):
             conditions, change = self._reweighed(now)
@@ -74,13 +79,11 @@ class Loop:
             after = after or self._fit(conditions)
             if now.model and after.model:
                 step = unknowns.of(after.conditions) - unknowns.of(now.conditions)
-                if change**2 * noise_variance(now.fit) < _CLEAN**2 * (
-                    step @ now.model.hessian @ step
-                ):
+                length = step @ now.model.hessian @ step
+                if change**2 * noise_variance(now.fit) < _CLEAN**2 * length:
                     self._secants.append((step, after.model.gradient - now.model.gradient))
             now = after
         mixtures, settled = now.fit.mixtures, change <= _ACCEPTED and fall <= _ACCEPTED_FALL
-        # The estimates count the first sample of the model themselves.
         evaluations = np.array([self._evaluations])
         mixtures = mixtures._replace(
             evaluations=evaluations, converged=mixtures.converged & settled
@@ -128,22 +131,29 @@ class Loop:
         return step, fall / fit.squares[0] if fall > rounding else 0.0
 
     def _moved(self, now: Settled, conditions: Conditions, step: Floats) -> Settled | None:
-        """The fit after as much of the step as improves it."""
-        vector, variance = self._unknowns.of(conditions), noise_variance(now.fit)
-        for _ in range(_SHRINKS):
-            moved, step = self._unknowns.moved(conditions, vector + step), _SHRINK * step
-            try:
-                after = self._fit(moved)
-            except NoMixtureError:
-                continue
-            rise = deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0
-            # A penalty and new weights also change the deviance a little, but the slope must fall.
-            if rise <= 0 or (rise < variance and self._slope(after) < self._slope(now)):
-                return after
+        """The fit after as much of the step as improves it. That sets the trust radius."""
+        vector, growth = self._unknowns.of(conditions), 2.0
+        step = step * min(self._radius / np.abs(step).max(), 1.0)
+        for _ in range(_TRIALS):
+            share = _MOST_SHARE
+            with suppress(NoMixtureError):
+                after = self._fit(self._unknowns.moved(conditions, vector + step))
+                if self._is_better(after, now):
+                    self._radius = max(
+                        self._radius if growth > 1 else 0.0, growth * np.abs(step).max()
+                    )
+                    return after
+                assert after.model is not None  # It knows best where the slope that it met begins.
+                share = 1 - (after.model.gradient @ step) / (step @ after.model.hessian @ step)
+            step, growth = step * min(max(share, _LEAST_SHARE), _MOST_SHARE), 1.0
         return None
 
-    def _slope(self, at: Settled) -> float:
-        return self._step(at)[1]
+    def _is_better(self, after: Settled, now: Settled) -> bool:
+        rise = deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0
+        if rise <= max(penalty_of(now.fit) - penalty_of(after.fit), 0.0):
+            return True
+        # New weights and a new penalty also change the deviance a little.
+        return rise < noise_variance(now.fit) and self._step(after)[1] < self._step(now)[1]
 
 
 def deviance_changes(fit: LinearFit, other: LinearFit) -> Floats:
@@ -174,6 +184,10 @@ def _level(fit: LinearFit, k: int, mean: Values | None, leverage: float) -> floa
 
 def squares_of(fit: LinearFit, k: int) -> float:
     return float(fit.residuals[k][0] @ fit.residuals[k][0])
+
+
+def penalty_of(fit: LinearFit) -> float:
+    return float(np.sum(fit.mixtures.penalties * fit.units**2))
 
 
 def noise_variance(fit: LinearFit) -> float:

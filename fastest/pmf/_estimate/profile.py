@@ -7,7 +7,7 @@ import numpy as np
 from fastest._types import Bools, Values
 from fastest.pmf._estimate.conditions import Unknowns
 from fastest.pmf._estimate.linear import NoMixtureError
-from fastest.pmf._estimate.outer import Loop, Settled, deviance_changes, noise_variance
+from fastest.pmf._estimate.outer import Loop, Settled, deviance_changes, noise_variance, penalty_of
 from fastest.pmf._problem.problem import Problem
 
 _FAR = 0.25  # Of its range. A parameter that can move this far,
@@ -23,6 +23,7 @@ def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> B
     inverse = np.linalg.inv(best.model.hessian)
     for place, j in enumerate(unknowns.nuisance):
         far = [x for x in (vector[place] - _FAR, vector[place] + _FAR) if 0 <= x <= 1]
+        far.sort(key=lambda x: abs(x - 0.5))
         for share in far if allowed * inverse[place, place] > _FAR**2 else []:
             if profiled(problem, values, best, j, problem.nuisance[j].value(share)) <= allowed:
                 found[j] = True
@@ -45,7 +46,5 @@ def profiled(
         )
     except NoMixtureError:
         return np.nan
-    penalties = [np.sum(one.mixtures.penalties * one.units**2) for one in (fit, other)]
-    return float(
-        deviance_changes(fit, other) @ best.conditions.levels**-2.0 + penalties[1] - penalties[0]
-    )
+    rise = deviance_changes(fit, other) @ best.conditions.levels**-2.0
+    return float(rise + penalty_of(other) - penalty_of(fit))

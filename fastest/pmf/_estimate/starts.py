@@ -19,8 +19,9 @@ from fastest.pmf._estimate.conditions import (
     plain_conditions,
     reference_set,
 )
+from fastest.pmf._estimate.estimates import summarised
 from fastest.pmf._estimate.grid import best_weights
-from fastest.pmf._estimate.linear import NoMixtureError, estimator_for
+from fastest.pmf._estimate.linear import LinearFit, NoMixtureError, estimator_for
 from fastest.pmf._estimate.minima import LOW, minima, refine, resolved
 from fastest.pmf._estimate.outer import Loop
 from fastest.pmf._estimate.phase import principal_phase
@@ -38,6 +39,7 @@ _CELLS, _CELLS_IF_FIXED = 24, 384
 # Rounds of a rough descent: from afar, and from the neighbouring value of a scan. It ends when it
 # can gain less than this share of the objective.
 _ROUNDS, _NEARBY_ROUNDS, _ROUGH_FALL = 20, 4, 1e-2
+_NEAR = 3.0  # A second minimum within this factor of an adequate fit's objective is looked into.
 _MOST_STARTS = 4
 _COMPANIONS = 2  # Other sets beside which a parameter is scanned that its own set leaves open.
 
@@ -71,6 +73,7 @@ def starts(problem: Problem, values: Sequence[Values]) -> list[Conditions]:
 class _Trial(NamedTuple):
     objective: float
     conditions: Conditions
+    fit: LinearFit | None = None
 
 
 class _Survey:
@@ -148,7 +151,7 @@ def _scanned(
 ) -> tuple[list[_Trial], bool]:
     """The minima in parameter j, and whether it has low values far apart.
 
-    Other unknowns are held at first. If that shows a second minimum, they follow along.
+    Other unknowns are held at first. If a better minimum may be hidden, they follow along.
     """
     nuisance = problem.nuisance[j]
 
@@ -172,12 +175,12 @@ def _scanned(
     else:
         objectives[nuisance.share(best.conditions.nuisance[j])] = best.objective
         found = [best]
-        if len(dips := minima(objectives)) > 1 or dips[0][0] * LOW < best.objective:
+        if _may_be_beaten(best, minima(objectives)):
             followed, conditions = {}, best.conditions
             for share in np.union1d(list(objectives), np.linspace(0, 1, _CELLS // 2 + 1)).tolist():
                 held = problem.holding(j, nuisance.value(share))
                 followed[share] = _descended(held, values, at(share, conditions), _NEARBY_ROUNDS)
-                objectives[share], conditions = followed[share]
+                objectives[share], conditions, _ = followed[share]
             nearest = (
                 min(followed, key=lambda x: abs(x - share)) for _, share in minima(objectives)
             )
@@ -190,6 +193,15 @@ def _scanned(
     return found, bool(np.ptp(low) * _CELLS > 2)
 
 
+def _may_be_beaten(best: _Trial, dips: list[tuple[float, float]]) -> bool:
+    """With the other unknowns held, a better minimum can look far worse than a poor fit."""
+    if best.fit is None or dips[0][0] * LOW < best.objective:
+        return True
+    if len(dips) == 1:
+        return False
+    return dips[1][0] < _NEAR * best.objective or not summarised(best.fit).adequate.all()
+
+
 def _descended(
     problem: Problem, values: Sequence[Values], conditions: Conditions, rounds: int
 ) -> _Trial:
@@ -197,7 +209,7 @@ def _descended(
         fit, conditions, _ = Loop(problem, values, tuning=False).settle(
             conditions, rounds, _ROUGH_FALL
         )
-        return _Trial(fit.squares[0], conditions)
+        return _Trial(fit.squares[0], conditions, fit)
     return _Trial(_objective(conditions.least_squares(problem, values), values), conditions)
 
 
