@@ -31,7 +31,9 @@ _EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
 # A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
 # from this change on, or from this round.
 _NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
-_CLEAN = 0.1  # A step shows the curvature if the weights changed by this share of its length in sd.
+# A step shows the curvature near the minimum if it promised less than this share of the objective,
+# and the weights changed by less than this share of its length in standard deviations.
+_LOCAL, _CLEAN = 0.02, 0.1
 # A step that makes the fit worse is cut to a share within these limits, so many times.
 _LEAST_SHARE, _MOST_SHARE, _TRIALS = 0.05, 0.3, 7
 
@@ -80,7 +82,7 @@ class Loop:
             if now.model and after.model:
                 step = unknowns.of(after.conditions) - unknowns.of(now.conditions)
                 length = step @ now.model.hessian @ step
-                if change**2 * noise_variance(now.fit) < _CLEAN**2 * length:
+                if fall < _LOCAL and change**2 * noise_variance(now.fit) < _CLEAN**2 * length:
                     self._secants.append((step, after.model.gradient - now.model.gradient))
             now = after
         mixtures, settled = now.fit.mixtures, change <= _ACCEPTED and fall <= _ACCEPTED_FALL
