@@ -146,12 +146,13 @@ class Loop:
                     )
                     return after
                 assert after.model is not None  # It knows best where the slope that it met begins.
-                share = 1 - (after.model.gradient @ step) / (step @ after.model.hessian @ step)
+                gradient, hessian, _ = after.model
+                share = 1 - float(gradient @ step / (step @ hessian @ step))
             step, growth = step * min(max(share, _LEAST_SHARE), _MOST_SHARE), 1.0
         return None
 
     def _is_better(self, after: Settled, now: Settled) -> bool:
-        rise = deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0
+        rise = float(deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0)
         if rise <= max(penalty_of(now.fit) - penalty_of(after.fit), 0.0):
             return True
         # New weights and a new penalty also change the deviance a little.

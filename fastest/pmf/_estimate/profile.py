@@ -37,7 +37,7 @@ def profiled(
     """How far the objective rises if nuisance parameter j has this value. NaN if nothing fits."""
     nuisance, fit = best.conditions.nuisance.copy(), best.fit
     nuisance[j] = value
-    held = problem.holding(j, value)
+    held = problem.holding({j: value})
     if fit.mixtures.smoothing is not None:
         held = held.but(smoothing=float(fit.mixtures.smoothing[0, 0]))
     try:

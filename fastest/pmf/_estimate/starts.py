@@ -97,7 +97,7 @@ class _Survey:
         conditions = self.conditions.of_sets(whole, sets)
         for place, j in enumerate(places):
             if len(whole.nuisance[j].sets) > len(problem.nuisance[place].sets):
-                problem = problem.holding(place, conditions.nuisance[place])
+                problem = problem.holding({place: conditions.nuisance[place]})
         rivals: list[_Trial] = []
         best = _Trial(np.inf, conditions)
         if len(Unknowns(problem)) > 1:
@@ -125,7 +125,7 @@ class _Survey:
                 self.rivals.append(dict(zip(places, rival.conditions.nuisance, strict=True)))
 
     def balance(self) -> None:
-        """Take each set's noise and scale from a fit of it alone."""
+        """Take each set's noise from a fit of it alone, and then find the ratios of scales."""
         problem, levels, scales = self.problem, self.conditions.levels.copy(), []
         for k, data in enumerate(problem.sets):
             values = [self.values[k]]
@@ -143,7 +143,11 @@ class _Survey:
         guesses, ratios = np.array(scales) / scales[first], self.conditions.ratios.copy()
         free = Unknowns(problem).ratios
         ratios[free] = guesses[free] * np.sign(problem.sets[first].scale or 1.0)
-        self.conditions = self.conditions._replace(levels=levels, ratios=ratios)
+        guess = self.conditions._replace(levels=levels, ratios=ratios)
+        held = problem.at(guess.nuisance).holding(dict(enumerate(guess.nuisance)))
+        self.conditions = (
+            _descended(held, self.values, guess, _ROUNDS).conditions if free else guess
+        )
 
 
 def _scanned(
@@ -178,7 +182,7 @@ def _scanned(
         if _may_be_beaten(best, minima(objectives)):
             followed, conditions = {}, best.conditions
             for share in np.union1d(list(objectives), np.linspace(0, 1, _CELLS // 2 + 1)).tolist():
-                held = problem.holding(j, nuisance.value(share))
+                held = problem.holding({j: nuisance.value(share)})
                 followed[share] = _descended(held, values, at(share, conditions), _NEARBY_ROUNDS)
                 objectives[share], conditions, _ = followed[share]
             nearest = (

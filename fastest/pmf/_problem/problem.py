@@ -107,10 +107,12 @@ class Problem(Stored, kind="pmf.problem"):
         )
         return other
 
-    def holding(self, j: int, value: float) -> "Problem":
-        """With nuisance parameter j fixed."""
-        held = replace(self.nuisance[j], low=value, high=value)
-        return self.but(nuisance=(*self.nuisance[:j], held, *self.nuisance[j + 1 :]))
+    def holding(self, values: Mapping[int, float]) -> "Problem":
+        """With these nuisance parameters fixed."""
+        nuisance = list(self.nuisance)
+        for j, value in values.items():
+            nuisance[j] = replace(nuisance[j], low=value, high=value)
+        return self.but(nuisance=tuple(nuisance))
 
     def of_sets(self, sets: Sequence[int]) -> "Problem":
         """With only these sets, and the nuisance parameters that they take."""
