@@ -85,11 +85,10 @@ class Loop:
                 if fall < _LOCAL and change**2 * noise_variance(now.fit) < _CLEAN**2 * length:
                     self._secants.append((step, after.model.gradient - now.model.gradient))
             now = after
-        mixtures, settled = now.fit.mixtures, change <= _ACCEPTED and fall <= _ACCEPTED_FALL
+        proven = now.fit.mixtures.converged | (now.fit.squares <= _rounding(now.fit))
+        converged = proven & (change <= _ACCEPTED and fall <= _ACCEPTED_FALL)
         evaluations = np.array([self._evaluations])
-        mixtures = mixtures._replace(
-            evaluations=evaluations, converged=mixtures.converged & settled
-        )
+        mixtures = now.fit.mixtures._replace(evaluations=evaluations, converged=converged)
         return now._replace(fit=now.fit._replace(mixtures=mixtures))
 
     def _fit(self, conditions: Conditions) -> Settled:
@@ -128,9 +127,7 @@ class Loop:
             return np.empty(0), 0.0
         model, fit = now.model.corrected(self._secants), now.fit
         step, fall = model.step(self._unknowns.of(now.conditions), self._unknowns)
-        size = np.linalg.norm(fit.least_squares.weigh(fit.curves))
-        rounding = ((_EXACT + fit.least_squares.model_error) * size) ** 2
-        return step, fall / fit.squares[0] if fall > rounding else 0.0
+        return step, fall / fit.squares[0] if fall > _rounding(fit) else 0.0
 
     def _moved(self, now: Settled, conditions: Conditions, step: Floats) -> Settled | None:
         """The fit after as much of the step as improves it. That sets the trust radius."""
@@ -183,6 +180,12 @@ def _level(fit: LinearFit, k: int, mean: Values | None, leverage: float) -> floa
     residuals, size = (np.linalg.norm(whitener.weigh(x)) for x in (plain, values))
     freedom = whitener.freedom - leverage - data.noise.idle(values, fit.means[k][0])
     return float(max(residuals, LEAST_NOISE * size) / max(freedom, 1) ** 0.5) or 1.0
+
+
+def _rounding(fit: LinearFit) -> float:
+    """Squares that the errors of computing the model can explain."""
+    size = np.linalg.norm(fit.least_squares.weigh(fit.curves))
+    return float((_EXACT + fit.least_squares.model_error) * size) ** 2
 
 
 def squares_of(fit: LinearFit, k: int) -> float:

@@ -125,7 +125,7 @@ class _Survey:
                 self.rivals.append(dict(zip(places, rival.conditions.nuisance, strict=True)))
 
     def balance(self) -> None:
-        """Take each set's noise from a fit of it alone, and then find the ratios of scales."""
+        """Take each set's noise from a fit of it alone, and then fit all the sets together."""
         problem, levels, scales = self.problem, self.conditions.levels.copy(), []
         for k, data in enumerate(problem.sets):
             values = [self.values[k]]
@@ -144,10 +144,7 @@ class _Survey:
         free = Unknowns(problem).ratios
         ratios[free] = guesses[free] * np.sign(problem.sets[first].scale or 1.0)
         guess = self.conditions._replace(levels=levels, ratios=ratios)
-        held = problem.at(guess.nuisance).holding(dict(enumerate(guess.nuisance)))
-        self.conditions = (
-            _descended(held, self.values, guess, _ROUNDS).conditions if free else guess
-        )
+        self.conditions = _descended(problem, self.values, guess, _ROUNDS).conditions
 
 
 def _scanned(
