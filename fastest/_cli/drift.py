@@ -164,10 +164,16 @@ def _positions(count: int, options: Namespace) -> Floats:
     return (np.arange(count) + 0.5) * options.length[0] / count
 
 
-def _results(estimate: fastest.spde.Estimate, options: Namespace, notes: list[str]) -> dict[str, Any]:
+def _results(
+    estimate: fastest.spde.Estimate, options: Namespace, notes: list[str]
+) -> dict[str, Any]:
     try:
         posterior = estimate.posterior(options.prior.distribution())
-        mean, variance, interval = posterior.mean(), posterior.var(), posterior.interval(options.level)
+        mean, variance, interval = (
+            posterior.mean(),
+            posterior.var(),
+            posterior.interval(options.level),
+        )
     except ValueError as error:  # The estimate stands without it.
         notes.append(f"there is no posterior: {error}")
         mean = variance = np.nan * estimate.mle

@@ -15,8 +15,8 @@ Reals: TypeAlias = NDArray[np.floating]  # In the dtype that the user gave
 _NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
 _OVERSHOOT = 2.0  # A mode may fall this far below the floor in its last step.
 _FEWEST_FLIPS = 2
-# If no mode ever stands this far above the floor, the changes of sign are the field's own.
-_LEAST_RANGE = 30
+# If noise drowns all modes before they have fallen this far, their changes of sign are their own.
+_LEAST_RANGE = 5
 # An end's value counts if it is this many times its own uncertainty; more so where few points or
 # times leave that uncertain too.
 _BOUNDARY_MARGIN, _WIDE_MARGIN, _FEW_POINTS, _FEW_TIMES = 3, 10, 12, 8
@@ -50,7 +50,7 @@ def _last_place(values: Floats, epsilon: float) -> float:
     return float(places[fits.argmax()]) if fits.any() else 0.0
 
 
-def _on_lattice(values: Floats, places: Floats, epsilon: float) -> Bools:
+def _on_lattice(values: Reals, places: Reals, epsilon: float) -> Bools:
     with np.errstate(over="ignore", invalid="ignore"):
         units = values / places
         return ~(np.abs(units - np.rint(units)) > 2 * epsilon * np.abs(units))
@@ -77,7 +77,8 @@ def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
     """
     noise = _NOISE_MARGIN * _noise(modes)
     sizes = np.maximum(modes.max(axis=0), -modes.min(axis=0))
-    if noise.any() and not (sizes > _LEAST_RANGE * noise).any():
+    drowned = np.flatnonzero(sizes < noise)
+    if drowned.size and sizes[drowned[0]] * _LEAST_RANGE > np.nanmax(sizes):
         return None
     return np.maximum(errors / epsilon ** (1 / 3), noise)  # There a third of the digits are left.
 
@@ -147,7 +148,7 @@ def _wanders(values: Floats) -> bool:
 
     This serves for additive noise, whose fields are too rough to extrapolate.
     """
-    if values.shape[-1] < 2:
+    if values.shape[-1] < _FEW_POINTS:
         return False
     values = values - values.mean(axis=1, keepdims=True)
     steps = np.diff(values)
@@ -167,7 +168,9 @@ def _vanishes(values: Floats, distance: float, errors: Floats) -> bool:
     """
     times, points = values.shape[1], values.shape[-1]
     margin = _WIDE_MARGIN if points < _FEW_POINTS or times < _FEW_TIMES else _BOUNDARY_MARGIN
-    unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])  # Lest squares underflow
+    unit = np.maximum(
+        np.abs(values).max(axis=-1, initial=0), errors[:, None]
+    )  # Lest squares underflow
     differences, errors = [values / unit[..., None]], errors[:, None] / unit
     for _ in range(min(_HIGHEST_ORDER + 2, points - 3)):
         differences.append(np.diff(differences[-1]))

@@ -240,8 +240,8 @@ class Model(Stored, kind="spde.Model"):
             raise ValueError("`relative=True` is not supported with `noise='additive'`")
         if self.q is None and not (self._additive or self._in_logs):
             raise ValueError(
-                "`q=None` is not supported with multiplicative noise and an absolute `error`, under "
-                "which a mode's own level is poorly determined; give the weights"
+                "`q=None` is not supported with multiplicative noise and an absolute `error`, "
+                "under which a mode's own level is poorly determined; give the weights"
             )
         if self._loadings is not None and (self._additive or self.error != 0):
             raise ValueError(

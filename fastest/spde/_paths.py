@@ -18,7 +18,7 @@ from fastest.spde._model import Model, checked_model
 from fastest.spde._presentation import Columns
 
 _SAMPLES_PER_BLOCK, _FEWEST_ROWS = 2**16, 16
-# A mode is empty if it lies within this many rounding errors of zero, at all but this share of times.
+# An empty mode lies within this many rounding errors of zero, at all but this share of times.
 _EMPTY_MODE, _EMPTY_SHARE = 100, 0.1
 
 
@@ -270,7 +270,9 @@ def _axes(basis: Basis, x: ArrayLike) -> list[Floats]:
     return [_checks.finite("x", x)]
 
 
-def _on_grid(basis: Basis, grids: list[Grid], modes: Floats, errors: Floats, resolution: float) -> Origin:
+def _on_grid(
+    basis: Basis, grids: list[Grid], modes: Floats, errors: Floats, resolution: float
+) -> Origin:
     """A field whose highest mode is empty has no higher ones that could alias."""
     cell, seen = math.sqrt(math.prod(grid.spacing for grid in grids)), np.isfinite(errors)
     filled = abs(modes[-1, seen]) > cell * (_EMPTY_MODE * errors[seen] + resolution)

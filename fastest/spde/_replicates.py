@@ -29,7 +29,8 @@ from fastest.spde._simulate import (
 )
 
 # A chunk should outweigh the Python that estimates from it, and keep its arrays in the cache.
-_DRAWS_PER_CHUNK, _SAMPLES_PER_CHUNK, _SERIES_PER_CHUNK = 2**24, 2**19, 2**15
+_DRAWS_PER_CHUNK, _SAMPLES_PER_CHUNK, _SERIES_PER_CHUNK = 2**24, 2**19, 2**14
+_NEAR_LIMIT = 0.15  # In standard errors. One more step finds a limit to about a thousandth of one.
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class ReplicateTask:
         }
         if self.method == "ito" and isinstance(likelihood, Likelihood):
             return results | self._by_ito_sum(likelihood, growth)
-        below, above = likelihood.margins(quantile(LEVEL, fit.freedom))
+        below, above = likelihood.margins(quantile(LEVEL, fit.freedom), _NEAR_LIMIT)
         each = {"mle": fit.theta, "below": below, "above": above, "freedom": fit.freedom[None]}
         each |= {"bias": np.zeros(below.shape), "sd": np.sqrt(fit.cov.diagonal().T)}
         return results | {name: value[entries] for name, value in each.items()}

@@ -1,6 +1,7 @@
 """The random stream in Python's integers, and the estimators from their definitions."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import optimize, stats
@@ -67,3 +68,52 @@ def ito_mean_and_variance(model, theta, T, dt):
     mean = np.sum(mu / q**2 * -np.expm1(-theta * mu * dt)) / (dt * b)
     terms = mu**2 / q**4 * np.exp(-2 * theta * mu * dt) * np.expm1((model.sigma * q) ** 2 * dt)
     return mean, terms.sum() / (T * dt * b**2)
+
+
+def additive_loglik(t, u, rates, variances, error, stationary):
+    """Of one sum of Ornstein–Uhlenbeck modes seen with error, from its dense covariance matrix.
+
+    Unless it is stationary, the first of them has a flat prior at the first sample.
+    """
+    t, u = t[np.isfinite(u)], u[np.isfinite(u)]
+    t, lags, cov = t - t[0], abs(t[:, None] - t), error**2 * np.eye(u.size)
+    for j, (rate, variance) in enumerate(zip(np.ravel(rates), np.ravel(variances), strict=True)):
+        age = 2 * np.minimum.outer(t, t) if j == 0 and not stationary else np.inf
+        cov += (
+            variance * np.exp(-rate * lags) * (-np.expm1(-rate * age) / rate if rate else age) / 2
+        )
+    if stationary:
+        return stats.multivariate_normal(cov=cov).logpdf(u)
+    free_of_start = np.column_stack([-np.exp(-np.ravel(rates)[0] * t[1:]), np.eye(u.size - 1)])
+    cov = free_of_start @ cov @ free_of_start.T
+    return stats.multivariate_normal(cov=cov).logpdf(free_of_start @ u)
+
+
+def relative_loglik(t, u, rate, variance, error):
+    """Of the increments of log|u|, which are a moving average."""
+    steps, y = np.diff(t[np.isfinite(u)]), np.diff(np.log(np.abs(u[np.isfinite(u)])))
+    neighbours = np.eye(y.size, k=1) + np.eye(y.size, k=-1)
+    cov = np.diag(variance * steps + 2 * error**2) - error**2 * neighbours
+    return stats.multivariate_normal(-(rate + variance / 2) * steps, cov).logpdf(y)
+
+
+def quasi_loglik(t, u, rate, variance, error):
+    t, u = t[np.isfinite(u)], u[np.isfinite(u)]
+    m, p, total = u[0], error**2, 0.0
+    for step, value in zip(np.diff(t), u[1:], strict=True):
+        a = math.exp(-rate * step)
+        m, p = a * m, a * a * (p + math.expm1(variance * step) * (m * m + p))
+        total -= (math.log(2 * math.pi * (p + error**2)) + (value - m) ** 2 / (p + error**2)) / 2
+        m, p = m + p / (p + error**2) * (value - m), p * error**2 / (p + error**2)
+    return total
+
+
+def loglik(model, paths, theta, sigma, error):
+    """Of any model with independent modes."""
+    rates = model.nu + np.dot(model.mu, theta)
+    variances = (sigma * (np.ones(len(rates)) if model.q is None else model.q)) ** 2
+    if model.noise == "additive":
+        one = partial(additive_loglik, stationary=isinstance(model.u0, str))
+    else:
+        one = relative_loglik if model.relative or model.error == 0 else quasi_loglik
+    return sum(one(paths.t, *mode, error) for mode in zip(paths.u, rates, variances, strict=True))

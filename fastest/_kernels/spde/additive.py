@@ -6,7 +6,7 @@ residuals e = Δu − SLOPE·u about a slope near the best one, so that they do 
 
 import numpy as np
 
-from fastest._kernels.elementary import expm1, fma, log
+from fastest._kernels.elementary import expm1, fma, log, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece
 from fastest._kernels.spde.normals import (
@@ -19,13 +19,17 @@ from fastest._kernels.spde.normals import (
     lanes_for,
 )
 from fastest._kernels.spde.stream import GROUP, Key
-from fastest._kernels.spde.terms import LOG_TWO_PI, RATE, VARIANCE
+from fastest._kernels.spde.terms import LOG_TWO_PI
 from fastest._types import Floats
 
 # The rows of the sums: Σu², Σu·e and Σe² over the steps, the slope, and the first sample.
 LEVELS, PRODUCTS, RESIDUALS, SLOPE, FIRST, ROWS = range(6)
 _STATE = SLOPE + 1  # While a path is drawn, u takes the place of the first sample.
 _SPREAD = _STATE + 1
+# Where the further rows of a block start: the quantities, the step, and then the terms.
+_RATE, _VARIANCE, _G, _UNIT, _LOG_SLOPE, _LOGLIK = range(ROWS * LANES, (ROWS + 6) * LANES, LANES)
+_BY_RATE, _BY_VARIANCE, _RATE_RATE = range(_LOGLIK + LANES, _LOGLIK + 4 * LANES, LANES)
+_MIXED, _MIRRORED, _VARIANCE_VARIANCE = range(_LOGLIK + 4 * LANES, _LOGLIK + 7 * LANES, LANES)
 _SERIES_BELOW = 1e-3  # For smaller |λΔ| the closed forms cancel, and the series are exact.
 
 
@@ -68,33 +72,38 @@ def additive_terms(
             _copy(source, work[row * LANES :], lanes)
         _block_terms(float(steps), step, stationary, lanes, work)
         for row in range(out.shape[0]):
-            _copy(work[row * LANES :], out[row, first:], lanes)
+            _copy(work[_LOGLIK + row * LANES :], out[row, first:], lanes)
 
 
 @piece
 def _block_terms(n: float, step: float, stationary: bool, lanes: int, work: Floats) -> None:
-    """The rows lie at fixed distances in one array, which lets the loop vectorise."""
+    """The rows lie at fixed distances in one array, which lets the loops vectorise."""
     for j in range(lanes):
-        rate, variance = work[(ROWS + RATE) * LANES + j], work[(ROWS + VARIANCE) * LANES + j]
-        g, unit, log_slope = transition(rate, step)
+        work[_G + j], work[_UNIT + j], work[_LOG_SLOPE + j] = transition(work[_RATE + j], step)
+    for j in range(lanes):
+        g, unit, log_slope = work[_G + j], work[_UNIT + j], work[_LOG_SLOPE + j]
         levels, shift = work[LEVELS * LANES + j], g - work[SLOPE * LANES + j]
         products = work[PRODUCTS * LANES + j] - shift * levels
         squares = work[RESIDUALS * LANES + j] - shift * (work[PRODUCTS * LANES + j] + products)
-        precision, inverse, pull = 1 / (variance * unit), 1 / variance, -step * (1 + g)
-        deviance = squares * precision + n * (LOG_TWO_PI - log(precision))
-        excess = (squares * precision - n) / 2
-        by_rate = excess * log_slope + products * pull * precision
-        rate_rate = n * log_slope * log_slope / 2 + levels * pull * pull * precision
-        rate_variance, count = n * log_slope / 2, n
-        if stationary:  # The first sample is N(0, s²/2λ).
-            square = work[FIRST * LANES + j] ** 2 * (2 * rate * inverse)
-            deviance += square + LOG_TWO_PI - log(2 * rate * inverse)
-            excess, by_rate = excess + (square - 1) / 2, by_rate - (square - 1) / (2 * rate)
-            rate_rate, rate_variance = rate_rate + 0.5 / (rate * rate), rate_variance - 0.5 / rate
-            count = n + 1
-        work[j], work[LANES + j], work[2 * LANES + j] = -deviance / 2, by_rate, excess * inverse
-        work[3 * LANES + j], work[6 * LANES + j] = rate_rate, count * inverse * inverse / 2
-        work[4 * LANES + j] = work[5 * LANES + j] = rate_variance * inverse
+        variance, pull = work[_VARIANCE + j] * unit, -step * (1 + g)
+        precision = 1 / variance
+        inverse, excess = precision * unit, (squares * precision - n) / 2
+        work[_LOGLIK + j] = -(squares * precision + n * (LOG_TWO_PI + log_of_normal(variance))) / 2
+        work[_BY_RATE + j] = excess * log_slope + products * pull * precision
+        work[_BY_VARIANCE + j] = excess * inverse
+        work[_RATE_RATE + j] = n * log_slope * log_slope / 2 + levels * pull * pull * precision
+        work[_MIXED + j] = work[_MIRRORED + j] = n * log_slope * inverse / 2
+        work[_VARIANCE_VARIANCE + j] = n * inverse * inverse / 2
+    for j in range(lanes if stationary else 0):  # The first sample is N(0, s²/2λ).
+        time, inverse = 1 / work[_RATE + j], 1 / work[_VARIANCE + j]
+        precision = 2 * work[_RATE + j] * inverse
+        square = work[FIRST * LANES + j] ** 2 * precision
+        work[_LOGLIK + j] -= (square + LOG_TWO_PI - log(precision)) / 2
+        work[_BY_RATE + j] -= (square - 1) * time / 2
+        work[_BY_VARIANCE + j] += (square - 1) * inverse / 2
+        work[_RATE_RATE + j] += time * time / 2
+        work[_MIXED + j] = work[_MIRRORED + j] = work[_MIXED + j] - time * inverse / 2
+        work[_VARIANCE_VARIANCE + j] += inverse * inverse / 2
     widen_loops_above()
 
 

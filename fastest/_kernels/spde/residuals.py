@@ -2,13 +2,15 @@
 
 import math
 
+import numpy as np
+
 from fastest._kernels.jit import kernel, lean_kernel, summing
 from fastest._types import Floats
 
-RUN = 8  # Consecutive increments that are sampled together
+RUN = 15  # Consecutive increments that are sampled together
 
 
-@lean_kernel
+@kernel
 def sample_residuals(
     t: Floats, log_abs: Floats, falls: Floats, spreads: Floats, weights: Floats, out: Floats
 ) -> float:
@@ -18,19 +20,24 @@ def sample_residuals(
     after each. The result is the variance that the model gives the sum of out[1].
     """
     steps, columns, expected = t.size - 1, out.shape[2], 0.0
-    length = steps if columns >= steps else RUN
-    runs = max(columns // (length + 1), 1)
-    for run in range(runs):
-        start, column = run * (steps - length) // max(runs - 1, 1), run * (length + 1)
-        for i in range(length):
-            width = t[start + i + 1] - t[start + i]
-            root = math.sqrt(width)
-            for k in range(falls.size):
-                error = log_abs[k, start + i + 1] - log_abs[k, start + i] + falls[k] * width
-                if abs(error) < math.inf:
-                    out[0, k, column + i] = error / (root * spreads[k])
-                    out[1, k, column + i] = error * weights[k]
-                    expected += (weights[k] * spreads[k]) ** 2 * width
+    picks, widths, scales = np.empty(columns, np.uint64), np.empty(columns), np.empty(columns)
+    for i in range(columns):
+        run, place = divmod(i, RUN + 1)
+        pick = i if columns == steps else run * (steps - RUN - 1) // (columns // (RUN + 1)) + place
+        picks[i], widths[i] = (
+            pick,
+            t[pick + 1] - t[pick] if columns == steps or place < RUN else math.nan,
+        )
+        scales[i] = 1 / math.sqrt(widths[i])
+    for k in range(falls.size):
+        logs, span, precision = log_abs[k], 0.0, 1 / spreads[k]
+        for i in range(columns):
+            error = logs[picks[i] + np.uint64(1)] - logs[picks[i]] + falls[k] * widths[i]
+            seen = abs(error) < math.inf
+            out[0, k, i] = error * scales[i] * precision if seen else 0.0
+            out[1, k, i] = error * weights[k] if seen else 0.0
+            span += widths[i] if seen else 0.0
+        expected += (weights[k] * spreads[k]) ** 2 * span
     return expected
 
 

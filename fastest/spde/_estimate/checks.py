@@ -4,6 +4,7 @@ Data that pass may still have correlated modes. Each check returns the factor by
 the variance of θ̂.
 """
 
+import math
 from typing import NoReturn
 
 import numpy as np
@@ -26,7 +27,7 @@ from fastest.spde._model import Model
 from fastest.spde._paths import Paths
 
 # The paper's model is tested on a sample of times, which shows what would move its estimate.
-_FEWEST_TIMES, _FEWEST_INCREMENTS = 512, 8192
+_SAMPLES = (4096, 2), (1024, 10), (512, 200), (128, math.inf)  # So many times, up to so many modes
 # Of the noise, outside the range of the loadings; and as much as rounded samples may have
 _MOST_MISFIT, _ROUNDED_MISFIT = 0.01, 0.3
 _MOST_NAMED = 20
@@ -40,7 +41,8 @@ def check_increments(increments: Increments, stops: Ints, sums: Floats) -> Float
     weights, spreads = model.mu / variances, np.sqrt(variances)
 
     def sample(count: int) -> tuple[Floats, Floats, float]:
-        out = np.zeros((2, count, min(steps, max(_FEWEST_TIMES, _FEWEST_INCREMENTS // count))))
+        times = next(most for most, limit in _SAMPLES if count <= limit)
+        out = np.empty((2, count, min(steps, times)))
         arrays = increments.log_abs, falls[:count], spreads, weights, out
         expected = sample_residuals(increments.t, *arrays)
         return out[0], out[1], expected
@@ -60,7 +62,9 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     model, p = likelihood.model, len(likelihood.fit.theta)
     if isinstance(likelihood, Loadings):
         if refuse:
-            _check_loadings(likelihood, _ROUNDED_MISFIT if paths._origin.resolution else _MOST_MISFIT)
+            _check_loadings(
+                likelihood, _ROUNDED_MISFIT if paths._origin.resolution else _MOST_MISFIT
+            )
         return np.ones(p)
     local, terms = likelihood.local(likelihood.maximum[0].x)
     law, size, counts = likelihood.law, likelihood.law.quantities, likelihood.counts[:, 0]
@@ -86,7 +90,9 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     shares = np.einsum(
         "ick,ckn->ikn", (likelihood.design.matrix @ cov.T).transpose(2, 0, 1), scores
     )
-    return np.array([residuals.inflation(shares[i].copy(), likelihood.fit.cov[i, i, 0]) for i in range(p)])
+    return np.array(
+        [residuals.inflation(shares[i].copy(), likelihood.fit.cov[i, i, 0]) for i in range(p)]
+    )
 
 
 def _check_loadings(loadings: Loadings, most_misfit: float) -> None:

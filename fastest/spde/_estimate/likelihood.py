@@ -23,7 +23,7 @@ FEWEST_FOR_LEVEL = 3  # With fewer increments, a mode's own level could fall to 
 _AT_MAXIMUM, _ON_PROFILE, _AT_LEVEL = 1e-8, 1e-5, 1e-12
 _LEVEL_FACTOR, _MOST_LEVEL_STEPS = 10.0, 100  # The most by which one step changes a level
 _LEAST_START = 0.1  # Of its value at the maximum, for a variance on a profile
-_NEAR_LIMIT = 0.03  # In the root of the deviance. One more Newton step then errs by about 1e-4.
+_AT_LIMIT = 1e-3  # In the root of the deviance
 _STRIDE, _FARTHEST, _MOST_STRIDES = 4.0, 1e6, 60  # Towards a limit, which past 1e6 stderr is inf
 
 
@@ -107,17 +107,20 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         return self._profile(theta, np.arange(theta.shape[1]), _AT_MAXIMUM).loglik
 
     @np.errstate(all="ignore")
-    def margins(self, quantile: Floats) -> tuple[Floats, Floats]:
+    def margins(self, quantile: Floats, tolerance: float = _AT_LIMIT) -> tuple[Floats, Floats]:
         """The distances (p, R) below and above θ̂ at which a profile rejects.
 
-        `quantile` is Student's, for each entry of θ or for all.
+        `quantile` is Student's, for each entry of θ or for all. The last Newton step starts within
+        `tolerance` of it, and errs by a small share of its square.
         """
         fit = self.fit
         roots = np.sqrt(
             fit.deviance(np.broadcast_to(quantile**2, fit.theta.shape)) * self._correction
         )
         below, above = (
-            np.array([self._margin(entry, side, root) for entry, root in enumerate(roots)])
+            np.array(
+                [self._margin(entry, side, root, tolerance) for entry, root in enumerate(roots)]
+            )
             for side in (-1, 1)
         )
         return below, above
@@ -168,10 +171,14 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         if self.model.q is None:  # Weights from n increments each raise it by n/(n − 2).
             each = self.counts.sum(axis=0) / np.count_nonzero(self.counts, axis=0)
             factor *= each / (each - 2)
-        if not (self.model._additive or self.model._in_logs):  # A quasi-likelihood needs the sandwich.
+        if not (
+            self.model._additive or self.model._in_logs
+        ):  # A quasi-likelihood needs the sandwich.
             local, cov = self.local(point.x)[0], self.covariance[:p]
             excess = self._summed(point.x, self.law.excess(local)).information
-            factor *= np.fmax(1 + np.einsum("ijr,jkr,ikr->ir", cov, excess, cov) / cov.diagonal().T, 1)
+            factor *= np.fmax(
+                1 + np.einsum("ijr,jkr,ikr->ir", cov, excess, cov) / cov.diagonal().T, 1
+            )
         return factor
 
     @np.errstate(all="ignore")
@@ -179,7 +186,9 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         """From a regression of the modes' own rates on μ."""
         model, (rates, weights, variances, error) = self.model, self._start
         squares, rows = model._q[:, None] ** 2, np.arange(error.size)
-        weights = ratio(weights * (self.counts > 0), variances if model.q is None else squares)
+        weights = (
+            ratio(weights * (self.counts > 0), variances) if model.q is None else weights / squares
+        )
         rates, mu = rates - model.nu[:, None], model._mu
         matrix = np.einsum("ki,kj,kr->ijr", mu, mu, weights)
         theta = solve(matrix, np.einsum("ki,kr->ir", mu, weights * rates)[:, None])[:, 0]
@@ -218,7 +227,7 @@ class Likelihood(Stored, kind="spde.Likelihood"):
             point = self._at(np.where(failed & ~fixed[:, None], best, x), rows)
         return maximise(evaluate, point, fixed, self._positive, tolerance)[0]
 
-    def _margin(self, entry: int, side: int, root: Floats) -> Floats:
+    def _margin(self, entry: int, side: int, root: Floats, tolerance: float) -> Floats:
         """By Newton's method on the logs of the distance and of the deviance's root."""
         fit, rows = self.fit, np.arange(root.size)
         stderr = np.sqrt(self.covariance[entry, entry])
@@ -243,7 +252,7 @@ class Likelihood(Stored, kind="spde.Likelihood"):
             )
             far = ~(margin[rows] < _FARTHEST * stderr[rows])
             margin[rows[far]] = np.inf
-            going = ~(far | sound & (np.abs(1 / share - 1) * root[rows] < _NEAR_LIMIT))
+            going = ~(far | sound & (np.abs(1 / share - 1) * root[rows] < tolerance))
             if not going.any():
                 break
             rows, inside, outside = rows[going], inside[going], outside[going]

@@ -14,7 +14,7 @@ from fastest._types import Bools, Floats
 from fastest.spde._estimate.intervals import LEVEL, quantile
 from fastest.spde._laws.law import ratio
 
-# The most chance that a test refuses valid data, and the z at which a normal one stays well below it
+# The most chance that a test refuses valid data, and a normal z that stays well within it
 _REFUSING, _REFUSING_Z = 1e-5, 4.9
 _WIDENING, _WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a wider interval
 # Smaller departures hardly move θ̂, though long paths show them. Rounding may leave such a one.
@@ -79,7 +79,9 @@ def _independent_modes(z: Floats) -> float:
     modes, times = z.shape
     if not modes:
         return 1.0
-    squares = ((z.T @ z if times < modes else z @ z.T) ** 2).sum() - modes * (modes - 1) / (times - 1)
+    squares = ((z.T @ z if times < modes else z @ z.T) ** 2).sum() - modes * (modes - 1) / (
+        times - 1
+    )
     return modes**2 / max(squares, modes)
 
 

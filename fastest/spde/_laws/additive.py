@@ -11,6 +11,7 @@ from fastest._kernels.spde.normals import workspace
 from fastest._types import Floats
 from fastest.spde._laws.law import Law, Start, ratio
 
+_TINY = float(np.finfo(float).tiny)
 _LEAST_MEMORY = 0.02  # The smallest exp(−λΔ) that a start assumes
 _CLEAR_MEMORY = 0.3  # Below this, a mode's own exp(−λΔ) may be mere chance.
 _SUREST_MODES = 3  # The first modes guide the start however little memory they have.
@@ -58,12 +59,12 @@ def regression(levels: Floats, changes: Floats) -> tuple[Floats, Floats, Floats,
 
 def start_from(sums: Floats, counts: Floats, step: float | Floats) -> Start:
     """By each mode's regression of Δu on u, as if all its steps were of this length."""
-    shift = ratio(sums[PRODUCTS], sums[LEVELS])
+    shift = sums[PRODUCTS] / (sums[LEVELS] + _TINY)
     memory = np.maximum(1 + sums[SLOPE] + shift, _LEAST_MEMORY)
-    logs, noise = np.log(memory), (sums[RESIDUALS] - shift * sums[PRODUCTS]) / np.maximum(counts, 1)
-    unit = step * np.where(logs == 0, 1.0, ratio(memory**2 - 1, 2 * logs))
-    clear = np.logical_and.accumulate((memory > _CLEAR_MEMORY) | (counts == 0), axis=0)
+    noise = (sums[RESIDUALS] - shift * sums[PRODUCTS]) / np.maximum(counts, 1)
+    unit = (1 + memory * (4 + memory)) * (step / 6)  # v/s², by Simpson's rule
+    clear = (memory > _CLEAR_MEMORY) | (counts == 0)
     clear[:_SUREST_MODES] = True
-    weights = clear * sums[LEVELS] * (memory * step) ** 2 / unit
-    error = _ERROR_SHARE * noise.min(axis=0, where=noise > 0, initial=noise.max())
-    return Start(-logs / step, weights, noise / unit, error)
+    weights = np.logical_and.accumulate(clear) * sums[LEVELS] * (memory * step) ** 2 / unit
+    error = _ERROR_SHARE * np.where(noise > 0, noise, noise.max(axis=0)).min(axis=0)
+    return Start(np.log(memory) / -step, weights, noise / unit, error)

@@ -103,7 +103,9 @@ class Aliased(Filtered, kind="spde.Aliased"):
         )
 
 
-def as_rough_as_predicted(law: Aliased, model: Model, origin: Origin, alpha: float, local: Floats) -> bool:
+def as_rough_as_predicted(
+    law: Aliased, model: Model, origin: Origin, alpha: float, local: Floats
+) -> bool:
     """Whether a high mode of the grid, over half of which is aliases, steps as it should."""
     top, mu, last = np.array([[origin.top]]), model._mu[-1, 0], local[:, -1, 0]
     values, weights = origin.basis.aliases(top, origin.periods)
@@ -111,7 +113,9 @@ def as_rough_as_predicted(law: Aliased, model: Model, origin: Origin, alpha: flo
     rates = last[RATE] + last[DIFFUSIVITY] * (values - mu)
     steps = np.diff(law.t[np.isfinite(law.data[:, -1, 0])])
     steps = np.quantile(steps, (np.arange(_STEP_QUANTILES) + 0.5) / _STEP_QUANTILES)[:, None]
-    squares = -np.expm1(-rates * steps).mean(axis=0) / rates * last[VARIANCE] * (values / mu) ** alpha
+    squares = (
+        -np.expm1(-rates * steps).mean(axis=0) / rates * last[VARIANCE] * (values / mu) ** alpha
+    )
     predicted = weights @ squares + 2 * last[ERROR]
     return bool(1 / _ROUGHNESS_FACTOR < origin.roughness / predicted < _ROUGHNESS_FACTOR)
 

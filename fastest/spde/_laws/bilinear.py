@@ -36,6 +36,7 @@ from fastest.spde._model import Model
 from fastest.spde._paths import Paths
 
 _SAMPLES_PER_CHUNK = 2**18  # They stay in cache for a second pass.
+_WHOLE_PATH = [*range(SQUARES), -1]  # The columns of a table that are not about its tails
 _ERROR_SHARE = 0.1  # Of the variance of a step, as a start for τ²
 
 
@@ -47,10 +48,10 @@ class LogSums(Law, kind="spde.LogSums"):
     def of(cls, t: Floats, log_abs: Floats) -> Self:
         """From log|u|, shape (R, N, n)."""
         rows = np.ascontiguousarray(log_abs.reshape(-1, t.size)).view()
-        table, nu, t = np.empty((len(rows), SQUARES + 1)), np.zeros(len(rows)), t.view()
+        table, nu, t = _table(len(rows), t.size), np.zeros(len(rows)), t.view()
         rows.flags.writeable = nu.flags.writeable = t.flags.writeable = False  # As in `Increments`
         summarise(t, even_step(t), np.empty((3, max(t.size, BLOCK))), rows, nu, table)
-        return cls(table.reshape(*log_abs.shape[:2], -1).T.copy())
+        return cls(table.reshape(*log_abs.shape[:2], -1).T[_WHOLE_PATH].copy())
 
     def counts(self) -> Floats:
         return self.data[COUNT]
@@ -78,8 +79,7 @@ class Increments:
         t, count = paths.t, model.mu.size
         self.model, self.t, self.log_abs = model, t, paths.log_abs[:count]
         self._step, self._workers = even_step(t), workers
-        levels = ((t.size - 2) // SHORTEST_TAIL).bit_length() + 1
-        self.table, self._growth = np.empty((count, SQUARES + levels)), np.empty(count * ito)
+        self.table, self._growth = _table(count, t.size), np.empty(count * ito)
         self.counts = self.table[:, COUNT]
 
         def work(scratch: Floats, rows: slice) -> None:
@@ -90,7 +90,7 @@ class Increments:
         self._over_modes(work, count)
 
     def law(self) -> LogSums:
-        data = self.table.T[[*range(SQUARES), -1]]
+        data = self.table.T[_WHOLE_PATH]
         data[CHANGE] -= self.model.nu * data[SPAN]
         return LogSums(data[..., None])
 
@@ -148,6 +148,11 @@ class Increments:
         # A thread must have several chunks to be worth starting.
         workers = min(self._workers, 1 + count // (8 * chunk))
         _run.in_threads(work, count, chunk, workers)
+
+
+def _table(modes: int, times: int) -> Floats:
+    """Room for `summarise`, whose longest tail must hold a whole path."""
+    return np.empty((modes, SQUARES + ((times - 2) // SHORTEST_TAIL).bit_length() + 1))
 
 
 def profile_interval(sums: Floats, level: float) -> Floats:

@@ -63,12 +63,17 @@ class Filtered(Law, kind="spde.Filtered"):
         terms, step = self.terms(local), float(np.median(self.widths[1:]))
         growth = np.exp(local[VARIANCE] * step)
         variance = np.expm1(local[VARIANCE] * step)
-        skewness, kurtosis = (growth + 2) * variance**0.5, growth**2 * (growth**2 + 2 * growth + 3) - 6
+        skewness, kurtosis = (
+            (growth + 2) * variance**0.5,
+            growth**2 * (growth**2 + 2 * growth + 3) - 6,
+        )
         # The derivatives of a step's mean, in standard deviations, and of the log of its variance
         shifts, stretches = np.zeros((2, *local.shape))
         shifts[RATE], stretches[RATE] = -step / variance**0.5, -2 * step
         stretches[VARIANCE] = step * growth / variance
-        clear = 2 * terms[4:].reshape(3, *local.shape)[VARIANCE, VARIANCE] / stretches[VARIANCE] ** 2
+        clear = (
+            2 * terms[4:].reshape(3, *local.shape)[VARIANCE, VARIANCE] / stretches[VARIANCE] ** 2
+        )
         mixed = skewness / 2 * shifts * stretches[:, None]
         matrix = mixed + mixed.swapaxes(0, 1) + kurtosis / 4 * stretches * stretches[:, None]
         return np.concatenate([np.zeros_like(terms[:4]), *(clear * matrix)])

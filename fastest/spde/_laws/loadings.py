@@ -82,8 +82,11 @@ class Loadings(Stored, kind="spde.Loadings"):
     def deviance(self, theta: Floats) -> Floats:
         return -2 * self.loglik(theta)
 
-    def margins(self, quantile: Floats) -> tuple[Floats, Floats]:
-        """The distances (p, R) below and above θ̂ of an interval, for this Student's quantile."""
+    def margins(self, quantile: Floats, tolerance: float = 0.0) -> tuple[Floats, Floats]:
+        """The distances (p, R) below and above θ̂ of an interval, for this Student's quantile.
+
+        They are exact, whatever the tolerance.
+        """
         margin = quantile * np.sqrt(self.fit.cov.diagonal().T + self._rounding**2)
         return margin, margin
 
