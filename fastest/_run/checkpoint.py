@@ -78,6 +78,8 @@ class Checkpoint:
         if not parts:
             return
         arrays: dict[str, Any] = joined([part.arrays for part in parts])
+        # Text that is held as objects could only be pickled.
+        arrays |= {name: one.astype(str) for name, one in arrays.items() if one.dtype == object}
         path = self._folder / f"fastest-{parts[0].start}-{parts[-1].stop}.npz"
         try:
             with whole_file(path) as file:

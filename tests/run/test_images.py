@@ -175,12 +175,13 @@ def test_masks_as_files_have_them():
     assert not len(nothing.table()["scale"])
 
 
-def test_flat_voxels_spare_the_rest_and_are_fitted_once(monkeypatch):
+def test_flat_voxels_spare_the_rest_and_are_fitted_once(monkeypatch, tmp_path):
     curves, sizes, call = image((600,)), [], Task.__call__
     curves[::2], curves[1::8], curves[3::8] = 0, 4095, np.nan
     good = curves[:, 0] > curves[:, -1]
     monkeypatch.setattr(Task, "__call__", lambda *both: sizes.append(len(both[1])) or call(*both))
-    fits = fit(curves, workers=1)
+    fit(curves, workers=1, checkpoint=tmp_path)
+    fits = fit(curves, checkpoint=tmp_path)
     assert sum(sizes) == good.sum() + 3
     assert_allclose(fits.scale[good], fit(curves[good]).scale, rtol=1e-8)
     assert not fits.adequate[~good].any()

@@ -109,6 +109,7 @@ class _FlatOnce:
         kinds = np.array([numbers.setdefault(item.tobytes(), len(numbers)) for item in items])
         if (found := self.known.get(key := b"".join(numbers))) is None:
             found = Estimates(**self.task(items[np.unique(kinds, return_index=True)[1]]))
+            found = found._replace(errors=found.errors.astype(object))  # Not a copy for each curve
             if len(self.known) >= _REMEMBERED:
                 self.known.clear()
             self.known[key] = found
