@@ -104,6 +104,115 @@ def coverage(trials: int = 2000, resampled: int = 100, resamples: int = 100) -> 
     )
 
 
+def default_box(trials: int = 400) -> Table:
+    models, echoes = pmf.models, 10.0 * np.arange(1, 33)
+    delays, frequencies = np.geomspace(10, 3000, 32), np.geomspace(1e-3, 1e-1, 32)
+    cases = [
+        (models.decay, echoes, (5, 80), 0.5, 0.003),
+        (models.decay, echoes, (5, 60), 0.3, 0.005),
+        (models.decay, echoes, (60, 2000), 0.9, 0.005),
+        (models.decay, echoes, (60, 60), 0.5, 0.005),
+        (models.decay, echoes, (30, 120), 0.5, 0.005),
+        (models.decay, echoes, (20, 80), 0.5, 0.005),
+        (models.recovery, delays, (5, 200), 0.3, 0.003),
+        (models.recovery, delays, (200, 20_000), 0.7, 0.003),
+        (models.recovery, delays, (80, 400), 0.5, 0.003),
+        (models.debye, frequencies, (0.5, 20), 0.5, 0.001),
+        (models.debye, frequencies, (20, 2000), 0.7, 0.003),
+        (models.debye, frequencies, (10, 40), 0.5, 0.003),
+    ]
+    rows = []
+    for seed, (model, t, nodes, share, noise) in enumerate(cases):
+        truth = pmf.Measure(nodes, [share, 1 - share])
+        curves = _curves(model, t, truth, noise, trials, seed)
+        fits = _fits(model, t, curves)
+        held, width = _held(fits, np.log, truth)
+        boxed, boxed_width = _held(_fits(model, t, curves, fits[0].bounds), np.log, truth)
+        moved = (fits.assumed_range != fits[0].bounds).any(axis=(1, 2)).mean()
+        name = f"{share:.0%} at {nodes[0]:g}, {1 - share:.0%} at {nodes[1]:g}"
+        box = "{:.3g}–{:.3g}".format(*fits[0].bounds[0])
+        shares = _coverage(held), f"{boxed.mean():.1%}", f"{moved:.0%}"
+        rows.append([f"`{model}`", box, name, f"{noise:g}", *shares, f"{width / boxed_width:.3g}"])
+    return Table(
+        "Mass beyond a default box",
+        f"95% bounds on the mean of log τ, for {trials} curves of 32 points a case, beside those "
+        "with the same box given as `bounds`. A curve leans if its `assumed_range` is wider than "
+        "the box. The last column is the ratio of the median widths.",
+        rows,
+        ("Model", "Box", "Truth", "Noise", "Covered", "In the box", "Lean", "Width"),
+    )
+
+
+def uneven_noise(trials: int = 400) -> Table:
+    rng, truth, rows = np.random.default_rng(0), TRUTHS["two close atoms"], []
+    for t in (np.linspace(0.02, 1.5, 32), np.linspace(0.005, 2, 200)):
+        mean = pmf.models.decay(t[:, None], truth.nodes) @ truth.weights
+        normal = rng.standard_normal((trials, len(t)))
+        for name, curves, right in (
+            ("Poisson, 10,000 counts", rng.poisson(1e4 * mean, normal.shape), {"noise": "poisson"}),
+            ("2% relative", mean * (1 + 0.02 * normal), {"noise": "relative"}),
+            ("even, 0.005", mean + 0.005 * normal, {"noise": np.eye(len(t))}),
+        ):
+            held, width = _held(_fits(pmf.models.decay, t, curves, (0.02, 5)), questions, truth)
+            told = _held(_fits(pmf.models.decay, t, curves, (0.02, 5), **right), questions, truth)
+            rows.append([name, str(len(t)), _coverage(held), f"{width / told[1]:.3g}"])
+    return Table(
+        "Noise that follows the signal",
+        f"95% bounds with the default `noise`, for {trials} curves of `decay` a case. They cover if "
+        f"they hold both the mean of log τ and the mass below {_SPLIT}. The last column is their "
+        "median width for the former, over that when `noise` says what the noise is.",
+        rows,
+        ("Noise", "Points", "Covered", "Width"),
+    )
+
+
+def least_width(trials: int = 400) -> Table:
+    (model, t, _), truth, rows = KERNELS["decay"], TRUTHS["two broad peaks"], []
+    curves, x = _curves(model, t, truth, 1e-3, trials, 0), np.geomspace(0.03, 3, 9)
+    density = np.interp(x, _FINE, truth.weights / np.log(_FINE[1] / _FINE[0]))
+    fits, fit = _fits(model, t, curves, BOX), pmf.fit(model, t, curves[0], BOX)
+    for width in (None, 0.2, 0.3, 0.4, 0.6):
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            low, high = fits.cdf_band(x, min_width=width)
+            held = (low <= truth.cdf(x)) & (truth.cdf(x) <= high)
+            if width:
+                least, most = fits.density_band(x, min_width=width)
+                held &= (least <= density) & (density <= most)
+            jobs = (partial(fit.interval, questions, min_width=own) for own in (width, None))
+            seconds, plain = best_times(*jobs, budget=0.2)
+            widest = np.nanmedian((high - low).max(axis=1))
+        covered = _coverage(held.all(axis=1)) if (width or 0) <= 0.4 else ""
+        cost = f"{seconds / plain:.2g}×" + " missed" * (seconds > 3 * plain)
+        rows.append(
+            [str(width), covered, f"{np.isnan(low[:, 0]).mean():.1%}", f"{widest:.2g}", cost]
+        )
+    return Table(
+        "Bounds under a least width",
+        f"{trials} curves of `decay` at 200 points, with noise 0.001, from two peaks of width 0.4. "
+        "They are covered if both the CDF and the density lie within their 95% bands at all of 9 "
+        "points. The cost is that of one `interval` over a plain one, and should be at most 3×.",
+        rows,
+        ("`min_width`", "Covered", "Rejected", "Widest band of the CDF", "Cost"),
+    )
+
+
+def _fits(model: Any, t: Floats, curves: Any, bounds: Any = None, **options: Any) -> pmf.Fits:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return pmf.fit_many(model, t, curves, bounds, workers=1, progress=False, **options)
+
+
+def _held(fits: pmf.Fits, g: Callable[..., Any], truth: pmf.Measure) -> tuple[Any, float]:
+    """Which curves' bounds hold all the true answers, and the median width of the first."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning), one_blas_thread():
+        low, high = np.reshape(fits.interval(g), (2, len(fits), -1))
+    held = ((low <= truth.expect(g)) & (truth.expect(g) <= high)).all(axis=1)
+    return held, float(np.nanmedian((high - low)[:, 0]))
+
+
+def _coverage(held: Any) -> str:
+    return f"{held.mean():.1%}" + " missed" * bool(held.mean() < 0.95)
+
+
 def _study(
     case: tuple[str, str, float], seed: int, trials: int, resampled: int, resamples: int
 ) -> list[str]:
@@ -136,7 +245,9 @@ def _curves(
     model: Any, t: Floats, truth: pmf.Measure, noise: float, count: int, seed: int
 ) -> Floats:
     clean = model(t[:, None], truth.nodes) @ truth.weights
-    return clean + noise * np.random.default_rng(seed).standard_normal((count, len(t)))
+    rng, shape = np.random.default_rng(seed), (count, len(t))
+    curves = clean + noise * rng.standard_normal(shape)
+    return curves + 1j * noise * rng.standard_normal(shape) if np.iscomplexobj(clean) else curves
 
 
 def _race(
@@ -206,4 +317,11 @@ def _clarabel(fit: pmf.Fit, functions: list[Callable[..., Any]], grids: list[Flo
     return lambda: np.array([[least(sign, *problem) for problem in problems] for sign in (1, -1)])
 
 
-TABLES = {"bounds": speed, "band": first_call, "coverage": coverage}
+TABLES = {
+    "bounds": speed,
+    "band": first_call,
+    "coverage": coverage,
+    "default-box": default_box,
+    "uneven-noise": uneven_noise,
+    "min-width": least_width,
+}

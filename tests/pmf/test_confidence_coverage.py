@@ -79,7 +79,7 @@ def test_the_ball_holds_the_true_curve_at_its_level(options, n):
     mean = clean(decay, t, TRUTHS["broad"])
     curves = mean + 1e-3 * np.random.default_rng(0).standard_normal((20_000, n))
     space = pmf.fit(decay, t, curves[0], BOX, **options)._evidence.space
-    centres, radii, ranks, _ = confidence_balls(space, [curves], 0.95, np.nan, 0.0)
+    centres, radii, ranks, _ = confidence_balls(space, [curves], 0.95, np.nan)
     errors = (
         centres - space.directions @ mean / space.least_squares.targets([curves]).units[:, None]
     )

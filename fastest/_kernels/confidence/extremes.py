@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from fastest._kernels.confidence.lattice import find_dips
+from fastest._kernels.confidence.lattice import find_minima
 from fastest._kernels.confidence.walk import (
-    DOUBT,
     LEVEL,
     MASS,
     RADIUS,
+    ROUNDING,
     Walk,
     admit,
     load,
@@ -21,8 +21,9 @@ from fastest._kernels.weights.products import dot, subtract
 from fastest._types import Floats, Ints
 
 _TAIL = 32.0  # In radii. As in the weight solver, any length turns Σ w = 1 into a free sum.
-_PASSES = 1000
-_PATIENCE = 3
+_PASSES = 1000  # Over all columns. Only a cycle that rounding causes takes so many.
+_PATIENCE = 3  # Passes without progress, after which the rest is rounding error.
+_LEAST_MASS = 1e-200  # Keeps a quotient by Σ w finite.
 
 EXTRA_COST, EXTRA_WEIGHT, EXTRA_COLUMN = 0, 1, 2
 
@@ -38,19 +39,19 @@ class Jobs(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """For each job, the height of a column is its cost + prices · (column, 1).
+    """For each job, a column's priced cost is its cost + multipliers · (column, 1).
 
-    The members' heights are the level, which their mean cost reaches. A level of NaN says that no
-    mixture is in the ball; the heights then lack the cost, and the members' are 0. Places count
+    The members' priced costs equal the level, which is their mean cost. A level of NaN says that no
+    mixture is in the ball; costs then count as 0, and so do the members' priced costs. Places count
     from the lattice's start, and end at a negative one.
     """
 
     levels: Floats  # Also read, for a warm start.
     masses: Floats  # Σ w, but never 0.
-    prices: Floats
+    multipliers: Floats
     members: Ints
     weights: Floats
-    dips: Ints  # Local minima of the height that may pass below the level between the points.
+    minima: Ints  # Of the priced cost, where it may pass below the level between the points.
 
 
 @lean_kernel
@@ -67,22 +68,22 @@ def least_means(
             walk.costs[walk.slacks + j] = costs[jobs.functions[k], j]
         extras = jobs.extras[jobs.firsts[k] : jobs.firsts[k + 1]]
         if jobs.balls[k, -1] > 0:
-            _aim(walk, jobs.balls[k], simplex)
-            _warm(walk, extras, shared)
+            _restart(walk, jobs.balls[k], simplex)
+            _warm_start(walk, extras, shared)
         for j in range(shared + len(extras)):
             walk.costs[j] -= jobs.discounts[k] * walk.lengths[j]
         walk.state[LEVEL] = answers.levels[k]
-        _descend(walk, counts, shared, shared + len(extras), answers.dips[k])
-        answers.levels[k], answers.masses[k] = walk.state[LEVEL], max(walk.state[MASS], 1e-200)
-        for i in range(walk.prices.size):
+        _optimise(walk, counts, shared, shared + len(extras), answers.minima[k])
+        answers.levels[k], answers.masses[k] = walk.state[LEVEL], max(walk.state[MASS], _LEAST_MASS)
+        for i in range(walk.multipliers.size):
             j = basis.members[i] if i < basis.size[0] else -1
             answers.members[k, i], answers.weights[k, i] = j - walk.slacks, walk.weights[j]
-            answers.prices[k, i] = walk.prices[i]
-        answers.prices[k, -1] = dot(walk.shift, walk.prices)
+            answers.multipliers[k, i] = walk.multipliers[i]
+        answers.multipliers[k, -1] = dot(walk.shift, walk.multipliers)
 
 
 @piece
-def _aim(walk: Walk, ball: Floats, simplex: bool) -> None:
+def _restart(walk: Walk, ball: Floats, simplex: bool) -> None:
     """Start afresh, with no members."""
     basis, radius = walk.basis, ball[-1]
     for k in range(basis.size[0]):
@@ -96,7 +97,7 @@ def _aim(walk: Walk, ball: Floats, simplex: bool) -> None:
 
 
 @piece
-def _warm(walk: Walk, extras: Floats, shared: int) -> None:
+def _warm_start(walk: Walk, extras: Floats, shared: int) -> None:
     """Put the extras in the table, and take in those that have weight, and then their slacks."""
     rows, weights, count = walk.rows, walk.weights, len(extras)
     for k in range(count):
@@ -115,28 +116,28 @@ def _warm(walk: Walk, extras: Floats, shared: int) -> None:
 
 
 @piece
-def _descend(walk: Walk, counts: Ints, shared: int, end: int, dips: Ints) -> None:
+def _optimise(walk: Walk, counts: Ints, shared: int, end: int, minima: Ints) -> None:
     """Price all columns and admit the best, until neither the misfit nor the level falls."""
-    heights, residual, slacks = walk.heights[:end], walk.basis.residual, walk.slacks
+    priced, residual, slacks = walk.priced[:end], walk.basis.residual, walk.slacks
     best, idle = math.inf, 0
     for _ in range(_PASSES):
         level = relevel(walk)
         reached = not math.isnan(level)
         merit = level if reached else dot(residual, residual)
         idle, best = idle + 1 if merit == best else 0, merit
-        offset = dot(walk.shift, walk.prices) - (level if reached else 0.0)
-        doubt = walk.state[DOUBT]  # Or a huge column's rounding error could hide the true dips.
+        offset = dot(walk.shift, walk.multipliers) - (level if reached else 0.0)
+        rounding = walk.state[ROUNDING]  # Or a huge column's error could hide the true minima.
         for j in range(end):
-            heights[j] = offset + (walk.costs[j] if reached else 0.0) + doubt * walk.lengths[j]
-        for i in range(walk.prices.size):
-            walk.direction[i] = -walk.prices[i]
-        subtract(walk.rows, len(walk.rows), walk.direction, heights)
-        found, entered = find_dips(heights[slacks:shared], counts, dips), False
+            priced[j] = offset + (walk.costs[j] if reached else 0.0) + rounding * walk.lengths[j]
+        for i in range(walk.multipliers.size):
+            walk.direction[i] = -walk.multipliers[i]
+        subtract(walk.rows, len(walk.rows), walk.direction, priced)
+        found, entered = find_minima(priced[slacks:shared], counts, minima), False
         if idle == _PATIENCE:
             return
         for k in range(-slacks, found + end - shared):
-            j = slacks + k if k < 0 else slacks + dips[k] if k < found else shared + k - found
-            if (k < 0 or heights[j] < 0) and admit(walk, j):
+            j = slacks + k if k < 0 else slacks + minima[k] if k < found else shared + k - found
+            if (k < 0 or priced[j] < 0) and admit(walk, j):
                 settle(walk)
                 entered = True
         if not entered:

@@ -8,7 +8,7 @@ from fastest._kernels.fit.patches import POSITION, column, focus, new_patches
 from fastest._kernels.jit import kernel, piece
 from fastest._types import Floats, Ints
 
-_REACH = 3
+_REACH = 3  # Points on each side that show how steep a minimum is; see `_rise`.
 
 
 @kernel
@@ -24,18 +24,18 @@ def interpolate(table: Floats, counts: Ints, order: int, points: Floats, out: Fl
 
 
 @piece
-def find_dips(heights: Floats, counts: Ints, out: Ints) -> int:
+def find_minima(values: Floats, counts: Ints, out: Ints) -> int:
     """List the lowest local minima that could pass below 0 nearby, in order, and count them."""
     found, length = 0, counts[-1]
     for place in range(out.size):
         out[place] = -1
-    for line in range(heights.size // length):
+    for line in range(values.size // length):
         falling, last = True, (line + 1) * length - 1
         for j in range(line * length, last + 1):
-            fell, falling = falling, j < last and heights[j + 1] < heights[j]
-            if fell and not falling and heights[j] < _rise(heights, counts, j):
+            fell, falling = falling, j < last and values[j + 1] < values[j]
+            if fell and not falling and values[j] < _rise(values, counts, j):
                 place, found = found, min(found + 1, out.size - 1)
-                while place > 0 and heights[out[place - 1]] > heights[j]:
+                while place > 0 and values[out[place - 1]] > values[j]:
                     out[place] = out[place - 1]
                     place -= 1
                 out[place] = j
@@ -43,7 +43,7 @@ def find_dips(heights: Floats, counts: Ints, out: Ints) -> int:
 
 
 @piece
-def _rise(heights: Floats, counts: Ints, j: int) -> float:
+def _rise(values: Floats, counts: Ints, j: int) -> float:
     """The steepest rise from point j, or −∞ if it is no local minimum.
 
     It looks beyond the neighbours, since cuts can leave several points all but in one place.
@@ -52,7 +52,7 @@ def _rise(heights: Floats, counts: Ints, j: int) -> float:
     for axis in range(counts.size - 1, -1, -1):
         place = j // stride % counts[axis]
         for k in range(max(-_REACH, -place), min(_REACH + 1, counts[axis] - place)):
-            step = heights[j + k * stride] - heights[j]
+            step = values[j + k * stride] - values[j]
             if (k == 1 and step < 0) or (k == -1 and step <= 0):
                 return -math.inf
             rise = max(rise, step / max(abs(k), 1))

@@ -14,11 +14,14 @@ from fastest._kernels.weights.basis import EPS, Basis, append, remove, strip
 from fastest._kernels.weights.products import dot, subtract
 from fastest._types import Floats
 
-RADIUS, LEVEL, MASS, DOUBT = 0, 1, 2, 3
+RADIUS, LEVEL, MASS, ROUNDING = 0, 1, 2, 3
 
-# A level just below the ratio keeps the huge weights of faint columns out of the final prices.
+# A level just below the ratio keeps the huge weights of faint columns out of the final multipliers.
 _MARGIN = 1e-12
 _FAINT = 1e-7  # A column is unseen if all the mass there would move the fit by so many radii.
+_COST_ROUNDING = 1e-13  # A cost less the level may be wrong by this share of the cost.
+_PRODUCT_ROUNDING = 32 * EPS  # Of ‖λ‖‖a‖, in λ·a, for vectors of some tens of entries.
+_MOST_LEVELS = 30  # Dinkelbach's method converges superlinearly, so only rounding reaches this.
 
 
 class Walk(NamedTuple):
@@ -34,8 +37,8 @@ class Walk(NamedTuple):
     lengths: Floats  # Of the columns of `rows`, without the entries of the inequalities.
     costs: Floats
     weights: Floats
-    heights: Floats
-    prices: Floats  # λ, for which cost[j] + λ·a[j] is the level at every member.
+    priced: Floats  # The reduced costs, cost[j] + λ·a[j] − level.
+    multipliers: Floats  # λ, for which cost[j] + λ·a[j] is the level at every member.
     slopes: Floats  # The cost's gradient in the coordinates of the basis.
     direction: Floats
     state: Floats  # The radius, the level, Σ w, and the rounding error of λ·a for each unit of a.
@@ -48,8 +51,8 @@ def admit(walk: Walk, j: int) -> bool:
     column, level = basis.q[basis.size[0]], state[LEVEL]
     length = load(walk, j)
     cost = 0.0 if math.isnan(level) else _cost(walk, j)
-    doubt = state[DOUBT] * length + (1e-13 * abs(walk.costs[j]) if cost else 0.0)
-    if walk.weights[j] > 0 or not cost + dot(column, walk.prices) < -doubt:
+    rounding = state[ROUNDING] * length + (_COST_ROUNDING * abs(walk.costs[j]) if cost else 0.0)
+    if walk.weights[j] > 0 or not cost + dot(column, walk.multipliers) < -rounding:
         return False
     if cost < 0 and length * state[MASS] < _FAINT * state[RADIUS]:
         state[LEVEL] = walk.costs[j]
@@ -77,8 +80,8 @@ def load(walk: Walk, j: int) -> float:
 
 @piece
 def settle(walk: Walk) -> None:
-    """Walk to the members' best weights, dropping each that reaches 0. Renew the prices."""
-    basis, state, prices = walk.basis, walk.state, walk.prices
+    """Walk to the members' best weights, dropping each that reaches 0. Renew the multipliers."""
+    basis, state, multipliers = walk.basis, walk.state, walk.multipliers
     while True:
         room = state[RADIUS] * state[RADIUS] - dot(basis.residual, basis.residual)
         if not room > 0:
@@ -91,19 +94,19 @@ def settle(walk: Walk) -> None:
             walk.direction[k] -= walk.weights[basis.members[k]]
         if _move(walk, 1.0) == 1.0:
             break
-    for i in range(prices.size):
-        prices[i] = -basis.residual[i] * (1.0 if math.isnan(state[LEVEL]) else steepness)
+    for i in range(multipliers.size):
+        multipliers[i] = -basis.residual[i] * (1.0 if math.isnan(state[LEVEL]) else steepness)
     if steepness:
-        subtract(basis.q, basis.size[0], walk.slopes, prices)
-    state[DOUBT] = 32 * EPS * math.sqrt(dot(prices, prices))
+        subtract(basis.q, basis.size[0], walk.slopes, multipliers)
+    state[ROUNDING] = _PRODUCT_ROUNDING * math.sqrt(dot(multipliers, multipliers))
 
 
 @piece
 def relevel(walk: Walk) -> float:
     """Settle, and lower the level to the members' least ratio. Return it."""
     basis, state = walk.basis, walk.state
-    strip(basis, basis.residual, basis.z)  # Its rounding error would swamp the prices.
-    for _ in range(30):
+    strip(basis, basis.residual, basis.z)  # Its rounding error would swamp the multipliers.
+    for _ in range(_MOST_LEVELS):
         settle(walk)
         total = mass = 0.0
         least, greatest = math.inf, -math.inf

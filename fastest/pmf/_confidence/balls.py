@@ -17,8 +17,9 @@ from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._confidence.space import Space
 from fastest.pmf._diagnostics import EXACT, TOLERATED
 
-_SPARED = 0.004  # The share of the risk for each of the three limits.
+_SHARE = 0.004  # The share of the risk for each of the three limits.
 _ROOM = 1.05  # However low the level, the ball is this much wider than an adequate misfit.
+_SINGLE = 2.0**-24  # The relative rounding error of single precision.
 _QUIETEST = 1e-11  # Of the data's length. Less noise would drown in rounding error.
 
 
@@ -30,10 +31,13 @@ class Balls(NamedTuple):
     ranks: Ints
     strained: Bools  # Whether the misfit lies far outside the ball that the noise alone gives.
 
+    def take(self, curves: slice) -> "Balls":
+        return Balls(
+            self.centres[curves], self.radii[curves], self.ranks[curves], self.strained[curves]
+        )
 
-def confidence_balls(
-    space: Space, data: Sequence[Values], level: float, fitted: Floats, idle: float
-) -> Balls:
+
+def confidence_balls(space: Space, data: Sequence[Values], level: float, fitted: Floats) -> Balls:
     """For rows of data; see `Evidence`."""
     least_squares, count = space.least_squares, len(space.strengths)
     targets, units, outside = least_squares.targets(data)
@@ -43,7 +47,7 @@ def confidence_balls(
     if known:
         freedom, sigma = None, known / np.abs(units)
     else:
-        freedom = max(least_squares.freedom - count - idle, 1)
+        freedom = space.noise_freedom
         rest = targets - centres @ space.directions
         sigma = np.sqrt((np.vecdot(rest, rest) + outside) / freedom)
     length = np.sqrt(np.vecdot(centres, centres))
@@ -66,18 +70,18 @@ def _sizes(
     """
     from scipy.special import chdtri, fdtri
 
-    strengths, relative, spared = space.strengths, space.relative, _SPARED * (1 - level)
-    counts, risk = np.arange(1, len(strengths) + 1), 1 - level - relative * spared
+    strengths, relative, share = space.strengths, space.relative, _SHARE * (1 - level)
+    counts, risk = np.arange(1, len(strengths) + 1), 1 - level - relative * share
     if freedom is None:
         least, greatest, quantiles = 1.0, 1.0, np.sqrt(chdtri(counts, risk))
     else:  # The true σ lies between two factors on its estimate.
-        least, greatest = np.sqrt(freedom / chdtri(freedom, [spared, 1 - spared]))
-        quantiles = np.sqrt(counts * fdtri(counts, freedom, 1 - risk + 2 * spared))
-    # Direction i counts if σ < strengths[i] · signal, and the signal is known to doubt · σ.
-    signal, doubt = (length, chdtri(counts[-1], spared) ** 0.5) if relative else (1.0, 0.0)
-    certain = sigma * greatest * (1 + strengths * doubt) < strengths * signal
+        least, greatest = np.sqrt(freedom / chdtri(freedom, [share, 1 - share]))
+        quantiles = np.sqrt(counts * fdtri(counts, freedom, 1 - risk + 2 * share))
+    # Direction i counts if σ < strengths[i] · signal, and the signal is known to error · σ.
+    signal, error = (length, chdtri(counts[-1], share) ** 0.5) if relative else (1.0, 0.0)
+    certain = sigma * greatest * (1 + strengths * error) < strengths * signal
     with np.errstate(divide="ignore", invalid="ignore"):
-        possible = strengths * signal / np.maximum(least * (1 - strengths * doubt), 0.0)
+        possible = strengths * signal / np.maximum(least * (1 - strengths * error), 0.0)
     possible[..., 0] = np.inf  # The greatest sigma at which each direction may count.
     # Signal can inflate an estimate, so the ball must contain that of any smaller one.
     reach = sigma * ~(possible < sigma) if freedom is None else np.fmin(sigma, possible)
@@ -90,4 +94,4 @@ def _rounding(space: Space, data: Sequence[Values]) -> Floats:
     parts = np.nan_to_num(np.hstack(data).view(float))
     with np.errstate(over="ignore"):
         single = (parts.astype(np.float32) == parts).all(axis=1)
-    return single * 2.0**-24 * np.abs(space.least_squares.weigh(data)).max(axis=1)
+    return single * _SINGLE * np.abs(space.least_squares.weigh(data)).max(axis=1)

@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import Floats, Ints
+from fastest._types import TINY, Floats, Ints
 from fastest.pmf._problem.box import Axes, lattice
 
-_STEPS = 40
+_STEPS = 40  # Enough to shrink the spacing to rounding error, with some moves between.
+_WHOLE_STEP = 0.99  # Of the spacing. A move this long is one to the stencil's edge, less rounding.
+WIDEST_SPACING = 0.5  # In cells. A wider stencil would only see what the lattice has seen.
+# The spacing shrinks by these factors. Parabolas are more accurate in one parameter than in more.
+SHRINK_ON_A_LINE, _SHRINK = 8.0, 3.0
+_LONGEST_STEP = 4.0  # To a vertex, in spacings. A parabola says nothing of points farther off.
 
 
 class Seeds(NamedTuple):
@@ -17,7 +22,7 @@ class Seeds(NamedTuple):
 
     jobs: Ints
     nodes: Floats
-    heights: Floats
+    values: Floats
     spacing: Floats
     finest: Floats
     tolerances: Floats  # It also ends on a stencil that is flat to within this.
@@ -25,15 +30,15 @@ class Seeds(NamedTuple):
 
 
 def descend(
-    height: Callable[[Floats, Ints], Floats], axes: Axes, cell: Floats, seeds: Seeds
+    function: Callable[[Floats, Ints], Floats], axes: Axes, cell: Floats, seeds: Seeds
 ) -> None:
     """Move the seeds downhill, in place: to the best of a stencil and its parabolas' vertices."""
     d = len(cell)
     stencil, live = _stencil(d), np.arange(len(seeds.jobs))
 
-    def heights_at(nodes: Floats) -> Floats:
+    def values_at(nodes: Floats) -> Floats:
         jobs = seeds.jobs[live].repeat(nodes.shape[1])
-        return height(nodes.reshape(-1, d), jobs).reshape(nodes.shape[:2])
+        return function(nodes.reshape(-1, d), jobs).reshape(nodes.shape[:2])
 
     for _ in range(_STEPS):
         if not len(live):
@@ -42,18 +47,17 @@ def descend(
         steps, points = spacing[:, None, None] * cell, axes.points(start)
         inward = np.minimum(np.maximum(points, steps), 1 - steps) - points
         around = axes.moved(start, inward + steps * stencil)
-        values = heights_at(around)
-        leaps = _vertices(values, d)
-        vertices = axes.moved(start, inward + steps * leaps)
+        values = values_at(around)
+        vertices = axes.moved(start, inward + steps * _vertices(values, d))
         nodes = np.concatenate([start, around, vertices], axis=1)
-        heights = np.concatenate([seeds.heights[live, None], values, heights_at(vertices)], axis=1)
-        best = np.arange(len(live)), heights.argmin(axis=1)
-        seeds.nodes[live], seeds.heights[live] = nodes[best], heights[best]
+        tried = np.concatenate([seeds.values[live, None], values, values_at(vertices)], axis=1)
+        best = np.arange(len(live)), tried.argmin(axis=1)
+        seeds.nodes[live], seeds.values[live] = nodes[best], tried[best]
         travelled = np.abs((axes.points(nodes[best]) - points[:, 0]) / steps[:, 0]).max(axis=1)
-        moving = travelled > 0.99
-        finer = spacing / (8 if d == 1 else 3)
-        seeds.spacing[live] = np.where(moving, np.minimum(2 * spacing, 0.5), finer)
-        least = heights[best]
+        moving = travelled > _WHOLE_STEP
+        finer = spacing / (SHRINK_ON_A_LINE if d == 1 else _SHRINK)
+        seeds.spacing[live] = np.where(moving, np.minimum(2 * spacing, WIDEST_SPACING), finer)
+        least = tried[best]
         spread = values.max(axis=1) - least
         rough = (spread > seeds.tolerances[live]) & (spacing > seeds.finest[live])
         live = live[moving | (rough & (least - spread < seeds.levels[live]))]
@@ -79,7 +83,7 @@ def _vertices(values: Floats, d: int) -> Floats:
 
 def _vertex(before: Floats, middle: Floats, after: Floats) -> Floats:
     slope, bend = (before - after) / 2, before - 2 * middle + after
-    return slope / np.maximum(bend, np.abs(slope) / 4 + 1e-300)
+    return slope / np.maximum(bend, np.abs(slope) / _LONGEST_STEP + TINY)
 
 
 def _newton(values: Floats, strides: Ints) -> Floats:
@@ -91,6 +95,7 @@ def _newton(values: Floats, strides: Ints) -> Floats:
     hessian = values[:, centre + same] + values[:, centre - same]
     hessian = (hessian - values[:, centre + opposite] - values[:, centre - opposite]) / 4
     hessian[:, ~apart] = ahead + behind - 2 * values[:, centre, None]
-    bends, turns = np.linalg.eigh(hessian)
-    slopes = np.einsum("ki,kij->kj", (behind - ahead) / 2, turns)
-    return np.einsum("kij,kj->ki", turns, slopes / np.maximum(bends, np.abs(slopes) / 4 + 1e-300))
+    curvatures, axes = np.linalg.eigh(hessian)
+    slopes = np.einsum("ki,kij->kj", (behind - ahead) / 2, axes)
+    steps = slopes / np.maximum(curvatures, np.abs(slopes) / _LONGEST_STEP + TINY)
+    return np.einsum("kij,kj->ki", axes, steps)

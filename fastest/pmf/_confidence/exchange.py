@@ -1,4 +1,9 @@
-"""Bounds over the whole box: solve on a lattice, find the nodes that its prices miss, repeat."""
+"""Bounds over the whole box by the exchange method: solve on a lattice, add nodes, and repeat.
+
+A node's priced cost is g there plus the multipliers' product with its column and a constant: the
+Lagrangian of a unit mass at that node. By weak duality its least value on the box is a lower bound
+on ∫ g dP. The `level` is the mean of g under the best mixture so far, so it is an upper one.
+"""
 
 from typing import NamedTuple
 
@@ -11,17 +16,21 @@ from fastest._kernels.confidence.extremes import (
     Answers,
     Jobs,
 )
-from fastest._types import Bools, Floats, Ints
+from fastest._types import EPS, TINY, Bools, Floats, Ints
 from fastest.pmf._confidence.balls import Balls
-from fastest.pmf._confidence.descent import Seeds, descend
+from fastest.pmf._confidence.blur import Blur
+from fastest.pmf._confidence.descent import SHRINK_ON_A_LINE, WIDEST_SPACING, Seeds, descend
 from fastest.pmf._confidence.integrands import Integrands
 from fastest.pmf._confidence.program import Program
 from fastest.pmf._confidence.space import Space
 
 _TOLERANCE = 1e-3  # A bound may be as loose as if the radius were greater by this share.
-_DISCOUNT = _TOLERANCE / 5
-_ROUNDS = 60
-_PATIENCE = 4
+_DISCOUNT = _TOLERANCE / 5  # The part of that which may go to favouring huge columns; see `_solve`.
+_INTERPOLATION = 3 * _TOLERANCE  # The share of the radius that may go to interpolating the model.
+_ROUNDS = 60  # Most jobs take under five. Stopping early only widens a bound.
+_PATIENCE, _PROGRESS = 4, 0.9  # A job ends if its gap stays above this share for so many rounds.
+_ROUNDING = 1e-11  # Of a cost. Priced costs that differ by less are equal.
+_FINEST_IF_SLANTED = 1 / 16  # Of a cell. Searches get at least this fine, as edges of g can slant.
 _CHUNK = 4096  # Jobs at a time, times their rank.
 
 
@@ -36,20 +45,22 @@ class Points(NamedTuple):
         return Points(self.jobs[index], self.nodes[index], self.rows[index])
 
 
-def extremes(space: Space, balls: Balls, integrands: Integrands, length: float) -> Floats:
+def extremes(
+    space: Space, balls: Balls, integrands: Integrands, length: float, blur: Blur | None = None
+) -> Floats:
     """The least and the greatest integrals, (2, curves, functions). NaN if a ball is empty.
 
-    `length` is as for `Program`.
+    `length` and `blur` are as for `Program`.
     """
     count = 2 * len(integrands)
     ends = np.empty((len(balls.radii), count))
     for rank in set(balls.ranks.tolist()):
         group = np.flatnonzero(balls.ranks == rank)
         centres, radii = balls.centres[group, :rank], balls.radii[group]
-        doubts = space.scan.error * np.sqrt(np.vecdot(centres, centres))
-        interpolate = not space.steep and bool((doubts <= 3 * _TOLERANCE * radii).all())
-        program = Program(space, rank, interpolate, integrands, length)
-        radii = radii + interpolate * doubts
+        errors = space.scan.error * np.sqrt(np.vecdot(centres, centres))
+        interpolate = not space.steep and bool((errors <= _INTERPOLATION * radii).all())
+        program = Program(space, rank, interpolate, integrands, length, blur)
+        radii = radii + interpolate * errors
         rows = np.hstack([np.zeros((len(group), program.slacks)), centres, radii[:, None]])
         chunk, total = _CHUNK // (rank + 1) + 1, len(group) * count
         for start in range(0, total, chunk):
@@ -64,17 +75,17 @@ class Exchange:
     """Jobs that each seek the least mean of one function within one ball.
 
     A ball is a row: the centre, then the radius. Until a job has reached its ball, its level is NaN
-    and its heights lack the cost.
+    and its costs count as 0.
     """
 
     def __init__(self, program: Program, balls: Floats, functions: Ints) -> None:
         self.program, self.balls, self.functions = program, balls, functions
         self.levels, self.tolerances = np.full((2, len(balls)), np.nan)
-        self.prices = np.zeros(balls.shape)
+        self.multipliers = np.zeros(balls.shape)
         self._seen: list[Points] = []  # The atoms, and all that the last search came upon.
 
     def run(self) -> Floats:
-        """Each bound is the least height under some prices, so it errs on the safe side."""
+        """Each bound is the least priced cost under some multipliers, so it errs safely."""
         live, bounds = np.arange(len(self.balls)), self.levels.copy()
         narrowest, idle = np.full(len(live), np.inf), np.zeros(len(live), np.int64)
         extras = self._on_lattice(live[:0], live[:0])
@@ -82,17 +93,17 @@ class Exchange:
             answers = self._solve(live, extras)
             reached = ~np.isnan(self.levels)
             levels = np.where(reached, self.levels, 0.0)
-            lowest, vague = self._lowest(live, levels)
-            if vague.any():
-                seeds = self._seeds(levels, *self._starts(live, answers, extras, vague), done)
+            lowest, unsure = self._lowest(live, levels)
+            if unsure.any():
+                seeds = self._seeds(levels, *self._starts(live, answers, extras, unsure), done)
                 descend(self._sample, self.program.axes, self.program.cell, seeds)
-                np.minimum.at(lowest, seeds.jobs, seeds.heights)
+                np.minimum.at(lowest, seeds.jobs, seeds.values)
             bounds[live] = np.fmax(bounds, np.where(reached, lowest, np.nan))[live]
             gaps = levels - np.where(reached, bounds, lowest)
             # Rounding error can hold a gap open, most often at nodes that the data barely see.
-            idle = np.where(reached & (gaps > 0.9 * narrowest), idle + 1, 0)
+            idle = np.where(reached & (gaps > _PROGRESS * narrowest), idle + 1, 0)
             narrowest = np.where(reached, np.minimum(gaps, narrowest), np.inf)
-            loose = (gaps > self.tolerances) & (idle < _PATIENCE) & vague
+            loose = (gaps > self.tolerances) & (idle < _PATIENCE) & unsure
             if not len(live := live[loose[live]]):
                 break
             extras = _joined(self._seen)
@@ -104,90 +115,103 @@ class Exchange:
         return bounds
 
     def _least_costs(self, jobs: Ints) -> Floats:
-        """The bounds that prices of 0 give, for jobs whose own prices drowned in rounding error."""
-        program, self.prices[:], self.tolerances[:] = self.program, 0.0, 1e-11
+        """The bounds that multipliers of 0 give, for jobs whose own are mostly rounding error."""
+        program, self.multipliers[:], self.tolerances[:] = self.program, 0.0, _ROUNDING
+        if program.blur:
+            return program.costs[self.functions[jobs]].min(axis=1)
         starts = self._on_lattice(jobs, program.costs[self.functions[jobs]].argmin(axis=1))
         seeds = self._seeds(self.levels, starts, starts, 0)
         descend(self._sample, program.axes, program.cell, seeds)
-        return seeds.heights
+        return seeds.values
 
     def _solve(self, live: Ints, extras: Points) -> Answers:
-        """Renew the levels and the prices."""
+        """Renew the levels and the multipliers."""
         firsts = np.searchsorted(extras.jobs, np.append(live, live[-1] + 1))
         balls = self.balls[live]
-        # The prices' least error would sink the heights of huge columns, unless they cost less.
+        # A tiny error in the multipliers moves a huge column's priced cost far. Solving as if such
+        # columns cost less gives multipliers under which their true priced costs are safely high.
         closeness = balls[:, -1] / np.sqrt(np.vecdot(balls, balls)) * self.program.space.steep
-        discounts = _DISCOUNT * closeness * self._pull()[live] * ~np.isnan(self.levels[live])
+        discounts = (
+            _DISCOUNT * closeness * self._sensitivities()[live] * ~np.isnan(self.levels[live])
+        )
         jobs = Jobs(balls.copy(), self.functions[live], discounts, firsts, extras.rows)
         if not len(extras.jobs):  # Each job goes on from the last one in the same ball.
             jobs.balls[1:, -1] *= (balls[1:] != balls[:-1]).any(axis=1)
         answers = self.program.solve(jobs, self.levels[live])
-        self.levels[live], self.prices[live] = answers.levels, self.program.proof(balls, answers)
-        usual = _TOLERANCE * self._pull()[live] * balls[:, -1] / answers.masses
-        usual += 1e-11 * np.abs(answers.levels)
+        self.levels[live], self.multipliers[live] = (
+            answers.levels,
+            self.program.proof(balls, answers),
+        )
+        usual = _TOLERANCE * self._sensitivities()[live] * balls[:, -1] / answers.masses
+        usual += _ROUNDING * np.abs(answers.levels)
         self.tolerances[live] = np.where(np.isnan(usual), 1.0, usual)
         return answers
 
     def _lowest(self, live: Ints, levels: Floats) -> tuple[Floats, Bools]:
-        """Each job's least height on the lattice, and whether to search between its points."""
+        """Each job's least priced cost on the lattice, and whether to search between its points."""
         program, reached = self.program, ~np.isnan(self.levels[live])
-        heights = self.prices[live, :-1] @ program.columns.T
-        heights += program.costs[self.functions[live]] * reached[:, None]
-        least, lowest, vague = heights.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
-        vague[live] = True
-        if len(program.counts) == 1 and heights.shape[1] > 2:
+        priced = self.multipliers[live, :-1] @ program.columns.T
+        priced += program.costs[self.functions[live]] * reached[:, None]
+        least, lowest, unsure = priced.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
+        unsure[live] = program.blur is None  # Blurred columns are mixtures of those on the lattice.
+        if program.blur is None and len(program.counts) == 1 and priced.shape[1] > 2:
             # A parabola sags by an eighth of its second difference. This allows for twice that.
-            floor = np.minimum(least, (heights[:, 1:-1] - abs(np.diff(heights, 2)) / 4).min(axis=1))
-            gaps = levels[live] - floor - self.prices[live, -1]
-            vague[live] = ~reached | (gaps > self.tolerances[live] / 2)
-            least = np.where(vague[live], least, floor)
-        lowest[live] = np.minimum(least + self.prices[live, -1], levels[live])
-        return lowest, vague
+            floor = np.minimum(least, (priced[:, 1:-1] - abs(np.diff(priced, 2)) / 4).min(axis=1))
+            gaps = levels[live] - floor - self.multipliers[live, -1]
+            unsure[live] = ~reached | (gaps > self.tolerances[live] / 2)
+            least = np.where(unsure[live], least, floor)
+        lowest[live] = np.minimum(least + self.multipliers[live, -1], levels[live])
+        return lowest, unsure
 
     def _starts(
-        self, live: Ints, answers: Answers, extras: Points, vague: Bools
+        self, live: Ints, answers: Answers, extras: Points, unsure: Bools
     ) -> tuple[Points, Points]:
-        """The atoms of the `vague` jobs, and the dips of their heights."""
-        k, place = np.nonzero((answers.members >= 0) & vague[live, None])
+        """The atoms of the `unsure` jobs, and the local minima of their priced costs."""
+        k, place = np.nonzero((answers.members >= 0) & unsure[live, None])
         index, count = answers.members[k, place], len(self.program.nodes)
         members, own = self._on_lattice(live[k], np.minimum(index, count - 1)), index >= count
         chosen = (np.searchsorted(extras.jobs, live[k]) + index - count)[own]
         members.nodes[own], members.rows[own] = extras.nodes[chosen], extras.rows[chosen]
         members.rows[:, EXTRA_WEIGHT] = answers.weights[k, place]
         self._seen = [members]
-        k, place = np.nonzero((answers.dips >= 0) & vague[live, None])
-        return members, self._on_lattice(live[k], answers.dips[k, place])
+        k, place = np.nonzero((answers.minima >= 0) & unsure[live, None])
+        return members, self._on_lattice(live[k], answers.minima[k, place])
 
     def _on_lattice(self, jobs: Ints, index: Ints) -> Points:
         program = self.program
         costs = program.costs[self.functions[jobs], index]
         return _points(jobs, program.nodes[index], costs, program.columns[index])
 
-    def _seeds(self, levels: Floats, members: Points, dips: Points, done: int) -> Seeds:
-        """The dips, and the atoms once they can lie off the lattice and need finer steps."""
-        starts = _joined([dips, members]) if done else dips
-        sag = np.maximum(self._pull() * self.program.sag, 1e-16 * self.tolerances + 1e-300)
-        jobs, finest = starts.jobs, np.sqrt(np.maximum(self.tolerances / sag, 1e-16))
-        coarsest = 0.5 if starts.nodes.shape[1] == 1 else 1 / 16  # Edges can slant.
-        finest, spacing = np.minimum(finest, coarsest)[jobs], np.full(len(jobs), 0.5)
-        spacing[len(dips.jobs) :] = np.maximum(0.5 / 8.0**done, finest[len(dips.jobs) :])
+    def _seeds(self, levels: Floats, members: Points, minima: Points, done: int) -> Seeds:
+        """The minima, and the atoms once they can lie off the lattice and need finer steps."""
+        starts = _joined([minima, members]) if done else minima
+        sag = np.maximum(self._sensitivities() * self.program.sag, EPS * self.tolerances + TINY)
+        jobs, finest = starts.jobs, np.sqrt(np.maximum(self.tolerances / sag, EPS))
+        coarsest = WIDEST_SPACING if starts.nodes.shape[1] == 1 else _FINEST_IF_SLANTED
+        finest, spacing = np.minimum(finest, coarsest)[jobs], np.full(len(jobs), WIDEST_SPACING)
+        atoms = slice(len(minima.jobs), None)
+        spacing[atoms] = np.maximum(WIDEST_SPACING / SHRINK_ON_A_LINE**done, finest[atoms])
         limits = finest, self.tolerances[jobs], levels[jobs]
-        return Seeds(jobs, starts.nodes, self._heights(starts), spacing, *limits)
+        return Seeds(jobs, starts.nodes, self._priced_costs(starts), spacing, *limits)
 
     def _sample(self, nodes: Floats, jobs: Ints) -> Floats:
         costs = self.program.costs_at(nodes, self.functions[jobs])
         self._seen.append(points := _points(jobs, nodes, costs, self.program.columns_at(nodes)))
-        return self._heights(points)
+        return self._priced_costs(points)
 
-    def _heights(self, points: Points) -> Floats:
-        prices = self.prices.take(points.jobs, axis=0)
+    def _priced_costs(self, points: Points) -> Floats:
+        multipliers = self.multipliers.take(points.jobs, axis=0)
         costs = points.rows[:, EXTRA_COST] * ~np.isnan(self.levels[points.jobs])
-        return costs + np.vecdot(prices[:, :-1], points.rows[:, EXTRA_COLUMN:]) + prices[:, -1]
+        return (
+            costs
+            + np.vecdot(multipliers[:, :-1], points.rows[:, EXTRA_COLUMN:])
+            + multipliers[:, -1]
+        )
 
-    def _pull(self) -> Floats:
+    def _sensitivities(self) -> Floats:
         """How fast each bound moves with the radius, at a scale of 1."""
-        prices = self.prices[:, self.program.slacks : -1]
-        return np.sqrt(np.vecdot(prices, prices))
+        multipliers = self.multipliers[:, self.program.slacks : -1]
+        return np.sqrt(np.vecdot(multipliers, multipliers))
 
 
 def _points(jobs: Ints, nodes: Floats, costs: Floats, columns: Floats) -> Points:

@@ -1,21 +1,31 @@
 """The functions g whose integrals are bounded.
 
 Each class holds several. Its `table` has them all at (M, d) nodes, and `each` one at each node. Its
-`cuts` are the values of a parameter that a lattice needs in order to see their features.
+`cuts` are the values of a parameter that a lattice needs in order to see their features. Its
+means under the kernels of a blur are `blurred`.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._types import Floats, Ints
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._confidence.blur import Blur
 from fastest.pmf._measure import evaluate
-from fastest.pmf._problem.box import Box
+from fastest.pmf._problem.box import Box, lattice
 from fastest.pmf._problem.cuts import find_cuts
+
+Formula: TypeAlias = Callable[..., ArrayLike]  # A g as the user writes it
+
+# Beyond an open side, g is probed at these multiples of the side's value, at so many points along
+# each other axis. It has no limit if it still moves by this share between the last two multiples.
+_PROBES = 10.0 ** np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128])
+_ACROSS, _UNSETTLED = 9, 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,11 +47,21 @@ class Steps:
     def cuts(self, axis: int) -> Floats:
         return np.append(self.x, np.nextafter(self.x, np.inf)) if axis == self.axis else self.x[:0]
 
+    def blurred(self, blur: Blur) -> Floats:
+        return blur.masses_below(self.x, self.axis)
+
+
+class Spikes(Steps):
+    """The derivatives of the steps in x. Only their blurred values, the densities, are finite."""
+
+    def blurred(self, blur: Blur) -> Floats:
+        return blur.densities(self.x, self.axis)
+
 
 class Function:
     """A user's g, whose values have this `shape` at each node."""
 
-    def __init__(self, g: Callable[..., Any], box: Box) -> None:
+    def __init__(self, g: Formula, box: Box) -> None:
         self._g, self._box = g, box
         self.shape = self._values(np.array(box.bounds).T).shape[:-1]
 
@@ -56,6 +76,26 @@ class Function:
 
     def cuts(self, axis: int) -> Floats:
         return find_cuts(self.table, self._box, axis)
+
+    def blurred(self, blur: Blur) -> Floats:
+        return blur.means(self.table, [self.cuts(axis) for axis in range(len(self._box.log))])
+
+    def beyond(self, open_sides: Bools) -> Floats:
+        """How far each function falls and rises beyond the box, from its value on the side."""
+        changes = np.zeros((2, len(self)))
+        for axis, side in zip(*np.nonzero(open_sides), strict=True):
+            counts = np.where(np.arange(len(open_sides)) == axis, 1, _ACROSS)
+            nodes = np.tile(self._box.nodes(lattice(counts)), (len(_PROBES), 1, 1))
+            factors = _PROBES if side else 1 / _PROBES
+            with np.errstate(all="ignore"):
+                nodes[..., axis] = self._box.bounds[axis][side] * factors[:, None]
+                values = evaluate("g", self._g, nodes.reshape(-1, len(counts)).T.copy())
+                values = values.astype(float).reshape(len(self), *nodes.shape[:2])
+                moves, last = values - values[:, :1], values[:, -1] - values[:, -2]
+                unsettled = np.abs(last) > _UNSETTLED * np.abs(moves[:, -1])
+                moves[:, -1] = np.where(unsettled, last * np.inf, moves[:, -1])
+            changes += [np.nanmin(moves, axis=(1, 2)), np.nanmax(moves, axis=(1, 2))]
+        return changes
 
     def _values(self, nodes: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Values that are not finite get a better message.

@@ -1,15 +1,15 @@
 """The few directions in which a model's mixtures differ, and the model's coordinates in them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastest._kernels.confidence.lattice import interpolate
 from fastest._run import one_blas_thread
 from fastest._types import Floats, Values
-from fastest.pmf._problem.box import Axes
+from fastest.pmf._problem.box import CROWDED_PART, Axes, axis_values
 from fastest.pmf._problem.least_squares import LeastSquares
 from fastest.pmf._problem.scan import Scan
 from fastest.pmf._weights.compression import compression_of
@@ -19,6 +19,11 @@ _SAMPLE = 1500  # Columns that choose the directions.
 _SMALL = 150  # With no more rows or columns, a whole SVD is the quickest.
 _NEGLIGIBLE = 1e-11  # Of the strongest direction.
 _SHORT = 1e-4  # If free terms leave less of a column than this share, the rest may be rounding.
+_STRONG = 1e-4  # Of the strongest direction. Signal in one that is stronger would inflate σ̂.
+_LEAST_FOR_NOISE = 8  # At least so many directions, and one in so many, are left to estimate σ.
+# A linear axis that the scan refines beyond this many points may hold detail in its first cells, as
+# for a lifetime near 0. So many more values are then taken there, in geometric steps.
+_MUCH_REFINED, _CROWDED = 513, 128
 _STEEP = 1e3  # The longest column over the median one.
 _BLOCK = 1 << 22  # Values of the model in memory at once.
 
@@ -36,7 +41,9 @@ class Space:
     strengths: Floats
     relative: bool
     steep: bool
-    regular: dict[tuple[int, bool], Floats] = field(default_factory=dict)  # Kept by `Program`.
+    noise_freedom: float  # Of the other directions, from which σ is estimated
+    crowded: list[Floats]  # For each axis, values that the scan is too coarse for
+    regular: dict[Hashable, Floats] = field(default_factory=dict)  # Kept by `Program`.
 
     @cached_property
     def axes(self) -> Axes:
@@ -71,26 +78,50 @@ class Space:
         return out
 
 
-def span(least_squares: LeastSquares) -> Space:
-    """The singular vectors of the scan."""
-    some: Any = slice(None)
-    if len(least_squares.columns) > _SAMPLE:
-        some = np.random.default_rng(0).permutation(len(least_squares.columns))[:_SAMPLE]
-    sample, squares = least_squares.columns[some], np.sort(least_squares.squares)
+def span(least_squares: LeastSquares, variances: Floats | None = None) -> Space:
+    """The singular vectors of the scan.
+
+    `variances` has those of the whitened rows over σ², if the weights overstate the noise of some.
+    """
+    crowded = [_crowded(least_squares, axis) for axis in range(len(least_squares.box.log))]
+    raw, sample = _sample(least_squares, crowded)
+    squares = np.sort(least_squares.squares)
     steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
     if relative := steep or not least_squares.simplex:
-        sample = _unit_columns(sample, least_squares.sample.raw[some])
+        sample = _unit_columns(sample, raw)
     with one_blas_thread():  # On a busy machine, threads slow such small factorisations badly.
-        directions, values = _singular(sample.T)
-    strengths = values / len(sample) ** 0.5
-    count = _usable(values, least_squares.freedom, least_squares.sigma is not None)
-    return Space(
-        least_squares,
-        np.ascontiguousarray(directions.T[:count]),
-        strengths[:count],
-        relative,
-        steep,
-    )
+        vectors, values = _singular(sample.T)
+    idle = np.zeros(0) if variances is None else 1 - variances
+    freedom = least_squares.freedom - float(idle.sum())
+    count = _usable(values, freedom, least_squares.freedom if least_squares.sigma else None)
+    directions = np.ascontiguousarray(vectors.T[:count])
+    freedom -= count
+    if len(idle) and not any(forward.reduced for forward in least_squares.sample.forwards):
+        freedom += float(np.sum(directions**2 @ idle))  # Or these would be subtracted twice.
+    strengths = values[:count] / len(sample) ** 0.5
+    return Space(least_squares, directions, strengths, relative, steep, max(freedom, 1), crowded)
+
+
+def _crowded(least_squares: LeastSquares, axis: int) -> Floats:
+    box, scan = least_squares.box, least_squares.sample.scan
+    if box.log[axis] or scan is None or scan.counts[axis] < _MUCH_REFINED:
+        return np.empty(0)
+    return axis_values(box, axis, CROWDED_PART * _CROWDED, crowded=True)[1:_CROWDED]
+
+
+def _sample(least_squares: LeastSquares, crowded: list[Floats]) -> tuple[Values, Floats]:
+    """The raw and the whitened columns that choose the directions."""
+    raw, columns = least_squares.sample.raw, least_squares.columns
+    if len(columns) > _SAMPLE or any(map(len, crowded)):
+        some = np.random.default_rng(0).permutation(len(columns))[:_SAMPLE]
+        parts = [(raw[some], columns[some])]
+        for axis, values in enumerate(crowded):
+            if len(values):
+                nodes = least_squares.nodes[some[: len(values)]]
+                nodes[:, axis] = values
+                parts.append(least_squares.evaluate(nodes))
+        raw, columns = map(np.concatenate, zip(*parts, strict=True))
+    return raw, columns
 
 
 def _singular(matrix: Floats) -> tuple[Floats, Floats]:
@@ -104,15 +135,18 @@ def _singular(matrix: Floats) -> tuple[Floats, Floats]:
 
 def _unit_columns(columns: Floats, raw: Values) -> Floats:
     """Those that the free terms all but explain stay short."""
-    heights = np.abs(raw).max(axis=1, keepdims=True)
-    columns = columns / np.where(heights > 0, heights, 1.0)
+    peaks = np.abs(raw).max(axis=1, keepdims=True)
+    columns = columns / np.where(peaks > 0, peaks, 1.0)
     lengths = np.sqrt(np.vecdot(columns, columns))
     return columns / np.maximum(lengths, _SHORT * lengths.max() or 1.0)[:, None]
 
 
-def _usable(values: Floats, freedom: int, sigma_known: bool) -> int:
-    """How many directions may hold signal. The others must be enough to estimate σ."""
-    rank, strong = (int(np.count_nonzero(values > cut * values[0])) for cut in (_NEGLIGIBLE, 1e-4))
-    if sigma_known:
-        return min(rank, freedom)
-    return min(rank, max(freedom // 2, min(strong, freedom - max(freedom // 8, 8))))
+def _usable(values: Floats, freedom: float, most: int | None) -> int:
+    """How many directions may hold signal: at `most` so many, or else few enough to estimate σ."""
+    rank, strong = (int(np.sum(values > cut * values[0])) for cut in (_NEGLIGIBLE, _STRONG))
+    if most is None:
+        whole = max(int(freedom), 1)
+        most = max(
+            whole // 2, min(strong, whole - max(whole // _LEAST_FOR_NOISE, _LEAST_FOR_NOISE))
+        )
+    return min(rank, most)

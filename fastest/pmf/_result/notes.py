@@ -12,6 +12,7 @@ from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.residuals import outliers_of, sharper_noise
+from fastest.pmf._result.uncertainty import leaning_note
 
 _BEYOND_NOISE = 9.0  # Squares out of phase up to this many times the residuals' are noise.
 _HARMLESS_GAP = 1e-3  # Of the objective.
@@ -25,6 +26,7 @@ def notes_of(outcome: Outcome) -> tuple[str, ...]:
         *(_of_set(outcome, k, _poor_fit(outcome, k)) for k in sets),
         *(_of_set(outcome, k, _uneven_noise(outcome, k)) for k in sets),
         _decisive_bounds(outcome),
+        leaning_note(outcome),
         *(_of_set(outcome, k, _phase_note(outcome, k)) for k in sets),
         _open_gap(outcome),
     ]

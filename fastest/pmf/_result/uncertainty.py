@@ -1,141 +1,337 @@
 """Strict confidence bounds, as methods of the results."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._types import Floats, Ints
-from fastest.pmf._confidence.evidence import Evidence, warn_of_rejection
-from fastest.pmf._confidence.integrands import Function
-from fastest.pmf._confidence.space import span
-from fastest.pmf._estimate.chunks import collected, fit_batch
-from fastest.pmf._estimate.curves import Curves
-from fastest.pmf._estimate.estimate import estimate
-from fastest.pmf._problem.least_squares import LeastSquares, weighting
+from fastest._types import Bools, Floats, Ints
+from fastest.pmf._confidence.evidence import Confidence, Evidence
+from fastest.pmf._confidence.integrands import Formula, Function
+from fastest.pmf._confidence.leaning import MATERIAL
+from fastest.pmf._problem.box import per_parameter
 from fastest.pmf._result.outcome import Outcome
+from fastest.pmf._result.premises import may_lean, premises_of
+from fastest.pmf.models._model import Range
+
+Ends: TypeAlias = tuple[Any, Any]  # Two floats, or two arrays
+Width: TypeAlias = float | tuple[float, ...] | None
+Question: TypeAlias = Callable[[Evidence, Confidence], Floats]
+
+_SMOOTHED = 0.25  # Smoothing may leave only this share of the atoms' mass near a side.
 
 
-class BoundsOfOne:
+class Bounds(ABC):
+    """The questions that one fit and many can be asked. They all pass through `_answer`."""
+
     _outcome: Outcome
 
-    def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Any, Any]:
+    def interval(self, g: Formula, level: float = 0.95, *, min_width: Width = None) -> Ends:
         """Strict confidence bounds on ∫ g dP.
 
-        They are its least and greatest values over all measures on the box, with any free scale and
-        baseline and within the known moments, that pass a χ² test against the data; an F test if
-        sigma is estimated. For Gaussian noise they hold with at least this probability, for every
-        true P in the box and for all g at once. A grid or smoothing does not change them.
+        They are its least and greatest values over all measures on `assumed_range`, with any free
+        scale and baseline and within the known moments, that pass a χ² test against the data; an F
+        test if sigma is estimated. For Gaussian noise they hold with at least this probability, for
+        every true P in that range and for all g at once. A grid or smoothing does not change them.
 
         Parameters
         ----------
         g : callable
-            Called as `g(*params)`, as by `Measure.expect`. It must be finite on the box, and may
-            jump: `lambda x: (2 < x) & (x < 5)` gives the mass in a range.
+            Called as `g(*params)`, as by `Measure.expect`. It must be finite on the range, and may
+            jump: `lambda x: (2 < x) & (x < 5)` gives the mass between two values.
         level : float
+        min_width : float, or one for each parameter, optional
+            Assume that P has no narrower peak than a normal law with this standard deviation, in
+            natural logs on a log axis. That can narrow the bounds severalfold.
 
         Returns
         -------
         low, high : float, or ndarray if g has several values at each node
+            For `Fits`, the axes of the curves come first, and a curve that failed has NaN. An end
+            is infinite if g has no limit on the range.
 
         Warns
         -----
         RuntimeWarning
-            If the data reject the model. The bounds are then NaN, unless the fit is adequate and
-            sigma is estimated: its misfit then counts as noise.
-        """
-        level, function = _checks.level(level), Function(g, self._outcome.problem.domain.box)
-        low, high = (evidence := self._checked_evidence()).interval(function, level)[:, 0]
-        warn_of_rejection(low[None], evidence.balls(level).strained, level)
-        return (low, high) if function.shape else (float(low), float(high))
+            If the data reject the model or `min_width`. The bounds are then NaN, unless the fit is
+            adequate and sigma is estimated: the model's misfit then counts as noise.
 
-    def cdf_band(self, x: ArrayLike, level: float = 0.95, axis: int | str = 0) -> tuple[Any, Any]:
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> t = np.linspace(1, 300, 300)
+        >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
+        >>> np.exp(pmf.fit(pmf.models.decay, t, v).interval(np.log)).round()
+        array([39., 40.])
+        """
+        shape = Function(g, self._outcome.shared.domain.box).shape
+        return self._answer(lambda data, how: data.interval(g, how), shape, level, min_width)
+
+    def cdf_band(
+        self, x: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width = None
+    ) -> Ends:
         """Strict confidence bounds on P(θ ≤ x), which hold at all x at once.
 
-        Each is the `interval` of a step, with the same guarantee and the same warning.
+        Each is the `interval` of a step, with the same guarantee and the same warnings.
 
         Parameters
         ----------
         x : array_like
             Values of the parameter, in any order.
-        level : float
+        level, min_width
+            As for `interval`.
         axis : int or str
             Which parameter θ is: its index or its name.
 
         Returns
         -------
         low, high : ndarray in the shape of x
-        """
-        level, x = _checks.level(level), _checks.floats("x", x)
-        _checks.require("x", x, ~np.isnan(x), "a number")
-        names = self._outcome.problem.domain.names
-        axis = _checks.axis(axis, len(names), names)
-        low, high = (evidence := self._checked_evidence()).band(x, axis, level)
-        warn_of_rejection(low[None], evidence.balls(level).strained, level)
-        return low, high
 
-    def _checked_evidence(self) -> Evidence:
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> t = np.linspace(1, 300, 300)
+        >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
+        >>> np.round(pmf.fit(pmf.models.decay, t, v).cdf_band([10, 150]), 1).tolist()
+        [[0.0, 1.0], [0.0, 1.0]]
+        """
+        x, k = _checked_points(x), self._checked_axis(axis)
+        return self._answer(lambda data, how: data.cdf_band(x, k, how), x.shape, level, min_width)
+
+    def density_band(
+        self, x: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width
+    ) -> Ends:
+        """Strict confidence bounds on the density of θ, which hold at all x at once.
+
+        Parameters
+        ----------
+        x, level, axis
+            As for `cdf_band`. With several parameters, the density is the marginal one.
+        min_width : float, or one for each parameter
+            As for `interval`. Without it a spike is always possible, and a density has no bound.
+
+        Returns
+        -------
+        low, high : ndarray in the shape of x
+            Per unit of θ, or of its natural logarithm on a log axis, like `Fit.density`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> rng, t = np.random.default_rng(0), np.linspace(1, 300, 300)
+        >>> lifetimes = 40 * np.exp(0.5 * rng.standard_normal(10_000))  # Their peak is 0.8 high.
+        >>> v = np.exp(-t[:, None] / lifetimes).mean(axis=1) + 1e-3 * rng.standard_normal(300)
+        >>> low, high = pmf.fit(pmf.models.decay, t, v).density_band(40, min_width=0.4)
+        >>> 0.6 < low < 0.8 < high < 1
+        True
+        """
+        if min_width is None:
+            raise ValueError(
+                "a density has no bounds without `min_width`; give it, or use cdf_band"
+            )
+        x, k = _checked_points(x), self._checked_axis(axis)
+        return self._answer(
+            lambda data, how: data.density_band(x, k, how), x.shape, level, min_width
+        )
+
+    def quantile_interval(
+        self, q: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width = None
+    ) -> Ends:
+        """Strict confidence bounds on the least x at which P(θ ≤ x) ≥ q.
+
+        Parameters
+        ----------
+        q : array_like
+            Shares between 0 and 1; 0.5 gives the median.
+        level, axis, min_width
+            As for `cdf_band`.
+
+        Returns
+        -------
+        low, high : ndarray in the shape of q
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> t = np.linspace(1, 300, 300)
+        >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
+        >>> low, high = pmf.fit(pmf.models.decay, t, v).quantile_interval(0.5)
+        >>> 35 < low < 40 < high < 45
+        True
+        """
+        q, k = _checks.floats("q", q), self._checked_axis(axis)
+        _checks.require("q", q, (q > 0) & (q < 1), "between 0 and 1")
+        return self._answer(lambda data, how: data.quantiles(q, k, how), q.shape, level, min_width)
+
+    def _answer(
+        self, question: Question, shape: tuple[int, ...], level: float, min_width: Width
+    ) -> Ends:
+        outcome, confidence = self._outcome, self._checked_confidence(level, min_width)
+        ends = np.full((2, len(outcome), *shape), np.nan)
+        empty, strained, unseen = np.zeros(len(outcome), bool), np.zeros(len(outcome), bool), None
+        for curves, evidence in self._evidence_by_group():
+            ends[:, curves] = found = question(evidence, confidence)
+            empty[curves] = np.isnan(found[0]).any(axis=tuple(range(1, found.ndim - 1)))
+            strained[curves] = evidence.balls(confidence.level).strained
+            unseen = evidence.unseen_node(confidence.level) if unseen is None else unseen
+        for message in _troubles(outcome, confidence, empty, strained & ~empty, unseen):
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return self._of_curves(ends[0]), self._of_curves(ends[1])
+
+    def _checked_confidence(self, level: float, min_width: Width) -> Confidence:
+        if min_width is None:
+            return Confidence(_checks.level(level))
+        widths = per_parameter("min_width", min_width, len(self._outcome.shared.domain.log))
+        widths = tuple(_checks.positive("min_width", width) for width in widths)
+        return Confidence(_checks.level(level), widths)
+
+    def _checked_axis(self, axis: int | str) -> int:
+        names = self._outcome.shared.domain.names
+        return _checks.axis(axis, len(names), names)
+
+    @abstractmethod
+    def _evidence_by_group(self) -> Iterable[tuple[Ints, Evidence]]: ...
+
+    @abstractmethod
+    def _of_curves(self, array: Floats) -> Any:
+        """An array with a first axis of curves, as the user gets it."""
+
+
+class BoundsOfOne(Bounds):
+    @property
+    def assumed_range(self) -> tuple[Range, ...]:
+        """For each parameter, the (low, high) within which confidence bounds take P to lie.
+
+        That is `bounds`, unless those are the default and the data lean on a side of them. The
+        range then goes beyond that side: to 0 or infinity, if the data set no limit.
+        """
+        return tuple((low, high) for low, high in self._leaning[0][0].tolist())
+
+    @property
+    def unplaced(self) -> float:
+        """The share of the mass that the default bounds hold near a side, and the data do not.
+
+        It may lie anywhere beyond that side within `assumed_range`, and may then be greater.
+        """
+        return float(self._leaning[1][0])
+
+    def _evidence_by_group(self) -> Iterable[tuple[Ints, Evidence]]:
         self._outcome.require_same_functions(sampled="_evidence" in vars(self))
-        return self._evidence
+        return [(np.zeros(1, np.int64), self._evidence)]
+
+    def _of_curves(self, array: Floats) -> Any:
+        return array[0] if array.ndim > 1 else float(array[0])
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return evidence_of(self._outcome)
+        ((_, premises),) = premises_of(self._outcome)
+        return premises.evidence()
+
+    @cached_property
+    def _leaning(self) -> tuple[Floats, Floats]:
+        return _leaning_of(self._outcome)
 
 
-class BoundsOfMany:
-    _outcome: Outcome
-    _shaped: Callable[[Any], Any]
+class BoundsOfMany(Bounds):
+    _shaped: Callable[[Floats], Floats]
 
-    def interval(self, g: Callable[..., ArrayLike], level: float = 0.95) -> tuple[Floats, Floats]:
-        """`Fit.interval` for each curve, on the first axis, with its warnings once for all.
+    @property
+    def assumed_range(self) -> Floats:
+        """`Fit.assumed_range` for each curve, with last axes of shape (parameters, 2)."""
+        return self._shaped(self._leaning[0].copy())
 
-        The bounds are also NaN where a curve failed.
-        """
-        outcome, level = self._outcome, _checks.level(level)
-        function = Function(g, outcome.shared.domain.box)
-        outcome.require_same_functions()
-        ends, strained = np.zeros((2, len(outcome), *function.shape)), np.zeros(len(outcome), bool)
-        for group in _groups(outcome):
-            evidence = evidence_of(outcome.take(group))
-            ends[:, group] = evidence.interval(function, level)
-            strained[group] = evidence.balls(level).strained
-        warn_of_rejection(ends[0], strained, level)
-        ends[:, outcome.estimates.sizes == 0] = np.nan
-        return self._shaped(ends[0]), self._shaped(ends[1])
+    @property
+    def unplaced(self) -> Floats:
+        """`Fit.unplaced` for each curve."""
+        return self._shaped(self._leaning[1].copy())
 
+    def _evidence_by_group(self) -> Iterable[tuple[Ints, Evidence]]:
+        self._outcome.require_same_functions()
+        return ((curves, premises.evidence()) for curves, premises in premises_of(self._outcome))
 
-def _groups(outcome: Outcome) -> Iterator[Ints]:
-    """The fitted curves, in groups that have the same gaps and the same noise."""
-    problem, fitted = outcome.shared, outcome.estimates.sizes > 0
-    alike = fitted & ~outcome.curves.have_own_gaps(problem)
-    if outcome.curves.sigma is not None or problem.has_own_weights:
-        alike[:] = False
-    if alike.any():
-        yield np.flatnonzero(alike)
-    yield from np.flatnonzero(fitted & ~alike)[:, None]
+    def _of_curves(self, array: Floats) -> Floats:
+        return self._shaped(array)
+
+    @cached_property
+    def _leaning(self) -> tuple[Floats, Floats]:
+        return _leaning_of(self._outcome)
 
 
-def evidence_of(outcome: Outcome) -> Evidence:
-    """That of the adaptive fits of one group, so that bounds owe nothing to a grid or smoothing."""
-    if (problem := outcome.problem.over_the_box()) is not outcome.problem:
-        curves = Curves(outcome.curves.values)
-        if len(outcome) == 1:
-            found = estimate(problem, curves.values)
-        else:
-            found = collected(fit_batch(problem, curves, workers=1, progress=False))
-        outcome = Outcome(problem, curves, found)
-    found, values = outcome.estimates, outcome.values
-    means = outcome.means() if problem.has_own_weights else [own[0] for own in values]
-    sets = [
-        (data, v[0], mean.ravel())
-        for data, v, mean in zip(problem.sets, values, means, strict=True)
-    ]
-    space = span(LeastSquares(problem, problem.sample, [weighting(*one) for one in sets]))
-    mixtures = found.integrals(space.evaluated(found.nodes))
-    scales = np.where(found.adequate.all(axis=1), found.scale[:, 0], np.nan)
-    idle = sum(data.noise.idle(v, mean) for data, v, mean in sets)
-    return Evidence(space, values, mixtures, scales, idle)
+def leaning_note(outcome: Outcome) -> str:
+    """For one curve. Most fits show at a glance that they need none."""
+    problem = outcome.problem
+    share = MATERIAL * (1.0 if problem.domain.nodes is None else _SMOOTHED)
+    if not may_lean(problem, outcome.estimates, share)[0]:
+        return ""
+    (ranges,), (unplaced,) = _leaning_of(outcome)
+    if unplaced < MATERIAL:
+        return ""
+    sides = zip(problem.domain.names, ranges, strict=True)
+    return (
+        f"the data cannot place {unplaced:.0%} of the mass within the default bounds: it may lie "
+        "beyond them, and be more. Confidence bounds allow for "
+        f"{' and '.join(f'{a:.3g} ≤ {name} ≤ {b:.3g}' for name, (a, b) in sides)}; "
+        "give `bounds` if you know better"
+    )
+
+
+def _leaning_of(outcome: Outcome) -> tuple[Floats, Floats]:
+    """Each curve's assumed range and unplaced share."""
+    domain, fitted = outcome.shared.domain, np.where(outcome.estimates.sizes > 0, 1.0, np.nan)
+    ranges, unplaced = np.multiply.outer(fitted, domain.bounds), 0 * fitted
+    if domain.default_bounds:
+        for curves, premises in premises_of(outcome):
+            ranges[curves], unplaced[curves] = premises.assumed_range, premises.unplaced
+    return ranges, unplaced
+
+
+def _checked_points(x: ArrayLike) -> Floats:
+    points = _checks.floats("x", x)
+    _checks.require("x", points, ~np.isnan(points), "a number")
+    return points
+
+
+def _troubles(
+    outcome: Outcome, confidence: Confidence, empty: Bools, strained: Bools, unseen: Floats | None
+) -> Iterator[str]:
+    """For curves whose ball holds no measure or had to grow far, and for a node that is unseen."""
+
+    def unexplained(curves: Bools) -> str:
+        first = outcome.name(int(curves.argmax()))
+        some = f"{curves.sum()} of {len(curves)} curves (the first is {first})"
+        return f"no measure on the box explains {some if len(curves) > 1 else 'these data'}"
+
+    if empty.any():
+        cause = "The model, the box, the noise or the moments may be wrong"
+        if confidence.widths:
+            cause = (
+                "The data reject this `min_width`, and need a narrower peak, unless the bounds "
+                "are NaN without it too"
+            )
+        yield (
+            f"{unexplained(empty)} at the level {confidence.level:g}, so the bounds are NaN. "
+            f"{cause}; if all is right, this happens by chance to fewer than "
+            f"{100 * (1 - confidence.level):.3g}% of curves, and a higher level helps"
+        )
+    if strained.any():
+        yield (
+            f"{unexplained(strained)} within the noise. The misfit is small and was counted as "
+            "noise, which widens the bounds; but their guarantee needs a model that is right"
+        )
+    if unseen is not None:
+        pairs = zip(outcome.shared.domain.names, unseen, strict=True)
+        yield (
+            "the bounds decide this result: the model all but vanishes at "
+            f"{', '.join(f'{name} = {x:.3g}' for name, x in pairs)}, so nearly all the mass could "
+            "lie there unseen, and the confidence bounds allow for that. Keep `bounds` away from "
+            "there, or give the `scale`"
+        )

@@ -1,0 +1,234 @@
+"""From an outcome to what its bounds rest on: an adaptive fit, the rows' weights, and a range."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastest._types import Bools, Floats, Ints, Values
+from fastest.pmf._confidence import leaning
+from fastest.pmf._confidence.evidence import Evidence
+from fastest.pmf._confidence.space import span
+from fastest.pmf._estimate.atoms import Atoms
+from fastest.pmf._estimate.chunks import collected, fit_batch
+from fastest.pmf._estimate.curves import Curves
+from fastest.pmf._estimate.estimate import estimate
+from fastest.pmf._estimate.estimates import Estimates, summarised
+from fastest.pmf._estimate.linear import linear_fit
+from fastest.pmf._problem.box import Box
+from fastest.pmf._problem.least_squares import LeastSquares, Weighting
+from fastest.pmf._problem.problem import Problem
+from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
+from fastest.pmf._result.outcome import Outcome
+
+_VALUES = 1 << 21  # Of the curves that are worked on at once, each of which needs a few copies.
+_REWEIGHTINGS = 2  # Even weights fit the faint values too poorly to show their noise at once.
+# Where a mean is below this share of the greatest, it has vanished. Rows then count as if it were
+# at least the second share. Otherwise those with next to no noise would take all the directions.
+_VANISHED, _LEAST_MEAN = 1e-9, 1e-2
+
+
+@dataclass(frozen=True)
+class Premises:
+    """Curves that share their least squares, and their adaptive fits under those.
+
+    The box of the least squares reaches `octaves` beyond the fit's own, as in `leaning.Reach`.
+    """
+
+    least_squares: LeastSquares
+    values: Sequence[Values]  # For each set, with a row for each curve
+    estimates: Estimates
+    means: Sequence[Values]
+    adequate: Bools
+    octaves: Floats
+    unplaced: Floats
+    variances: Floats | None = None  # As `span` takes them
+
+    @property
+    def assumed_range(self) -> Floats:
+        return np.where(np.isinf(self.octaves), [0.0, np.inf], self.least_squares.box.bounds)
+
+    @property
+    def weightings(self) -> list[Weighting]:
+        return [rows.weighting for rows in self.least_squares.blocks]
+
+    def evidence(self) -> Evidence:
+        space, found = span(self.least_squares, self.variances), self.estimates
+        mixtures = found.integrals(space.evaluated(found.nodes))
+        scales = found.scale[:, 0] / self.weightings[0].ratio
+        scales = np.where(self.adequate, scales, np.nan)
+        return Evidence(space, self.values, mixtures, scales, np.isinf(self.octaves))
+
+    def take(self, curves: Ints) -> "Premises":
+        return replace(
+            self,
+            values=[own[curves] for own in self.values],
+            estimates=self.estimates.take(curves),
+            means=[own[curves] for own in self.means],
+            adequate=self.adequate[curves],
+            unplaced=self.unplaced[curves],
+        )
+
+    def refitted(self, problem: Problem, weightings: Sequence[Weighting]) -> "Premises":
+        """With another box, other nuisance values or other weights. Adequate curves stay so."""
+        least_squares = LeastSquares(problem, problem.sample, weightings)
+        fit = linear_fit(Atoms(least_squares), self.values)
+        found = summarised(fit)
+        adequate = self.adequate | found.adequate.all(axis=1)
+        return replace(
+            self, least_squares=least_squares, estimates=found, means=fit.means, adequate=adequate
+        )
+
+
+def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
+    """The fitted curves in groups, each with its premises. They owe nothing to a grid."""
+    for group in _groups(outcome):
+        adaptive = _adaptive(outcome.take(group) if len(outcome) > 1 else outcome)
+        if not (fitted := adaptive.estimates.sizes > 0).any():
+            continue
+        if not fitted.all():
+            group, adaptive = group[fitted], adaptive.take(np.flatnonzero(fitted))
+        first = _as_fitted(adaptive)
+        for some, premises in _beyond_the_box(first):
+            uneven = _uneven_sets(premises)
+            if len(even := np.flatnonzero(~uneven.any(axis=1))):
+                yield group[some[even]], premises.take(even)
+            for k in np.flatnonzero(uneven.any(axis=1))[:, None]:
+                one = _reweighted(premises.take(k), uneven[k[0]], first.least_squares.problem)
+                for _, final in _beyond_the_box(one):  # The new weights may tell another story.
+                    yield group[some[k]], final
+
+
+def may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
+    """Which fits have this share of their mass near a side of a box that the user left to us."""
+    domain = problem.domain
+    if not (domain.default_bounds and all(domain.log)):
+        return np.zeros(len(found.sizes), bool)
+    return leaning.mass_near_sides(domain.box, found.nodes, found.weights, found.starts) >= share
+
+
+def _groups(outcome: Outcome) -> Iterator[Ints]:
+    """The fitted curves, in groups that have the same gaps, noise and nuisance values."""
+    problem, fitted = outcome.shared, outcome.estimates.sizes > 0
+    alike = fitted & ~outcome.curves.have_own_gaps(problem)
+    own_models = len(problem.sets) > 1 or any(one.free for one in problem.nuisance)
+    if outcome.curves.has_sigma or problem.has_own_weights or own_models:
+        alike[:] = False
+    together, size = np.flatnonzero(alike), 1 + _VALUES // problem.sets[0].seen.size
+    yield from (together[start : start + size] for start in range(0, len(together), size))
+    yield from np.flatnonzero(fitted & ~alike)[:, None]
+
+
+def _adaptive(outcome: Outcome) -> Outcome:
+    if (problem := outcome.problem.over_the_box()) is outcome.problem:
+        return outcome
+    curves = Curves(outcome.curves.values)
+    if len(outcome) == 1:
+        return Outcome(problem, curves, estimate(problem, curves.values))
+    found = collected(fit_batch(problem, curves, workers=1, progress=False))
+    return Outcome(problem, curves, found)
+
+
+def _as_fitted(outcome: Outcome) -> Premises:
+    problem, found, values = outcome.problem, outcome.estimates, outcome.values
+    sample, means = problem.sample, []
+    for k, raw in enumerate(sample.split(sample.evaluate(found.nodes))):
+        amplitudes = found.weights * found.scale[:, k].repeat(found.sizes)
+        mean = sample.forwards[k].mixtures(found.nodes, amplitudes, raw, found.starts)
+        means.append(mean + problem.sets[k].baseline.values(outcome.coefficients[k]))
+    conditions = outcome.conditions([mean[0] for mean in means])
+    least_squares = conditions.least_squares(problem, values)
+    inside = np.zeros((len(problem.domain.log), 2)), np.zeros(len(outcome))
+    premises = Premises(least_squares, values, found, means, found.adequate.all(axis=1), *inside)
+    if not problem.has_own_weights:
+        return premises
+    raised = [None if mean is None else _raised(mean) for mean in conditions.means]
+    weighted = conditions._replace(means=raised).least_squares(problem, values)
+    variances = []
+    for own, mean, true, used in zip(
+        values, raised, least_squares.blocks, weighted.blocks, strict=True
+    ):
+        shares = _variances(true.weighting, used.weighting, own[0])
+        idle = 0.0 if mean is None else true.data.noise.idle(own[0], mean)
+        variances.append(shares * max(1 - idle / shares.sum(), 0.0))
+    return replace(premises, least_squares=weighted, variances=np.concatenate(variances))
+
+
+def _raised(mean: Values) -> Values:
+    sizes = np.abs(mean)
+    if sizes.min() > _VANISHED * sizes.max():
+        return mean
+    return np.maximum(sizes, _LEAST_MEAN * sizes.max())
+
+
+def _variances(true: Weighting, used: Weighting, values: Values) -> Floats:
+    """Those of a set's rows over σ², when the weights are not those that the noise implies."""
+    ratios = np.ones(len(values))
+    if true.spread is not None and used.spread is not None and true.spread.ndim == 1:
+        ratios = np.minimum(true.spread / used.spread, 1.0) ** 2
+    return ratios[~np.isnan(values)].repeat(2 if values.dtype.kind == "c" else 1)
+
+
+def _uneven_sets(premises: Premises) -> Bools:
+    """For each curve and set, whether noise of which nothing was said follows the signal.
+
+    A poor fit's residuals are not noise, and must not be excused as such.
+    """
+    uneven = np.zeros((len(premises.adequate), len(premises.values)), bool)
+    for k, rows in enumerate(premises.least_squares.blocks):
+        if rows.data.noise.level is None and rows.weighting.spread is None:
+            values, means = premises.values[k], premises.means[k]
+            uneven[:, k] = premises.adequate & (unevenness(values - means, means) > UNEVEN)
+    return uneven & (premises.estimates.misfit > 0)  # Nor is an exact fit's rounding error.
+
+
+def _reweighted(premises: Premises, uneven: Bools, problem: Problem) -> Premises:
+    """One curve, in the box of `problem`, with weights from its `uneven` sets' residuals."""
+    for done in range(1, _REWEIGHTINGS + 1):
+        weightings, variances = premises.weightings, []
+        for k, (values, means) in enumerate(zip(premises.values, premises.means, strict=True)):
+            true, residuals = weightings[k], values[0] - means[0]
+            if uneven[k]:
+                function = variance_function(residuals, means[0])
+                spread = function.spread(means[0])
+                # The set's level of noise stays as it was, which matters among several sets.
+                unit = np.sqrt(np.nanmean(np.abs(residuals / spread) ** 2)) / true.level
+                true = true._replace(spread=unit * spread)
+                weightings[k] = true._replace(spread=unit * function.spread(_raised(means[0])))
+                true.spread[(values[0] == 0) & (means[0] == 0)] = 0.0
+            variances.append(_variances(true, weightings[k], values[0]))
+        last = done == _REWEIGHTINGS
+        premises = premises.refitted(
+            problem if last else premises.least_squares.problem, weightings
+        )
+    inside = np.zeros(premises.octaves.shape), np.zeros(1)
+    return replace(
+        premises, octaves=inside[0], unplaced=inside[1], variances=np.concatenate(variances)
+    )
+
+
+def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
+    """The curves in groups that lean alike, each fitted again on a box that is wide enough."""
+    problem, count = premises.least_squares.problem, len(premises.adequate)
+    if not len(suspects := np.flatnonzero(may_lean(problem, premises.estimates))):
+        yield np.arange(count), premises
+        return
+    box, octaves = problem.domain.box, np.zeros((count, *premises.octaves.shape))
+    trial = _on(problem, box, leaning.trial_nodes(box))
+    least_squares, unplaced = (
+        LeastSquares(trial, trial.sample, premises.weightings),
+        np.zeros(count),
+    )
+    values = [own[suspects] for own in premises.values]
+    octaves[suspects], unplaced[suspects] = leaning.reach(least_squares, box, values)
+    for own in np.unique(octaves, axis=0):
+        some = np.flatnonzero((octaves == own).all(axis=(1, 2)))
+        group = replace(premises.take(some), octaves=own, unplaced=unplaced[some])
+        if own.any():
+            group = group.refitted(_on(problem, leaning.widened(box, own)), group.weightings)
+        yield some, group
+
+
+def _on(problem: Problem, box: Box, nodes: Floats | None = None) -> Problem:
+    domain = replace(problem.domain, bounds=box.bounds, listed=nodes)
+    return replace(problem, domain=domain, fingerprint=None)
