@@ -25,12 +25,13 @@ _CLEAR, _MOST_MOVES = 2.0, 4
 # signal of 8 σ in the first point, these find 97% of the curves that have a hidden component, and
 # take 2 to 3% of those that have none for one.
 _NEEDS_NEAR, _NEEDS_WIDE, _AS_WELL = 0.7, 1.55, 2.6
-# Of the mass, in a near zone. Less is within the systematic errors of good instruments.
-MATERIAL = 0.01
+# Of the mass, in a near zone. Less is within the systematic errors of good instruments. Errors that
+# show, as a misfit whose mean square is so many times the noise's, can move more than that.
+MATERIAL, _MATERIAL_IF_MISFIT, _MISFIT = 0.01, 0.05, 3.0
 # An open side is moved out by this factor. The models with default bounds have then all but
 # reached their limits, so that the side can stand for all that is beyond it.
 _OPENED = 1e4
-_SPACINGS = {1: 0.25, 2: 0.5}  # Of the lattice, by the number of parameters.
+_SPACINGS = {1: 1 / 6, 2: 0.5}  # Of the lattice, by the number of parameters.
 _ROUNDING = 1e-9  # In octaves, and as a share of the longest column.
 
 
@@ -73,7 +74,7 @@ def reach(least_squares: LeastSquares, box: Box, data: Sequence[Values]) -> Reac
     octaves, unplaced = np.zeros((len(shares), *depths.shape[1:])), np.zeros(shares.shape, bool)
     for axis, side in np.ndindex(depths.shape[1:]):
         depth = depths[:, axis, side] + _ROUNDING
-        live = np.flatnonzero(shares @ (depth < _NEAR) >= MATERIAL)
+        live = np.flatnonzero(shares @ (depth < _NEAR) >= trials.material)
         own = octaves[:, axis, side]
         for moves in range(_MOST_MOVES):
             near, wide = depth + moves < _NEAR, depth + moves < _WIDE
@@ -116,9 +117,12 @@ class _Trials:
         best = self._solve(self._usable, slice(None))
         self._least = best.objective
         freedom = np.maximum(least_squares.freedom - np.count_nonzero(best.weights, axis=1), 1)
-        # The lattice's own misfit counts as noise, so it never passes for leaning.
+        # A misfit counts as noise, as it does in the bounds, so it never passes for leaning. That
+        # of a long curve lies in the model's few directions, and hardly shows among all the others.
         known = ((least_squares.sigma or 0.0) / units) ** 2
-        self._variances = np.maximum((self._least + outside) / freedom, known) + TINY
+        noise = np.maximum((self._least + outside) / freedom, known) + TINY
+        self._variances = np.maximum(noise, self._least / columns.shape[1])
+        self.material = np.where(self._variances > _MISFIT * noise, _MATERIAL_IF_MISFIT, MATERIAL)
 
     def shares(self, allowed: Bools) -> Floats:
         """Each curve's best measure on these nodes."""

@@ -22,6 +22,10 @@ from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
 from fastest.pmf._result.outcome import Outcome
 
 _VALUES = 1 << 21  # Of the curves that are worked on at once, each of which needs a few copies.
+# Among so many values, a slight misfit of the strongest passes for uneven noise. But they also show
+# its power of the signal, which is then lower than this. That of real noise is at least ½.
+_MANY, _LEAST_POWER = 500, 0.3
+_SMOOTHED = 0.25  # Smoothing may leave only this share of the atoms' mass near a side.
 _REWEIGHTINGS = 2  # Even weights fit the faint values too poorly to show their noise at once.
 # Where a mean is below this share of the greatest, it has vanished. Rows then count as if it were
 # at least the second share. Otherwise those with next to no noise would take all the directions.
@@ -99,7 +103,18 @@ def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
                     yield group[some[k]], final
 
 
-def may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
+def leans(outcome: Outcome) -> bool:
+    """Whether the curve leans on a side under its fit's own weights. This needs no adaptive fit."""
+    problem = outcome.problem
+    share = leaning.MATERIAL * (1.0 if problem.domain.nodes is None else _SMOOTHED)
+    if not _may_lean(problem, outcome.estimates, share)[0]:
+        return False
+    box, conditions = problem.domain.box, outcome.conditions(outcome.means())
+    trial = conditions.least_squares(_on(problem, box, leaning.trial_nodes(box)), outcome.values)
+    return bool(leaning.reach(trial, box, outcome.values).unplaced[0] >= leaning.MATERIAL)
+
+
+def _may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
     """Which fits have this share of their mass near a side of a box that the user left to us."""
     domain = problem.domain
     if not (domain.default_bounds and all(domain.log)):
@@ -178,7 +193,11 @@ def _uneven_sets(premises: Premises) -> Bools:
     for k, rows in enumerate(premises.least_squares.blocks):
         if rows.data.noise.level is None and rows.weighting.spread is None:
             values, means = premises.values[k], premises.means[k]
-            uneven[:, k] = premises.adequate & (unevenness(values - means, means) > UNEVEN)
+            residuals = values - means
+            uneven[:, k] = premises.adequate & (unevenness(residuals, means) > UNEVEN)
+            if rows.whitener.freedom >= _MANY:
+                for j in np.flatnonzero(uneven[:, k]):
+                    uneven[j, k] = variance_function(residuals[j], means[j]).gamma >= _LEAST_POWER
     return uneven & (premises.estimates.misfit > 0)  # Nor is an exact fit's rounding error.
 
 
@@ -210,7 +229,7 @@ def _reweighted(premises: Premises, uneven: Bools, problem: Problem) -> Premises
 def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
     """The curves in groups that lean alike, each fitted again on a box that is wide enough."""
     problem, count = premises.least_squares.problem, len(premises.adequate)
-    if not len(suspects := np.flatnonzero(may_lean(problem, premises.estimates))):
+    if not len(suspects := np.flatnonzero(_may_lean(problem, premises.estimates))):
         yield np.arange(count), premises
         return
     box, octaves = problem.domain.box, np.zeros((count, *premises.octaves.shape))
@@ -230,5 +249,5 @@ def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
 
 
 def _on(problem: Problem, box: Box, nodes: Floats | None = None) -> Problem:
-    domain = replace(problem.domain, bounds=box.bounds, listed=nodes)
-    return replace(problem, domain=domain, fingerprint=None)
+    domain = replace(problem.domain, bounds=box.bounds, grid=None, listed=nodes)
+    return replace(problem, domain=domain, smoothing=None, fingerprint=None)

@@ -16,14 +16,12 @@ from fastest.pmf._confidence.integrands import Formula, Function
 from fastest.pmf._confidence.leaning import MATERIAL
 from fastest.pmf._problem.box import per_parameter
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._result.premises import may_lean, premises_of
+from fastest.pmf._result.premises import leans, premises_of
 from fastest.pmf.models._model import Range
 
 Ends: TypeAlias = tuple[Any, Any]  # Two floats, or two arrays
 Width: TypeAlias = float | tuple[float, ...] | None
 Question: TypeAlias = Callable[[Evidence, Confidence], Floats]
-
-_SMOOTHED = 0.25  # Smoothing may leave only this share of the atoms' mass near a side.
 
 
 class Bounds(ABC):
@@ -267,15 +265,13 @@ class BoundsOfMany(Bounds):
 
 
 def leaning_note(outcome: Outcome) -> str:
-    """For one curve. Most fits show at a glance that they need none."""
-    problem = outcome.problem
-    share = MATERIAL * (1.0 if problem.domain.nodes is None else _SMOOTHED)
-    if not may_lean(problem, outcome.estimates, share)[0]:
+    """For one curve."""
+    if not leans(outcome):
         return ""
     (ranges,), (unplaced,) = _leaning_of(outcome)
     if unplaced < MATERIAL:
         return ""
-    sides = zip(problem.domain.names, ranges, strict=True)
+    sides = zip(outcome.problem.domain.names, ranges, strict=True)
     return (
         f"the data cannot place {unplaced:.0%} of the mass within the default bounds: it may lie "
         "beyond them, and be more. Confidence bounds allow for "
