@@ -62,7 +62,7 @@ class Blur:
         """Each kernel's mass at or below each x."""
         low, high = self.box.bounds[axis]
         masses = self._normal_masses(self._scaled(x, axis), axis) / self._inside(axis)
-        return self._repeated(masses if low < high else 1.0 * (x[:, None] >= low), axis)
+        return self._repeated(masses if low < high else (x[:, None] >= low).astype(float), axis)
 
     def densities(self, x: Floats, axis: int) -> Floats:
         """Each kernel's density along this axis at each x."""

@@ -25,6 +25,7 @@ _CLEAR, _MOST_MOVES = 2.0, 4
 # signal of 8 σ in the first point, these find 97% of the curves that have a hidden component, and
 # take 2 to 3% of those that have none for one.
 _NEEDS_NEAR, _NEEDS_WIDE, _AS_WELL = 0.7, 1.55, 2.6
+_CERTAIN = 2.6  # Chance makes a wide zone this needed in one curve of 200.
 # Of the mass, in a near zone. Less is within the systematic errors of good instruments. Errors that
 # show, as a misfit whose mean square is so many times the noise's, can move more than that.
 MATERIAL, _MATERIAL_IF_MISFIT, _MISFIT = 0.01, 0.05, 3.0
@@ -38,11 +39,13 @@ _ROUNDING = 1e-9  # In octaves, and as a share of the longest column.
 class Reach(NamedTuple):
     """How far curves' measures may lie beyond the box, and the share that is then `unplaced`.
 
-    `octaves` has the shape (curves, d, 2), for the low and the high sides, and may be infinite.
+    `octaves` has the shape (curves, d, 2), for the low and the high sides, and may be infinite. The
+    leaning is `certain` if chance can hardly explain it.
     """
 
     octaves: Floats
     unplaced: Floats
+    certain: Bools
 
 
 def mass_near_sides(box: Box, nodes: Floats, weights: Floats, starts: Ints) -> Floats:
@@ -53,7 +56,7 @@ def mass_near_sides(box: Box, nodes: Floats, weights: Floats, starts: Ints) -> F
 
 def widened(box: Box, octaves: Floats) -> Box:
     factors = np.where(np.isinf(octaves), _OPENED, 2.0**octaves) ** [-1, 1]
-    return Box(tuple((low, high) for low, high in (box.bounds * factors).tolist()), box.log)
+    return Box(tuple((low, high) for low, high in (factors * box.bounds).tolist()), box.log)
 
 
 def trial_nodes(box: Box) -> Floats:
@@ -70,8 +73,9 @@ def trial_nodes(box: Box) -> Floats:
 def reach(least_squares: LeastSquares, box: Box, data: Sequence[Values]) -> Reach:
     """For least squares on the `trial_nodes` of this box, and rows of data."""
     trials, depths = _Trials(least_squares, data), _depths(box, least_squares.nodes)
-    shares = trials.shares((depths > -_ROUNDING).all(axis=(1, 2)))
+    shares = trials.shares(depths.min(axis=(1, 2)) > -_ROUNDING)
     octaves, unplaced = np.zeros((len(shares), *depths.shape[1:])), np.zeros(shares.shape, bool)
+    certain = np.zeros(len(shares), bool)
     for axis, side in np.ndindex(depths.shape[1:]):
         depth = depths[:, axis, side] + _ROUNDING
         live = np.flatnonzero(shares @ (depth < _NEAR) >= trials.material)
@@ -81,15 +85,17 @@ def reach(least_squares: LeastSquares, box: Box, data: Sequence[Values]) -> Reac
             need = trials.scores(~near, live)
             live, need = live[need > _NEEDS_NEAR], need[need > _NEEDS_NEAR]
             far = depth + moves < 2 * _ROUNDING - _FAR
-            is_open = trials.scores(~wide, live) > _NEEDS_WIDE
+            wide_need = trials.scores(~wide, live)
+            is_open = wide_need > _NEEDS_WIDE
             is_open[is_open] = trials.scores(~wide | far, live[is_open]) < _AS_WELL
             own[live[is_open]] = np.inf
+            certain[live[(is_open | (need > _CLEAR)) & (wide_need > _CERTAIN)]] = True
             live = live[~is_open & (need > _CLEAR)]
             own[live] += 1
         own[live] = np.inf
         unplaced |= np.isinf(own)[:, None] & (depth < _NEAR)
         unplaced |= (own > 0)[:, None] & (depth < 2 * _ROUNDING)
-    return Reach(octaves, np.vecdot(shares, unplaced))
+    return Reach(octaves, np.vecdot(shares, unplaced), certain)
 
 
 class _Trials:

@@ -25,7 +25,8 @@ _VALUES = 1 << 21  # Of the curves that are worked on at once, each of which nee
 # Among so many values, a slight misfit of the strongest passes for uneven noise. But they also show
 # its power of the signal, which is then lower than this. That of real noise is at least ½.
 _MANY, _LEAST_POWER = 500, 0.3
-_SMOOTHED = 0.25  # Smoothing may leave only this share of the atoms' mass near a side.
+# Of the unplaced mass, a fit has at least about so much near the side.
+_KEPT_BY_ATOMS, _KEPT_BY_SMOOTHING = 0.5, 0.05
 _REWEIGHTINGS = 2  # Even weights fit the faint values too poorly to show their noise at once.
 # Where a mean is below this share of the greatest, it has vanished. Rows then count as if it were
 # at least the second share. Otherwise those with next to no noise would take all the directions.
@@ -103,15 +104,16 @@ def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
                     yield group[some[k]], final
 
 
-def leans(outcome: Outcome) -> bool:
-    """Whether the curve leans on a side under its fit's own weights. This needs no adaptive fit."""
+def leans(outcome: Outcome, share: float) -> bool:
+    """Whether this share is certainly unplaced, under the fit's own weights and without another."""
     problem = outcome.problem
-    share = leaning.MATERIAL * (1.0 if problem.domain.nodes is None else _SMOOTHED)
-    if not _may_lean(problem, outcome.estimates, share)[0]:
+    kept = _KEPT_BY_ATOMS if problem.smoothing is None else _KEPT_BY_SMOOTHING
+    if not _may_lean(problem, outcome.estimates, kept * share)[0]:
         return False
     box, conditions = problem.domain.box, outcome.conditions(outcome.means())
     trial = conditions.least_squares(_on(problem, box, leaning.trial_nodes(box)), outcome.values)
-    return bool(leaning.reach(trial, box, outcome.values).unplaced[0] >= leaning.MATERIAL)
+    found = leaning.reach(trial, box, outcome.values)
+    return bool(found.certain[0] and found.unplaced[0] >= share)
 
 
 def _may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
@@ -154,17 +156,18 @@ def _as_fitted(outcome: Outcome) -> Premises:
     conditions = outcome.conditions([mean[0] for mean in means])
     least_squares = conditions.least_squares(problem, values)
     inside = np.zeros((len(problem.domain.log), 2)), np.zeros(len(outcome))
-    premises = Premises(least_squares, values, found, means, found.adequate.all(axis=1), *inside)
+    adequate = np.asarray(found.adequate.all(axis=1))
+    premises = Premises(least_squares, values, found, means, adequate, *inside)
     if not problem.has_own_weights:
         return premises
     raised = [None if mean is None else _raised(mean) for mean in conditions.means]
     weighted = conditions._replace(means=raised).least_squares(problem, values)
     variances = []
-    for own, mean, true, used in zip(
+    for own, least, true, used in zip(
         values, raised, least_squares.blocks, weighted.blocks, strict=True
     ):
         shares = _variances(true.weighting, used.weighting, own[0])
-        idle = 0.0 if mean is None else true.data.noise.idle(own[0], mean)
+        idle = 0.0 if least is None else true.data.noise.idle(own[0], least)
         variances.append(shares * max(1 - idle / shares.sum(), 0.0))
     return replace(premises, least_squares=weighted, variances=np.concatenate(variances))
 
@@ -212,9 +215,9 @@ def _reweighted(premises: Premises, uneven: Bools, problem: Problem) -> Premises
                 spread = function.spread(means[0])
                 # The set's level of noise stays as it was, which matters among several sets.
                 unit = np.sqrt(np.nanmean(np.abs(residuals / spread) ** 2)) / true.level
-                true = true._replace(spread=unit * spread)
+                silent = (values[0] == 0) & (means[0] == 0)
+                true = true._replace(spread=unit * spread * ~silent)
                 weightings[k] = true._replace(spread=unit * function.spread(_raised(means[0])))
-                true.spread[(values[0] == 0) & (means[0] == 0)] = 0.0
             variances.append(_variances(true, weightings[k], values[0]))
         last = done == _REWEIGHTINGS
         premises = premises.refitted(
@@ -239,7 +242,7 @@ def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
         np.zeros(count),
     )
     values = [own[suspects] for own in premises.values]
-    octaves[suspects], unplaced[suspects] = leaning.reach(least_squares, box, values)
+    octaves[suspects], unplaced[suspects], _ = leaning.reach(least_squares, box, values)
     for own in np.unique(octaves, axis=0):
         some = np.flatnonzero((octaves == own).all(axis=(1, 2)))
         group = replace(premises.take(some), octaves=own, unplaced=unplaced[some])

@@ -13,7 +13,7 @@ from fastest import _checks
 from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.evidence import Confidence, Evidence
 from fastest.pmf._confidence.integrands import Formula, Function
-from fastest.pmf._confidence.leaning import MATERIAL
+from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._problem.box import per_parameter
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.premises import leans, premises_of
@@ -265,11 +265,13 @@ class BoundsOfMany(Bounds):
 
 
 def leaning_note(outcome: Outcome) -> str:
-    """For one curve."""
-    if not leans(outcome):
+    """For one curve. The note on a poor fit speaks of its mass on the bounds itself."""
+    found = outcome.estimates
+    said = not found.adequate.all() and found.mass_on_bounds[0] >= DECISIVE
+    if said or not leans(outcome, DECISIVE):
         return ""
     (ranges,), (unplaced,) = _leaning_of(outcome)
-    if unplaced < MATERIAL:
+    if unplaced < DECISIVE:
         return ""
     sides = zip(outcome.problem.domain.names, ranges, strict=True)
     return (
