@@ -159,8 +159,8 @@ def uneven_noise(trials: int = 400) -> Table:
     return Table(
         "Noise that follows the signal",
         f"95% bounds with the default `noise`, for {trials} curves of `decay` a case. They cover "
-        f"if they hold both the mean of log τ and the mass below {_SPLIT}. The last column is their "
-        "median width for the former, over that when `noise` says what the noise is.",
+        f"if they hold both the mean of log τ and the mass below {_SPLIT}. The last column is "
+        "their median width for the former, over that when `noise` says what the noise is.",
         rows,
         ("Noise", "Points", "Covered", "Width"),
     )

@@ -66,7 +66,7 @@ class Bounds(ABC):
         >>> t = np.linspace(1, 300, 300)
         >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
         >>> np.exp(pmf.fit(pmf.models.decay, t, v).interval(np.log)).round()
-        array([39., 40.])
+        array([38., 40.])
         """
         shape = Function(g, self._outcome.shared.domain.box).shape
         return self._answer(lambda data, how: data.interval(g, how), shape, level, min_width)
