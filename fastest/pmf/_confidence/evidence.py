@@ -77,9 +77,9 @@ class Evidence:
         return ends
 
     def unseen_node(self, level: float) -> Floats | None:
-        """One at which nearly all of some curve's mass could lie unseen, as the scale is fitted."""
+        """One in the user's box where nearly all the mass could lie, as the scale is fitted."""
         least_squares, balls = self.space.least_squares, self.balls(level)
-        if least_squares.simplex or self.open_sides.any():
+        if least_squares.simplex or least_squares.problem.domain.default_bounds:
             return None
         faintest = least_squares.squares.argmin()
         signals = np.linalg.norm(balls.centres, axis=1)

@@ -9,6 +9,7 @@ from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._confidence import leaning
 from fastest.pmf._confidence.evidence import Evidence
 from fastest.pmf._confidence.space import span
+from fastest.pmf._confidence.weights import is_uneven, weights_for_bounds
 from fastest.pmf._estimate.atoms import Atoms
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
@@ -18,19 +19,11 @@ from fastest.pmf._estimate.linear import linear_fit
 from fastest.pmf._problem.box import Box
 from fastest.pmf._problem.least_squares import LeastSquares, Weighting
 from fastest.pmf._problem.problem import Problem
-from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
 from fastest.pmf._result.outcome import Outcome
 
 _VALUES = 1 << 21  # Of the curves that are worked on at once, each of which needs a few copies.
-# Among so many values, a slight misfit of the strongest passes for uneven noise. But they also show
-# its power of the signal, which is then lower than this. That of real noise is at least ½.
-_MANY, _LEAST_POWER = 500, 0.3
 # Of the unplaced mass, a fit has at least about so much near the side.
 _KEPT_BY_ATOMS, _KEPT_BY_SMOOTHING = 0.5, 0.05
-_REWEIGHTINGS = 2  # Even weights fit the faint values too poorly to show their noise at once.
-# Where a mean is below this share of the greatest, it has vanished. Rows then count as if it were
-# at least the second share. Otherwise those with next to no noise would take all the directions.
-_VANISHED, _LEAST_MEAN = 1e-9, 1e-2
 
 
 @dataclass(frozen=True)
@@ -160,73 +153,34 @@ def _as_fitted(outcome: Outcome) -> Premises:
     premises = Premises(least_squares, values, found, means, adequate, *inside)
     if not problem.has_own_weights:
         return premises
-    raised = [None if mean is None else _raised(mean) for mean in conditions.means]
-    weighted = conditions._replace(means=raised).least_squares(problem, values)
-    variances = []
-    for own, least, true, used in zip(
-        values, raised, least_squares.blocks, weighted.blocks, strict=True
-    ):
-        shares = _variances(true.weighting, used.weighting, own[0])
-        idle = 0.0 if least is None else true.data.noise.idle(own[0], least)
-        variances.append(shares * max(1 - idle / shares.sum(), 0.0))
-    return replace(premises, least_squares=weighted, variances=np.concatenate(variances))
-
-
-def _raised(mean: Values) -> Values:
-    sizes = np.abs(mean)
-    if sizes.min() > _VANISHED * sizes.max():
-        return mean
-    return np.maximum(sizes, _LEAST_MEAN * sizes.max())
-
-
-def _variances(true: Weighting, used: Weighting, values: Values) -> Floats:
-    """Those of a set's rows over σ², when the weights are not those that the noise implies."""
-    ratios = np.ones(len(values))
-    if true.spread is not None and used.spread is not None and true.spread.ndim == 1:
-        ratios = np.minimum(true.spread / used.spread, 1.0) ** 2
-    return ratios[~np.isnan(values)].repeat(2 if values.dtype.kind == "c" else 1)
+    weightings, variances = _weights(premises, np.zeros(len(means), bool))
+    least_squares = LeastSquares(problem, sample, weightings)
+    return replace(premises, least_squares=least_squares, variances=variances)
 
 
 def _uneven_sets(premises: Premises) -> Bools:
-    """For each curve and set, whether noise of which nothing was said follows the signal.
+    """For each curve and set. An exact fit's residuals are not noise."""
+    sets = zip(premises.least_squares.blocks, premises.values, premises.means, strict=True)
+    uneven = np.transpose([is_uneven(*one) for one in sets])
+    return np.asarray(uneven & (premises.estimates.misfit > 0))
 
-    A poor fit's residuals are not noise, and must not be excused as such.
-    """
-    uneven = np.zeros((len(premises.adequate), len(premises.values)), bool)
-    for k, rows in enumerate(premises.least_squares.blocks):
-        if rows.data.noise.level is None and rows.weighting.spread is None:
-            values, means = premises.values[k], premises.means[k]
-            residuals = values - means
-            uneven[:, k] = premises.adequate & (unevenness(residuals, means) > UNEVEN)
-            if rows.whitener.freedom >= _MANY:
-                for j in np.flatnonzero(uneven[:, k]):
-                    uneven[j, k] = variance_function(residuals[j], means[j]).gamma >= _LEAST_POWER
-    return uneven & (premises.estimates.misfit > 0)  # Nor is an exact fit's rounding error.
+
+def _weights(premises: Premises, uneven: Bools) -> tuple[list[Weighting], Floats]:
+    """For one curve: each set's weighting, and the variances of all the rows."""
+    sets = zip(premises.least_squares.blocks, premises.values, premises.means, uneven, strict=True)
+    found = [weights_for_bounds(rows, v[0], mean[0], own) for rows, v, mean, own in sets]
+    return [weighting for weighting, _ in found], np.concatenate([own for _, own in found])
 
 
 def _reweighted(premises: Premises, uneven: Bools, problem: Problem) -> Premises:
-    """One curve, in the box of `problem`, with weights from its `uneven` sets' residuals."""
-    for done in range(1, _REWEIGHTINGS + 1):
-        weightings, variances = premises.weightings, []
-        for k, (values, means) in enumerate(zip(premises.values, premises.means, strict=True)):
-            true, residuals = weightings[k], values[0] - means[0]
-            if uneven[k]:
-                function = variance_function(residuals, means[0])
-                spread = function.spread(means[0])
-                # The set's level of noise stays as it was, which matters among several sets.
-                unit = np.sqrt(np.nanmean(np.abs(residuals / spread) ** 2)) / true.level
-                silent = (values[0] == 0) & (means[0] == 0)
-                true = true._replace(spread=unit * spread * ~silent)
-                weightings[k] = true._replace(spread=unit * function.spread(_raised(means[0])))
-            variances.append(_variances(true, weightings[k], values[0]))
-        last = done == _REWEIGHTINGS
-        premises = premises.refitted(
-            problem if last else premises.least_squares.problem, weightings
-        )
-    inside = np.zeros(premises.octaves.shape), np.zeros(1)
-    return replace(
-        premises, octaves=inside[0], unplaced=inside[1], variances=np.concatenate(variances)
-    )
+    """One curve, back in the box of `problem`, with weights from its `uneven` sets' residuals.
+
+    Even weights fit the faint values too poorly to show their noise, so this takes two rounds.
+    """
+    premises = premises.refitted(premises.least_squares.problem, _weights(premises, uneven)[0])
+    weightings, variances = _weights(premises, uneven)
+    inside = replace(premises, octaves=np.zeros(premises.octaves.shape), unplaced=np.zeros(1))
+    return replace(inside.refitted(problem, weightings), variances=variances)
 
 
 def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
