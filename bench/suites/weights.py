@@ -116,6 +116,8 @@ def lifted(rival: str, prepare: Callable[[Any, Any, Any], Job]) -> Table:
         f'{METHOD} `solver="osqp"` is timed from A. {rival} runs once, and is handed the sparse '
         "problem with the misfit as extra unknowns, or in the rows marked so our compression of it."
     )
+    if rival == "Clarabel":
+        method += " It is stopped after 10 s."
     return Table(f"Weights: OSQP and {rival}", method, rows)
 
 
@@ -273,6 +275,7 @@ def _clarabel(A: Any, v: Any, L: Any) -> Job:
     cones = [clarabel.ZeroConeT(b.size), clarabel.NonnegativeConeT(count)]
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
+    settings.time_limit = 10.0  # On second differences it would take a minute, and not converge.
     settings.direct_solve_method = "qdldl"  # The default is far slower on these dense rows.
     data = P, np.zeros(E.shape[1]), rows, np.r_[b, np.zeros(count)], cones, settings
     return lambda: np.array(clarabel.DefaultSolver(*data).solve().x[:count])

@@ -44,7 +44,7 @@ class Solution(Stored, kind="pmf.Solution"):
     """
 
     weights: Floats
-    scale: Any
+    scale: Any  # These four are numbers for one curve and arrays for a batch.
     objective: Any
     gap: Any
     converged: Any

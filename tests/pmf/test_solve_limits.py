@@ -18,7 +18,7 @@ from fastest.pmf._weights import dispatch, threads
 from fastest.pmf._weights.certificate import certify
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from tests.naive import weights as naive
 from tests.pmf.test_solve import scales, solvers
 
@@ -58,7 +58,7 @@ def test_a_limit_keeps_the_constraints(scale, hurried):
 
 def test_the_certificate_rejects_a_near_miss_and_a_wrong_scale():
     A, v = naive.problem("laplace", 50, 40)
-    fixed, fitted = (Problem(Matrix("A", A), v, simplex) for simplex in (True, False))
+    fixed, fitted = (WeightProblem(Matrix("A", A), v, simplex) for simplex in (True, False))
     best = naive.nnls(A, v)
     assert certify(fixed, best).converged
     assert not certify(fixed, best + 1e-9).converged

@@ -12,7 +12,7 @@ from fastest.pmf._weights.certificate import certify
 from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import checked_constraints
 from fastest.pmf._weights.matrix import Matrix
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from tests.naive import weights as naive
 from tests.pmf.test_solve import assert_optimal, scales, solvers
 
@@ -235,7 +235,9 @@ def test_a_band_around_the_cdf(count, scale, unaided):
     (A, v), sums = naive.problem("laplace", 40, count), np.tri(count)[:: count // 40]
     band = LinearConstraint(sums, sums.mean(axis=1) - 0.05, sums.mean(axis=1) + 0.05)
     solution = pmf.solve(A, v, scale=scale, constraints=band)
-    problem = Problem(Matrix("A", A), v, scale != "fit", None, checked_constraints(band, count))
+    problem = WeightProblem(
+        Matrix("A", A), v, scale != "fit", None, checked_constraints(band, count)
+    )
     dense = active_set.solve(problem, np.zeros(count))
     assert solution.converged
     assert dense.converged
@@ -264,7 +266,7 @@ def test_a_perfect_fit_needs_no_multipliers(seed):
     weights = np.sort(rng.dirichlet(np.ones(240)))[::-1].copy()
     v = A @ weights
     cone = checked_constraints(LinearConstraint(naive.differences(240, 1), ub=0), 240)
-    problem = Problem(Matrix("A", A), v * (1 + 4e-16), True, None, cone)
+    problem = WeightProblem(Matrix("A", A), v * (1 + 4e-16), True, None, cone)
     assert certify(problem, weights, rng.random(239)).converged
     assert not certify(problem, 0.999 * weights + 0.001 / 240, rng.random(239)).converged
 

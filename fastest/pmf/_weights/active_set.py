@@ -11,7 +11,7 @@ from fastest.pmf._weights.certificate import Answer, certify, is_perfect
 from fastest.pmf._weights.dense import Answers, by_cholesky, nearest_weights
 from fastest.pmf._weights.matrix import spread
 from fastest.pmf._weights.multipliers import nearest_within
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 
 _ROUNDS = 500  # A safeguard: columns in no order take some tens.
 _FIRST = 192  # Columns in the first working set.
@@ -34,7 +34,7 @@ class _Found(NamedTuple):
     multipliers: Floats | None
 
 
-def solve(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
+def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> Answer:
     """The optimum, from these weights, unless it proves to need more than `widest` columns."""
     index = _joined(spread(problem.count, _FIRST), weights > 0)
     best = np.inf
@@ -61,7 +61,7 @@ def solve(problem: Problem, weights: Floats, widest: float = np.inf) -> Answer:
     return answer
 
 
-def solve_small(problem: Problem) -> Answer:
+def solve_small(problem: WeightProblem) -> Answer:
     """The optimum for a few dense columns with a penalty, by Cholesky updates where they serve."""
     assert problem.penalty
     out, pair = (
@@ -73,7 +73,7 @@ def solve_small(problem: Problem) -> Answer:
     return certify(problem, out.weights[0]) if out.converged[0] else solve(problem, out.weights[0])
 
 
-def solve_on(problem: Problem, support: Ints) -> Answer:
+def solve_on(problem: WeightProblem, support: Ints) -> Answer:
     """The best weights on these columns, judged against all."""
     found = _solved_on(problem, support, np.zeros(problem.count))
     return certify(problem, found.weights, found.multipliers)
@@ -84,13 +84,13 @@ def _joined(index: Ints, chosen: Bools) -> Ints:
     return chosen.nonzero()[0]
 
 
-def _crowded(problem: Problem, support: Ints) -> bool:
+def _crowded(problem: WeightProblem, support: Ints) -> bool:
     """Whether the support is so wide that taking all columns beats refactorising it repeatedly."""
     too_large = problem.A.sparse and problem.A.size > _LARGEST_COPY
     return 12 * support.size > problem.count and not (too_large or problem.penalty)
 
 
-def _beyond_doubt(problem: Problem, answer: Answer) -> bool:
+def _beyond_doubt(problem: WeightProblem, answer: Answer) -> bool:
     """Whether the weights are optimal with no allowance for rounding."""
     allowed = _SPARE * TOLERANCE * answer.objective
     if not answer.converged or answer.gap > allowed:
@@ -102,7 +102,7 @@ def _beyond_doubt(problem: Problem, answer: Answer) -> bool:
     return bool((-answer.slopes * reach <= allowed * answer.lengths).all())
 
 
-def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Ints:
+def _promising(problem: WeightProblem, answer: Answer, tried: Ints, count: int) -> Ints:
     """The best local maxima of the rate of descent, among the columns not yet tried."""
     if answer.converged and is_perfect(problem, answer.objective, EPS * answer.magnitude):
         return tried[:0]
@@ -116,7 +116,7 @@ def _promising(problem: Problem, answer: Answer, tried: Ints, count: int) -> Int
     return np.union1d(peaks[:count], peaks[spread(peaks.size, _FIRST)])
 
 
-def _zoomed(problem: Problem, found: _Found, widest: float) -> _Found:
+def _zoomed(problem: WeightProblem, found: _Found, widest: float) -> _Found:
     """Let the atoms slide to nearby columns, in ever finer steps. This spares passes over A."""
     stride, repeats = -(-problem.count // (_FIRST * _ZOOM)), 0
     while problem.count > _FIRST and 0 < (support := np.flatnonzero(found.weights)).size <= widest:
@@ -142,7 +142,7 @@ def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
     return np.union1d(support, near.clip(0, count - 1))
 
 
-def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
+def _solved_on(problem: WeightProblem, index: Ints, start: Floats) -> _Found:
     constraints, n = problem.constraints, problem.target.size
     if constraints:
         index = _joined(index, constraints.feasible > 0)
@@ -162,7 +162,7 @@ def _solved_on(problem: Problem, index: Ints, start: Floats) -> _Found:
     return _Found(index, weights, residual, float(residual @ residual), multipliers)
 
 
-def _stacked(problem: Problem, index: Ints) -> tuple[Floats, Ints]:
+def _stacked(problem: WeightProblem, index: Ints) -> tuple[Floats, Ints]:
     """These columns of A above the penalty, and the rows kept. In the others they are all 0."""
     A, n = problem.A, problem.target.size
     columns, rows = A.gather_touched(index) if A.sparse else (A.gather(index), np.arange(n))

@@ -13,7 +13,7 @@ from fastest.pmf._weights.compression import compression_of
 from fastest.pmf._weights.constraints import Constraints
 from fastest.pmf._weights.dense import Answers, by_cholesky
 from fastest.pmf._weights.matrix import Matrix, padded
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from fastest.pmf._weights.threads import for_each, serial_blas
 
 _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the kernel whole.
@@ -24,7 +24,7 @@ _LABORIOUS = 2e7  # and with a penalty from this many operations on a tall one.
 
 @dataclass
 class Batch:
-    """The `Problem` for each row of `targets`. A row of `stiffness` scales its penalty's rows."""
+    """A problem for each row of `targets`. A row of `stiffness` scales its penalty's rows."""
 
     A: Matrix
     targets: Floats
@@ -38,7 +38,9 @@ class Batch:
         out = Answers.starting(np.zeros((len(self.targets), self.A.shape[1])))
         if start is not None:
             out.weights[:] = start
-        problem = Problem(self.A, self.targets[0], self.simplex, self.penalty, self.constraints)
+        problem = WeightProblem(
+            self.A, self.targets[0], self.simplex, self.penalty, self.constraints
+        )
         # Of the engines, only the active set turns a warm start into a few updates.
         first = "active-set" if solver == "auto" and start is not None else solver
         finders = set()
@@ -89,7 +91,9 @@ class Batch:
             rows, targets = compression_of(self.A).reduced(self.targets, self.simplex)
         return padded(rows.T), padded(targets)
 
-    def _solve_each(self, out: Answers, first: Problem, solver: str, workers: int) -> set[str]:
+    def _solve_each(
+        self, out: Answers, first: WeightProblem, solver: str, workers: int
+    ) -> set[str]:
         """Solve the curves that are not yet proved, and return the engines that did."""
         left, finders = np.flatnonzero(~out.converged), set()
 

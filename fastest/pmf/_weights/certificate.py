@@ -7,7 +7,7 @@ import numpy as np
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import ROUNDING, TOLERANCE, judge
 from fastest._types import Floats
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 
 
 class Answer(NamedTuple):
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
 
 
 def certify(
-    problem: Problem,
+    problem: WeightProblem,
     weights: Floats,
     multipliers: Floats | None = None,
     residual: Floats | None = None,
@@ -74,6 +74,6 @@ def certify(
     return Answer(weights, objective, gap, proved and feasible, multipliers, slopes, lengths)
 
 
-def is_perfect(problem: Problem, objective: float, error: float) -> bool:
+def is_perfect(problem: WeightProblem, objective: float, error: float) -> bool:
     """Whether the misfit is within this `error` or the data's rounding, so none can be better."""
     return objective <= max(error**2, EPS**2 * float(problem.target @ problem.target))

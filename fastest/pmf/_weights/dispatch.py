@@ -11,7 +11,7 @@ from fastest._types import Floats
 from fastest.pmf._weights import active_set
 from fastest.pmf._weights.certificate import Answer, certify
 from fastest.pmf._weights.compression import compression_of
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 
 _FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the active set.
 _MANY_COLUMNS = 1_000  # From here on, OSQP's few passes over them repay its set-up.
@@ -26,7 +26,7 @@ _TIE = 1e-10  # Objectives that differ by a smaller share are equal to rounding 
 
 
 class Route(NamedTuple):
-    suits: Callable[[Problem], bool]
+    suits: Callable[[WeightProblem], bool]
     engines: tuple[str, ...]
 
 
@@ -38,12 +38,12 @@ class Turn(NamedTuple):
     last: bool
 
 
-def _is_smooth(problem: Problem) -> bool:
+def _is_smooth(problem: WeightProblem) -> bool:
     large = problem.count >= _MANY_COLUMNS
     return large and problem.smooth and len(problem.compressed[0]) <= _LOW_RANK
 
 
-def _is_wide(problem: Problem) -> bool:
+def _is_wide(problem: WeightProblem) -> bool:
     """Whether the support may be too wide to be made dense."""
     A, constraints = problem.A, problem.constraints
     if problem.count > _FEW_COLUMNS and (problem.penalty or (constraints and constraints.many)):
@@ -51,7 +51,7 @@ def _is_wide(problem: Problem) -> bool:
     return A.sparse and (_is_tall(problem) or (min(A.shape) > _CHEAP and A.is_banded()))
 
 
-def _is_tall(problem: Problem) -> bool:
+def _is_tall(problem: WeightProblem) -> bool:
     """Whether A is so sparse and tall that even one working set should not be made dense."""
     n, count = problem.A.shape
     return problem.A.mostly_zero and n > 10 * count and n * count > _LARGE
@@ -65,7 +65,7 @@ ROUTES = {
 }
 
 
-def engines_for(problem: Problem, solver: str) -> tuple[str, ...]:
+def engines_for(problem: WeightProblem, solver: str) -> tuple[str, ...]:
     """The route's engines, after the `solver` that was asked for. OSQP never takes over."""
     for suits, engines in ROUTES.values():
         if (solver == "auto" or "osqp" not in engines) and suits(problem):
@@ -73,7 +73,7 @@ def engines_for(problem: Problem, solver: str) -> tuple[str, ...]:
     return engines if solver in ("auto", engines[0]) else (solver, *engines)
 
 
-def solve(problem: Problem, solver: str, start: Floats) -> tuple[Answer, str]:
+def solve(problem: WeightProblem, solver: str, start: Floats) -> tuple[Answer, str]:
     """The optimum, or else the best feasible point found; and the engine that found its support."""
     best: Answer | None = None
     engines = engines_for(problem, solver)
@@ -96,7 +96,7 @@ def solve(problem: Problem, solver: str, start: Floats) -> tuple[Answer, str]:
     return best, finder
 
 
-def _by_active_set(problem: Problem, turn: Turn) -> Answer | None:
+def _by_active_set(problem: WeightProblem, turn: Turn) -> Answer | None:
     """It leaves a wide support to the next engine, if there is one."""
     A, start, widest = problem.A, turn.start, np.inf
     if turn.last:
@@ -106,7 +106,7 @@ def _by_active_set(problem: Problem, turn: Turn) -> Answer | None:
     return active_set.solve(problem, start, widest) if np.count_nonzero(start) <= widest else None
 
 
-def _by_osqp(problem: Problem, turn: Turn) -> Answer | None:
+def _by_osqp(problem: WeightProblem, turn: Turn) -> Answer | None:
     from fastest.pmf._weights import osqp
 
     widest = 0 if _is_tall(problem) else _SLOW - _constraint_count(problem)
@@ -115,21 +115,21 @@ def _by_osqp(problem: Problem, turn: Turn) -> Answer | None:
     return answer if answer and (answer.tight or not _is_close(problem, answer)) else None
 
 
-def _by_interior_point(problem: Problem, turn: Turn) -> Answer:
+def _by_interior_point(problem: WeightProblem, turn: Turn) -> Answer:
     from fastest.pmf._weights import interior_point
 
     return interior_point.solve(problem, turn.start)
 
 
 # An engine that gives up returns None, or an answer that has not converged.
-ENGINES: dict[str, Callable[[Problem, Turn], Answer | None]] = {
+ENGINES: dict[str, Callable[[WeightProblem, Turn], Answer | None]] = {
     "active-set": _by_active_set,
     "osqp": _by_osqp,
     "interior-point": _by_interior_point,
 }
 
 
-def _sharpened(problem: Problem, answer: Answer) -> Answer:
+def _sharpened(problem: WeightProblem, answer: Answer) -> Answer:
     """A weak penalty leaves a narrow, ill-conditioned support, on which dense QR is more exact."""
     start = _trimmed(answer.weights)
     size = np.count_nonzero(start)
@@ -141,7 +141,7 @@ def _sharpened(problem: Problem, answer: Answer) -> Answer:
     return dense if _is_no_worse(problem, dense, answer) else answer
 
 
-def _is_no_worse(problem: Problem, new: Answer, old: Answer) -> bool:
+def _is_no_worse(problem: WeightProblem, new: Answer, old: Answer) -> bool:
     """Proved beats unproved, then feasible beats infeasible, then the lower objective wins."""
 
     def rank(answer: Answer, margin: float) -> tuple[bool, bool, float]:
@@ -151,7 +151,7 @@ def _is_no_worse(problem: Problem, new: Answer, old: Answer) -> bool:
     return not rank(old, _TIE) < rank(new, 0)
 
 
-def _is_misled(problem: Problem, answer: Answer) -> bool:
+def _is_misled(problem: WeightProblem, answer: Answer) -> bool:
     """Whether the fit is so close that the noise left out of the compressed A could matter."""
     if answer.tight or problem.compression != "denoised" or problem.A.mostly_zero:
         return False
@@ -160,11 +160,11 @@ def _is_misled(problem: Problem, answer: Answer) -> bool:
     return bool(error**2 > TOLERANCE * answer.objective)
 
 
-def _is_close(problem: Problem, answer: Answer) -> bool:
+def _is_close(problem: WeightProblem, answer: Answer) -> bool:
     return bool(answer.objective < _CLOSE * (problem.target @ problem.target))
 
 
-def _constraint_count(problem: Problem) -> int:
+def _constraint_count(problem: WeightProblem) -> int:
     """Each may add a slack column to the support."""
     return problem.constraints.equal.size if problem.constraints else 0
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.certificate import Answer
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from fastest.pmf._weights.program import LEAST_SQUARE, Point, Program
 
 _STEPS = 150  # A safeguard: 10 to 40 are usual.
@@ -21,7 +21,7 @@ _TO_BOUNDARY = 0.995  # Mehrotra's share of the longest feasible step.
 _SHORTEST = 1e-8  # A shorter step means that the linear systems have lost their accuracy.
 
 
-def solve(problem: Problem, start: Floats) -> Answer:
+def solve(problem: WeightProblem, start: Floats) -> Answer:
     """The best answer found from near `start`, which may be all zeros. It may be unproved."""
     with np.errstate(all="ignore"):  # A step that overflows is found out, and ends the search.
         program = Program(problem)

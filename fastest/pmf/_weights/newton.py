@@ -154,7 +154,7 @@ class _Banded:
 class _Scattered:
     """The same for any sparse rows. A long one keeps its own unknown, and so fills nothing."""
 
-    floors = (1e-16, 2e-14)
+    floors = (1e-16, 2e-14)  # Higher than a band's, since these factors square the condition.
 
     def __init__(self, rows: Sparse, limiting: bool) -> None:
         self.count, self.limiting, gram = rows.shape[1], limiting, None

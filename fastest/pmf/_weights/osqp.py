@@ -25,7 +25,7 @@ from fastest.pmf._weights import active_set
 from fastest.pmf._weights.certificate import Answer
 from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, Sparse
 from fastest.pmf._weights.newton import triangular
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from fastest.pmf._weights.program import Point, Program, is_lowest
 
 _COARSEST = 200  # The active set solves a grid of this size sooner than OSQP is set up.
@@ -63,7 +63,7 @@ class _Grid(NamedTuple):
     splines: Sparse
 
 
-def solve(problem: Problem, widest: int, insist: bool) -> Answer | None:
+def solve(problem: WeightProblem, widest: int, insist: bool) -> Answer | None:
     """The proved optimum on OSQP's support, if any. Up to `widest` columns may be made dense.
 
     Unless told to `insist`, it gives up on peaks that are too narrow for a coarse grid.
@@ -105,7 +105,7 @@ def _grids(program: Program) -> list[_Grid]:
             return []
         A = Matrix("A", fine.matrix @ splines)
         penalty = Matrix("penalty", triangular(fine.penalty @ splines))
-        coarse = Problem(A, fine.goal, fine.simplex, penalty, constraints, compression="none")
+        coarse = WeightProblem(A, fine.goal, fine.simplex, penalty, constraints, compression="none")
         grids.insert(0, _Grid(Program(coarse), masses, splines))
     return grids
 

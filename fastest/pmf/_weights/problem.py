@@ -15,7 +15,7 @@ _LOCAL = 5  # Fourth differences span this many nodes; those on a grid of two ax
 
 
 @dataclass(frozen=True)
-class Problem:
+class WeightProblem:
     """Minimise ‖A w − target‖² + ‖penalty w‖² over w ≥ 0, with Σw = 1 if `simplex`.
 
     `compression` says how wide searches shorten A: also leaving out any noise in its entries, only

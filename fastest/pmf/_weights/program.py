@@ -10,7 +10,7 @@ from scipy import sparse
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.certificate import Answer, certify
 from fastest.pmf._weights.newton import Newton
-from fastest.pmf._weights.problem import Problem
+from fastest.pmf._weights.problem import WeightProblem
 from fastest.pmf._weights.threads import raise_if_stopped
 
 LEAST_SQUARE = 1e-12  # Stands in for a squared length of 0, where a typical column has length 1.
@@ -47,7 +47,7 @@ class Program:
     length 1. The last row says that total = Σw; the total is an unknown when the scale is fitted.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: WeightProblem) -> None:
         self.problem, self.count, self.simplex = problem, problem.count, problem.simplex
         matrix, goal, unreachable = problem.compressed
         penalty = sparse.csr_array(problem.penalty.values if problem.penalty else (0, self.count))
