@@ -3,6 +3,7 @@
 import csv
 import io
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ def save(header, *columns, name="a.csv"):
         ("--scale 10 --baseline fit --sigma 0.01", {"scale": 10, "baseline": "fit", "sigma": 0.01}),
         ("--nodes 2,20 --baseline -1e-3", {"nodes": [2, 20], "baseline": -1e-3}),
         ("--noise poisson --workers 1", {"noise": "poisson"}),
+        ("--noise power --robust", {"noise": "power", "robust": True}),
         ("--grid 99 --solver active-set", {"grid": 99, "solver": "active-set"}),
     ],
 )
@@ -65,6 +67,25 @@ def test_the_mean_has_the_librarys_bounds(command):
     assert command.json(f"{line} --no-log --bounds 1 50")["interval"] == list(linear)
     assert command.json(f"{line} --no-intervals")["interval"] == [None, None]
     assert "Warning: the mean has no bounds" in command.text(f"{line} --bounds 5 10")
+
+
+def test_outliers_are_given_by_their_lines(command):
+    save("t,v", T, V + 2 * (np.arange(60) == 20))
+    line = "fit a.csv --model decay --robust --no-intervals"
+    assert command.json(line)["outliers"] == [22]
+    assert "1, at line 22" in command.text(line)
+
+
+def test_the_range_that_the_bounds_assume_is_given(command):
+    v = V + 5 * np.exp(-T / 5000)
+    save("t,v", T, v)
+    with warnings.catch_warnings(action="ignore"):
+        ((low, high),) = pmf.fit(pmf.models.decay, T, v).assumed_range
+    assert high > 2 * T[-1]
+    text = " ".join(command.text("fit a.csv --model decay --summary s.csv").split())
+    assert f"assumed range {low:.4g} to {high:.4g}, for the 95% bounds" in text
+    (row,) = csv.DictReader(Path("s.csv").read_text().splitlines())
+    assert float(row["assumed_tau_high"]) == high
 
 
 def test_the_summary_has_columns_rows_units_and_peaks(command):

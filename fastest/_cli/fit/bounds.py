@@ -21,10 +21,11 @@ _REJECTED = (
 
 
 class Bounded(NamedTuple):
-    """Each array has three rows: the values, their low bounds and their high bounds."""
+    """The first two have three rows: the values, their low bounds and their high bounds."""
 
     means: Floats  # A column for each parameter; the log mean on a log axis
     fractions: Floats  # A column for each range of the first parameter
+    assumed_range: Floats  # Where the bounds take each parameter to lie: (parameters, 2)
     notes: tuple[str, ...]
 
 
@@ -43,10 +44,13 @@ def bounded(
     values = np.column_stack([expect(g) for g in integrands])
     table, why = np.full((len(values), 3, len(integrands)), np.nan), _REJECTED
     table[:, 0] = values
+    assumed = np.full((len(values), len(logs), 2), np.nan)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
             for k, g in enumerate(integrands if options.intervals else ()):
                 table[:, 1:, k] = np.transpose(whole.interval(g, options.level))
+            if options.intervals:
+                assumed[:] = whole.assumed_range
     except ValueError as error:
         why = str(error)
     means, fractions = np.split(table, [len(logs)], axis=2)
@@ -55,7 +59,7 @@ def bounded(
     # A batch's warnings do not say which curves they mean.
     doubts = tuple(dict.fromkeys(str(w.message) for w in caught)) if len(values) == 1 else ()
     notes = [(f"the mean has no bounds: {why}",) if lacks else doubts for lacks in lacking]
-    return list(map(Bounded, means, fractions, notes))
+    return list(map(Bounded, means, fractions, assumed, notes))
 
 
 def parameter(axis: int, is_log: bool) -> Callable[..., Any]:

@@ -52,6 +52,9 @@ def _summary_row(record: Record) -> dict[str, Any]:
     for name, values in figures.items():
         for end, value in zip(("", "_low", "_high"), values, strict=True):
             row[name.replace(" ", "_") + end] = None if np.isnan(value) else float(value)
+    for name, ends in zip(record["names"], record["assumed_range"], strict=True):
+        for end, value in zip(("low", "high"), ends.tolist(), strict=True):
+            row[f"assumed_{name}_{end}"] = None if np.isnan(value) else value
     row |= {f"nuisance_{name}": value for name, value in record["nuisance"].items()}
     row |= {name: record[name] for name in ("sigma", "rss", "adequate")}
     return row | {"notes": " | ".join(record["notes"])}

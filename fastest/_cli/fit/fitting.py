@@ -17,7 +17,7 @@ from fastest._cli.settings import given, one_or_all, running
 if TYPE_CHECKING:
     from fastest.pmf._result.nuisance import SetFit
 
-_OF_EACH_SET = ("sigma", "noise", "scale", "baseline", "vectorized")  # The options of `Data`
+_OF_EACH_SET = ("sigma", "noise", "robust", "scale", "baseline", "vectorized")  # Of `Data`
 
 
 class Found(NamedTuple):
@@ -49,7 +49,7 @@ def settings(options: Namespace) -> dict[str, Any]:
     if options.own_nuisance and not options.is_global:
         raise ValueError("--own-nuisance is for --global; without that, give --nuisance")
     found = given(options, "bounds", "log", "nodes", "smoothing", "scale", "baseline")
-    found |= given(options, "sigma", "noise", "nuisance", "vectorized", "solver")
+    found |= given(options, "sigma", "noise", "robust", "nuisance", "vectorized", "solver")
     found["grid"] = one_or_all(options.grid)
     if options.log_axes:
         count = len(options.bounds or [None])

@@ -75,8 +75,9 @@ def add_options(parser: ArgumentParser) -> None:
     add_option(group, "--scale", "X", "a number, or fit", values.number_or("fit"))
     add_option(group, "--baseline", "X", "a constant, or fit", values.number_or("fit"))
     add_option(group, "--sigma", "S", "the noise's standard deviation (estimated)", values.number)
-    noises = ("absolute", "relative", "poisson")
+    noises = ("absolute", "relative", "poisson", "power", "rician")
     group.add_argument("--noise", choices=noises, help="how it grows with the mean (absolute)")
+    add_switch(group, "--robust", "whether outliers get little weight (no)")
     for name, text in [
         ("--nuisance", "fit a constant of the model within LOW HIGH, or fix it at one value"),
         ("--own-nuisance", "the same, but with --global each curve has its own"),

@@ -15,7 +15,7 @@ from fastest._cli.fit.summary import Record, summarise_each, summarise_global
 from fastest._cli.messages import in_command_terms
 from fastest._cli.values import RELAXATIONS
 
-_OF_CURVE = ("n", "t0", "rss", "scale", "baseline", "phase", "adequate", "nuisance")
+_OF_CURVE = ("n", "t0", "rss", "scale", "baseline", "phase", "gamma", "adequate", "nuisance")
 _OF_FIT = ("objective", "gap", "converged", "mass_on_bounds", "bounds", "log", "names", "density")
 _OF_ALL_CURVES = ("n", "rss", "adequate", "nuisance")
 
@@ -70,12 +70,13 @@ def _of_curve(result: Found | Failed, options: Namespace) -> Record:
     return {
         **{name: getattr(part, name) for name in _OF_CURVE},
         "sigma": None if np.ndim(part.sigma) else part.sigma,
+        "outliers": np.unique(result.curve.lines[part.outliers]),
         "notes": [in_command_terms(note, options) for note in notes],
     }
 
 
 def _of_fit(found: Found, options: Namespace) -> Record:
-    fit, (means, fractions, remarks) = found.fit, found.bounded
+    fit, (means, fractions, assumed_range, remarks) = found.fit, found.bounded
     # Nodes that the user listed need not be neighbours on a grid.
     law, peaks = fit.measure, fit.measure if options.nodes and not fit.smoothing else fit.peaks()
     return {
@@ -89,6 +90,7 @@ def _of_fit(found: Found, options: Namespace) -> Record:
         "log_mean": np.where(fit.log, means[0], np.nan).squeeze(),
         "level": options.level,
         "interval": means[1:].squeeze(),
+        "assumed_range": assumed_range,
         "fractions": [
             {"range": ends, "fraction": column[0], "interval": column[1:]}
             for ends, column in zip(ranges(options.cutoffs), fractions.T, strict=True)

@@ -2,7 +2,7 @@
 
 import math
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from fastest._cli import output
 from fastest._cli.fit.curve import Curve
 
-_MOST_PEAKS = 12
+_MOST_LISTED = 12  # Peaks, or outliers
 
 Record = dict[str, Any]
 
@@ -72,9 +72,9 @@ def _peaks(record: Record) -> list[str]:
     rows = [[*(output.with_unit(name, record["unit"]) for name in record["names"]), "share"]]
     rows += [
         [*(f"{x:.4g}" for x in np.ravel(nodes[k])), f"{weights[k]:6.1%}"]
-        for k in np.sort(order[:_MOST_PEAKS])
+        for k in np.sort(order[:_MOST_LISTED])
     ]
-    rest = weights[order[_MOST_PEAKS:]]
+    rest = weights[order[_MOST_LISTED:]]
     more = [f"  and {len(rest)} more, with {rest.sum():.1%}"] if len(rest) else []
     return output.aligned(rows) + more
 
@@ -91,7 +91,13 @@ def _of_curve(record: Record, curve: Curve, options: Namespace) -> list[list[str
         rows.append(["t0", f"{curve.t0:g} {curve.t_unit}".rstrip() + "; earlier rows are left out"])
     if record["phase"]:
         rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
-    rows.append(["noise", _noise(record["sigma"], unit, options)])
+    rows.append(["noise", _noise(record, unit, options)])
+    if count := len(record["outliers"]):
+        lines = ", ".join(map(str, record["outliers"][:_MOST_LISTED]))
+        where = "column" if curve.source.in_rows else "line"
+        rows.append(
+            ["outliers", f"{count:,}, at {where} {lines}{', ...' * (count > _MOST_LISTED)}"]
+        )
     return [*rows, ["rss", f"{record['rss']:.6g} over {record['n']:,} points"]]
 
 
@@ -102,9 +108,16 @@ def _nuisance(values: dict[str, float]) -> list[list[str]]:
 def _domain(record: Record) -> Iterator[list[str]]:
     if record["smoothing"] is not None:
         yield ["smoothing", f"{record['smoothing']:.3g}"]
-    ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in record["bounds"])
     on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
-    yield ["bounds", f"{ranges} {record['unit']}".rstrip() + on_bounds]
+    yield ["bounds", _ranges(record["bounds"], record["unit"]) + on_bounds]
+    assumed = record["assumed_range"]
+    if not np.isnan(assumed).any() and not np.array_equal(assumed, record["bounds"]):
+        text = _ranges(assumed, record["unit"])
+        yield ["assumed range", f"{text}, for the {output.percent(record['level'])} bounds"]
+
+
+def _ranges(pairs: Iterable[tuple[float, float]], unit: str) -> str:
+    return (", ".join(f"{low:.4g} to {high:.4g}" for low, high in pairs) + f" {unit}").rstrip()
 
 
 def _bounded(record: Record) -> Iterator[list[str]]:
@@ -121,9 +134,10 @@ def _bounded(record: Record) -> Iterator[list[str]]:
         yield [label, f"{part['fraction']:.1%}{bounds(low, high, '.1%')}"]
 
 
-def _noise(sigma: float | None, unit: str, options: Namespace) -> str:
-    if sigma is None:
+def _noise(record: Record, unit: str, options: Namespace) -> str:
+    if (sigma := record["sigma"]) is None:
         return "as in its column"
     times = {"relative": "times the mean", "poisson": "times the root of the mean"}
+    times["power"] = f"times the mean to the power {record['gamma']:.2f}"
     origin = "(estimated)" if options.sigma is None else "(given)"
     return " ".join(filter(None, [f"{sigma:.4g}", times.get(options.noise, unit), origin]))
