@@ -121,10 +121,12 @@ class Evidence:
     def _extremes(
         self, integrands: Integrands, confidence: Confidence, curves: slice = slice(None)
     ) -> Floats:
-        level, widths = confidence
-        blur = Blur(self._box, widths, tuple(self.space.scan.counts)) if widths else None
-        balls = self.balls(level).take(curves)
-        return extremes(self.space, balls, integrands, self._length, blur)
+        balls = self.balls(confidence.level).take(curves)
+        return extremes(self.space, balls, integrands, self._length, self._blur(confidence))
+
+    def _blur(self, confidence: Confidence) -> Blur | None:
+        widths = confidence.widths
+        return Blur(self._box, widths, tuple(self.space.scan.counts)) if widths else None
 
     @property
     def _box(self) -> Box:

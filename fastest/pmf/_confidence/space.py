@@ -78,13 +78,17 @@ class Space:
         return out
 
 
-def span(least_squares: LeastSquares, variances: Floats | None = None) -> Space:
-    """The singular vectors of the scan.
+def span(
+    least_squares: LeastSquares,
+    variances: Floats | None = None,
+    columns: tuple[Values, Floats] | None = None,
+) -> Space:
+    """The singular vectors of the scan, or of other raw and whitened `columns`.
 
     `variances` has those of the whitened rows over σ², if the weights overstate the noise of some.
     """
     crowded = [_crowded(least_squares, axis) for axis in range(len(least_squares.box.log))]
-    raw, sample = _sample(least_squares, crowded)
+    raw, sample = columns or _sample(least_squares, crowded)
     squares = np.sort(least_squares.squares)
     steep = bool(squares[-1] > _STEEP**2 * squares[len(squares) // 2])
     if relative := steep or not least_squares.simplex:

@@ -8,7 +8,7 @@ from fastest._types import EPS, TINY, Floats
 from fastest.pmf._estimate.certificate import is_proof
 from fastest.pmf._estimate.derivative_free import merge_clusters, zoom
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
-from fastest.pmf._estimate.interpolant import Interpolant, Proposal
+from fastest.pmf._estimate.interpolant import Interpolant, Proposal, interpolant_of
 from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
 from fastest.pmf._estimate.trust_region import descend, is_foreseen, refine
 from fastest.pmf._measure import Measure
@@ -71,10 +71,7 @@ class Atoms(Estimator):
     def _interpolant(self) -> Interpolant:
         scan, columns = self.least_squares.sample.scan, self.least_squares.columns
         assert scan is not None
-        corner, spacing = np.zeros((1, len(scan.counts))), 1 / (scan.counts - 1)
-        return Interpolant(
-            columns, corner, spacing, scan.counts, scan.order, scan.error, scan.rough
-        )
+        return interpolant_of(scan, columns)
 
     def _proposals(self, targets: Floats) -> list[Proposal]:
         """Each target's best measure on the scan's interpolant."""

@@ -8,6 +8,7 @@ from fastest._kernels.fit.patches import PATCH, POSITION, WEIGHT
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.fit.slide import slide
 from fastest._types import Floats, Ints
+from fastest.pmf._problem.scan import Scan
 
 # Of a search on the polynomials. A poor copy of the model deserves no exact answer, and with three
 # or four parameters the copy is always poor.
@@ -62,3 +63,9 @@ class Interpolant(NamedTuple):
     def rows(self, points: Floats) -> Ints:
         """Those of `columns` that are nearest to the points, on a single lattice."""
         return np.ravel_multi_index((points / self.spacing + 0.5).astype(int).T, self.counts)
+
+
+def interpolant_of(scan: Scan, columns: Floats) -> Interpolant:
+    """Through any linear image of the scan's columns."""
+    corner, spacing = np.zeros((1, len(scan.counts))), 1 / (scan.counts - 1)
+    return Interpolant(columns, corner, spacing, scan.counts, scan.order, scan.error, scan.rough)

@@ -86,6 +86,20 @@ class Problem(Stored, kind="pmf.problem"):
         """Which nuisance parameters the models of these sets take."""
         return sorted({j for k in sets for j in self._of_set[k]})
 
+    def nuisance_places(self, k: int | None) -> dict[str, int]:
+        """By name, those that set k takes, or else the common ones."""
+        if k is None:
+            return {one.name: j for j, one in enumerate(self.nuisance) if one.common}
+        return {self.nuisance[j].name: j for j in self._of_set[k]}
+
+    def nuisance_place(self, name: str, k: int | None) -> int:
+        if name in (places := self.nuisance_places(k)):
+            return places[name]
+        if (name == "scale" and k is None) or any(one.name == name for one in self.nuisance):
+            raise ValueError(f"each data set has its own {name!r}; ask the right one of fit.parts")
+        known = ", ".join(map(repr, places)) or "none"
+        raise ValueError(f"{name!r} is no nuisance parameter of this fit, which has {known}")
+
     def split(self, curves: Values) -> list[Values]:
         """Each set's flat values."""
         parts = slices(data.seen.size for data in self.sets)

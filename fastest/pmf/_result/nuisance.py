@@ -14,23 +14,30 @@ from fastest.pmf._estimate.profile import profiled
 from fastest.pmf._problem.likelihood import has_counts, log_likelihood
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.part import Part
+from fastest.pmf._result.uncertainty import BoundsOfOne
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SetFit(Part):
+class SetFit(Part, BoundsOfOne):
     """One of a fit's `parts`."""
 
     @property
     def nuisance(self) -> dict[str, float]:
         """The nuisance parameters by name, fitted or fixed. For several sets, the common ones."""
         values = self._outcome.estimates.nuisance[0]
-        return {name: float(values[j]) for name, j in self._nuisance.items()}
+        return {
+            name: float(values[j])
+            for name, j in self._outcome.shared.nuisance_places(self._number).items()
+        }
 
     @property
     def nuisance_ranges(self) -> dict[str, tuple[float, float]]:
         """Each one's (low, high), which are equal if it was fixed."""
         nuisance = self._outcome.shared.nuisance
-        return {name: (nuisance[j].low, nuisance[j].high) for name, j in self._nuisance.items()}
+        return {
+            name: (nuisance[j].low, nuisance[j].high)
+            for name, j in self._outcome.shared.nuisance_places(self._number).items()
+        }
 
     def profile(self, name: str, values: ArrayLike) -> Floats:
         """The least objective at each value of a nuisance parameter, with all else fitted anew.
@@ -60,7 +67,11 @@ class SetFit(Part):
         >>> int(fit.profile("capacity", [45, 50, 55]).argmin())
         1
         """
-        outcome, j, points = self._outcome, self._place(name), _checks.finite("values", values)
+        outcome, j, points = (
+            self._outcome,
+            self._outcome.shared.nuisance_place(name, self._number),
+            _checks.finite("values", values),
+        )
         outcome.require_same_functions()
         problem, curve = outcome.problem, outcome.problem.split(outcome.curves.values)
         if problem.smoothing is not None:
@@ -68,24 +79,6 @@ class SetFit(Part):
         best = Loop(problem, curve, tuning=False).settle(outcome.conditions(self._means))
         rises = [profiled(problem, curve, best, j, value) for value in points.ravel().tolist()]
         return outcome.estimates.objective[0] + np.array(rises).reshape(points.shape)
-
-    @property
-    def _nuisance(self) -> dict[str, int]:
-        """The places of those that belong here."""
-        problem = self._outcome.shared
-        if self._number is None:
-            return {one.name: j for j, one in enumerate(problem.nuisance) if one.common}
-        return {problem.nuisance[j].name: j for j in problem.nuisance_of([self._number])}
-
-    def _place(self, name: str) -> int:
-        if name in self._nuisance:
-            return self._nuisance[name]
-        if any(one.name == name for one in self._outcome.shared.nuisance):
-            raise ValueError(
-                f"{name!r} belongs to a data set of its own; ask that one of fit.parts"
-            )
-        known = ", ".join(map(repr, self._nuisance)) or "none"
-        raise ValueError(f"{name!r} is no nuisance parameter of this fit, which has {known}")
 
 
 def nuisance_notes(outcome: Outcome) -> Iterator[str]:

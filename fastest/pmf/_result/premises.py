@@ -8,7 +8,7 @@ import numpy as np
 from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._confidence import leaning
 from fastest.pmf._confidence.evidence import Evidence
-from fastest.pmf._confidence.space import span
+from fastest.pmf._confidence.space import Space, span
 from fastest.pmf._confidence.weights import is_uneven, weights_for_bounds
 from fastest.pmf._estimate.atoms import Atoms
 from fastest.pmf._estimate.chunks import collected, fit_batch
@@ -50,8 +50,8 @@ class Premises:
     def weightings(self) -> list[Weighting]:
         return [rows.weighting for rows in self.least_squares.blocks]
 
-    def evidence(self) -> Evidence:
-        space, found = span(self.least_squares, self.variances), self.estimates
+    def evidence(self, space: Space | None = None) -> Evidence:
+        space, found = space or span(self.least_squares, self.variances), self.estimates
         mixtures = found.integrals(space.evaluated(found.nodes))
         scales = found.scale[:, 0] / self.weightings[0].ratio
         scales = np.where(self.adequate, scales, np.nan)

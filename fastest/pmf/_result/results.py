@@ -19,12 +19,12 @@ from fastest.pmf._result.notes import notes_of
 from fastest.pmf._result.nuisance import SetFit, aic, log_likelihood_of, nuisance_notes
 from fastest.pmf._result.outcome import Outcome, outcome_from
 from fastest.pmf._result.resampling import resampled
-from fastest.pmf._result.uncertainty import BoundsOfMany, BoundsOfOne
+from fastest.pmf._result.uncertainty import BoundsOfMany
 from fastest.pmf.models._model import Range
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(SetFit, BoundsOfOne, Stored, kind="pmf.Fit", needs_functions=False):
+class Fit(SetFit, Stored, kind="pmf.Fit", needs_functions=False):
     """What `fit` found: v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
 
     Attributes

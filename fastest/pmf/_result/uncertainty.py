@@ -15,21 +15,24 @@ from fastest.pmf._confidence.evidence import Confidence, Evidence
 from fastest.pmf._confidence.integrands import Formula, Function
 from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._problem.box import per_parameter
+from fastest.pmf._result.family import Unknown
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.premises import leans, premises_of
+from fastest.pmf._result.union import Union, evidence_about, evidence_of
 from fastest.pmf.models._model import Range
 
 Ends: TypeAlias = tuple[Any, Any]  # Two floats, or two arrays
 Width: TypeAlias = float | tuple[float, ...] | None
-Question: TypeAlias = Callable[[Evidence, Confidence], Floats]
+Question: TypeAlias = Callable[[Any, Confidence], Floats]
 
 
 class Bounds(ABC):
     """The questions that one fit and many can be asked. They all pass through `_answer`."""
 
     _outcome: Outcome
+    _number: int | None  # Of the data set that is asked, or None for all of several
 
-    def interval(self, g: Formula, level: float = 0.95, *, min_width: Width = None) -> Ends:
+    def interval(self, g: Formula | str, level: float = 0.95, *, min_width: Width = None) -> Ends:
         """Strict confidence bounds on ∫ g dP.
 
         They are its least and greatest values over all measures on `assumed_range`, with any free
@@ -39,9 +42,10 @@ class Bounds(ABC):
 
         Parameters
         ----------
-        g : callable
+        g : callable or str
             Called as `g(*params)`, as by `Measure.expect`. It must be finite on the range, and may
-            jump: `lambda x: (2 < x) & (x < 5)` gives the mass between two values.
+            jump: `lambda x: (2 < x) & (x < 5)` gives the mass between two values. Or the name
+            of a nuisance parameter, or "scale", for bounds on that.
         level : float
         min_width : float, or one for each parameter, optional
             Assume that P has no narrower peak than a normal law with this standard deviation, in
@@ -68,6 +72,8 @@ class Bounds(ABC):
         >>> np.exp(pmf.fit(pmf.models.decay, t, v).interval(np.log)).round()
         array([38., 40.])
         """
+        if isinstance(g, str):
+            return self._named_interval(g, level, min_width)
         shape = Function(g, self._outcome.shared.domain.box).shape
         return self._answer(lambda data, how: data.interval(g, how), shape, level, min_width)
 
@@ -170,19 +176,42 @@ class Bounds(ABC):
         _checks.require("q", q, (q > 0) & (q < 1), "between 0 and 1")
         return self._answer(lambda data, how: data.quantiles(q, k, how), q.shape, level, min_width)
 
+    def _named_interval(self, name: str, level: float, min_width: Width) -> Ends:
+        outcome, problem, k = self._outcome, self._outcome.shared, self._number
+        if name == "scale" and k is not None:
+            unknown, given = Unknown(False, k), problem.sets[k].scale
+        else:
+            unknown = Unknown(True, j := problem.nuisance_place(name, k))
+            given = None if problem.nuisance[j].free else problem.nuisance[j].low
+        if given is not None:
+            ends = np.where(outcome.estimates.sizes > 0, given, np.nan)
+            return self._of_curves(ends), self._of_curves(ends.copy())
+        outcome.require_same_functions()
+        groups = (
+            (curves[one], evidence_about(premises.take(one), unknown))
+            for curves, premises in premises_of(outcome)
+            for one in np.arange(len(curves))[:, None]
+        )
+        return self._answer(Union.own_interval, (), level, min_width, groups)
+
     def _answer(
-        self, question: Question, shape: tuple[int, ...], level: float, min_width: Width
+        self,
+        question: Question,
+        shape: tuple[int, ...],
+        level: float,
+        min_width: Width,
+        groups: Iterable[tuple[Ints, Evidence]] | None = None,
     ) -> Ends:
         outcome, confidence = self._outcome, self._checked_confidence(level, min_width)
         ends = np.full((2, len(outcome), *shape), np.nan)
         empty, strained, unseen = np.zeros(len(outcome), bool), np.zeros(len(outcome), bool), None
-        for curves, evidence in self._evidence_by_group():
+        for curves, evidence in groups or self._evidence_by_group():
             ends[:, curves] = found = question(evidence, confidence)
             empty[curves] = np.isnan(found[0]).any(axis=tuple(range(1, found.ndim - 1)))
             strained[curves] = evidence.balls(confidence.level).strained
             unseen = evidence.unseen_node(confidence.level) if unseen is None else unseen
         for message in _troubles(outcome, confidence, empty, strained & ~empty, unseen):
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=4 if groups else 3)
         return self._of_curves(ends[0]), self._of_curves(ends[1])
 
     def _checked_confidence(self, level: float, min_width: Width) -> Confidence:
@@ -232,7 +261,7 @@ class BoundsOfOne(Bounds):
     @cached_property
     def _evidence(self) -> Evidence:
         ((_, premises),) = premises_of(self._outcome)
-        return premises.evidence()
+        return evidence_of(premises)
 
     @cached_property
     def _leaning(self) -> tuple[Floats, Floats]:
@@ -241,6 +270,10 @@ class BoundsOfOne(Bounds):
 
 class BoundsOfMany(Bounds):
     _shaped: Callable[[Floats], Floats]
+
+    @property
+    def _number(self) -> int | None:  # type: ignore[override]
+        return 0 if len(self._outcome.shared.sets) == 1 else None
 
     @property
     def assumed_range(self) -> Floats:
@@ -254,7 +287,7 @@ class BoundsOfMany(Bounds):
 
     def _evidence_by_group(self) -> Iterable[tuple[Ints, Evidence]]:
         self._outcome.require_same_functions()
-        return ((curves, premises.evidence()) for curves, premises in premises_of(self._outcome))
+        return ((curves, evidence_of(premises)) for curves, premises in premises_of(self._outcome))
 
     def _of_curves(self, array: Floats) -> Floats:
         return self._shaped(array)
