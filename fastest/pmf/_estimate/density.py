@@ -7,7 +7,7 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._estimate.basis import Basis
-from fastest.pmf._estimate.estimator import Mixtures
+from fastest.pmf._estimate.estimator import Mixtures, Survey
 from fastest.pmf._estimate.grid import Grid
 from fastest.pmf._estimate.peaks import gather_hills
 from fastest.pmf._estimate.smoothing import packed, packed_width
@@ -27,6 +27,8 @@ _STIFFNESS, _TAIL = 0.3, 0.05  # The penalty is _STIFFNESS / (_TAIL + pilot / it
 # Exact data get a noise of this share of their spread; if they are constant, of their size; and if
 # they are 0, this much. No rougher density is worth a smaller residual.
 _OF_SPREAD, _OF_SIZE, _LEAST_NOISE = 1e-7, 1e-14, 1e-100
+# In this many directions, independent noise all but never has this many times its variance.
+_MANY_DIRECTIONS, _CHANCE = 50, 2.0
 _COST, _COST_WITH_SEARCH = 10, 30  # For each parameter, as a factor on a grid's.
 
 
@@ -38,11 +40,13 @@ class Density(Grid):
         problem = self.least_squares.problem
         with serial_blas():
             short = self._shortened(targets)
-            bases = self._enough_knots(short) if earlier is None else earlier.bases
-            assert bases is not None
+            survey = self._survey(short, targets.units) if earlier is None else earlier.survey
+            assert survey is not None
             kept = None if earlier is None else earlier.smoothing
-            smoothing, pilots = self._pilots(short, targets.units, bases, kept)
+            smoothing, pilots = self._pilots(short, targets.units, survey, kept)
         stiffness = _stiffness(self._finest.mesh, pilots) * smoothing[:, :1]
+        if earlier is not None and earlier.frozen and earlier.stiffness is not None:
+            stiffness = earlier.stiffness / self._finest.unit
         narrow = np.count_nonzero(pilots, axis=1).max() <= widest_factor(short.shape[1])
         best = self._finest.solve(short, stiffness, pilots if narrow else None, problem.solver)
         weights = np.empty_like(pilots)
@@ -50,7 +54,11 @@ class Density(Grid):
         found = self._mixtures(weights, best.gaps, best.converged)
         parameters = np.minimum(found.sizes, smoothing[:, 1]) - self.least_squares.simplex
         return found._replace(
-            parameters=parameters, penalties=best.penalties, smoothing=smoothing, bases=bases
+            parameters=parameters,
+            penalties=best.penalties,
+            smoothing=smoothing,
+            survey=survey,
+            stiffness=stiffness * self._finest.unit,
         )
 
     @staticmethod
@@ -72,15 +80,25 @@ class Density(Grid):
         noise[noise == 0] = _LEAST_NOISE**2
         return padded(np.c_[inside, np.sqrt(np.vecdot(rest, rest) + targets.outside + noise)])
 
-    def _enough_knots(self, targets: Floats) -> Ints:
-        """The first basis that fits as well as all the nodes, give or take a variance an atom."""
-        last = len(self._finest.mesh.coarser)
-        bases = np.full(len(targets), last)
-        if not last:
-            return bases
+    def _survey(self, targets: Floats, units: Floats) -> Survey:
+        count, rank = self.least_squares.freedom, self._compression.basis.shape[1]
+        counts = np.full(len(targets), count)
+        if not self._finest.mesh.coarser and rank < _MANY_DIRECTIONS:
+            return Survey(np.zeros(len(targets), np.int64), counts, np.full(len(targets), np.inf))
         finest = self._finest.solve(targets, 0.0)
         atoms = np.count_nonzero(finest.values, axis=1)
-        allowed = finest.squares * (1 + atoms / self.least_squares.freedom)
+        if self.least_squares.problem.smoothing == "auto":
+            inside = finest.squares - targets[:, rank] ** 2
+            counts = (count / _correlation(inside, rank - atoms, finest.squares / count)).astype(
+                int
+            )
+        bases = self._enough_knots(targets, finest.squares * (1 + atoms / counts))
+        return Survey(bases, counts, np.where(counts < count, finest.squares * units**2, np.inf))
+
+    def _enough_knots(self, targets: Floats, allowed: Floats) -> Ints:
+        """The first basis whose unpenalised fit leaves no more squares than are `allowed`."""
+        last = len(self._finest.mesh.coarser)
+        bases = np.full(len(targets), last)
         for number in range(last):
             if (left := np.flatnonzero(bases == last)).size:
                 with suppress(ValueError):  # The moments cannot be met on so few knots.
@@ -89,18 +107,19 @@ class Density(Grid):
         return bases
 
     def _pilots(
-        self, targets: Floats, units: Floats, bases: Ints, kept: Floats | None
+        self, targets: Floats, units: Floats, survey: Survey, kept: Floats | None
     ) -> tuple[Floats, Floats]:
         """Each target's packed smoothing, and its evenly penalised masses on all the nodes."""
-        least_squares = self.least_squares
+        least_squares, (bases, counts, _) = self.least_squares, survey
         option, sigma = least_squares.problem.smoothing, least_squares.sigma or 0.0
         given = option if kept is None else kept[:, 0].item()
         smoothing = np.empty((len(targets), packed_width(option)))
         pilots = np.empty((len(targets), len(least_squares.nodes)))
         for number in set(bases.tolist()):
             basis, which = self._basis(number), np.flatnonzero(bases == number)
-            count = least_squares.freedom
-            searches = [WeightSearch(basis, targets[k], count, sigma / units[k]) for k in which]
+            searches = [
+                WeightSearch(basis, targets[k], int(counts[k]), sigma / units[k]) for k in which
+            ]
             if isinstance(given, float):  # Then they can be solved together.
                 found = basis.solve(targets[which], given)
                 for search, masses, squares in zip(
@@ -142,6 +161,17 @@ class Density(Grid):
             least_squares.moments.constraints(least_squares.nodes[order]),
             (mean_square**0.5 or 1.0) * _LENGTH**2,
         )
+
+
+def _correlation(inside: Floats, directions: Ints, variance: Floats) -> Floats:
+    """How many values count as one, since their noise is correlated or the model is a little off.
+
+    The residual has the squares `inside` in these smooth `directions`, which the model reaches.
+    Independent noise would leave the `variance` of any direction there. A density that follows
+    more than that breaks into beads.
+    """
+    ratios = inside / np.maximum(directions, 1) / variance
+    return np.where((directions >= _MANY_DIRECTIONS) & (ratios > _CHANCE), ratios, 1.0)
 
 
 def _stiffness(mesh: Mesh, pilots: Floats) -> Floats:

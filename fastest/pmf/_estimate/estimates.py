@@ -116,6 +116,9 @@ def summarised(fit: LinearFit) -> Estimates:
     totals = np.add.reduceat(found.weights, starts)
     sets = [_of_set(fit, k) for k in range(len(fit.curves))]
     sigma, rss, misfits, symptoms = (np.array(field).T for field in zip(*sets, strict=True))
+    if found.survey:
+        closer = found.survey.squares < fit.squares
+        misfits[closer] *= np.sqrt(found.survey.squares[closer] / fit.squares[closer])[:, None]
     objective = fit.squares + found.penalties * units * units
     on_bounds = least_squares.box.faces(found.nodes) > 0
     ratios = [rows.weighting.ratio for rows in least_squares.blocks]

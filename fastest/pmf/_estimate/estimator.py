@@ -12,6 +12,16 @@ from fastest.pmf._problem.least_squares import LeastSquares, Targets
 from fastest.pmf._problem.problem import Problem
 
 
+class Survey(NamedTuple):
+    """What the fit without a penalty says of each target that is to be smoothed."""
+
+    bases: Ints  # The first that has enough knots
+    counts: Ints  # How many independent values it is worth
+    # Where that is fewer than it has, its squares in the data's units; otherwise infinity. The
+    # smoothing then gives some closeness up on purpose, so these decide whether the model fits.
+    squares: Floats
+
+
 class Mixtures(NamedTuple):
     """The best one for each target, in its unit. Each has `sizes` atoms, laid end to end."""
 
@@ -25,8 +35,10 @@ class Mixtures(NamedTuple):
     raw: Values
     places: Ints  # Among the fixed nodes; 0 for adaptive ones.
     penalties: Floats | float = 0.0
-    smoothing: Floats | None = None  # A packed row for each target,
-    bases: Ints | None = None  # and the basis on which its weight was chosen.
+    smoothing: Floats | None = None  # A packed row for each target
+    survey: Survey | None = None
+    stiffness: Floats | None = None  # The whole factor on each bend, for each target.
+    frozen: bool = False  # Whether later fits keep that too, so that their objectives compare.
 
     @property
     def starts(self) -> Ints:

@@ -9,7 +9,9 @@ from fastest.pmf._measure import Measure
 from fastest.pmf._problem.domain import Domain
 
 _FAINT = 0.01  # Noise raises hills with less mass than this, most often on a bound.
-_SHOULDER = 0.02  # A hill that stands out by less than this share of its height is a shoulder.
+# A hill that stands out by less than this share of its height is a shoulder, in one parameter and
+# in two. A narrow ridge that slants across a grid rises and falls by nearly as much.
+_SHOULDER = {1: 0.02, 2: 0.25}
 _FEWEST = 8  # Fewer listed values are candidates, each in its own right, and no grid.
 _BREAK = 5.0  # A step this many times as long as those around it lies between two grids.
 
@@ -57,7 +59,7 @@ def gather_hills(measure: Measure, domain: Domain) -> Measure:
     for pair, height in zip(pairs[highest], passes[order][highest], strict=True):
         low, high = sorted(owners[pair], key=lambda summit: ranks[summit])
         faint = min(hills[low], hills[high]) < _FAINT
-        if low != high and (faint or height >= (1 - _SHOULDER) * heights[low]):
+        if low != high and (faint or height >= (1 - _SHOULDER[len(mesh.shape)]) * heights[low]):
             hills[high] += hills[low]
             owners[owners == low] = high
     return _gathered(measure, domain.log, places[heights > 0], owners[summits][heights > 0])

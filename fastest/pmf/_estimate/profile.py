@@ -38,12 +38,10 @@ def profiled(
     nuisance, fit = best.conditions.nuisance.copy(), best.fit
     nuisance[j] = value
     held = problem.holding({j: value})
-    if fit.mixtures.smoothing is not None:
-        held = held.but(smoothing=float(fit.mixtures.smoothing[0, 0]))
+    # With another penalty, the least objective would not be at the fitted value.
+    loop = Loop(held, values, tuning=False, _earlier=fit.mixtures._replace(frozen=True))
     try:
-        other = (
-            Loop(held, values, tuning=False).settle(best.conditions._replace(nuisance=nuisance)).fit
-        )
+        other = loop.settle(best.conditions._replace(nuisance=nuisance)).fit
     except NoMixtureError:
         return np.nan
     rise = deviance_changes(fit, other) @ best.conditions.levels**-2.0

@@ -17,6 +17,9 @@ _HALF_STEP = 10**0.25  # Between two candidates.
 _STRAIGHT = 0.01  # A density with so little freedom beyond a straight one's is straight.
 _INDIFFERENT = 0.03  # A gain in the criterion below this many variances is not pursued.
 _LEAST_LEFT = 1e-9  # Of the data's freedom. It keeps the criterion finite.
+# With few values, each degree of freedom costs so much that a flat density would win. So the first
+# ones, which one peak needs, are free, as long as some of the data's freedom is kept.
+_FEW_VALUES, _FREE, _KEPT = 12, 3.5, 0.3
 
 
 class _Pilot(NamedTuple):
@@ -106,4 +109,6 @@ class WeightSearch:
         return self._criterion(squares, freedom) * (1 + _INDIFFERENT / self.count) >= best
 
     def _criterion(self, squares: float, freedom: float) -> float:
+        if self.count < _FEW_VALUES:
+            freedom = max(freedom, min(_FREE, self.count - _KEPT))
         return squares / self.count / max(1 - freedom / self.count, _LEAST_LEFT) ** _POWER

@@ -103,16 +103,20 @@ class Noise(Stored, kind="pmf.noise"):
         """The mean for the next weights, and how much `new` itself would change the weights.
 
         `new` is the fit under the weights of `old`. Going all the way there can cycle for ever, so
-        this stops where the quasi-likelihood is greatest.
+        this stops where the quasi-likelihood, less any penalty, is greatest.
         """
         if old is None:
             return self._first_mean(values, new), math.inf
         law, seen, step = self.law(values, old), ~np.isnan(values), new - old
 
-        def slope(share: float) -> float:
-            mean = old + share * step
-            spread, residuals = law.spread(mean), law.working(values, mean) - mean
+        def pull(weighed_at: Values, mean: Values) -> float:
+            spread, residuals = law.spread(weighed_at), law.working(values, weighed_at) - mean
             return np.vdot((step / spread)[seen], (residuals / spread)[seen]).real
+
+        resistance = pull(old, new)  # At `new`, any penalty balances the pull of the data.
+
+        def slope(share: float) -> float:
+            return pull(old + share * step, old + share * step) - resistance
 
         share = 1.0
         if slope(share) < 0 < slope(0.0):

@@ -150,7 +150,7 @@ class Fit(SetFit, Stored, kind="pmf.Fit", needs_functions=False):
         eight values, and not across a step five times as long as those around it.
 
         Adaptive atoms are peaks already. A smooth density gives an atom for each of its hills that
-        has 1% of the mass and stands 2% above the pass to a higher one.
+        has 1% of the mass and stands clear of the pass to a higher one.
         """
         problem = self._outcome.problem
         return estimator_for(problem).peaks(self.measure, problem.domain)
