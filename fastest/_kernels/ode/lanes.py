@@ -36,7 +36,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """`array[index]`, for a C-ordered array whose last axis has length LANES."""
+    """LANES numbers of a C-ordered array, from `index` on. A missing last index is 0."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8, typ=_VECTOR)
@@ -72,7 +72,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     else:
         indices = [args[1]]
     array = context.make_array(kind)(context, builder, args[0])
-    first = cgutils.get_item_pointer(context, builder, kind, array, [*indices, cgutils.intp_t(0)])
+    indices = [*indices, cgutils.intp_t(0)][: kind.ndim]
+    first = cgutils.get_item_pointer(context, builder, kind, array, indices)
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 

@@ -1,5 +1,6 @@
 """Fitting many curves, a chunk at a time."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 
 from fastest import _run
 from fastest._types import Values
+from fastest.pmf._estimate.compiled import Compiled, compiled, is_compiled
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate, is_iterated
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
 from fastest.pmf._estimate.estimator import Estimator
-from fastest.pmf._estimate.linear import estimator_for
+from fastest.pmf._estimate.linear import NoMixtureError, estimator_for
 from fastest.pmf._problem.data import require_usable
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
@@ -22,6 +24,8 @@ MANY = 32  # Curves that repay an estimator's work in advance.
 # A chunk should take some hundredths of a second: this much work, counted in values of the data.
 # A curve has this much overhead, and is this many times slower if it is fitted alone.
 _CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
+# The same for the kernel, where time grows with the nodes, and with smoothing or an outer loop.
+_COMPILED_WORK, _FEW_NODES, _SLOWER = 600_000, 64, 4
 
 
 @dataclass
@@ -31,10 +35,32 @@ class Task:
     problem: Problem
     shared: bool
     checked: bool = True  # Whether the problem's functions are known to be right in this process.
+    compiled: Compiled | None = None
+
+    def __post_init__(self) -> None:
+        if self.checked and self.shared and is_compiled(self.problem, own_sigma=False):
+            with suppress(
+                Exception
+            ):  # A model that fails somewhere fails each curve, which says why.
+                self.compiled = compiled(self.problem)
 
     def __call__(self, items: Values) -> _run.Arrays:
         self._require_same_functions()
         curves = Curves(items[:, 0], items[:, 1].real if items.shape[1] > 1 else None)
+        if (kernel := self._kernel(curves)) is None:
+            found = self._fit_in_python(curves)
+        else:
+            found, valid = kernel.fit(curves)
+            if len(left := np.flatnonzero(~valid)):
+                done = np.flatnonzero(valid)
+                found = joined([found.take(done), self._fit_in_python(curves.take(left))])
+                found = found.take(np.argsort(np.append(done, left)))
+        return found._asdict() | {"errors": found.errors.astype(str)}
+
+    def _kernel(self, curves: Curves) -> Compiled | None:
+        return self.compiled if is_compiled(self.problem, curves.has_sigma) else None
+
+    def _fit_in_python(self, curves: Curves) -> Estimates:
         usual = ~curves.have_own_gaps(self.problem) & (curves.sigma is None)
         together, parts = np.flatnonzero(usual & (not is_iterated(self.problem))), []
         try:
@@ -43,10 +69,9 @@ class Task:
                 parts.append(estimate(self.problem, curves.values[together], self.usual))
         except Exception:  # Which of them failed, and why, comes out below.
             together = together[:0]
-        alone = np.delete(np.arange(len(items)), together)
+        alone = np.delete(np.arange(len(curves)), together)
         parts += [self._fit_alone(curves, k, usual[k]) for k in alone.tolist()]
-        found = joined(parts).take(np.argsort(np.append(together, alone)))
-        return found._asdict() | {"errors": found.errors.astype(str)}
+        return joined(parts).take(np.argsort(np.append(together, alone)))
 
     @cached_property
     def usual(self) -> Estimator:
@@ -56,13 +81,15 @@ class Task:
         return estimator_for(problem)(least_squares, self.shared)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self.problem, self.problem.sample, self.shared)
+        return _received, (self.problem, self.problem.sample, self.shared, self.compiled)
 
     def _fit_alone(self, curves: Curves, k: int, usual: bool) -> Estimates:
         try:
             require_usable(curves.values[k].reshape(self._shape))
             problem = curves.problem_of(k, self.problem)
             return estimate(problem, curves.values[k : k + 1], self.usual if usual else None)
+        except NoMixtureError as error:
+            return failed(self.problem, f"ValueError: {error}")
         except Exception as error:  # The model is the user's, and may raise anything.
             return failed(self.problem, f"{type(error).__name__}: {error}")
 
@@ -82,14 +109,18 @@ class Task:
         return self.problem.sets[0].seen.shape if len(self.problem.sets) == 1 else (-1,)
 
 
-def _received(problem: Problem, sample: Sample, shared: bool) -> Task:
+def _received(problem: Problem, sample: Sample, shared: bool, kernel: Compiled | None) -> Task:
     """A task in another process. It keeps the sample, so that all workers have the same bits."""
     vars(problem).update(sample=sample, forwards=sample.forwards)
-    return Task(problem, shared, checked=False)
+    return Task(problem, shared, checked=False, compiled=kernel)
 
 
 def chunk_size(problem: Problem, width: int, own_sigma: bool) -> int:
     """It depends on the job alone, as results must."""
+    if is_compiled(problem, own_sigma):
+        work = (width + _OVERHEAD) * (1 + len(problem.sample.nodes) // _FEW_NODES)
+        slow = (problem.smoothing is not None) + is_iterated(problem)
+        return max(_COMPILED_WORK // (work * _SLOWER**slow), 1)
     work = (width + _OVERHEAD) * estimator_for(problem).cost(problem)
     if is_iterated(problem) or problem.moments or own_sigma:
         work *= _ALONE

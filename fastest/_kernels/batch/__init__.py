@@ -1,0 +1,1 @@
+"""Fits of a whole chunk of curves on a few fixed nodes."""

@@ -1,0 +1,201 @@
+"""Whole chunks in one kernel, for a real model on a few fixed nodes.
+
+The kernel leaves any curve that it cannot prove optimal, or that needs a message, to `estimate`.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastest._kernels.batch.chunk import Job, Results, fit_chunk
+from fastest._kernels.batch.curve import ABSOLUTE, POISSON, RELATIVE, Options
+from fastest._kernels.batch.density import Roughness
+from fastest._kernels.batch.nuisance import Lattice
+from fastest._types import TINY, Bools, Ints
+from fastest.pmf._diagnostics import faint, walks
+from fastest.pmf._estimate.curves import Curves
+from fastest.pmf._estimate.estimates import _MARGIN, Estimates, failed
+from fastest.pmf._estimate.linear import _POOR
+from fastest.pmf._estimate.outer import _NEARLY_SETTLED, _SETTLED
+from fastest.pmf._estimate.profile import _FAR, _UNNOTICED
+from fastest.pmf._estimate.tables import (
+    CELLS,
+    free_nuisance,
+    lattice_of,
+    padded,
+    roughness_of,
+    tables_of,
+)
+from fastest.pmf._problem.domain import visible_ranges
+from fastest.pmf._problem.noise import _FLOOR_OF_GREATEST, _FLOOR_OF_LEAST
+from fastest.pmf._problem.problem import Problem
+
+_NOISES = {"absolute": ABSOLUTE, "poisson": POISSON, "relative": RELATIVE}
+_MOST_COLUMNS = 512  # Beyond this, a search from coarse to fine is faster.
+_MOST_ENTRIES = 2**23  # Of the model's values on the lattice
+_PATTERNS = 4096  # Of gaps, whose default bounds are remembered
+
+
+def is_compiled(problem: Problem, own_sigma: bool) -> bool:
+    """Whether the kernel takes such curves."""
+    data, nodes, free = problem.sets[0], problem.domain.nodes, free_nuisance(problem)
+    if len(problem.sets) > 1 or nodes is None or problem.moments or len(free) > 1:
+        return False
+    noise, baseline = data.noise, data.baseline
+    if noise.kind not in _NOISES or noise.robust or noise.covariance is not None:
+        return False
+    if problem.forwards[0].reduced or baseline.lines is not None or problem.sample.is_complex[0]:
+        return False
+    if problem.smoothing is not None:
+        mesh = problem.domain.mesh[0]
+        if len(mesh.lines) > 1 or mesh.coarser or noise.follows_mean or own_sigma:
+            return False
+    columns = len(nodes) + baseline.count
+    entries = columns * data.seen.size * (CELLS if free else 1)
+    small = columns <= _MOST_COLUMNS and entries <= _MOST_ENTRIES
+    return small and problem.solver in ("auto", "active-set") and (data.scale or 1.0) > 0
+
+
+@dataclass
+class Compiled:
+    """All that the kernel needs. It pickles, so that all workers have the same bits."""
+
+    problem: Problem
+    job: Job
+    lattice: Lattice | None
+    roughness: Roughness | None
+    may_vanish: bool  # Whether mass counts as unseen where the model all but vanishes
+    _same_bounds: dict[bytes, bool] = field(default_factory=dict)
+
+    def fit(self, curves: Curves) -> tuple[Estimates, Bools]:
+        """Estimates for all the curves, and which of them are valid. The others have no atoms."""
+        values, job = curves.values, self.job
+        nothing = np.empty((len(values), 0))
+        real = np.ascontiguousarray(values.real)
+        imaginary = values.imag.copy() if job.options.phased else nothing
+        if self.problem.domain.default_bounds and (moved := self._move_bounds(curves)).size:
+            real = real.copy()
+            real[moved] = np.nan
+        sigma = nothing if curves.sigma is None else np.ascontiguousarray(curves.sigma)
+        if curves.sigma is not None:
+            job = job._replace(options=job.options._replace(level=1.0))
+        out = self._room(len(values))
+        atoms = fit_chunk(job, self.lattice, self.roughness, (real, imaginary, sigma), out)
+        out = out._replace(places=out.places[:atoms], weights=out.weights[:atoms])
+        if self.may_vanish and atoms:
+            self._find_unseen(out, job.options.level)
+        return self._estimates(out), out.sizes > 0
+
+    def _move_bounds(self, curves: Curves) -> Ints:
+        """The curves whose own gaps change the default bounds, and so the nodes."""
+        gaps = np.isnan(curves.values) & self.problem.sets[0].seen.ravel()
+        moved, known = [], self._same_bounds
+        for k in np.flatnonzero(gaps.any(axis=1)).tolist() if gaps.any() else []:
+            if (same := known.get(pattern := gaps[k].tobytes())) is None:
+                try:
+                    same = self.problem.for_curve(curves.values[k], None) is self.problem
+                except ValueError:
+                    same = False
+                if len(known) < _PATTERNS:
+                    known[pattern] = same
+            if not same:
+                moved.append(k)
+        return np.array(moved, np.int64)
+
+    def _room(self, count: int) -> Results:
+        blank, atoms = failed(self.problem, ""), count * self.job.nodes + 1
+        kinds = {"sizes": np.int64, "symptom": np.int64, "undetermined": bool}
+        arrays = {name: np.zeros(count, kinds.get(name, float)) for name in Results._fields}
+        arrays |= {
+            "coefficients": np.zeros((count, self.job.terms)),
+            "smoothing": blank.smoothing.repeat(count, axis=0),
+            "precisions": np.zeros((count * self.may_vanish, self.job.walks.shape[2])),
+            "places": np.empty(atoms, np.int64),
+            "weights": np.empty(atoms),
+        }
+        return Results(**arrays)
+
+    def _find_unseen(self, out: Results, level: float) -> None:
+        """From the atoms' columns, whitened for each curve."""
+        fitted, job = np.flatnonzero(out.sizes), self.job
+        owners, sizes = fitted.repeat(out.sizes[fitted]), out.sizes[fitted]
+        tables = job.tables.columns[..., : out.precisions.shape[1]]
+        roots = np.sqrt(out.precisions)
+        columns = tables[out.place[owners].round().astype(int), out.places] * roots[owners]
+        if job.terms:
+            terms = tables[0, job.nodes : job.nodes + job.terms].T * roots[..., None]
+            basis = np.linalg.qr(terms)[0][owners]
+            columns -= np.einsum("ank,ak->an", basis, np.einsum("ank,an->ak", basis, columns))
+        noise = np.full(len(fitted), level) if level else out.sigma[fitted]
+        low = faint(columns, out.weights * out.mass[owners], sizes, noise)
+        out.unseen[:] = np.bincount(owners, out.weights * low, len(out.sizes))
+
+    def _estimates(self, out: Results) -> Estimates:
+        problem, count, nodes = self.problem, len(out.sizes), self.problem.sample.nodes
+        nuisance = np.tile(np.array(problem.values, float), (count, 1))
+        undetermined = np.zeros(nuisance.shape, bool)
+        for j in free_nuisance(problem):
+            nuisance[:, j] = [problem.nuisance[j].value(x) for x in (out.place / CELLS).tolist()]
+            undetermined[:, j] = out.undetermined
+        scale = problem.sets[0].scale
+        phase = np.angle(np.exp(1j * out.phase)) if problem.phased[0] else out.phase
+        return failed(problem, "")._replace(
+            errors=np.full(count, ""),
+            sizes=out.sizes,
+            objective=out.objective,
+            gap=out.gap,
+            converged=out.sizes > 0,
+            mass_on_bounds=out.mass_on_bounds,
+            unseen=out.unseen,
+            evaluations=np.full(count, len(nodes) * len(self.job.tables.columns)),
+            coefficients=out.coefficients,
+            smoothing=out.smoothing,
+            nuisance=nuisance,
+            undetermined=undetermined,
+            scale=(np.full(count, scale) if scale else out.mass)[:, None],
+            phase=phase[:, None],
+            sigma=out.sigma[:, None],
+            rss=out.rss[:, None],
+            misfit=out.misfit[:, None],
+            symptom=out.symptom[:, None],
+            nodes=nodes.take(out.places, axis=0),
+            weights=out.weights,
+            places=out.places,
+        )
+
+
+def compiled(problem: Problem) -> Compiled:
+    """For a problem that `is_compiled`."""
+    (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
+    spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
+    precisions = padded(data.seen.ravel() / spread**2, 1)
+    tables = tables_of(problem, precisions)
+    options = Options(
+        precisions,
+        _NOISES[data.noise.kind],
+        data.noise.level or 0.0,
+        float(data.baseline.offset.real),
+        problem.phased[0],
+        (_FLOOR_OF_LEAST, _FLOOR_OF_GREATEST),
+        _SETTLED,
+        _NEARLY_SETTLED,
+    )
+    lengths = np.sqrt(tables.grams.diagonal(axis1=1, axis2=2).max(axis=0)[: len(nodes)])
+    scales = np.zeros(tables.grams.shape[1])
+    scales[: len(nodes)] = (lengths > 0) / np.maximum(lengths, TINY)
+    ranges = {} if domain.default_bounds else visible_ranges(problem.sets)
+    marks = np.zeros((2, len(nodes)))
+    marks[0] = domain.box.faces(nodes) > 0
+    for axis, (low, high) in ranges.items():
+        marks[1, (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)] = 1.0
+    everywhere = np.ones(data.seen.shape, bool)
+    ways = walks(data.model.coordinates(data.times, everywhere.shape), everywhere)
+    shape = len(nodes), data.baseline.count, data.scale is not None
+    job = Job(options, tables, *shape, scales, marks, ways, _POOR, _FAR, _UNNOTICED)
+    return Compiled(
+        problem,
+        job,
+        lattice_of(tables) if free_nuisance(problem) else None,
+        None if problem.smoothing is None else roughness_of(problem, tables),
+        may_vanish=not (domain.default_bounds or ranges or job.simplex),
+    )

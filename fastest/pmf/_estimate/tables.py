@@ -1,0 +1,98 @@
+"""What the curves of a compiled batch share: the model's values, and the penalty."""
+
+import numpy as np
+
+from fastest._kernels.batch.density import Roughness
+from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
+from fastest._kernels.ode.lanes import LANES
+from fastest._types import TINY, Floats
+from fastest.pmf._estimate.density import _STIFFNESS, _TAIL, Density
+from fastest.pmf._estimate.minima import _RESOLVED
+from fastest.pmf._problem.least_squares import LeastSquares, weighting
+from fastest.pmf._problem.problem import Problem
+
+CELLS, _STRIDE = 192, 32  # Of the lattice of a nuisance parameter's values, and of its first scan
+# The polynomials' error, over the difference of their order. This much is reached at a kink.
+_OF_DIFFERENCE = 0.04
+_CELLS_FOR_GAINS = 12  # They change slowly, and the weight depends on them little.
+_ALIGNMENT = 64  # Bytes. A vector that straddles two cache lines takes twice as long to load.
+
+
+def free_nuisance(problem: Problem) -> list[int]:
+    return [j for j, one in enumerate(problem.nuisance) if one.free]
+
+
+def padded(values: Floats, axes: int) -> Floats:
+    """A copy whose last `axes` are filled up with zeros to multiples of LANES."""
+    lead = values.ndim - axes
+    shape = (*values.shape[:lead], *(-(-n // LANES) * LANES for n in values.shape[lead:]))
+    memory = np.zeros(np.prod(shape) + _ALIGNMENT // 8)
+    out = memory[-memory.ctypes.data % _ALIGNMENT // 8 :][: np.prod(shape)].reshape(shape)
+    out[tuple(map(slice, values.shape))] = values
+    return out
+
+
+def tables_of(problem: Problem, precisions: Floats) -> Tables:
+    """A fixed scale is part of the columns."""
+    (data,), nodes = problem.sets, problem.sample.nodes
+    places = _along_lattice(problem, CELLS)
+    columns = np.empty((len(places), len(nodes) + data.baseline.count, data.seen.size))
+    columns[:, len(nodes) :] = data.baseline.terms.real
+    for table, one in zip(columns, places, strict=True):
+        raw = problem.sample.raw if one is problem else one.forwards[0].columns(nodes)
+        table[: len(nodes)] = raw * (data.scale or 1.0)
+    rows, columns = padded(columns.swapaxes(1, 2), 1), padded(columns, 2)
+    grams = padded((columns * precisions) @ columns.swapaxes(1, 2), 2)
+    return Tables(columns, rows, grams, np.ones(grams.shape[1], bool))
+
+
+def lattice_of(tables: Tables) -> Lattice:
+    columns, rows = (table.reshape(CELLS + 1, -1) for table in (tables.columns, tables.rows))
+    errors = np.empty((CELLS + 1, tables.grams.shape[1]))
+    for j in range(tables.grams.shape[1]):
+        differences = np.diff(tables.columns[:, j], ORDER, axis=0)
+        errors[:, j] = np.pad(np.sqrt(np.vecdot(differences, differences)), ORDER // 2, "edge")
+    stride = _STRIDE
+    while stride > 1 and _greatest_turn(columns[::stride]) > _RESOLVED:
+        stride //= 2
+    return Lattice(columns, rows, _OF_DIFFERENCE * errors, stride)
+
+
+def roughness_of(problem: Problem, tables: Tables) -> Roughness:
+    (mesh, order), data = problem.domain.mesh, problem.sets[0]
+    bases = [
+        Density(LeastSquares(one, one.sample, [weighting(data)]))._finest
+        for one in _along_lattice(problem, _CELLS_FOR_GAINS)
+    ]
+    gains = np.full((len(bases), len(order)), TINY)
+    for row, basis in zip(gains, bases, strict=True):
+        row[: len(basis._gains)] = basis._gains
+    units = np.array([basis.unit for basis in bases]) * (data.scale or 1.0)
+    if len(bases) > 1:
+        from scipy.interpolate import PchipInterpolator
+
+        known, wanted = np.linspace(0, 1, len(bases)), np.linspace(0, 1, CELLS + 1)
+        units = PchipInterpolator(known, units)(wanted)
+        gains = np.exp(PchipInterpolator(known, np.log(gains.clip(max=1 / TINY)))(wanted))
+    bends, cells = np.zeros((mesh.bends.shape[0], tables.grams.shape[1])), np.empty(len(order))
+    bends[:, order], cells[order] = mesh.bends.toarray(), mesh.cells
+    places = np.lib.stride_tricks.sliding_window_view(order, 3).astype(np.int64, order="C")
+    weight = problem.smoothing if isinstance(problem.smoothing, float) else np.nan
+    stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends, 2)
+    gains = np.ascontiguousarray(gains)
+    return Roughness(places, stencils, cells, even, units, gains, weight, _STIFFNESS, _TAIL)
+
+
+def _along_lattice(problem: Problem, cells: int) -> list[Problem]:
+    """The problem at evenly spread values of its free nuisance parameter, if it has one."""
+    for j in free_nuisance(problem):
+        values = np.tile(problem.values, (cells + 1, 1))
+        values[:, j] = [problem.nuisance[j].value(k / cells) for k in range(cells + 1)]
+        return [problem.at(row) for row in values]
+    return [problem]
+
+
+def _greatest_turn(tables: Floats) -> float:
+    """The distance between neighbours, once all have a length of 1."""
+    units = tables / (np.linalg.norm(tables, axis=1, keepdims=True) + TINY)
+    return float(np.linalg.norm(np.diff(units, axis=0), axis=1).max())
