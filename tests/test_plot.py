@@ -231,3 +231,55 @@ def test_a_map_of_a_chosen_slice(ax):
 def test_a_flat_map_has_a_colour_bar(value, ax):
     low, high = plot.map(np.full((2, 2), value), ax=ax).images[0].get_clim()
     assert low < high
+
+
+ECHOES = np.linspace(1, 300, 100)
+BROAD = np.exp(-ECHOES[:, None] / np.geomspace(15, 100, 30)).mean(axis=1)
+WHITE = np.random.default_rng(0).standard_normal(100)
+
+
+@pytest.mark.filterwarnings("ignore:the noise grows")
+@pytest.mark.parametrize("options", [{}, {"noise": "relative"}, {"sigma": 0.02 * BROAD}])
+def test_uneven_residuals_are_drawn_in_units_of_their_noise(options, ax):
+    result = pmf.fit(pmf.models.decay, ECHOES, BROAD * (1 + 0.02 * WHITE), **options)
+    strip = plot.fit(result, ax=ax).child_axes[1]
+    assert strip.get_ylabel() == "residual / σ"
+    assert strip.lines[0].get_ydata().reshape(2, -1).std(axis=1) == pytest.approx(1, abs=0.25)
+
+
+def test_complex_data_get_a_nyquist_view_with_their_outliers(ax):
+    v = pmf.models.debye(T, 0.5) + 1e-3 * (WHITE[:30] + 1j * WHITE[30:60])
+    v[12] += 0.2
+    top, _ = plot.fit(pmf.fit(pmf.models.debye, T, v, robust=True), ax=ax).child_axes
+    data, ring, _ = top.child_axes[0].lines
+    np.testing.assert_array_equal(data.get_xydata(), np.c_[v.real, -v.imag])
+    np.testing.assert_array_equal(ring.get_xydata(), [[v[12].real, -v[12].imag]])
+
+
+def test_each_data_set_gets_a_panel(ax):
+    sets = [pmf.Data(pmf.models.decay, ECHOES, size * BROAD + 0.01 * WHITE) for size in (1, 2, 3)]
+    result = pmf.fit_global(sets, (1, 600))
+    for part, top in zip(result.parts, plot.fit(result, ax=ax).child_axes[::2], strict=True):
+        np.testing.assert_array_equal(top.lines[0].get_ydata(), part.v)
+
+
+def test_a_density_lies_in_its_band_and_no_legend_promises_a_rejected_one(ax):
+    result = pmf.fit(pmf.models.decay, ECHOES, BROAD + 1e-3 * WHITE, (1, 600), smoothing="auto")
+    x = np.geomspace(10, 150, 5)
+    with pytest.warns(RuntimeWarning):
+        plot.band(result, x, kind="density", min_width=2, ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["fit"]
+    plot.band(result, x, kind="density", min_width=0.2, ax=ax)
+    (band,) = ax.collections
+    assert band.get_label() == "95% band, if 1 ≤ tau ≤ 600\nand min_width = 0.2"
+    assert band.get_paths()[0].contains_point((40, 1 / np.log(100 / 15)))
+
+
+def test_a_profile_is_least_at_the_fitted_value(ax):
+    t = np.linspace(0, 10, 40)
+    v = pmf.models.logistic(2, 50)(t, 0.8) + 0.1 * WHITE[:40]
+    result = pmf.fit(pmf.models.logistic(2, (30, 70)), t, v, (0.1, 3))
+    x, y = plot.profile(result, "capacity", ax=ax).lines[0].get_data()
+    assert (x[0], x[y.argmin()], x[-1]) == (30, result.nuisance["capacity"], 70)
+    with pytest.raises(ValueError, match="no nuisance parameter"):
+        plot.profile(result, "rate", ax=ax)

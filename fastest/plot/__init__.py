@@ -3,8 +3,9 @@
 Matplotlib is imported only when a figure is drawn.
 """
 
+from fastest.plot._fit import fit, profile
 from fastest.plot._map import map
-from fastest.plot._pmf import band, fit, measure, smoothing
+from fastest.plot._pmf import band, measure, smoothing
 from fastest.plot._spde import convergence, errors, field, posteriors, summary
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "map",
     "measure",
     "posteriors",
+    "profile",
     "smoothing",
     "summary",
 ]

@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     import matplotlib.axes
 
 Axes: TypeAlias = "matplotlib.axes.Axes"
+CROWD = 20_000  # Beyond so many points, what is slow to draw would not show anyway.
 
 
 def axes(ax: "Axes | None") -> Axes:

@@ -1,8 +1,8 @@
-"""Figures of fits and measures."""
+"""Figures of measures, and of what a fit says about its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,40 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastest import _checks, pmf
 from fastest._types import Floats
-from fastest.plot._axes import Axes, axes, make_logarithmic, require_kind
+from fastest.plot._axes import CROWD, Axes, axes, make_logarithmic, require_kind
 
-_MOST_CURVES, _BAND_POINTS = 40, 100
+_BAND_POINTS = 100
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_CROWD = 20_000  # Beyond so many points, what is slow to draw would not show anyway.
-
-
-def fit(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
-    """The data as points and the fit as lines, over a strip of residuals.
-
-    With several regressors, the one with the most values runs along the x axis, and the others
-    tell the curves apart. Complex data show as two curves.
-    """
-    require_kind("result", result, pmf.Fit)
-    ax = axes(ax)
-    ax.set_axis_off()
-    top = ax.inset_axes((0, 0.3, 1, 0.7))
-    strip = ax.inset_axes((0, 0, 1, 0.25), sharex=top)
-    fitted, marker = result.predict(), "," if result.v.size > _CROWD else "."
-    for colour, (x, place) in enumerate(_curves(result)):
-        parts = [np.real, np.imag] if np.iscomplexobj(fitted) else [np.real]
-        for shade, part in enumerate(parts, start=colour * len(parts)):
-            data, line = part(result.v[place]), part(fitted[place])
-            dots: dict[str, Any] = {"color": f"C{shade}", "markersize": 3, "rasterized": True}
-            top.plot(x, data, marker, alpha=0.6, **dots)
-            top.plot(x, line, color="black", linewidth=0.8)
-            strip.plot(x, data - line, marker, **dots)
-        if x[0] > 0 and np.median(x) < x[-1] / 8:
-            top.set_xscale("log")
-    strip.axhline(0, color="black", linewidth=0.8)
-    top.tick_params(labelbottom=False)
-    top.set(ylabel="data and fit")
-    strip.set(xlabel="t", ylabel="residual")
-    return ax
 
 
 def measure(
@@ -91,7 +61,7 @@ def measure(
         if is_log:
             make_logarithmic(ax, side)
     if label is not None:
-        ax.legend(loc="upper left" if len(nodes) > _CROWD else "best", fontsize="small")
+        ax.legend(loc="upper left" if len(nodes) > CROWD else "best", fontsize="small")
     return ax
 
 
@@ -99,24 +69,63 @@ def band(
     result: pmf.Fit,
     x: ArrayLike | None = None,
     *,
+    kind: str = "cdf",
     level: float = 0.95,
     axis: int | str = 0,
+    min_width: float | tuple[float, ...] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The CDF of parameter `axis`, within `cdf_band` at the points `x`: by default, bound to bound.
+    """A fit's CDF or density within its confidence band. The legend says what the band assumes.
 
-    Between two points the band keeps the looser of their bounds, so it holds there too.
+    Parameters
+    ----------
+    result : Fit
+    x : array_like, optional
+        Where to find the band; by default from bound to bound. Between two points a CDF's band
+        keeps the looser of their bounds, so it holds there too.
+    kind : {"cdf", "density"}
+        A density's band needs `min_width`. The fit itself is drawn in it only if it was smoothed.
+    level, axis, min_width
+        As for `Fit.cdf_band` and `Fit.density_band`.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> t = np.linspace(1, 300, 300)
+    >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
+    >>> band(pmf.fit(pmf.models.decay, t, v), [10, 30, 50, 150]).get_ylabel()
+    'cumulative mass'
     """
     require_kind("result", result, pmf.Fit)
+    kind = _checks.choice("kind", kind, ("cdf", "density"))
     axis = _checks.axis(axis, len(result.names), result.names)
     if x is None:
         x = (np.geomspace if result.log[axis] else np.linspace)(*result.bounds[axis], _BAND_POINTS)
     points = np.unique(_checks.finite("x", x))
-    low, high = result.cdf_band(points, level, axis)
+    if kind == "cdf":
+        low, high = result.cdf_band(points, level, axis, min_width=min_width)
+        outline = points.repeat(2)[1:-1], low[:-1].repeat(2), high[1:].repeat(2)
+    else:
+        low, high = result.density_band(points, level, axis, min_width=min_width)
+        outline = points, low, high
     ax = axes(ax)
-    steps = points.repeat(2)[1:-1], low[:-1].repeat(2), high[1:].repeat(2)
-    ax.fill_between(*steps, color="0.85", label=f"{100 * level:g}% band")
-    return measure(result, "cdf", axis=axis, label="fit", ax=ax)
+    if np.isnan([low, high]).any():
+        ax.set_title("no band: the data reject its assumptions", fontsize="medium")
+    else:
+        label = f"{100 * level:g}% band, if {_assumptions(result, min_width)}"
+        ax.fill_between(*outline, color="0.85", label=label)
+    if kind == "cdf" or result.smoothing:
+        return measure(result, kind, axis=axis, label="fit", ax=ax)
+    ax.set(xlabel=result.names[axis], ylabel="density")
+    if result.log[axis] and ax.collections:
+        make_logarithmic(ax, "x")
+    if ax.collections:
+        ax.legend(fontsize="small")
+    return ax
 
 
 def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
@@ -139,6 +148,16 @@ def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _assumptions(result: pmf.Fit, min_width: float | tuple[float, ...] | None) -> str:
+    sides = zip(result.names, result.assumed_range, strict=True)
+    parts = [
+        f"{low:.3g} ≤ {name} ≤ {high:.3g}".replace("≤ inf", "< ∞") for name, (low, high) in sides
+    ]
+    if min_width is not None:
+        parts.append("min_width = " + ", ".join(f"{width:g}" for width in np.ravel(min_width)))
+    return "\nand ".join(parts)
+
+
 def _parameters(
     source: pmf.Measure | pmf.Fit, axis: int | str | None
 ) -> tuple[pmf.Measure, Sequence[str], NDArray[Any], Floats]:
@@ -158,26 +177,8 @@ def _parameters(
     return law.marginal(k), [names[k]], logs[[k]], box[[k]]
 
 
-def _curves(result: pmf.Fit) -> Iterator[tuple[Floats, tuple[Any, ...]]]:
-    """Each curve's sorted x, and its index into v."""
-    regressors = np.atleast_2d(result.t) if isinstance(result.t, np.ndarray) else list(result.t)
-    sizes = tuple(len(regressor) for regressor in regressors)
-    if sizes == result.v.shape:  # One regressor for each axis of the data
-        grids = list(np.meshgrid(*regressors, indexing="ij"))
-    else:
-        grids = [np.broadcast_to(regressor, result.v.shape) for regressor in regressors]
-        grids += [np.indices(result.v.shape)[0]] * (result.v.ndim > 1)
-    grids = [grid.ravel() for grid in grids]
-    x, *others = sorted(grids, key=lambda grid: -np.unique(grid).size) if grids[1:] else grids
-    order = np.lexsort([x, *others[::-1]])
-    changes = np.any([np.diff(grid[order]) for grid in others], axis=0)
-    curves = np.split(order, np.flatnonzero(changes) + 1)
-    for k in np.unique(np.linspace(0, len(curves) - 1, _MOST_CURVES).round().astype(int)):
-        yield x[curves[k]], np.unravel_index(curves[k], result.v.shape)
-
-
 def _atoms(ax: Axes, nodes: Floats, weights: Floats, label: str | None) -> None:
-    is_crowd = len(nodes) > _CROWD
+    is_crowd = len(nodes) > CROWD
     if nodes.shape[1] == 1:
         (dots,) = ax.plot(nodes[:, 0], weights, "," if is_crowd else "o", label=label)
         if not is_crowd:
@@ -210,6 +211,6 @@ def _density(
     if len(lines) == 1:
         ax.plot(lines[0], density, label=label)
     else:
-        shading: Any = "nearest" if len(nodes) > _CROWD else "gouraud"
+        shading: Any = "nearest" if len(nodes) > CROWD else "gouraud"
         mesh = ax.pcolormesh(*lines, density.T, shading=shading, rasterized=True)
         ax.figure.colorbar(mesh, ax=ax, label="density")

@@ -20,14 +20,14 @@ def resamples(
         parts = level * _normals(noise.pointwise, seen, True, count, rng)
         draws = np.abs(np.maximum(mean[seen], 0.0) + parts)
     else:
-        spread = _spread(noise, values, mean)
+        spread = shown_spread(noise, values, mean)
         draws = mean[seen] + level * _normals(spread, seen, values.dtype.kind == "c", count, rng)
     curves = np.full((count, len(values)), np.nan, draws.dtype)
     curves[:, seen] = draws
     return curves
 
 
-def _spread(noise: Noise, values: Values, mean: Values) -> Floats | None:
+def shown_spread(noise: Noise, values: Values, mean: Values) -> Floats | None:
     """Without outliers. Noise of which nothing was said follows the signal if the residuals do."""
     known, residuals = noise.spread(), values - mean
     if noise.follows_mean:

@@ -9,7 +9,7 @@ import numpy as np
 from fastest._types import Bools, Floats, Values
 from fastest.pmf._problem.data import DataSet
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._result.residuals import outliers_of
+from fastest.pmf._result.residuals import outliers_of, standardized
 from fastest.pmf.models._forward import Regressors, checked_regressors
 
 
@@ -94,6 +94,15 @@ class Part:
     def residuals(self) -> Values:
         """v − predict(), in the shape of v, and NaN where that is."""
         return self.v - self._means[self._k]
+
+    @property
+    def standardized_residuals(self) -> Values:
+        """The residuals over the noise's standard deviation at each point, so about 1 in size.
+
+        If nothing was said of the noise and it grows with the signal, that is allowed for. So is
+        the floor of Rician noise.
+        """
+        return standardized(self._outcome, self._k, self._means[self._k])
 
     @property
     def outliers(self) -> Bools:

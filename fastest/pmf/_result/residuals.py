@@ -7,6 +7,7 @@ import numpy as np
 from fastest._kernels.fit.residuals import OUTLIERS
 from fastest._types import Bools, Values
 from fastest.pmf._diagnostics import diagnosis, walks
+from fastest.pmf._estimate.bootstrap import shown_spread
 from fastest.pmf._problem.least_squares import weighting
 from fastest.pmf._problem.noise import Noise
 from fastest.pmf._problem.variance import VarianceFunction, variance_function
@@ -36,6 +37,18 @@ def outliers_of(outcome: Outcome, k: int, mean: Values) -> Bools:
     if data.noise.robust:
         marks |= data.noise.law(values, mean).outliers
     return marks.reshape(data.seen.shape)
+
+
+def standardized(outcome: Outcome, k: int, mean: Values) -> Values:
+    """Set k's residuals over their noise's standard deviation, in the shape of its values."""
+    noise, values, shape = outcome.problem.sets[k].noise, outcome.values[k][0], mean.shape
+    level, mean = noise.level or outcome.estimates.sigma[0, k], mean.ravel()
+    spread = shown_spread(noise, values, mean)
+    if spread is not None and spread.ndim == 2:
+        spread = np.sqrt(spread.diagonal())
+    deviations = level * (1.0 if spread is None else spread)
+    residuals = values - noise.bias(values, mean) - mean
+    return (residuals / np.where(deviations > 0, deviations, np.inf)).reshape(shape)
 
 
 def sharper_noise(values: Values, mean: Values) -> str:
