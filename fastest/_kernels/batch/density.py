@@ -120,7 +120,7 @@ def _search(smoother: Smoother, solver: Solver, design: Design, values: int, sig
     tried = 0
     while step.stage != DONE:
         if tried:
-            _recall(smoother.supports[_nearest(record[:tried], step.weight)], solver)
+            _recall(smoother.supports[step.nearest], solver)
         squares = solve(solver, design, even, (step.weight * unit) ** 2)
         if not squares > 0:
             return False
@@ -128,18 +128,8 @@ def _search(smoother: Smoother, solver: Solver, design: Design, values: int, sig
         _keep(solver, smoother.supports[tried])
         tried += 1
         step = advance(rule, step, record[:tried])
-    smoother.tried[0], smoother.chosen[0] = tried, step.place
+    smoother.tried[0], smoother.chosen[0] = tried, step.nearest
     return True
-
-
-@lean
-def _nearest(record: Floats, weight: float) -> int:
-    nearest, least = 0, math.inf
-    for k in range(len(record)):
-        ratio = max(record[k, WEIGHT] / weight, weight / record[k, WEIGHT])
-        if ratio < least:
-            nearest, least = k, ratio
-    return nearest
 
 
 @lean

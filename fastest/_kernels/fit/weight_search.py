@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.jit import lean, summing
+from fastest._kernels.jit import lean, lean_kernel, summing
 from fastest._types import Floats
 
 # The weights that a search may try, as a rule. Beyond them, rounding hides one term or the other.
@@ -27,6 +27,9 @@ _HALF_STEP = 10**0.25  # Between two candidates.
 _STRAIGHT = 0.01  # A density with so little freedom beyond a straight one's is straight.
 _INDIFFERENT = 0.03  # A gain in the criterion below this many variances is not pursued.
 _LEAST_LEFT = 1e-9  # Of the data's freedom. It keeps the criterion finite.
+# With few values, each degree of freedom costs so much that a flat density would win. So the first
+# ones, which one peak needs, are free, as long as some of the data's freedom is kept.
+_FEW_VALUES, _FREE, _KEPT = 12, 3.5, 0.3
 
 
 class Rule(NamedTuple):
@@ -43,10 +46,11 @@ class Step(NamedTuple):
 
     weight: float
     stage: int
-    place: int  # Among the candidates
+    place: int  # Among the candidates, while the search widens
+    nearest: int  # The pilot to start from, or the best one
 
 
-@lean
+@lean_kernel
 def begin(
     least: float, atoms: int, size: float, sigma: float, values: int, straight: int
 ) -> tuple[Rule, Step]:
@@ -59,41 +63,41 @@ def begin(
     while first < len(CANDIDATES) - 1 and CANDIDATES[first] * lowered < guess:
         first += 1
     rule = Rule(values, straight, least, least + _MOST_NOISE * values * variance, lowered, first)
-    return rule, Step(CANDIDATES[first] * lowered, _UP, first)
+    return rule, Step(CANDIDATES[first] * lowered, _UP, first, 0)
 
 
-@lean
+@lean_kernel
 def note(pilot: Floats, weight: float, squares: float, gains: Floats, values: int) -> None:
     """Fill in a row of the record."""
     pilot[WEIGHT], pilot[SQUARES], pilot[FREEDOM] = weight, squares, _freedom(gains, weight)
     pilot[CRITERION] = _criterion(squares, pilot[FREEDOM], values)
 
 
-@lean
+@lean_kernel
 def advance(rule: Rule, step: Step, record: Floats) -> Step:
     """The last row of the record is the pilot that `step` asked for."""
-    leader, (_, stage, place) = _leader(rule, record), step
+    leader, last, (_, stage, place, nearest) = _leader(rule, record), len(record) - 1, step
     best, centre = record[leader, CRITERION], record[leader, WEIGHT]
-    squares, freedom = record[-1, SQUARES], record[-1, FREEDOM]
+    squares, freedom = record[last, SQUARES], record[last, FREEDOM]
     if stage == _UP:
         ended = place == len(CANDIDATES) - 1 or freedom < rule.straight + _STRAIGHT
         if ended or squares > rule.ceiling or _is_beaten(rule, squares, 0.0, best):
-            return Step(CANDIDATES[rule.first - 1] * rule.lowered, _DOWN, rule.first - 1)
-        return Step(CANDIDATES[place + 1] * rule.lowered, _UP, place + 1)
+            return Step(CANDIDATES[rule.first - 1] * rule.lowered, _DOWN, rule.first - 1, 0)
+        return Step(CANDIDATES[place + 1] * rule.lowered, _UP, place + 1, last)
     below, above = _neighbours(record, centre)
     if stage == _DOWN:
         beaten = squares <= rule.ceiling and _is_beaten(rule, rule.least, freedom, best)
         if place > 0 and not (beaten and centre > step.weight):
-            return Step(CANDIDATES[place - 1] * rule.lowered, _DOWN, place - 1)
+            return Step(CANDIDATES[place - 1] * rule.lowered, _DOWN, place - 1, last)
         if below >= 0 and above >= 0:
-            return Step(centre / _HALF_STEP, _BELOW, leader)
+            return Step(centre / _HALF_STEP, _BELOW, place, leader)
     elif stage == _BELOW:
-        return Step(record[place, WEIGHT] * _HALF_STEP, _ABOVE, place)
+        return Step(record[nearest, WEIGHT] * _HALF_STEP, _ABOVE, place, nearest)
     elif stage == _ABOVE:
         vertex = _vertex(record, below, leader, above)
         if vertex != centre:
-            return Step(vertex, _VERTEX, place)
-    return Step(centre, DONE, leader)
+            return Step(vertex, _VERTEX, place, leader)
+    return Step(centre, DONE, place, leader)
 
 
 @summing
@@ -107,6 +111,8 @@ def _freedom(gains: Floats, weight: float) -> float:
 
 @lean
 def _criterion(squares: float, freedom: float, values: int) -> float:
+    if values < _FEW_VALUES:
+        freedom = max(freedom, min(_FREE, values - _KEPT))
     return float(squares / values / max(1 - freedom / values, _LEAST_LEFT) ** _POWER)
 
 

@@ -66,10 +66,6 @@ class Basis:
         """The same density, as masses at the fit's nodes."""
         return masses if self.hats is None else self._spreading @ masses
 
-    def freedom(self, weight: float) -> float:
-        """The trace of the hat matrix, were the density free to be negative."""
-        return float((1 / (1 + weight**2 / self._gains)).sum())
-
     @cached_property
     def _bends(self) -> Matrix:
         return Matrix("the roughness", self.mesh.bends).as_sparse()
@@ -84,7 +80,7 @@ class Basis:
         return self.hats.T
 
     @cached_property
-    def _gains(self) -> Floats:
+    def gains(self) -> Floats:
         """For each direction in the data, the square of the weight that halves it."""
         from scipy import sparse
         from scipy.linalg import cholesky_banded, lapack, svdvals

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest import _run
 from fastest._types import Values
-from fastest.pmf._estimate.compiled import Compiled, compiled, is_compiled
+from fastest.pmf._estimate.compiled import Compiled, compiled, is_suitable
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate, is_iterated
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
@@ -38,27 +38,22 @@ class Task:
     compiled: Compiled | None = None
 
     def __post_init__(self) -> None:
-        if self.checked and self.shared and is_compiled(self.problem, own_sigma=False):
-            with suppress(
-                Exception
-            ):  # A model that fails somewhere fails each curve, which says why.
+        if self.checked and self.shared:
+            with suppress(Exception):  # If the model fails somewhere, each curve will say so.
                 self.compiled = compiled(self.problem)
 
     def __call__(self, items: Values) -> _run.Arrays:
         self._require_same_functions()
         curves = Curves(items[:, 0], items[:, 1].real if items.shape[1] > 1 else None)
-        if (kernel := self._kernel(curves)) is None:
+        if self.compiled is None:
             found = self._fit_in_python(curves)
         else:
-            found, valid = kernel.fit(curves)
+            found, valid = self.compiled.fit(curves)
             if len(left := np.flatnonzero(~valid)):
                 done = np.flatnonzero(valid)
                 found = joined([found.take(done), self._fit_in_python(curves.take(left))])
                 found = found.take(np.argsort(np.append(done, left)))
         return found._asdict() | {"errors": found.errors.astype(str)}
-
-    def _kernel(self, curves: Curves) -> Compiled | None:
-        return self.compiled if is_compiled(self.problem, curves.has_sigma) else None
 
     def _fit_in_python(self, curves: Curves) -> Estimates:
         usual = ~curves.have_own_gaps(self.problem) & (curves.sigma is None)
@@ -117,7 +112,7 @@ def _received(problem: Problem, sample: Sample, shared: bool, kernel: Compiled |
 
 def chunk_size(problem: Problem, width: int, own_sigma: bool) -> int:
     """It depends on the job alone, as results must."""
-    if is_compiled(problem, own_sigma):
+    if is_suitable(problem):
         work = (width + _OVERHEAD) * (1 + len(problem.sample.nodes) // _FEW_NODES)
         slow = (problem.smoothing is not None) + is_iterated(problem)
         return max(_COMPILED_WORK // (work * _SLOWER**slow), 1)

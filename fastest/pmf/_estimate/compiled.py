@@ -14,10 +14,10 @@ from fastest._kernels.batch.nuisance import Lattice
 from fastest._types import TINY, Bools, Ints
 from fastest.pmf._diagnostics import faint, walks
 from fastest.pmf._estimate.curves import Curves
-from fastest.pmf._estimate.estimates import _MARGIN, Estimates, failed
-from fastest.pmf._estimate.linear import _POOR
-from fastest.pmf._estimate.outer import _NEARLY_SETTLED, _SETTLED
-from fastest.pmf._estimate.profile import _FAR, _UNNOTICED
+from fastest.pmf._estimate.estimates import Estimates, failed, may_vanish, out_of_sight
+from fastest.pmf._estimate.linear import POOR
+from fastest.pmf._estimate.outer import NEARLY_SETTLED, SETTLED
+from fastest.pmf._estimate.profile import FAR, UNNOTICED
 from fastest.pmf._estimate.tables import (
     CELLS,
     free_nuisance,
@@ -26,8 +26,7 @@ from fastest.pmf._estimate.tables import (
     roughness_of,
     tables_of,
 )
-from fastest.pmf._problem.domain import visible_ranges
-from fastest.pmf._problem.noise import _FLOOR_OF_GREATEST, _FLOOR_OF_LEAST
+from fastest.pmf._problem.noise import FLOOR_OF_GREATEST, FLOOR_OF_LEAST
 from fastest.pmf._problem.problem import Problem
 
 _NOISES = {"absolute": ABSOLUTE, "poisson": POISSON, "relative": RELATIVE}
@@ -36,8 +35,7 @@ _MOST_ENTRIES = 2**23  # Of the model's values on the lattice
 _PATTERNS = 4096  # Of gaps, whose default bounds are remembered
 
 
-def is_compiled(problem: Problem, own_sigma: bool) -> bool:
-    """Whether the kernel takes such curves."""
+def is_suitable(problem: Problem) -> bool:
     data, nodes, free = problem.sets[0], problem.domain.nodes, free_nuisance(problem)
     if len(problem.sets) > 1 or nodes is None or problem.moments or len(free) > 1:
         return False
@@ -48,7 +46,7 @@ def is_compiled(problem: Problem, own_sigma: bool) -> bool:
         return False
     if problem.smoothing is not None:
         mesh = problem.domain.mesh[0]
-        if len(mesh.lines) > 1 or mesh.coarser or noise.follows_mean or own_sigma:
+        if len(mesh.lines) > 1 or mesh.coarser or noise.follows_mean:
             return False
     columns = len(nodes) + baseline.count
     entries = columns * data.seen.size * (CELLS if free else 1)
@@ -64,7 +62,7 @@ class Compiled:
     job: Job
     lattice: Lattice | None
     roughness: Roughness | None
-    may_vanish: bool  # Whether mass counts as unseen where the model all but vanishes
+    may_vanish: bool
     _same_bounds: dict[bytes, bool] = field(default_factory=dict)
 
     def fit(self, curves: Curves) -> tuple[Estimates, Bools]:
@@ -164,8 +162,10 @@ class Compiled:
         )
 
 
-def compiled(problem: Problem) -> Compiled:
-    """For a problem that `is_compiled`."""
+def compiled(problem: Problem) -> Compiled | None:
+    """None if the kernel does not take such curves."""
+    if not is_suitable(problem):
+        return None
     (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
     precisions = padded(data.seen.ravel() / spread**2, 1)
@@ -176,26 +176,20 @@ def compiled(problem: Problem) -> Compiled:
         data.noise.level or 0.0,
         float(data.baseline.offset.real),
         problem.phased[0],
-        (_FLOOR_OF_LEAST, _FLOOR_OF_GREATEST),
-        _SETTLED,
-        _NEARLY_SETTLED,
+        (FLOOR_OF_LEAST, FLOOR_OF_GREATEST),
+        SETTLED,
+        NEARLY_SETTLED,
     )
     lengths = np.sqrt(tables.grams.diagonal(axis1=1, axis2=2).max(axis=0)[: len(nodes)])
     scales = np.zeros(tables.grams.shape[1])
     scales[: len(nodes)] = (lengths > 0) / np.maximum(lengths, TINY)
-    ranges = {} if domain.default_bounds else visible_ranges(problem.sets)
-    marks = np.zeros((2, len(nodes)))
-    marks[0] = domain.box.faces(nodes) > 0
-    for axis, (low, high) in ranges.items():
-        marks[1, (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)] = 1.0
+    marks = np.array([domain.box.faces(nodes) > 0, out_of_sight(problem, nodes)], float)
     everywhere = np.ones(data.seen.shape, bool)
     ways = walks(data.model.coordinates(data.times, everywhere.shape), everywhere)
     shape = len(nodes), data.baseline.count, data.scale is not None
-    job = Job(options, tables, *shape, scales, marks, ways, _POOR, _FAR, _UNNOTICED)
-    return Compiled(
-        problem,
-        job,
-        lattice_of(tables) if free_nuisance(problem) else None,
-        None if problem.smoothing is None else roughness_of(problem, tables),
-        may_vanish=not (domain.default_bounds or ranges or job.simplex),
-    )
+    job = Job(options, tables, *shape, scales, marks, ways, POOR, FAR, UNNOTICED)
+    roughness = None
+    if problem.smoothing is not None and (roughness := roughness_of(problem, tables)) is None:
+        return None
+    lattice = lattice_of(tables) if free_nuisance(problem) else None
+    return Compiled(problem, job, lattice, roughness, may_vanish(problem))

@@ -23,7 +23,7 @@ from fastest.pmf._weights.matrix import Matrix, padded
 from fastest.pmf._weights.threads import serial_blas
 
 _LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
-_STIFFNESS, _TAIL = 0.3, 0.05  # The penalty is _STIFFNESS / (_TAIL + pilot / its maximum).
+STIFFNESS, TAIL = 0.3, 0.05  # The penalty is STIFFNESS / (TAIL + pilot / its maximum).
 # Exact data get a noise of this share of their spread; if they are constant, of their size; and if
 # they are 0, this much. No rougher density is worth a smaller residual.
 _OF_SPREAD, _OF_SIZE, _LEAST_NOISE = 1e-7, 1e-14, 1e-100
@@ -44,11 +44,11 @@ class Density(Grid):
             assert survey is not None
             kept = None if earlier is None else earlier.smoothing
             smoothing, pilots = self._pilots(short, targets.units, survey, kept)
-        stiffness = _stiffness(self._finest.mesh, pilots) * smoothing[:, :1]
+        stiffness = _stiffness(self.finest.mesh, pilots) * smoothing[:, :1]
         if earlier is not None and earlier.frozen and earlier.stiffness is not None:
-            stiffness = earlier.stiffness / self._finest.unit
+            stiffness = earlier.stiffness / self.finest.unit
         narrow = np.count_nonzero(pilots, axis=1).max() <= widest_factor(short.shape[1])
-        best = self._finest.solve(short, stiffness, pilots if narrow else None, problem.solver)
+        best = self.finest.solve(short, stiffness, pilots if narrow else None, problem.solver)
         weights = np.empty_like(pilots)
         weights[:, problem.domain.mesh[1]] = best.values
         found = self._mixtures(weights, best.gaps, best.converged)
@@ -58,7 +58,7 @@ class Density(Grid):
             penalties=best.penalties,
             smoothing=smoothing,
             survey=survey,
-            stiffness=stiffness * self._finest.unit,
+            stiffness=stiffness * self.finest.unit,
         )
 
     @staticmethod
@@ -69,6 +69,12 @@ class Density(Grid):
     @staticmethod
     def peaks(measure: Measure, domain: Domain) -> Measure:
         return gather_hills(measure, domain)
+
+    @property
+    def needs_survey(self) -> bool:
+        """Whether curves can differ in their knots, or in how many of their values count."""
+        rank = self._compression.basis.shape[1]
+        return bool(self.finest.mesh.coarser) or rank >= _MANY_DIRECTIONS
 
     def _shortened(self, targets: Targets) -> Floats:
         """The targets' coordinates, and then the length of all that they leave out."""
@@ -83,9 +89,9 @@ class Density(Grid):
     def _survey(self, targets: Floats, units: Floats) -> Survey:
         count, rank = self.least_squares.freedom, self._compression.basis.shape[1]
         counts = np.full(len(targets), count)
-        if not self._finest.mesh.coarser and rank < _MANY_DIRECTIONS:
+        if not self.needs_survey:
             return Survey(np.zeros(len(targets), np.int64), counts, np.full(len(targets), np.inf))
-        finest = self._finest.solve(targets, 0.0)
+        finest = self.finest.solve(targets, 0.0)
         atoms = np.count_nonzero(finest.values, axis=1)
         if self.least_squares.problem.smoothing == "auto":
             inside = finest.squares - targets[:, rank] ** 2
@@ -97,7 +103,7 @@ class Density(Grid):
 
     def _enough_knots(self, targets: Floats, allowed: Floats) -> Ints:
         """The first basis whose unpenalised fit leaves no more squares than are `allowed`."""
-        last = len(self._finest.mesh.coarser)
+        last = len(self.finest.mesh.coarser)
         bases = np.full(len(targets), last)
         for number in range(last):
             if (left := np.flatnonzero(bases == last)).size:
@@ -127,27 +133,27 @@ class Density(Grid):
                 ):
                     search.add(given, masses, squares)
             for k, search in zip(which, searches, strict=True):
-                weight = given if isinstance(given, float) else search.best()
-                pilots[k] = basis.on_nodes(search.at(weight).masses)
-                smoothing[k] = packed(search.record(weight, units[k]), smoothing.shape[1])
+                chosen = 0 if isinstance(given, float) else search.best()
+                pilots[k] = basis.on_nodes(search.masses[chosen])
+                smoothing[k] = packed(search.smoothing(chosen, units[k]), smoothing.shape[1])
         return smoothing if kept is None else kept, pilots
 
     def _basis(self, number: int) -> Basis:
         """By the place of its mesh among the coarser ones. The fit's own comes after them."""
         if number not in self._bases:
-            self._bases[number] = self._finest.on(*self._finest.mesh.coarser[number])
+            self._bases[number] = self.finest.on(*self.finest.mesh.coarser[number])
         return self._bases[number]
 
     @cached_property
     def _bases(self) -> dict[int, Basis]:
-        return {len(self._finest.mesh.coarser): self._finest}
+        return {len(self.finest.mesh.coarser): self.finest}
 
     @cached_property
     def _compression(self) -> Compression:
         return compression_of(Matrix("the model's values", self.least_squares.columns.T))
 
     @cached_property
-    def _finest(self) -> Basis:
+    def finest(self) -> Basis:
         least_squares = self.least_squares
         mesh, order = least_squares.problem.domain.mesh
         rows = self._compression.reduced(least_squares.columns[:0], False)[0][:, order]
@@ -178,4 +184,4 @@ def _stiffness(mesh: Mesh, pilots: Floats) -> Floats:
     """Low under a pilot's peaks, which an even penalty flattens, and high in its tails."""
     densities = pilots / mesh.cells
     peaks = densities.max(axis=1, keepdims=True)
-    return np.sqrt(_STIFFNESS / (_TAIL + mesh.at_bends(densities / np.where(peaks, peaks, 1.0))))
+    return np.sqrt(STIFFNESS / (TAIL + mesh.at_bends(densities / np.where(peaks, peaks, 1.0))))

@@ -166,19 +166,28 @@ def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats, Ints]:
     return sigma, np.vecdot(plain, plain).real, found.misfit, found.symptom
 
 
-def _unseen(fit: LinearFit, sigma: Floats) -> Bools:
-    """Which atoms lie far outside the default bounds, or else where the model vanishes.
-
-    A fixed scale accounts for mass of the second kind. A fitted one lets noise put any there.
-    """
-    least_squares, found = fit.least_squares, fit.mixtures
-    problem, unseen = least_squares.problem, np.zeros(len(found.nodes), bool)
-    if problem.domain.default_bounds:
-        return unseen
-    ranges = visible_ranges(problem.sets)
+def out_of_sight(problem: Problem, nodes: Floats) -> Bools:
+    """Which nodes lie far outside the default bounds."""
+    unseen = np.zeros(len(nodes), bool)
+    ranges = {} if problem.domain.default_bounds else visible_ranges(problem.sets)
     for axis, (low, high) in ranges.items():
-        unseen |= (found.nodes[:, axis] < low / _MARGIN) | (found.nodes[:, axis] > high * _MARGIN)
-    if ranges or least_squares.simplex or any(forward.reduced for forward in problem.forwards):
-        return unseen
+        unseen |= (nodes[:, axis] < low / _MARGIN) | (nodes[:, axis] > high * _MARGIN)
+    return unseen
+
+
+def may_vanish(problem: Problem) -> bool:
+    """Whether mass is unseen where the model vanishes, for want of default bounds.
+
+    A fixed scale accounts for such mass. A fitted one lets noise put any there.
+    """
+    if problem.domain.default_bounds or any(data.scale for data in problem.sets):
+        return False
+    return not (visible_ranges(problem.sets) or any(one.reduced for one in problem.forwards))
+
+
+def _unseen(fit: LinearFit, sigma: Floats) -> Bools:
+    least_squares, found = fit.least_squares, fit.mixtures
+    if not may_vanish(least_squares.problem):
+        return out_of_sight(least_squares.problem, found.nodes)
     noise = least_squares.sigma or sigma / least_squares.blocks[0].weighting.level
     return faint(least_squares.whitened(found.raw), found.weights, found.sizes, noise / fit.units)

@@ -13,7 +13,7 @@ from fastest.pmf._estimate.grid import Grid
 from fastest.pmf._problem.least_squares import LeastSquares
 from fastest.pmf._problem.problem import Problem
 
-_POOR = 0.5  # A fit that leaves this share of the squares may have data of the wrong sign.
+POOR = 0.5  # A fit that leaves this share of the squares may have data of the wrong sign.
 
 
 class NoMixtureError(ValueError):
@@ -71,7 +71,7 @@ def linear_fit(
         fit.residuals.append(residuals)
         fit.squares[:] += np.vecdot(residuals, residuals) / rows.weighting.level**2
     left = fit.squares / targets.units / targets.units - targets.outside
-    for k in np.flatnonzero(left > _POOR * totals):
+    for k in np.flatnonzero(left > POOR * totals):
         _require_right_sign(estimator, targets.values[k], left[k])
     return fit
 
@@ -79,7 +79,7 @@ def linear_fit(
 def _require_right_sign(estimator: Estimator, target: Floats, left: float) -> None:
     """For a fit that has `left` much of the target's squares."""
     total = float(target @ target)
-    if total and (flipped := estimator.rough_objective(-target)) < _POOR * min(left, total):
+    if total and (flipped := estimator.rough_objective(-target)) < POOR * min(left, total):
         raise NoMixtureError(
             f"v has the wrong sign for this model: a mixture explains {1 - flipped / total:.0%} of "
             f"the squares of −v, and {max(1 - left / total, 0):.0%} of those of v; negate v, or "

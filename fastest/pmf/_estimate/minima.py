@@ -8,7 +8,7 @@ import numpy as np
 from fastest._types import Bools, Floats
 
 _FIRST_CELLS, _MOST_CELLS = 6, 768
-_RESOLVED = 0.3  # The distance across a cell between two shapes, which are unit vectors.
+RESOLVED = 0.3  # The distance across a cell between two shapes, which are unit vectors.
 LOW = 1.5  # A value up to this many times the least may hide a better one.
 
 
@@ -21,7 +21,7 @@ def resolved(trial: Callable[[float], tuple[float, Floats]]) -> dict[float, floa
         return vector
 
     def split(low: float, high: float, left: Floats, right: Floats) -> None:
-        if round(1 / (high - low)) < _MOST_CELLS and 2 - 2 * (left @ right) > _RESOLVED**2:
+        if round(1 / (high - low)) < _MOST_CELLS and 2 - 2 * (left @ right) > RESOLVED**2:
             middle = shape(centre := (low + high) / 2)
             split(low, centre, left, middle)
             split(centre, high, middle, right)

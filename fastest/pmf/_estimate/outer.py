@@ -24,13 +24,13 @@ from fastest.pmf._problem.problem import Problem
 _ROUNDS = 50
 # Changes of the weights, relative, and of the phase, in radians: at which they are final, and at
 # which they still count as converged when the rounds have run out.
-_SETTLED, _ACCEPTED = 1e-6, 1e-3
+SETTLED, _ACCEPTED = 1e-6, 1e-3
 # The same for the fall that a step of the unknowns promises, as a share of the objective.
 _SETTLED_FALL, _ACCEPTED_FALL = 1e-8, 1e-6
 _EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
 # A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
 # from this change on, or from this round.
-_NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
+NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
 # A step shows the curvature near the minimum if it promised less than this share of the objective,
 # and the weights changed by less than this share of its length in standard deviations.
 _LOCAL, _CLEAN = 0.02, 0.1
@@ -70,12 +70,12 @@ class Loop:
         for done in range(rounds):
             conditions, change = self._reweighed(now)
             step, fall = self._step(now)
-            if (change <= _SETTLED and fall <= least_fall) or done == rounds - 1:
+            if (change <= SETTLED and fall <= least_fall) or done == rounds - 1:
                 break
-            if done >= _TUNING_ROUNDS or (change < _NEARLY_SETTLED and fall < _NEARLY_SETTLED**2):
+            if done >= _TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
                 self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
             after = self._moved(now, conditions, step) if fall > least_fall else None
-            if after is None and change <= _SETTLED:  # At a kink, or at the limit of precision
+            if after is None and change <= SETTLED:  # At a kink, or at the limit of precision
                 fall = 0.0
                 break
             after = after or self._fit(conditions)

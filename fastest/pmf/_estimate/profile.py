@@ -10,8 +10,8 @@ from fastest.pmf._estimate.linear import NoMixtureError
 from fastest.pmf._estimate.outer import Loop, Settled, deviance_changes, noise_variance, penalty_of
 from fastest.pmf._problem.problem import Problem
 
-_FAR = 0.25  # Of its range. A parameter that can move this far,
-_UNNOTICED = 4.0  # for this many variances, is not determined: about a χ² test at 95%.
+FAR = 0.25  # Of its range. A parameter that can move this far,
+UNNOTICED = 4.0  # for this many variances, is not determined: about a χ² test at 95%.
 
 
 def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> Bools:
@@ -19,12 +19,12 @@ def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> B
     found, unknowns = np.zeros(len(problem.nuisance), bool), Unknowns(problem)
     if not (best.model and unknowns.nuisance):
         return found
-    allowed, vector = _UNNOTICED * noise_variance(best.fit), unknowns.of(best.conditions)
+    allowed, vector = UNNOTICED * noise_variance(best.fit), unknowns.of(best.conditions)
     inverse = np.linalg.inv(best.model.hessian)
     for place, j in enumerate(unknowns.nuisance):
-        far = [x for x in (vector[place] - _FAR, vector[place] + _FAR) if 0 <= x <= 1]
+        far = [x for x in (vector[place] - FAR, vector[place] + FAR) if 0 <= x <= 1]
         far.sort(key=lambda x: abs(x - 0.5))
-        for share in far if allowed * inverse[place, place] > _FAR**2 else []:
+        for share in far if allowed * inverse[place, place] > FAR**2 else []:
             if profiled(problem, values, best, j, problem.nuisance[j].value(share)) <= allowed:
                 found[j] = True
                 break

@@ -5,12 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from fastest._kernels.fit.weight_search import MOST_PILOTS
 from fastest._store import Stored
 from fastest._types import Floats
-
-# The weights that a search may try, as a rule. Beyond them, rounding hides one term or the other.
-CANDIDATES = 10 ** (np.arange(-26, 15) / 2)
-_REFINEMENTS = 3  # Weights that it tries between the candidates.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ class Smoothing(Stored, kind="pmf.Smoothing"):
 def packed_width(option: float | Literal["auto"] | None) -> int:
     if option is None:
         return 0
-    return 2 + 2 * (len(CANDIDATES) + _REFINEMENTS if option == "auto" else 1)
+    return 2 + 2 * (MOST_PILOTS if option == "auto" else 1)
 
 
 def packed(smoothing: Smoothing, width: int) -> Floats:

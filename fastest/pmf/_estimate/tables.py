@@ -6,8 +6,8 @@ from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
 from fastest._kernels.ode.lanes import LANES
 from fastest._types import TINY, Floats
-from fastest.pmf._estimate.density import _STIFFNESS, _TAIL, Density
-from fastest.pmf._estimate.minima import _RESOLVED
+from fastest.pmf._estimate.density import STIFFNESS, TAIL, Density
+from fastest.pmf._estimate.minima import RESOLVED
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
 
@@ -53,20 +53,24 @@ def lattice_of(tables: Tables) -> Lattice:
         differences = np.diff(tables.columns[:, j], ORDER, axis=0)
         errors[:, j] = np.pad(np.sqrt(np.vecdot(differences, differences)), ORDER // 2, "edge")
     stride = _STRIDE
-    while stride > 1 and _greatest_turn(columns[::stride]) > _RESOLVED:
+    while stride > 1 and _greatest_turn(columns[::stride]) > RESOLVED:
         stride //= 2
     return Lattice(columns, rows, _OF_DIFFERENCE * errors, stride)
 
 
-def roughness_of(problem: Problem, tables: Tables) -> Roughness:
+def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
+    """None if the kernel cannot smooth as `Density` would."""
     (mesh, order), data = problem.domain.mesh, problem.sets[0]
-    bases = [
-        Density(LeastSquares(one, one.sample, [weighting(data)]))._finest
+    densities = [
+        Density(LeastSquares(one, one.sample, [weighting(data)]))
         for one in _along_lattice(problem, _CELLS_FOR_GAINS)
     ]
+    if any(density.needs_survey for density in densities):
+        return None
+    bases = [density.finest for density in densities]
     gains = np.full((len(bases), len(order)), TINY)
     for row, basis in zip(gains, bases, strict=True):
-        row[: len(basis._gains)] = basis._gains
+        row[: len(basis.gains)] = basis.gains
     units = np.array([basis.unit for basis in bases]) * (data.scale or 1.0)
     if len(bases) > 1:
         from scipy.interpolate import PchipInterpolator
@@ -80,7 +84,7 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness:
     weight = problem.smoothing if isinstance(problem.smoothing, float) else np.nan
     stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends, 2)
     gains = np.ascontiguousarray(gains)
-    return Roughness(places, stencils, cells, even, units, gains, weight, _STIFFNESS, _TAIL)
+    return Roughness(places, stencils, cells, even, units, gains, weight, STIFFNESS, TAIL)
 
 
 def _along_lattice(problem: Problem, cells: int) -> list[Problem]:

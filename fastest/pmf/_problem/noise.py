@@ -18,7 +18,7 @@ POWERS = {"relative": 1.0, "poisson": 0.5}  # Of the mean, in the standard devia
 _RAW = {"poisson": "counts", "rician": "magnitudes"}  # Data that are real and not negative.
 # No variance comes from a mean below these shares of the least and the greatest nonzero value.
 # The first is a tenth of a count, in whatever units the data have.
-_FLOOR_OF_LEAST, _FLOOR_OF_GREATEST = 0.1, 1e-9
+FLOOR_OF_LEAST, FLOOR_OF_GREATEST = 0.1, 1e-9
 _HALVINGS = 8  # Of a step in the mean. The next round corrects what they leave.
 _ASYMMETRY = 1e-8  # Of a covariance's diagonal. Less is rounding error.
 
@@ -162,7 +162,7 @@ def _floor(data: Values) -> float:
     sizes = sizes[sizes > 0]
     if not sizes.size:
         return 1.0
-    return max(_FLOOR_OF_LEAST * sizes.min(), _FLOOR_OF_GREATEST * sizes.max())
+    return max(FLOOR_OF_LEAST * sizes.min(), FLOOR_OF_GREATEST * sizes.max())
 
 
 def checked_noise(noise: Any, sigma: Any, seen: Bools, robust: Any) -> Noise:
