@@ -74,7 +74,9 @@ class Loop:
                 break
             if done >= _TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
                 self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
-            after = self._moved(now, conditions, step) if fall > least_fall else None
+            after = (
+                self._moved(now, conditions, step, change > SETTLED) if fall > least_fall else None
+            )
             if after is None and change <= SETTLED:  # At a kink, or at the limit of precision
                 fall = 0.0
                 break
@@ -129,7 +131,9 @@ class Loop:
         step, fall = model.step(self._unknowns.of(now.conditions), self._unknowns)
         return step, fall / fit.squares[0] if fall > _rounding(fit) else 0.0
 
-    def _moved(self, now: Settled, conditions: Conditions, step: Floats) -> Settled | None:
+    def _moved(
+        self, now: Settled, conditions: Conditions, step: Floats, is_reweighed: bool
+    ) -> Settled | None:
         """The fit after as much of the step as improves it. That sets the trust radius."""
         vector, growth = self._unknowns.of(conditions), 2.0
         step = step * min(self._radius / np.abs(step).max(), 1.0)
@@ -137,7 +141,7 @@ class Loop:
             share = _MOST_SHARE
             with suppress(NoMixtureError):
                 after = self._fit(self._unknowns.moved(conditions, vector + step))
-                if self._is_better(after, now):
+                if self._is_better(after, now, is_reweighed):
                     self._radius = max(
                         self._radius if growth > 1 else 0.0, growth * np.abs(step).max()
                     )
@@ -148,12 +152,17 @@ class Loop:
             step, growth = step * min(max(share, _LEAST_SHARE), _MOST_SHARE), 1.0
         return None
 
-    def _is_better(self, after: Settled, now: Settled) -> bool:
+    def _is_better(self, after: Settled, now: Settled, is_reweighed: bool) -> bool:
         rise = float(deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0)
         if rise <= max(penalty_of(now.fit) - penalty_of(after.fit), 0.0):
             return True
         # New weights and a new penalty also change the deviance a little.
-        return rise < noise_variance(now.fit) and self._step(after)[1] < self._step(now)[1]
+        shifting = self.problem.smoothing is not None or is_reweighed
+        return (
+            shifting
+            and rise < noise_variance(now.fit)
+            and self._step(after)[1] < self._step(now)[1]
+        )
 
 
 def deviance_changes(fit: LinearFit, other: LinearFit) -> Floats:
