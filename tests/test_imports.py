@@ -1,8 +1,11 @@
 """The package's layers, as docs/architecture.md gives them."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import fastest
 
@@ -18,7 +21,15 @@ LAYERS = [
     "_cli",
     "__main__",
 ]
-HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
+PMF_LAYERS = [
+    "models _weights _measure _diagnostics",
+    "_solve _prohorov",
+    "_problem",
+    "_estimate _confidence",
+    "_result _origin _layout",
+    "_fit _fit_many",
+    "_fit_global",
+]
 FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")
@@ -39,17 +50,31 @@ IMPORTS = {module: set(imported_by(path)) for module, path in FILES.items()}
 INNER = {module: names & FILES.keys() for module, names in IMPORTS.items()}
 
 
-def part(module):
-    return module.split(".")[1]
+def part(module, depth=1):
+    return module.split(".")[depth]
 
 
-def test_imports_run_down_the_layers():
-    assert not [
-        (module, name)
+@pytest.mark.parametrize(
+    ("package", "layers"), [("fastest.", LAYERS), ("fastest.pmf.", PMF_LAYERS)]
+)
+def test_imports_run_down_the_layers(package, layers):
+    depth = package.count(".")
+    height = {one: height for height, layer in enumerate(layers) for one in layer.split()}
+    steps = {
+        (part(module, depth), part(name, depth))
         for module, names in INNER.items()
         for name in names
-        if part(name) != part(module) and HEIGHT[part(name)] >= HEIGHT[part(module)]
+        if module.startswith(package) and name.startswith(package)
+    }
+    assert not [
+        (one, other) for one, other in steps if one != other and height[other] >= height[one]
     ]
+
+
+def test_only_the_models_know_their_kinds():
+    kinds = re.compile(r"\b(Relaxation|Separable|Factored|Cpmg|Reconvolution)\b")
+    outside = [m for m in FILES if m.startswith("fastest.pmf._")]
+    assert not [module for module in outside if kinds.search(FILES[module].read_text("utf-8"))]
 
 
 def test_no_imports_form_a_cycle():
