@@ -48,11 +48,13 @@ def handed_back(monkeypatch):
 def assert_like_fit(model, curves, t=T, bounds=BOUNDS, rel=1e-5, **options):
     options = {"grid": None if "nodes" in options else 30, "log": True} | options
     fits = pmf.fit_many(model, t, curves, bounds, **options)
+    # Relative noise whitens the fit to 1, so rounding decides where it counts as high.
+    symptom = [] if options.get("noise") == "relative" else ["symptom"]
     for k in range(COMPARED):
         sigma = {"sigma": options["sigma"][k]} if np.ndim(options.get("sigma")) == 2 else {}
         fit = pmf.fit(model, t, curves[k], bounds, **options | sigma)
         ours, theirs = fits[k]._outcome.estimates, fit._outcome.estimates
-        for name in [*FIELDS.split(), "symptom", "undetermined", "converged"]:
+        for name in [*FIELDS.split(), *symptom, "undetermined", "converged"]:
             expected = pytest.approx(getattr(theirs, name).astype(float), rel=rel, abs=rel / 10)
             assert getattr(ours, name).astype(float) == expected, name
         assert fits[k].measure.expect(np.log) == pytest.approx(fit.measure.expect(np.log), rel=rel)
