@@ -23,7 +23,7 @@ from fastest.pmf._result.outcome import Outcome
 
 _VALUES = 1 << 21  # Of the curves that are worked on at once, each of which needs a few copies.
 # Of the unplaced mass, a fit has at least about so much near the side.
-_KEPT_BY_ATOMS, _KEPT_BY_SMOOTHING = 0.5, 0.05
+_KEPT_BY_ATOMS, _KEPT_BY_SMOOTHING = 0.75, 0.05
 
 
 @dataclass(frozen=True)
@@ -160,15 +160,17 @@ def _as_fitted(outcome: Outcome) -> Premises:
 
 def _uneven_sets(premises: Premises) -> Bools:
     """For each curve and set. An exact fit's residuals are not noise."""
-    sets = zip(premises.least_squares.blocks, premises.values, premises.means, strict=True)
-    uneven = np.transpose([is_uneven(*one) for one in sets])
+    sets = enumerate(zip(premises.values, premises.means, strict=True))
+    uneven = np.transpose([is_uneven(premises.least_squares, k, *own) for k, own in sets])
     return np.asarray(uneven & (premises.estimates.misfit > 0))
 
 
 def _weights(premises: Premises, uneven: Bools) -> tuple[list[Weighting], Floats]:
     """For one curve: each set's weighting, and the variances of all the rows."""
-    sets = zip(premises.least_squares.blocks, premises.values, premises.means, uneven, strict=True)
-    found = [weights_for_bounds(rows, v[0], mean[0], own) for rows, v, mean, own in sets]
+    found = [
+        weights_for_bounds(premises.least_squares, k, values[0], premises.means[k][0], uneven[k])
+        for k, values in enumerate(premises.values)
+    ]
     return [weighting for weighting, _ in found], np.concatenate([own for _, own in found])
 
 
