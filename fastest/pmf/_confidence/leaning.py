@@ -22,7 +22,7 @@ _NEAR, _WIDE, _FAR = 1.0, 1.5, 3.0  # Two zones inside a side, and where "far be
 # A side moves out by an octave while the data clearly need its near zone, but only so often.
 _CLEAR, _MOST_MOVES = 2.0, 4
 # It is open if they need both zones this much, and mass far beyond it serves about as well. At a
-# signal of 8 σ in the first point, these find 97% of the curves that have a hidden component, and
+# signal of 8 σ in the first point, these find 98% of the curves that have a hidden component, and
 # take 2 to 3% of those that have none for one.
 _NEEDS_NEAR, _NEEDS_WIDE, _AS_WELL = 0.7, 1.55, 2.6
 _CERTAIN = 2.6  # Chance makes a wide zone this needed in one curve of 200.

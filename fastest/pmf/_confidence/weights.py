@@ -8,17 +8,17 @@ from fastest._types import TINY, Bools, Floats, Values
 from fastest.pmf._problem.least_squares import LeastSquares, Weighting
 from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
 
-# Among so few values the test has little power, and nearly every miss of the bounds is one of its.
-_FEW, _UNEVEN_AMONG_FEW = 64, 1.5
+# Among so few values the test has little power, and bounds miss mostly where it has missed.
+_FEW, _UNEVEN_AMONG_FEW = 64, 1.7
 # Among so many values, a slight misfit of the strongest passes for uneven noise. But they also show
 # its power of the signal, which is then lower than this. That of real noise is at least ½.
 _MANY, _LEAST_POWER = 500, 0.3
 # Rows with next to no noise would take up all the directions. So a mean counts as at least the
-# first share of its greatest value. It is the second if the mean falls below the third anywhere.
+# first share of its greatest value, or the second if it falls below the third anywhere.
 _LEAST_MEAN, _LEAST_IF_VANISHED, _VANISHED = 1e-5, 1e-2, 1e-9
-# Leverages are those of a typical fit, with so many parameters, from so many of the model's columns.
+# Leverages are those of a typical fit with so many parameters, from so many of the columns.
 # As they are rough, no residual is taken to have lost more than this share of its variance.
-_PARAMETERS, _COLUMNS, _MOST_LEVERAGE = 4, 16, 0.8
+_PARAMETERS, _COLUMNS, _MOST_LEVERAGE = 3, 16, 0.6
 
 
 def is_uneven(least_squares: LeastSquares, k: int, values: Values, means: Values) -> Bools:
