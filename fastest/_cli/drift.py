@@ -24,6 +24,7 @@ from fastest._cli.options import (
 from fastest._cli.settings import given, one_or_all
 from fastest._types import Bools, Floats
 
+_MOST_DIGITS = 15
 _HIGHEST_WAVENUMBER = 10**6  # A greater number in a name is a label of some other kind.
 
 
@@ -61,10 +62,8 @@ def run(options: Namespace) -> output.Report:
     wavenumbers = _wavenumbers(source, columns, options)
     model = build_model(options, len(columns), wavenumbers)
     paths = _paths(source, time, used, rows, model, options)
-    modes, settings = (
-        one_or_all(options.modes) or len(paths.sign),
-        given(options, "method", "check", "workers"),
-    )
+    modes = one_or_all(options.modes) or len(paths.sign)
+    settings = given(options, "method", "check", "workers")
     estimate = fastest.spde.estimate(model, paths, modes=modes, **settings)
     data = {
         "file": source.name,
@@ -148,9 +147,8 @@ def _paths(
     table = np.array([source.values(column)[rows] for column in columns])
     try:
         if options.field:
-            return fastest.spde.Paths.from_field(
-                t, _positions(len(columns), options), table.T, model
-            )
+            x = _positions(len(columns), options)
+            return fastest.spde.Paths.from_field(t, x, table.T, model)
         return fastest.spde.Paths(t, table)
     except ValueError as error:
         source.refuse(str(error))
@@ -169,11 +167,8 @@ def _results(
 ) -> dict[str, Any]:
     try:
         posterior = estimate.posterior(options.prior.distribution())
-        mean, variance, interval = (
-            posterior.mean(),
-            posterior.var(),
-            posterior.interval(options.level),
-        )
+        mean, variance = posterior.mean(), posterior.var()
+        interval = posterior.interval(options.level)
     except ValueError as error:  # The estimate stands without it.
         notes.append(f"there is no posterior: {error}")
         mean = variance = np.nan * estimate.mle
@@ -208,18 +203,17 @@ def _rows(data: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
 
 def _summary(data: dict[str, Any], time_unit: str, options: Namespace) -> list[str]:
     level, unit, lines = output.percent(data["level"]), f" per {time_unit}" * bool(time_unit), []
+    sources = {
+        name: "estimated" if getattr(options, name) == "fit" else "given"
+        for name in ("sigma", "error")
+    }
     for row in _rows(data, options):
         # Enough digits to show two of the standard error
-        size = abs(row["mle"]) / row["stderr"] if row["stderr"] else 1e10
-        digits = min(max(math.ceil(math.log10(size + 1)) + 2, 3), 16)
+        size = abs(row["mle"]) / row["stderr"] if row["stderr"] else 10.0**_MOST_DIGITS
+        digits = min(max(math.ceil(math.log10(size + 1)) + 2, 3), _MOST_DIGITS)
         text = {name: f"{value:#.{digits}g}" for name, value in row.items() if name != "entry"}
         levels = [
-            [
-                name,
-                f"{row[name]:.4g} ({'estimated' if getattr(options, name) == 'fit' else 'given'})",
-            ]
-            for name in ("sigma", "error")
-            if name in row
+            [name, f"{row[name]:.4g} ({how})"] for name, how in sources.items() if name in row
         ]
         table = [
             [row.get("entry", "theta"), f"{text['mle']} ± {row['stderr']:.2g}{unit}"],

@@ -104,10 +104,8 @@ def _write(study: "fastest.spde.Study", options: Namespace) -> None:
         ]
         table = study.mle.reshape(len(study.mle), -1)
         if "prior" in options.theta:
-            header, table = (
-                header + [f"theta{entry}" for entry in entries],
-                np.c_[table, study.theta],
-            )
+            header += [f"theta{entry}" for entry in entries]
+            table = np.column_stack([table, study.theta])
         columns = (map(float, column) for column in table.T)
         output.write_csv(options.out, header, zip(range(len(table)), *columns, strict=True))
     if options.save:

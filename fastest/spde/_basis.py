@@ -105,10 +105,8 @@ class Axis(Stored, kind="spde.Axis"):
             indices = np.arange((grid.period - 1) // 2 * 2 + 1)
             return self.integrals(indices, values, grid.start * grid.spacing) * grid.spacing
         transform = dst if self.boundary == "dirichlet" else dct
-        sums, indices = (
-            transform(values, 2 if grid.start == 0.5 else 1),
-            np.arange(values.shape[-1]),
-        )
+        sums = transform(values, type=2 if grid.start == 0.5 else 1)
+        indices = np.arange(values.shape[-1])
         # The highest function that a grid can show is ±1 there, with twice the usual norm.
         halves = np.where(2 * self.wavenumbers(indices) == grid.period, 4, 2)
         sums *= self._norms(indices) * grid.spacing / halves

@@ -1,8 +1,7 @@
-"""What a measured field shows beside its modes: its boundary values, its rounding and its noise."""
+"""What measured values show beside their modes: their rounding, their noise and their grid."""
 
 import math
-from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +16,26 @@ _OVERSHOOT = 2.0  # A mode may fall this far below the floor in its last step.
 _FEWEST_FLIPS = 2
 # If noise drowns all modes before they have fallen this far, their changes of sign are their own.
 _LEAST_RANGE = 5
-# An end's value counts if it is this many times its own uncertainty; more so where few points or
-# times leave that uncertain too.
-_BOUNDARY_MARGIN, _WIDE_MARGIN, _FEW_POINTS, _FEW_TIMES = 3, 10, 12, 8
-_HIGHEST_ORDER, _MOST_TIMES, _MOST_LINES = 7, 64, 9  # Of the search for such values
-# A wandering end has this many times the variance of the steps in space. From so many independent
-# times, chance gives that to an end that is held at zero less than once in 100,000.
-_WANDERING, _INDEPENDENT_TIMES = 3.0, 20
+# An empty mode lies within this many rounding errors of zero, at all but this share of times.
+_EMPTY_MODE, _EMPTY_SHARE = 100, 0.1
 _FEWEST_ROUNDED = 10  # So many values lie on a decimal lattice only if they were rounded.
 _PROBES, _MOST_DECIMALS = 64, 15
+
+
+class Origin(NamedTuple):
+    """What is known of how the modes were measured.
+
+    Their values were rounded to multiples of `resolution`, or have as large an error. `periods`
+    are those of a grid on which higher modes alias, and `roughness` is the mean squared step of its
+    mode with the index `top`. Modes that were `cut` are zero from when they met a field's floor.
+    """
+
+    basis: Basis = Basis()
+    resolution: float = 0.0
+    periods: tuple[int, ...] = ()
+    top: int = 0
+    roughness: float = 0.0
+    cut: bool = False
 
 
 def resolution(values: Reals) -> float:
@@ -62,9 +72,8 @@ def rounding(field: Reals) -> tuple[Floats, float]:
         # The first row usually settles it.
         parts = field[0], field
         single = not any((abs(part.astype(np.float32) - part) > 0).any() for part in parts)
-    precision = np.finfo(
-        np.float16 if field.dtype == np.float16 else np.float32 if single else float
-    )
+    dtype = np.float32 if single else np.float64
+    precision = np.finfo(np.float16 if field.dtype == np.float16 else dtype)
     rows = field.reshape(len(field), -1)
     size = np.maximum(rows.max(axis=1).astype(float), -rows.min(axis=1).astype(float))
     return size * float(precision.eps) + float(precision.tiny), float(precision.eps)
@@ -118,68 +127,22 @@ def _noise(modes: Floats) -> Floats:
     return np.exp(np.interp(np.arange(modes.shape[1]), seen[known + 1], np.log(medians)))
 
 
-def check_boundary(basis: Basis, grids: Sequence[Grid], field: Floats, errors: Floats) -> None:
-    """Refuse a field whose values plainly break the boundary condition, most of the time."""
-    times = np.flatnonzero(np.isfinite(errors))
-    times = times[:: max(1, math.ceil(times.size / _MOST_TIMES))]
-    for number, (axis, grid) in enumerate(zip(basis.axes, grids, strict=True), 1):
-        lines = np.moveaxis(field[times], number, -1)[..., grid.inner]
-        lines = lines.reshape(times.size, math.prod(lines.shape[1:-1]), lines.shape[-1])
-        lines = lines[:, :: math.ceil(lines.shape[1] / _MOST_LINES)]
-        # Each condition makes something vanish at so many cells before its first value.
-        if axis.boundary == "dirichlet":
-            symptom, values, distance = "is not zero", lines, grid.start
-        elif axis.boundary == "neumann":
-            symptom, values, distance = "has a slope", np.diff(lines), grid.start + 0.5
-        else:
-            symptom, values, distance = "does not join up", lines - lines[..., ::-1], 0.5
-        ends = np.array([values, values[..., ::-1]])
-        if times.size and (_wanders(ends) or not _vanishes(ends, distance, errors[times])):
-            along = f" along axis {number}" if len(grids) > 1 else ""
-            raise ValueError(
-                f"the field {symptom} at its ends{along}, so they are not {axis.boundary!r}. Use a "
-                "model with the right `boundary`, or subtract the field's offset or steady state"
-            )
+def on_grid(
+    basis: Basis, grids: list[Grid], modes: Floats, errors: Floats, resolution: float
+) -> Origin:
+    """A field whose highest mode is empty has no higher ones that could alias."""
+    cell, seen = math.sqrt(math.prod(grid.spacing for grid in grids)), np.isfinite(errors)
+    filled = abs(modes[-1, seen]) > cell * (_EMPTY_MODE * errors[seen] + resolution)
+    if filled.sum() <= max(_EMPTY_SHARE * filled.size, 1):
+        return Origin(basis, resolution * cell)
+    top = max(len(modes) - 2, 0)  # The last may be the one that has fewer aliases.
+    roughness = float(np.mean(np.diff(modes[top, seen]) ** 2))
+    periods = tuple(grid.period for grid in grids)
+    return Origin(basis, resolution * cell, periods, top, roughness)
 
 
-@np.errstate(all="ignore")
-def _wanders(values: Floats) -> bool:
-    """Whether the first of values (ends, times, lines, points) is free to move.
-
-    This serves for additive noise, whose fields are too rough to extrapolate.
-    """
-    if values.shape[-1] < _FEW_POINTS:
-        return False
-    values = values - values.mean(axis=1, keepdims=True)
-    steps = np.diff(values)
-    size = np.abs(steps).sum(axis=(0, 2, 3), keepdims=True)
-    values, steps = values / size, steps / size  # Each time counts alike, though the field decays.
-    memory = ((steps[:, 1:] * steps[:, :-1]).sum() / (steps**2).sum()) ** 2
-    if not values.shape[1] * (1 - memory) / (1 + memory) >= _INDEPENDENT_TIMES:
-        return False
-    usual = np.maximum((steps[..., 0] ** 2).mean(axis=(1, 2)), (steps**2).mean())
-    return bool(((values[..., 0] ** 2).mean(axis=(1, 2)) > _WANDERING * usual).any())
-
-
-def _vanishes(values: Floats, distance: float, errors: Floats) -> bool:
-    """Whether values (ends, times, lines, points) extrapolate to zero, by Newton's series.
-
-    The error at each order is judged by the differences of the next two orders.
-    """
-    times, points = values.shape[1], values.shape[-1]
-    margin = _WIDE_MARGIN if points < _FEW_POINTS or times < _FEW_TIMES else _BOUNDARY_MARGIN
-    unit = np.maximum(
-        np.abs(values).max(axis=-1, initial=0), errors[:, None]
-    )  # Lest squares underflow
-    differences, errors = [values / unit[..., None]], errors[:, None] / unit
-    for _ in range(min(_HIGHEST_ORDER + 2, points - 3)):
-        differences.append(np.diff(differences[-1]))
-    sizes = [np.maximum(abs(d[..., 0]), np.std(d, axis=-1)) for d in differences[1:]]
-    total, binomial = np.zeros(unit.shape), 1.0
-    for order in range(len(sizes) - 1):
-        total += binomial * differences[order][..., 0]
-        binomial *= -(distance + order) / (order + 1)
-        error = np.maximum(np.maximum(sizes[order], sizes[order + 1]), 2**order * errors)
-        if ((abs(total) > margin * error).mean(axis=(1, 2)) > 0.5).any():
-            return False
-    return True
+def leading(basis: Basis, coefficients: Floats, count: int) -> Floats:
+    """The first modes, as far as the grid resolves them all."""
+    indices = basis.indices(count)
+    resolved = np.logical_and.accumulate((coefficients.shape[:-1] > indices.T).all(axis=1))
+    return coefficients[tuple(indices[:, resolved])]

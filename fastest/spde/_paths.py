@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,29 +13,13 @@ from fastest._kernels.spde.paths import take_logs, undo_logs
 from fastest._store import State, Stored
 from fastest._types import Floats, Ints
 from fastest.spde import _field
-from fastest.spde._basis import Basis, Grid
+from fastest.spde._basis import Basis
+from fastest.spde._boundary import check_boundary
+from fastest.spde._field import Origin
 from fastest.spde._model import Model, checked_model
 from fastest.spde._presentation import Columns
 
 _SAMPLES_PER_BLOCK, _FEWEST_ROWS = 2**16, 16
-# An empty mode lies within this many rounding errors of zero, at all but this share of times.
-_EMPTY_MODE, _EMPTY_SHARE = 100, 0.1
-
-
-class Origin(NamedTuple):
-    """What is known of how the modes were measured.
-
-    Their values were rounded to multiples of `resolution`, or have as large an error. `periods`
-    are those of a grid on which higher modes alias, and `roughness` is the mean squared step of its
-    mode with the index `top`. Modes that were `cut` are zero from when they met a field's floor.
-    """
-
-    basis: Basis = Basis()
-    resolution: float = 0.0
-    periods: tuple[int, ...] = ()
-    top: int = 0
-    roughness: float = 0.0
-    cut: bool = False
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -131,15 +115,15 @@ class Paths(Stored, kind="spde.Paths"):
         _checks.require("field", field, ~np.isinf(values), "finite or NaN")
         grids = [axis.grid(points) for axis, points in zip(basis.axes, axes, strict=True)]
         (errors, epsilon), resolution = _field.rounding(field), _field.resolution(field)
-        _field.check_boundary(basis, grids, values, errors + resolution / 2)
+        check_boundary(basis, grids, values, errors + resolution / 2)
         coefficients = basis.analyse(grids, values)
         coefficients[..., np.isnan(errors)] = np.nan
         everything = coefficients.reshape(-1, t.size)
-        modes = everything if model is None else _leading(basis, coefficients, len(model.mu))
+        modes = everything if model is None else _field.leading(basis, coefficients, len(model.mu))
         in_logs = model is None or model._in_logs
         floor = _field.floor(everything, errors, epsilon) if in_logs else None
         if floor is None:
-            origin = _on_grid(basis, grids, everything, errors, resolution)
+            origin = _field.on_grid(basis, grids, everything, errors, resolution)
         else:
             _field.cut(modes, floor)
             origin = Origin(basis, cut=True)
@@ -268,27 +252,6 @@ def _axes(basis: Basis, x: ArrayLike) -> list[Floats]:
     if (count := len(basis.axes)) > 1:
         raise ValueError(f"x must be a tuple of {count} axes, one for each side of the box")
     return [_checks.finite("x", x)]
-
-
-def _on_grid(
-    basis: Basis, grids: list[Grid], modes: Floats, errors: Floats, resolution: float
-) -> Origin:
-    """A field whose highest mode is empty has no higher ones that could alias."""
-    cell, seen = math.sqrt(math.prod(grid.spacing for grid in grids)), np.isfinite(errors)
-    filled = abs(modes[-1, seen]) > cell * (_EMPTY_MODE * errors[seen] + resolution)
-    if filled.sum() <= max(_EMPTY_SHARE * filled.size, 1):
-        return Origin(basis, resolution * cell)
-    top = max(len(modes) - 2, 0)  # The last may be the one that has fewer aliases.
-    roughness = float(np.mean(np.diff(modes[top, seen]) ** 2))
-    periods = tuple(grid.period for grid in grids)
-    return Origin(basis, resolution * cell, periods, top, roughness)
-
-
-def _leading(basis: Basis, coefficients: Floats, count: int) -> Floats:
-    """The first modes, as far as the grid resolves them all."""
-    indices = basis.indices(count)
-    resolved = np.logical_and.accumulate((coefficients.shape[:-1] > indices.T).all(axis=1))
-    return coefficients[tuple(indices[:, resolved])]
 
 
 def _numbers_and_signs(u: _field.Reals) -> tuple[Floats, Floats]:

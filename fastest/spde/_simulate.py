@@ -12,8 +12,9 @@ from fastest._kernels.spde.normals import workspace
 from fastest._kernels.spde.paths import draw_paths, draw_steps
 from fastest._kernels.spde.stream import ENDPOINTS, INDEX_LIMIT, Key
 from fastest._types import Floats, Rng
+from fastest.spde._field import Origin
 from fastest.spde._model import Model, checked_theta, known_sigma
-from fastest.spde._paths import Origin, Paths
+from fastest.spde._paths import Paths
 
 COPIES_OF_PATHS = 4  # The most that are held at once, where noise or errors are added in turn
 _SAMPLES_PER_CHUNK = 2**18
@@ -106,7 +107,7 @@ def draw(
         motions = stream.steps(0, grid.steps, origins, 1.0, 0.0, sigma * math.sqrt(grid.dt))
         paths = model._loadings @ motions + drift[..., None] * np.arange(grid.steps + 1)
         paths += _log_abs(model._u0)[:, None]
-    if not (model._additive or model._in_logs):
+    if model._quasi:
         paths = values_of(model, paths)
     if model.error:
         paths += stream.normals(_ERRORS, len(model.mu), grid.steps + 1) * model.error
@@ -222,7 +223,7 @@ def checked_replicates(name: str, value: int, least: int) -> int:
 def seed_from(rng: Rng) -> int:
     """A whole number that stands for `rng`: itself, or one drawn from it."""
     if isinstance(rng, int | np.integer):
-        return _checks.count("rng", rng, least=0)
+        return _checks.count("`rng`", rng, least=0)
     try:
         return int(np.random.default_rng(rng).integers(2**53))  # Whole in JSON's floats too
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ import pytest
 
 from fastest import spde
 from fastest._run import checkpoint
-from fastest.spde._experiment import ExactTask, ItoTask
+from fastest.spde._study.experiment import ExactTask, ItoTask
 
 MODEL = spde.heat(5)
 FIXTURES = Path(__file__).parent / "checkpoints"

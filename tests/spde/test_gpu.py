@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from fastest import spde
-from fastest.spde import _experiment, _gpu
+from fastest.spde._study import experiment
+from fastest.spde._study import gpu as tasks
 
 gpu = pytest.importorskip("fastest._kernels.spde.gpu", exc_type=ImportError)
 
@@ -49,7 +50,7 @@ def test_on_device_agrees_with_the_cpu_and_repeats(model, method, steps, replica
 @on_device
 @pytest.mark.parametrize(("method", "steps"), [("ito", 1600), ("ito", 700), ("exact", 1)])
 def test_on_device_tiles_and_checkpoints(method, steps, tmp_path, monkeypatch):
-    monkeypatch.setattr(_experiment, "_STEPS_PER_TILE", 1536)
+    monkeypatch.setattr(experiment, "_STEPS_PER_TILE", 1536)
     options = {"dt": 1 / steps, "method": method, "rng": 2}
     spde.study(MODEL, 1, replicates=1, device="cuda", checkpoint=tmp_path, **options)
     found = spde.study(MODEL, 1, replicates=2, device="cuda", checkpoint=tmp_path, **options)
@@ -73,9 +74,9 @@ def test_on_device_several_blocks_share_a_replicate(method, modes, steps, monkey
 
 @on_device
 def test_on_device_a_card_that_disagrees_is_refused(monkeypatch):
-    honest = _gpu._sums
-    monkeypatch.setattr(_gpu, "_sums", lambda *args: honest(*args) * (1 + 1e-9))
-    _gpu._compare_with_cpu.cache_clear()
+    honest = tasks._sums
+    monkeypatch.setattr(tasks, "_sums", lambda *args: honest(*args) * (1 + 1e-9))
+    tasks._compare_with_cpu.cache_clear()
     with pytest.raises(RuntimeError, match="GPU differs from the CPU"):
         spde.study(MODEL, 1, replicates=1, device="cuda")
 
@@ -115,8 +116,8 @@ def test_without_a_gpu_the_error_says_what_is_missing():
 
 @pytest.mark.parametrize(("modes", "steps"), [(10**5, 250), (10**5, 1), (20, 10**7), (20, 1000)])
 def test_a_full_launch_has_several_blocks_for_each_multiprocessor(modes, steps):
-    task = _experiment.ItoTask((0, 0), np.zeros((modes, 3)), np.array([modes]), steps)
-    threads = _gpu.GpuTask(task).chunk * gpu.team_size(task.draws // gpu.GROUP, 1)
+    task = experiment.ItoTask((0, 0), np.zeros((modes, 3)), np.array([modes]), steps)
+    threads = tasks.GpuTask(task).chunk * gpu.team_size(task.draws // gpu.GROUP, 1)
     assert threads / gpu.THREADS >= 8 * 132  # An H100's
 
 

@@ -348,3 +348,10 @@ FEW = spde.Paths([0, 1, 2], [[3.1, 2.2, 1.4], [2.1, 1.1, 0.6]])
 def test_what_is_not_supported_is_refused_by_name(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", [242, 497])
+def test_the_search_recovers_from_a_start_at_which_the_modes_explode(seed):
+    model = spde.heat(10, noise="additive", u0=0)
+    found = spde.estimate(model, spde.simulate(model, 1, dt=0.25, rng=seed))
+    assert found.loglik(found.mle) >= found.loglik(np.linspace(-2, 4, 61)).max()

@@ -138,7 +138,7 @@ def test_memory_is_what_is_returned_plus_a_constant(modes, options, constant):
 @pytest.mark.parametrize("prior", [None, stats.gamma(2)])
 @pytest.mark.parametrize("loss", [None, np.abs])
 def test_the_summary_equals_plain_statistics(prior, loss, monkeypatch):
-    monkeypatch.setattr("fastest.spde._summary._VALUES_PER_BLOCK", 700)
+    monkeypatch.setattr("fastest.spde._study.summary._VALUES_PER_BLOCK", 700)
     study = spde.study(spde.heat(4), 0.3, replicates=900, modes=[1, 4], rng=0)
     summary, posterior = study.summary(prior, loss, 0.8), study.posterior(prior)
     bayes = posterior.mean() if loss is None else posterior.ppf(0.5)

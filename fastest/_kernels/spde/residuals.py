@@ -24,10 +24,8 @@ def sample_residuals(
     for i in range(columns):
         run, place = divmod(i, RUN + 1)
         pick = i if columns == steps else run * (steps - RUN - 1) // (columns // (RUN + 1)) + place
-        picks[i], widths[i] = (
-            pick,
-            t[pick + 1] - t[pick] if columns == steps or place < RUN else math.nan,
-        )
+        used = columns == steps or place < RUN
+        picks[i], widths[i] = pick, t[pick + 1] - t[pick] if used else math.nan
         scales[i] = 1 / math.sqrt(widths[i])
     for k in range(falls.size):
         logs, span, precision = log_abs[k], 0.0, 1 / spreads[k]

@@ -62,9 +62,7 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     model, p = likelihood.model, len(likelihood.fit.theta)
     if isinstance(likelihood, Loadings):
         if refuse:
-            _check_loadings(
-                likelihood, _ROUNDED_MISFIT if paths._origin.resolution else _MOST_MISFIT
-            )
+            _check_loadings(likelihood, rounded=paths._origin.resolution > 0)
         return np.ones(p)
     local, terms = likelihood.local(likelihood.maximum[0].x)
     law, size, counts = likelihood.law, likelihood.law.quantities, likelihood.counts[:, 0]
@@ -82,30 +80,22 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
         scatter = np.vecdot(scores[RATE], scores[RATE]) - ratio(total**2, samples)
         drifts = Drifts(total, terms[1 + size, :, 0].copy(), scatter, samples)
         wrong = residuals.wrong_spreads(z, samples)
-        if law.filter == "quasi":  # Lognormal steps are mostly small, and now and then huge.
+        if model._quasi:  # Lognormal steps are mostly small, and now and then huge.
             wrong &= np.vecdot(z, z) > samples
         fault = Fault(wrong, "their spread is not the model's") if wrong.any() else None
         _judge(model, z, fault, residuals.drifts_disagree(drifts, p, scores[RATE]))
     cov = likelihood.covariance[:p, :, 0]
-    shares = np.einsum(
-        "ick,ckn->ikn", (likelihood.design.matrix @ cov.T).transpose(2, 0, 1), scores
-    )
-    return np.array(
-        [residuals.inflation(shares[i].copy(), likelihood.fit.cov[i, i, 0]) for i in range(p)]
-    )
+    shares = np.einsum("cki,ckn->ikn", likelihood.design.matrix @ cov.T, scores, order="C")
+    return np.array([*map(residuals.inflation, shares, likelihood.fit.cov[..., 0].diagonal())])
 
 
-def _check_loadings(loadings: Loadings, most_misfit: float) -> None:
+def _check_loadings(loadings: Loadings, *, rounded: bool) -> None:
     model, fit, z = loadings.model, loadings.fit, loadings.standardised()
+    most_misfit = _ROUNDED_MISFIT if rounded else _MOST_MISFIT
     if loadings.misfit(fit.theta, fit.sigma**2) > most_misfit * fit.sigma * model._q.min():
-        _refuse(
-            "the increments",
-            "they move in ways that the loadings and the drift rule out",
-            [
-                "if each mode has some noise of its own, give `q` a column for it",
-                *_drift_mends(model),
-            ],
-        )
+        mends = ["if each mode has some noise of its own, give `q` a column for it"]
+        symptom = "they move in ways that the loadings and the drift rule out"
+        _refuse("the increments", symptom, mends + _drift_mends(model))
     roots, counts = np.sqrt(np.diff(loadings.t)), np.full(len(z), float(z.shape[1]))
     spans = np.full(len(z), roots @ roots)
     scatter = np.vecdot(z, z) - (z @ roots) ** 2 / spans
@@ -125,15 +115,13 @@ def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None
     if fault:
         faults = np.flatnonzero(fault.modes)
         if faults[0]:
-            mends.append(
-                f"if high modes are only noise, keep the first ones with `modes={faults[0]}`"
-            )
+            mends.append(f"if high modes are only noise, drop them with `modes={faults[0]}`")
         if fault.floor:
             mends.append("if you know the floor, set each mode to NaN from when it comes near")
         if correlation >= 0:
             mends += [] if fault.floor else _sigma_mends(model)
             mends += _error_mends(model)
-        if model.q is not None and (model._additive or model._in_logs) and not fault.floor:
+        if model.q is not None and not (model._quasi or fault.floor):
             mends.append("if the modes' noise levels differ from the weights, use `q=None`")
         if not (model._additive or fault.floor):
             mends.append("if the noise does not shrink with the modes, use `noise='additive'`")
@@ -148,9 +136,8 @@ def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None
     if correlation > 0:
         symptom = f"each tends to repeat the one before (correlation {correlation:.2f})"
         mends = ["if the data were smoothed or interpolated, use times that lie further apart"]
-        _refuse(
-            "the increments", symptom, mends + (_error_mends(model) if model.error != 0 else [])
-        )
+        mends += [] if model.error == 0 else _error_mends(model)
+        _refuse("the increments", symptom, mends)
 
 
 def _error_mends(model: Model) -> list[str]:

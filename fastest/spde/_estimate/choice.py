@@ -102,22 +102,13 @@ def without_rounded(model: Model, paths: Paths) -> Paths:
     pilot = replace(model, q=q, error=0.0, relative=False)
     kept = np.where(logs >= np.log(_PILOT_UNITS * unit), logs, np.nan)
     for _ in range(_MOST_PILOTS):  # Rounding inflates the first estimates of the noise.
-        likelihood, before = (
-            Likelihood(pilot, LogSums.of(paths.t, kept[None])),
-            np.isfinite(kept).sum(),
-        )
+        likelihood = Likelihood(pilot, LogSums.of(paths.t, kept[None]))
         if not likelihood.fit.converged.all():
             break
         rates, variances = likelihood.local(likelihood.maximum[0].x)[0][..., 0]
-        kept = logs.copy()
-        thin(
-            paths.t,
-            rates + variances / 2,
-            np.sqrt(variances),
-            _SMALLEST * unit,
-            _FINEST * unit,
-            kept,
-        )
+        before, kept = np.isfinite(kept).sum(), logs.copy()
+        falls, spreads = rates + variances / 2, np.sqrt(variances)
+        thin(paths.t, falls, spreads, _SMALLEST * unit, _FINEST * unit, kept)
         if np.isfinite(kept).sum() >= _SAME_SHARE * before:
             break
     if np.isfinite(kept).sum(axis=1).max() < 2 <= np.isfinite(logs).sum(axis=1).max():

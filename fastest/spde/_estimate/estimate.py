@@ -66,9 +66,8 @@ def estimate(
     model = model._leading(int(counts.max()))
     paths = choice.without_rounded(model, paths)
     if model._bilinear:
-        return _in_closed_form(
-            Increments(model, paths, workers, ito=method == "ito"), counts, method, check
-        )
+        increments = Increments(model, paths, workers, ito=method == "ito")
+        return _in_closed_form(increments, counts, method, check)
     return _by_likelihood(model, paths, counts, method, check)
 
 
@@ -107,15 +106,16 @@ def _by_likelihood(model: Model, paths: Paths, counts: Ints, method: str, check:
     parts, shape = profiles.parts, profiles.shape
     for part in parts:
         require_determined(part)
-    if check:
-        factors = [check_likelihood(part, paths, part is profiles.likelihood) for part in parts]
-        profiles = profiles.inflated(np.reshape(factors, shape))
-    fits, roots = [part.fit for part in parts], np.sqrt(profiles.factors)
+    fits = [part.fit for part in parts]
     if not all(fit.converged.all() for fit in fits):
         raise ValueError(
             "the likelihood has no maximum that could be found: the data are too few for so many "
             "unknowns, or hold no noise, or do not follow this model"
         )
+    if check:
+        factors = [check_likelihood(part, paths, part is profiles.likelihood) for part in parts]
+        profiles = profiles.inflated(np.reshape(factors, shape))
+    roots = np.sqrt(profiles.factors)
     cov = np.array([fit.cov[..., 0] for fit in fits]) * roots[:, None] * roots[..., None]
     sigma = np.array([padded(fit.sigma, len(model.mu))[..., 0] for fit in fits])
     numbers = {
@@ -164,9 +164,8 @@ def information_of(cov: Floats, vector: bool) -> Floats:
     exact = (sds == 0)[..., None] * np.eye(sds.shape[-1], dtype=bool)
     scales = np.where(sds == 0, 1.0, sds)
     scales = scales[..., None] * scales[..., None, :]
-    return np.where(
-        exact, np.inf, np.linalg.pinv(np.nan_to_num(cov / scales), hermitian=True) / scales
-    )
+    inverse = np.linalg.pinv(np.nan_to_num(cov / scales), hermitian=True) / scales
+    return np.where(exact, np.inf, inverse)
 
 
 def require_determined(likelihood: Likelihood | Loadings) -> None:

@@ -59,10 +59,9 @@ def lag_correlation(z: Floats) -> float:
 def drifts_disagree(drifts: Drifts, parameters: int, z: Floats) -> bool:
     """An F test of whether the modes' own rates fit μ·θ."""
     total, modes, within = drift_ratio(*drifts)
-    between = modes - parameters
-    if between < 1 or not total > between * max(
-        _LEAST_DRIFT_RATIO, 1 + _REFUSING_Z * (2 / between) ** 0.5
-    ):
+    if (between := modes - parameters) < 1:
+        return False
+    if not total / between > max(_LEAST_DRIFT_RATIO, 1 + _REFUSING_Z * (2 / between) ** 0.5):
         return False
     from scipy.special import fdtrc
 
@@ -71,7 +70,8 @@ def drifts_disagree(drifts: Drifts, parameters: int, z: Floats) -> bool:
 
 def _independent_modes(z: Floats) -> float:
     """Satterthwaite's count, less what chance alone takes from it."""
-    z = z[:, z.any(axis=0)]
+    if not (z := z[:, z.any(axis=0)]).size:
+        return math.inf
     z = np.add.reduceat(z, np.arange(0, z.shape[1], math.ceil(z.shape[1] / _MOST_BLOCKS)), axis=1)
     z = z[np.ptp(z, axis=1) > 0]
     z = z - z.mean(axis=1, keepdims=True)
@@ -79,9 +79,8 @@ def _independent_modes(z: Floats) -> float:
     modes, times = z.shape
     if not modes:
         return 1.0
-    squares = ((z.T @ z if times < modes else z @ z.T) ** 2).sum() - modes * (modes - 1) / (
-        times - 1
-    )
+    gram = z.T @ z if times < modes else z @ z.T
+    squares = (gram**2).sum() - modes * (modes - 1) / (times - 1)
     return modes**2 / max(squares, modes)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastest import _checks
 from fastest._store import Stored
 from fastest._types import Floats
 from fastest.spde._estimate.intervals import Intervals, Profiles
@@ -31,11 +30,11 @@ class LikelihoodRatio:
 
     statistic: Numbers
     pvalue: Numbers
-    df: int
+    df: Numbers
 
     def __repr__(self) -> str:
         numbers = f"statistic={shown(self.statistic)}, pvalue={shown(self.pvalue)}"
-        return f"LikelihoodRatio({numbers}, df={self.df})"
+        return f"LikelihoodRatio({numbers}, df={shown(self.df)})"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -165,29 +164,16 @@ class Estimate(Stored, kind="spde.Estimate"):
         from scipy.special import chdtrc, fdtrc
 
         profiles = self._likelihoods()
-        given = ~np.isnan(_checks.floats("theta0", np.array(theta0, float)))
-        vector = profiles.likelihood.model.mu.ndim > 1
-        df = (
-            int(np.broadcast_to(given, np.broadcast(given, self.mle).shape).sum(-1).max())
-            if vector
-            else 1
-        )
 
         def outcome(i: int, values: Floats) -> list[float]:
-            fit, tested = profiles.parts[i].fit, ~np.isnan(values[:, 0])
-            squares = (
-                fit.squares(profiles.parts[i].deviance(values)) / profiles.factors[i, tested].max()
-            )
-            count, freedom = tested.sum(), fit.freedom.item()
-            tail = (
-                chdtrc(count, squares)
-                if math.isinf(freedom)
-                else fdtrc(count, freedom, squares / count)
-            )
-            return [fit.deviance(squares).item(), tail.item()]
+            part, tested = profiles.parts[i], ~np.isnan(values[:, 0])
+            squares = part.fit.squares(part.deviance(values)) / profiles.factors[i, tested].max()
+            df, freedom = tested.sum(), part.fit.freedom.item()
+            tail = chdtrc(df, squares) if math.isinf(freedom) else fdtrc(df, freedom, squares / df)
+            return [part.fit.deviance(squares).item(), tail.item(), df]
 
-        results = self._each(theta0, outcome)
-        return LikelihoodRatio(plain(results[..., 0]), plain(results[..., 1]), df)
+        statistic, pvalue, df = np.moveaxis(self._each(theta0, outcome), -1, 0)
+        return LikelihoodRatio(plain(statistic), plain(pvalue), plain(df.astype(int)))
 
     def table(self) -> Columns:
         """A row for each count of modes, with the 95% interval as `low` and `high`.
@@ -221,8 +207,7 @@ class Estimate(Stored, kind="spde.Estimate"):
         rows = values.reshape(-1, math.prod(size), 1)
         if np.isinf(rows).any() or np.isnan(rows).all(axis=1).any() or not rows.size:
             raise ValueError("theta must be finite, and only some entries of a vector may be None")
-        counts = np.broadcast_to(
-            np.arange(np.size(self.modes)).reshape(np.shape(self.modes)), shape
-        )
+        counts = np.arange(np.size(self.modes)).reshape(np.shape(self.modes))
+        counts = np.broadcast_to(counts, shape)
         answers = np.array([answer(int(i), row) for i, row in zip(counts.flat, rows, strict=True)])
         return answers.reshape(shape + answers.shape[1:])

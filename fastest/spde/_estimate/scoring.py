@@ -1,4 +1,4 @@
-"""Fisher scoring for many small problems at once. The last axis of each array runs over them."""
+"""Fisher scoring and limits for many small problems at once. They are the last axis."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,10 +10,13 @@ from fastest._types import Bools, Floats, Ints
 _MOST_ITERATIONS = 200
 _ROUNDING = 1e-11  # Of a log-likelihood: a step may lose this share and still count as a gain.
 _SHORTEST_STEP = 1e-12  # As a share of the full one
+_STILL_STEEP = 0.8  # A step that keeps this share of its slope was too short.
 _RIDGE = 1e-13  # Added to a unit diagonal, so that a singular matrix gives a finite step
 _LEAST_SHARE = 0.02  # Of its value, to which a variance may fall in one step
 # Along a step of under 2 stderr, the change in slope corrects the curvature, up to 10-fold.
 _SECANT_REACH, _SECANT_FACTOR = 4.0, 10.0
+_STRIDE, _MOST_STRIDES = 4.0, 60  # The greatest factor by which one step towards a limit moves
+_FARTHEST = 1e6  # In standard errors: a limit beyond it is infinite.
 
 
 class Point(NamedTuple):
@@ -31,7 +34,7 @@ class Point(NamedTuple):
 @np.errstate(all="ignore")
 def maximise(
     evaluate: Callable[[Floats, Ints], Point],
-    point: Point,
+    x: Floats,
     fixed: Bools,
     positive: Bools,
     tolerance: float,
@@ -41,7 +44,8 @@ def maximise(
     `evaluate(x, rows)` gives the points of some problems, and -inf where x is not allowed. A
     problem is done once a step would gain less than `tolerance`; that step is taken unevaluated.
     """
-    count = point.loglik.size
+    count = x.shape[1]
+    point = evaluate(x, np.arange(count))
     if fixed.all():
         return point, np.isfinite(point.loglik)
     best, converged = Point(*(part.copy() for part in point)), np.zeros(count, bool)
@@ -54,14 +58,10 @@ def maximise(
         if done.any():
             last = np.where(near, step, 0.0)
             slope = point.gradient - (curvature * last).sum(axis=1)
-            ends = (
-                point.x + last,
-                point.loglik + np.where(near, gain, 0.0),
-                slope,
-                point.information,
-            )
+            ends = point._replace(x=point.x + last, gradient=slope)
+            ends = ends._replace(loglik=point.loglik + np.where(near, gain, 0.0))
             if done.all() and rows.size == count:
-                return Point(*ends), near
+                return ends, near
             for whole, part in zip(best, ends, strict=True):
                 whole[..., rows] = part
             converged[rows] = near
@@ -69,13 +69,48 @@ def maximise(
                 break
             point, rows, length = point.take(going), rows[going], length[going]
             step, curvature = step[:, going], curvature[..., going]
-        trial = evaluate(point.x + length * step, rows)
+        least = np.where(positive[:, None], _LEAST_SHARE * point.x, -np.inf)
+        trial = evaluate(np.maximum(point.x + length * step, least), rows)
         better = trial.loglik >= point.loglik - _ROUNDING * np.abs(point.loglik)
         curvature = np.where(better, _corrected(point, trial), curvature)
-        length = np.where(better, np.minimum(2 * length, 1.0), length / 4)
+        slopes = [(step * end.gradient).sum(axis=0) for end in (point, trial)]
+        longest = np.where(slopes[1] > _STILL_STEEP * slopes[0], np.inf, 1.0)
+        length = np.where(better, np.minimum(2 * length, longest), length / 4)
         pairs = zip(trial, point, strict=True)
         point = trial if better.all() else Point(*(np.where(better, *pair) for pair in pairs))
     return best, converged
+
+
+def find_limit(
+    fall: Callable[[Floats, Ints], tuple[Floats, Floats]],
+    root: Floats,
+    stderr: Floats,
+    tolerance: float,
+) -> Floats:
+    """The distance at which the deviance is root², by Newton's method on the logs of both.
+
+    `fall(distance, rows)` gives the deviance and its derivative.
+    """
+    limit, rows = root * stderr, np.arange(root.size)
+    inside, outside = np.zeros(rows.size), np.full(rows.size, np.inf)
+    for _ in range(_MOST_STRIDES):
+        distance = limit[rows]
+        deviance, slope = fall(distance, rows)
+        seen = np.sqrt(np.maximum(deviance, 0.0))
+        inside = np.where(seen < root[rows], distance, inside)
+        outside = np.where(seen < root[rows], outside, distance)
+        power = slope * distance / (2 * deviance)
+        newton = distance * np.clip((root[rows] / seen) ** (1 / power), 1 / _STRIDE, _STRIDE)
+        sound = (power > 0) & (inside <= newton) & (newton <= outside)
+        middle = np.minimum((inside + outside) / 2, _STRIDE * distance)
+        limit[rows] = np.where(sound, newton, middle)
+        far = ~(limit[rows] < _FARTHEST * stderr[rows])
+        limit[rows[far]] = np.inf
+        going = ~(far | sound & (np.abs(seen - root[rows]) < tolerance))
+        if not going.any():
+            break
+        rows, inside, outside = rows[going], inside[going], outside[going]
+    return limit
 
 
 def solve(matrix: Floats, vectors: Floats) -> Floats:
@@ -117,8 +152,7 @@ def _corrected(before: Point, after: Point) -> Floats:
     step, change = after.x - before.x, before.gradient - after.gradient
     expected = (after.information * step).sum(axis=1)
     predicted, seen = (step * expected).sum(axis=0), (step * change).sum(axis=0)
-    sound = (predicted < _SECANT_REACH) & (
-        np.abs(np.log(seen / predicted)) < np.log(_SECANT_FACTOR)
-    )
+    ratio = seen / predicted
+    sound = (predicted < _SECANT_REACH) & (ratio > 1 / _SECANT_FACTOR) & (ratio < _SECANT_FACTOR)
     correction = change * change[:, None] / seen - expected * expected[:, None] / predicted
     return after.information + np.where(sound, correction, 0.0)

@@ -13,10 +13,10 @@ import numpy as np
 from fastest._kernels.spde.aliased import innovations
 from fastest._kernels.spde.terms import ERROR, LOG_TWO_PI, RATE, VARIANCE
 from fastest._types import Floats
+from fastest.spde._field import Origin
 from fastest.spde._laws.filtered import Filtered
 from fastest.spde._laws.law import ratio
 from fastest.spde._model import Model
-from fastest.spde._paths import Origin
 
 # Two more quantities: θ's first entry, and the aliases' variance as a multiple of the model's.
 DIFFUSIVITY, ALIASING = 3, 4
@@ -95,12 +95,8 @@ class Aliased(Filtered, kind="spde.Aliased"):
         errors, variances = out.reshape(2, self.t.size, 1 + self.quantities, -1).swapaxes(1, 2)
         sds = np.sqrt(variances[0])
         shifts = (errors[0] - errors[1:]) / (steps[:, None] * sds)
-        return (
-            errors[0] / sds,
-            variances[0],
-            shifts,
-            (variances[1:] / variances[0] - 1) / steps[:, None],
-        )
+        stretches = (variances[1:] / variances[0] - 1) / steps[:, None]
+        return errors[0] / sds, variances[0], shifts, stretches
 
 
 def as_rough_as_predicted(
@@ -113,9 +109,8 @@ def as_rough_as_predicted(
     rates = last[RATE] + last[DIFFUSIVITY] * (values - mu)
     steps = np.diff(law.t[np.isfinite(law.data[:, -1, 0])])
     steps = np.quantile(steps, (np.arange(_STEP_QUANTILES) + 0.5) / _STEP_QUANTILES)[:, None]
-    squares = (
-        -np.expm1(-rates * steps).mean(axis=0) / rates * last[VARIANCE] * (values / mu) ** alpha
-    )
+    variances = last[VARIANCE] * (values / mu) ** alpha
+    squares = -np.expm1(-rates * steps).mean(axis=0) * variances / rates
     predicted = weights @ squares + 2 * last[ERROR]
     return bool(1 / _ROUGHNESS_FACTOR < origin.roughness / predicted < _ROUGHNESS_FACTOR)
 

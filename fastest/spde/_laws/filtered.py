@@ -45,9 +45,8 @@ class Filtered(Law, kind="spde.Filtered"):
         scatter = ratio((changes**2 * late).sum(axis=0), 2.0 * late.sum(axis=0))
         error = scatter.min(axis=0, where=scatter > 0, initial=scatter.max())
         sizes = np.abs(self.data)
-        least = np.minimum(
-            _CLEAR_OF_ERROR * np.sqrt(error), np.nanmax(sizes, (0, 1)) / _CLEAR_OF_ERROR
-        )
+        highest = np.nanmax(sizes, axis=(0, 1))
+        least = np.minimum(_CLEAR_OF_ERROR * np.sqrt(error), highest / _CLEAR_OF_ERROR)
         sunk = np.logical_or.accumulate(sizes <= least, axis=0)
         start = LogSums.of(self.t, np.log(np.where(sunk, np.nan, sizes)).T).start()
         return start._replace(error=np.maximum(error, self._least_error))
@@ -63,20 +62,17 @@ class Filtered(Law, kind="spde.Filtered"):
         terms, step = self.terms(local), float(np.median(self.widths[1:]))
         growth = np.exp(local[VARIANCE] * step)
         variance = np.expm1(local[VARIANCE] * step)
-        skewness, kurtosis = (
-            (growth + 2) * variance**0.5,
-            growth**2 * (growth**2 + 2 * growth + 3) - 6,
-        )
+        skewness = (growth + 2) * variance**0.5
+        kurtosis = growth**2 * (growth**2 + 2 * growth + 3) - 6
         # The derivatives of a step's mean, in standard deviations, and of the log of its variance
         shifts, stretches = np.zeros((2, *local.shape))
         shifts[RATE], stretches[RATE] = -step / variance**0.5, -2 * step
         stretches[VARIANCE] = step * growth / variance
-        clear = (
-            2 * terms[4:].reshape(3, *local.shape)[VARIANCE, VARIANCE] / stretches[VARIANCE] ** 2
-        )
+        information = terms[1 + self.quantities :].reshape(self.quantities, *local.shape)
+        clear = 2 * information[VARIANCE, VARIANCE] / stretches[VARIANCE] ** 2
         mixed = skewness / 2 * shifts * stretches[:, None]
         matrix = mixed + mixed.swapaxes(0, 1) + kurtosis / 4 * stretches * stretches[:, None]
-        return np.concatenate([np.zeros_like(terms[:4]), *(clear * matrix)])
+        return np.concatenate([np.zeros_like(terms[: 1 + self.quantities]), *(clear * matrix)])
 
     def trace(self, local: Floats) -> Floats:
         """Shape (1 + quantities, N, n): the standardised innovations and their scores, if R = 1."""

@@ -148,9 +148,8 @@ class Loadings(Stored, kind="spde.Loadings"):
         free[np.abs(free) < RANK_TOLERANCE] = 0.0
         second = free @ np.linalg.pinv(whiten @ mu @ free) @ whiten
         gain = first + second - second @ mu @ first
-        return _Solution(
-            gain / units[:, None], second / units[:, None], whiten, span, (q**2).sum(1) / 2
-        )
+        drift = (q**2).sum(axis=1) / 2
+        return _Solution(gain / units[:, None], second / units[:, None], whiten, span, drift)
 
     @cached_property
     def _variance(self) -> tuple[Floats, float]:

@@ -15,22 +15,22 @@ from fastest.spde._estimate.choice import checked_method
 from fastest.spde._estimate.counts import Modes, distinct, mode_counts, require_information
 from fastest.spde._estimate.estimate import information_of
 from fastest.spde._estimate.intervals import Margins, Normal, Unbiased
-from fastest.spde._experiment import (
+from fastest.spde._laws.ito import ItoSum
+from fastest.spde._model import Model, checked_model, checked_theta, known_sigma
+from fastest.spde._posterior.posterior import Posterior
+from fastest.spde._posterior.reduce import PriorLike
+from fastest.spde._presentation import Numbers, plain
+from fastest.spde._simulate import Grid, checked_replicates, seed_from, stream_key
+from fastest.spde._study.experiment import (
     ExactTask,
     ItoTask,
     exact_experiment,
     ito_experiment,
     total_weight,
 )
-from fastest.spde._gpu import GpuTask, require_gpu
-from fastest.spde._laws.ito import ItoSum
-from fastest.spde._model import Model, checked_model, checked_theta, known_sigma
-from fastest.spde._posterior.posterior import Posterior
-from fastest.spde._posterior.reduce import PriorLike
-from fastest.spde._presentation import Numbers, plain
-from fastest.spde._replicates import ReplicateTask
-from fastest.spde._simulate import Grid, checked_replicates, seed_from, stream_key
-from fastest.spde._study_result import Study
+from fastest.spde._study.gpu import GpuTask, require_gpu
+from fastest.spde._study.replicates import ReplicateTask
+from fastest.spde._study.result import Study
 
 Runner: TypeAlias = Callable[..., Iterator[tuple[int, int, _run.Arrays]]]
 
@@ -108,9 +108,8 @@ def study(
     counts = mode_counts(modes, min(len(model.mu), len(estimated.mu)))
     drawn = any(map(_is_prior, theta if isinstance(theta, list | tuple) else [theta]))
     in_closed_form = model._bilinear and fit is None and not (drawn and method == "ito")
-    if _checks.choice("device", device, ("cpu", "cuda")) == "cuda" and (
-        drawn or not in_closed_form
-    ):
+    device = _checks.choice("device", device, ("cpu", "cuda"))
+    if device == "cuda" and (drawn or not in_closed_form):
         raise ValueError(
             "`device='cuda'` is not supported with additive noise, a measurement error, a vector "
             "theta, loadings, a prior for theta, or `fit`; use `device='cpu'`"
@@ -150,9 +149,8 @@ def study(
     identity |= {name: getattr(model, name) for name in ("noise", "error", "relative")}
     names = "mu", "q", "sigma", "nu", "_stationary", "noise", "error", "relative"
     identity |= {f"fit's {name.lstrip('_')}": getattr(estimated, name) for name in names}
-    return _by_replicates(
-        task, theta, counts, replicates, seed, partial(run, identity=lambda: identity)
-    )
+    run = partial(run, identity=lambda: identity)
+    return _by_replicates(task, theta, counts, replicates, seed, run)
 
 
 def _in_closed_form(
@@ -201,25 +199,16 @@ def _in_closed_form(
         "sd": np.sqrt(moments.variance[last]) / a,
     }
     shared = {name: np.asarray(value)[None] for name, value in each.items()}
-    return Study(
-        mle,
-        theta,
-        seed,
-        modes,
-        method,
-        shared,
-        np.reshape(theta, (-1, *[1] * counts.ndim)),
-        intervals,
-    )
+    truth = np.reshape(theta, (-1, *[1] * counts.ndim))
+    return Study(mle, theta, seed, modes, method, shared, truth, intervals)
 
 
 def _by_replicates(
     task: ReplicateTask, theta: Numbers, counts: Ints, replicates: int, seed: int, run: Runner
 ) -> Study:
     thetas = np.reshape(theta, (-1, task.model._mu.shape[1]))
-    items = np.column_stack(
-        [np.arange(replicates), np.broadcast_to(thetas, (replicates, thetas.shape[1]))]
-    )
+    items = np.empty((replicates, 1 + thetas.shape[1]))
+    items[:, 0], items[:, 1:] = np.arange(replicates), thetas
     columns, found = distinct(counts)[1], dict[str, Floats]()
     blas = task.model._loadings is not None or task.fit._loadings is not None
     for start, stop, arrays in run(task, replicates, chunk=task.chunk, items=items, uses_blas=blas):
@@ -254,11 +243,8 @@ def _draws(model: Model, priors: PriorLike, replicates: int, seed: int) -> Float
         if not _is_prior(prior):
             columns.append(np.full(shape, _checks.number("theta", prior)).ravel())
             continue
-        scale = (
-            abs(float(prior.median())) + 1
-            if hasattr(prior, "median") and hasattr(prior, "support")
-            else 1.0
-        )
+        from_scipy = hasattr(prior, "median") and hasattr(prior, "support")
+        scale = abs(float(prior.median())) + 1 if from_scipy else 1.0
         law = Posterior(0.0, _VAGUE / scale**2, prior)
         if law.ppf(0.5) > _IMPROPER * scale:
             raise ValueError("to draw theta from it, the prior must integrate to a finite mass")

@@ -92,9 +92,8 @@ class ReplicateTask:
             sums[additive.FIRST] = additive_start(model, rates, self.key, first).T
             additive.draw_sums(self.key, first, grid.steps, spreads.T.copy(), workspace(), sums)
             require_finite(sums)
-            return Likelihood(
-                fit, AdditiveSums(sums, grid.steps, grid.dt, fit._stationary)
-            ), np.empty(0)
+            law = AdditiveSums(sums, grid.steps, grid.dt, fit._stationary)
+            return Likelihood(fit, law), np.empty(0)
         paths = draw(model, rates, grid, self.key, first)
         if model._in_logs and not fit._in_logs:
             paths = np.where(model._alive[:, None], values_of(model, paths), np.nan)

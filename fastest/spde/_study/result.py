@@ -12,7 +12,7 @@ from fastest.spde._estimate.intervals import Margins, Normal, Unbiased
 from fastest.spde._posterior.posterior import Posterior
 from fastest.spde._posterior.reduce import PriorLike
 from fastest.spde._presentation import Columns, Numbers, columns, plain, shown
-from fastest.spde._summary import Summary, measures, uncorrected
+from fastest.spde._study.summary import Summary, measures, uncorrected
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 from fastest._kernels.spde.stream import GROUP
 from fastest._run import Arrays
 from fastest._types import Floats
-from fastest.spde._experiment import ExactTask, ItoTask
 from fastest.spde._simulate import stream_key
+from fastest.spde._study.experiment import ExactTask, ItoTask
 
 _DRAWS_PER_LAUNCH = 2**31
 _VALUES_PER_LAUNCH = 2**21

@@ -1,0 +1,1 @@
+"""Monte Carlo studies of the estimator: their tasks, their result and its summary."""
