@@ -39,10 +39,10 @@ class Jobs(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """For each job, a column's priced cost is its cost + multipliers · (column, 1).
+    """For each job, a column's Lagrangian is its cost + multipliers · (column, 1).
 
-    The members' priced costs equal the level, which is their mean cost. A level of NaN says that no
-    mixture is in the ball; costs then count as 0, and so do the members' priced costs. Places count
+    The members' Lagrangians equal the level, which is their mean cost. A level of NaN says that no
+    mixture is in the ball; costs then count as 0, and so do the members' Lagrangians. Places count
     from the lattice's start, and end at a negative one.
     """
 
@@ -51,7 +51,7 @@ class Answers(NamedTuple):
     multipliers: Floats
     members: Ints
     weights: Floats
-    minima: Ints  # Of the priced cost, where it may pass below the level between the points.
+    minima: Ints  # Of the Lagrangian, where it may pass below the level between the points.
 
 
 @lean_kernel
@@ -118,7 +118,7 @@ def _warm_start(walk: Walk, extras: Floats, shared: int) -> None:
 @piece
 def _optimise(walk: Walk, counts: Ints, shared: int, end: int, minima: Ints) -> None:
     """Price all columns and admit the best, until neither the misfit nor the level falls."""
-    priced, residual, slacks = walk.priced[:end], walk.basis.residual, walk.slacks
+    reduced, residual, slacks = walk.reduced[:end], walk.basis.residual, walk.slacks
     best, idle = math.inf, 0
     for _ in range(_PASSES):
         level = relevel(walk)
@@ -128,16 +128,16 @@ def _optimise(walk: Walk, counts: Ints, shared: int, end: int, minima: Ints) -> 
         offset = dot(walk.shift, walk.multipliers) - (level if reached else 0.0)
         rounding = walk.state[ROUNDING]  # Or a huge column's error could hide the true minima.
         for j in range(end):
-            priced[j] = offset + (walk.costs[j] if reached else 0.0) + rounding * walk.lengths[j]
+            reduced[j] = offset + (walk.costs[j] if reached else 0.0) + rounding * walk.lengths[j]
         for i in range(walk.multipliers.size):
             walk.direction[i] = -walk.multipliers[i]
-        subtract(walk.rows, len(walk.rows), walk.direction, priced)
-        found, entered = find_minima(priced[slacks:shared], counts, minima), False
+        subtract(walk.rows, len(walk.rows), walk.direction, reduced)
+        found, entered = find_minima(reduced[slacks:shared], counts, minima), False
         if idle == _PATIENCE:
             return
         for k in range(-slacks, found + end - shared):
             j = slacks + k if k < 0 else slacks + minima[k] if k < found else shared + k - found
-            if (k < 0 or priced[j] < 0) and admit(walk, j):
+            if (k < 0 or reduced[j] < 0) and admit(walk, j):
                 settle(walk)
                 entered = True
         if not entered:

@@ -37,7 +37,7 @@ class Walk(NamedTuple):
     lengths: Floats  # Of the columns of `rows`, without the entries of the inequalities.
     costs: Floats
     weights: Floats
-    priced: Floats  # The reduced costs, cost[j] + λ·a[j] − level.
+    reduced: Floats  # The reduced costs, cost[j] + λ·a[j] − level.
     multipliers: Floats  # λ, for which cost[j] + λ·a[j] is the level at every member.
     slopes: Floats  # The cost's gradient in the coordinates of the basis.
     direction: Floats

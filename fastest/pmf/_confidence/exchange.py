@@ -1,8 +1,8 @@
 """Bounds over the whole box by the exchange method: solve on a lattice, add nodes, and repeat.
 
-A node's priced cost is g there plus the multipliers' product with its column and a constant: the
-Lagrangian of a unit mass at that node. By weak duality its least value on the box is a lower bound
-on ∫ g dP. The `level` is the mean of g under the best mixture so far, so it is an upper one.
+The Lagrangian at a node is g there, plus the multipliers' product with its column, plus a constant.
+By weak duality its least value on the box is a lower bound on ∫ g dP.
+The `level` is the mean of g under the best mixture so far, so it is an upper one.
 """
 
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _DISCOUNT = _TOLERANCE / 5  # The part of that which may go to favouring huge co
 _INTERPOLATION = 3 * _TOLERANCE  # The share of the radius that may go to interpolating the model.
 _ROUNDS = 60  # Most jobs take under five. Stopping early only widens a bound.
 _PATIENCE, _PROGRESS = 4, 0.9  # A job ends if its gap stays above this share for so many rounds.
-_ROUNDING = 1e-11  # Of a cost. Priced costs that differ by less are equal.
+_ROUNDING = 1e-11  # Of a cost. Lagrangians that differ by less are equal.
 _FINEST_IF_SLANTED = 1 / 16  # Of a cell. Searches get at least this fine, as edges of g can slant.
 _CHUNK = 4096  # Jobs at a time, times their rank.
 
@@ -85,7 +85,7 @@ class Exchange:
         self._seen: list[Points] = []  # The atoms, and all that the last search came upon.
 
     def run(self) -> Floats:
-        """Each bound is the least priced cost under some multipliers, so it errs safely."""
+        """Each bound is the least Lagrangian under some multipliers, so it errs safely."""
         live, bounds = np.arange(len(self.balls)), self.levels.copy()
         narrowest, idle = np.full(len(live), np.inf), np.zeros(len(live), np.int64)
         extras = self._on_lattice(live[:0], live[:0])
@@ -128,8 +128,8 @@ class Exchange:
         """Renew the levels and the multipliers."""
         firsts = np.searchsorted(extras.jobs, np.append(live, live[-1] + 1))
         balls = self.balls[live]
-        # A tiny error in the multipliers moves a huge column's priced cost far. Solving as if such
-        # columns cost less gives multipliers under which their true priced costs are safely high.
+        # A tiny error in the multipliers moves a huge column's Lagrangian far. Solving as if such
+        # columns cost less gives multipliers under which their true Lagrangians are safely high.
         closeness = balls[:, -1] / np.sqrt(np.vecdot(balls, balls)) * self.program.space.steep
         discounts = (
             _DISCOUNT * closeness * self._sensitivities()[live] * ~np.isnan(self.levels[live])
@@ -148,15 +148,17 @@ class Exchange:
         return answers
 
     def _lowest(self, live: Ints, levels: Floats) -> tuple[Floats, Bools]:
-        """Each job's least priced cost on the lattice, and whether to search between its points."""
+        """Each job's least Lagrangian on the lattice, and whether to search between its points."""
         program, reached = self.program, ~np.isnan(self.levels[live])
-        priced = self.multipliers[live, :-1] @ program.columns.T
-        priced += program.costs[self.functions[live]] * reached[:, None]
-        least, lowest, unsure = priced.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
+        lagrangians = self.multipliers[live, :-1] @ program.columns.T
+        lagrangians += program.costs[self.functions[live]] * reached[:, None]
+        least, lowest, unsure = lagrangians.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
         unsure[live] = program.blur is None  # Blurred columns are mixtures of those on the lattice.
-        if program.blur is None and len(program.counts) == 1 and priced.shape[1] > 2:
+        if program.blur is None and len(program.counts) == 1 and lagrangians.shape[1] > 2:
             # A parabola sags by an eighth of its second difference. This allows for twice that.
-            floor = np.minimum(least, (priced[:, 1:-1] - abs(np.diff(priced, 2)) / 4).min(axis=1))
+            floor = np.minimum(
+                least, (lagrangians[:, 1:-1] - abs(np.diff(lagrangians, 2)) / 4).min(axis=1)
+            )
             gaps = levels[live] - floor - self.multipliers[live, -1]
             unsure[live] = ~reached | (gaps > self.tolerances[live] / 2)
             least = np.where(unsure[live], least, floor)
@@ -166,7 +168,7 @@ class Exchange:
     def _starts(
         self, live: Ints, answers: Answers, extras: Points, unsure: Bools
     ) -> tuple[Points, Points]:
-        """The atoms of the `unsure` jobs, and the local minima of their priced costs."""
+        """The atoms of the `unsure` jobs, and the local minima of their Lagrangians."""
         k, place = np.nonzero((answers.members >= 0) & unsure[live, None])
         index, count = answers.members[k, place], len(self.program.nodes)
         members, own = self._on_lattice(live[k], np.minimum(index, count - 1)), index >= count
@@ -192,14 +194,14 @@ class Exchange:
         atoms = slice(len(minima.jobs), None)
         spacing[atoms] = np.maximum(WIDEST_SPACING / SHRINK_ON_A_LINE**done, finest[atoms])
         limits = finest, self.tolerances[jobs], levels[jobs]
-        return Seeds(jobs, starts.nodes, self._priced_costs(starts), spacing, *limits)
+        return Seeds(jobs, starts.nodes, self._lagrangians(starts), spacing, *limits)
 
     def _sample(self, nodes: Floats, jobs: Ints) -> Floats:
         costs = self.program.costs_at(nodes, self.functions[jobs])
         self._seen.append(points := _points(jobs, nodes, costs, self.program.columns_at(nodes)))
-        return self._priced_costs(points)
+        return self._lagrangians(points)
 
-    def _priced_costs(self, points: Points) -> Floats:
+    def _lagrangians(self, points: Points) -> Floats:
         multipliers = self.multipliers.take(points.jobs, axis=0)
         costs = points.rows[:, EXTRA_COST] * ~np.isnan(self.levels[points.jobs])
         return (

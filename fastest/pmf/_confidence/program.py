@@ -88,10 +88,10 @@ class Program:
         return answers
 
     def proof(self, balls: Floats, answers: Answers) -> Floats:
-        """Multipliers such that no mixture in the ball costs less than the least priced cost.
+        """Multipliers such that no mixture in the ball costs less than the least Lagrangian.
 
         That is weak duality, so it holds however the solver ended. Where the ball was not reached,
-        they are scaled so that a priced cost below −1 is a node that could bring it within reach.
+        they are scaled so that a Lagrangian below −1 is a node that could bring it within reach.
         """
         centres, radii, reached = balls[:, :-1], balls[:, -1], ~np.isnan(answers.levels)
         multipliers, offsets = answers.multipliers[:, :-1], answers.multipliers[:, -1]
@@ -124,9 +124,9 @@ class Program:
         rows[:, : self.slacks] = -np.eye(size, self.slacks)
         rows[:, self.slacks : self.slacks + len(self.nodes)] = self.columns.T
         shift, multipliers, slopes, direction = np.zeros((4, size + 1))
-        costs, weights, priced = np.zeros((3, width))
+        costs, weights, reduced = np.zeros((3, width))
         lengths = np.sqrt(np.einsum("ij,ij->j", rows[self.slacks :], rows[self.slacks :]))
-        vectors = shift, lengths, costs, weights, priced, multipliers, slopes, direction
+        vectors = shift, lengths, costs, weights, reduced, multipliers, slopes, direction
         return Walk(search.basis, rows, self.slacks, *vectors, np.zeros(4))
 
     def _line(self, axis: int, count: int) -> Floats:

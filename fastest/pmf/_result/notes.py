@@ -10,9 +10,9 @@ from fastest._types import Values
 from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
+from fastest.pmf._result.caveats import leaning_note
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.residuals import outliers_of, sharper_noise
-from fastest.pmf._result.uncertainty import leaning_note
 
 _BEYOND_NOISE = 9.0  # Squares out of phase up to this many times the residuals' are noise.
 _HARMLESS_GAP = 1e-3  # Of the objective.

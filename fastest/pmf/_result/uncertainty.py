@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Floats, Ints
 from fastest.pmf._confidence.evidence import Confidence, Evidence
 from fastest.pmf._confidence.integrands import Formula, Function
-from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._problem.box import per_parameter
+from fastest.pmf._result.caveats import bound_warnings, leaning_of
 from fastest.pmf._result.family import Unknown
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._result.premises import leans, premises_of
+from fastest.pmf._result.premises import premises_of
 from fastest.pmf._result.union import Union, evidence_about, evidence_of
 from fastest.pmf.models._model import Range
 
@@ -210,7 +210,7 @@ class Bounds(ABC):
             empty[curves] = np.isnan(found[0]).any(axis=tuple(range(1, found.ndim - 1)))
             strained[curves] = evidence.balls(confidence.level).strained
             unseen = evidence.unseen_node(confidence.level) if unseen is None else unseen
-        for message in _troubles(outcome, confidence, empty, strained & ~empty, unseen):
+        for message in bound_warnings(outcome, confidence, empty, strained & ~empty, unseen):
             warnings.warn(message, RuntimeWarning, stacklevel=4 if groups else 3)
         return self._of_curves(ends[0]), self._of_curves(ends[1])
 
@@ -265,7 +265,7 @@ class BoundsOfOne(Bounds):
 
     @cached_property
     def _leaning(self) -> tuple[Floats, Floats]:
-        return _leaning_of(self._outcome)
+        return leaning_of(self._outcome)
 
 
 class BoundsOfMany(Bounds):
@@ -294,75 +294,10 @@ class BoundsOfMany(Bounds):
 
     @cached_property
     def _leaning(self) -> tuple[Floats, Floats]:
-        return _leaning_of(self._outcome)
-
-
-def leaning_note(outcome: Outcome) -> str:
-    """For one curve. The note on a poor fit speaks of its mass on the bounds itself."""
-    found = outcome.estimates
-    said = not found.adequate.all() and found.mass_on_bounds[0] >= DECISIVE
-    if said or not leans(outcome, DECISIVE):
-        return ""
-    (ranges,), (unplaced,) = _leaning_of(outcome)
-    if unplaced < DECISIVE:
-        return ""
-    sides = zip(outcome.problem.domain.names, ranges, strict=True)
-    return (
-        f"the data cannot place {unplaced:.0%} of the mass within the default bounds: it may lie "
-        "beyond them, and be more. Confidence bounds allow for "
-        f"{' and '.join(f'{a:.3g} ≤ {name} ≤ {b:.3g}' for name, (a, b) in sides)}; "
-        "give `bounds` if you know better"
-    )
-
-
-def _leaning_of(outcome: Outcome) -> tuple[Floats, Floats]:
-    """Each curve's assumed range and unplaced share."""
-    domain, fitted = outcome.shared.domain, np.where(outcome.estimates.sizes > 0, 1.0, np.nan)
-    ranges, unplaced = np.multiply.outer(fitted, domain.bounds), 0 * fitted
-    if domain.default_bounds:
-        for curves, premises in premises_of(outcome):
-            ranges[curves], unplaced[curves] = premises.assumed_range, premises.unplaced
-    return ranges, unplaced
+        return leaning_of(self._outcome)
 
 
 def _checked_points(x: ArrayLike) -> Floats:
     points = _checks.floats("x", x)
     _checks.require("x", points, ~np.isnan(points), "a number")
     return points
-
-
-def _troubles(
-    outcome: Outcome, confidence: Confidence, empty: Bools, strained: Bools, unseen: Floats | None
-) -> Iterator[str]:
-    """For curves whose ball holds no measure or had to grow far, and for a node that is unseen."""
-
-    def unexplained(curves: Bools) -> str:
-        first = outcome.name(int(curves.argmax()))
-        some = f"{curves.sum()} of {len(curves)} curves (the first is {first})"
-        return f"no measure on the box explains {some if len(curves) > 1 else 'these data'}"
-
-    if empty.any():
-        cause = "The model, the box, the noise or the moments may be wrong"
-        if confidence.widths:
-            cause = (
-                "The data reject this `min_width`, and need a narrower peak, unless the bounds "
-                "are NaN without it too"
-            )
-        yield (
-            f"{unexplained(empty)} at the level {confidence.level:g}, so the bounds are NaN. "
-            f"{cause}; if all is right, this happens by chance to fewer than "
-            f"{100 * (1 - confidence.level):.3g}% of curves, and a higher level helps"
-        )
-    if strained.any():
-        yield (
-            f"{unexplained(strained)} within the noise. The misfit is small and was counted as "
-            "noise, which widens the bounds; but their guarantee needs a model that is right"
-        )
-    if unseen is not None:
-        pairs = zip(outcome.shared.domain.names, unseen, strict=True)
-        yield (
-            "the bounds decide this result: the model all but vanishes at "
-            f"{', '.join(f'{name} = {x:.3g}' for name, x in pairs)}, so nearly all the mass could "
-            "lie there unseen, and the confidence bounds allow for that. Keep `bounds` away from "
-            "there, or give the `scale`"
-        )
