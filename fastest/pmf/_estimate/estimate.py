@@ -39,7 +39,7 @@ def estimate_with_means(
         return summarised(fit), fit.means
     for data, own in zip(problem.sets, values, strict=True):
         data.noise.require_valid(own)
-    first, *others = starts(problem, values)
+    (first, *others), doubtful = starts(problem, values)
     best = Loop(problem, values, usual).settle(first)
     evaluations = best.fit.mixtures.evaluations
     for start in others:
@@ -54,7 +54,7 @@ def estimate_with_means(
     mixtures = mixtures._replace(evaluations=evaluations, parameters=parameters)
     found = summarised(best.fit._replace(mixtures=mixtures))._replace(
         phase=np.angle(np.exp(1j * best.conditions.phases))[None],
-        undetermined=undetermined(problem, values, best)[None],
+        undetermined=undetermined(problem, values, best, doubtful)[None],
     )
     return found, best.fit.means
 

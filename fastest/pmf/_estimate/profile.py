@@ -14,8 +14,10 @@ FAR = 0.25  # Of its range. A parameter that can move this far,
 UNNOTICED = 4.0  # for this many variances, is not determined: about a χ² test at 95%.
 
 
-def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> Bools:
-    """Which nuisance parameters can move far without harm. The Hessian says which to try."""
+def undetermined(
+    problem: Problem, values: Sequence[Values], best: Settled, doubtful: set[int]
+) -> Bools:
+    """Which nuisance parameters can move far without harm, of the `doubtful` and the flat ones."""
     found, unknowns = np.zeros(len(problem.nuisance), bool), Unknowns(problem)
     if not (best.model and unknowns.nuisance):
         return found
@@ -24,7 +26,8 @@ def undetermined(problem: Problem, values: Sequence[Values], best: Settled) -> B
     for place, j in enumerate(unknowns.nuisance):
         far = [x for x in (vector[place] - FAR, vector[place] + FAR) if 0 <= x <= 1]
         far.sort(key=lambda x: abs(x - 0.5))
-        for share in far if allowed * inverse[place, place] > FAR**2 else []:
+        is_flat = allowed * inverse[place, place] > FAR**2
+        for share in far if is_flat or j in doubtful else []:
             if profiled(problem, values, best, j, problem.nuisance[j].value(share)) <= allowed:
                 found[j] = True
                 break

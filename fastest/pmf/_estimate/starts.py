@@ -44,14 +44,14 @@ _MOST_STARTS = 4
 _COMPANIONS = 2  # Other sets beside which a parameter is scanned that its own set leaves open.
 
 
-def starts(problem: Problem, values: Sequence[Values]) -> list[Conditions]:
-    """For one curve, the most promising first."""
+def starts(problem: Problem, values: Sequence[Values]) -> tuple[list[Conditions], set[int]]:
+    """For one curve, the most promising first; and the parameters with low values far apart."""
     conditions, sets = plain_conditions(problem), range(len(problem.sets))
     rough = _roughened(problem) if len(Unknowns(problem)) or len(sets) > 1 else problem
     for k in np.flatnonzero(problem.phased).tolist():
         conditions.phases[k] = _first_phase(rough.of_sets([k]), values[k])
     if rough is problem:
-        return [conditions]
+        return [conditions], set()
     fixed = problem.domain.nodes is not None and problem.smoothing is None
     survey = _Survey(rough, conditions.real(problem, values), conditions, fixed)
     free = {j: one.sets for j, one in enumerate(problem.nuisance) if one.free}
@@ -67,7 +67,7 @@ def starts(problem: Problem, values: Sequence[Values]) -> list[Conditions]:
         survey.conditions._replace(nuisance=_merged(survey.conditions.nuisance, changes))
         for changes in survey.rivals
     ]
-    return [survey.conditions, *rivals][:_MOST_STARTS]
+    return [survey.conditions, *rivals][:_MOST_STARTS], survey.open
 
 
 class _Trial(NamedTuple):

@@ -76,7 +76,7 @@ class SetFit(Part, BoundsOfOne):
         problem, curve = outcome.problem, outcome.problem.split(outcome.curves.values)
         if problem.smoothing is not None:
             problem = problem.but(smoothing=float(outcome.estimates.smoothing[0, 0]))
-        best = Loop(problem, curve, tuning=False).settle(outcome.conditions(self._means))
+        best = Loop(problem, curve, tuning=False).settle(outcome.conditions(self._means), rounds=1)
         rises = [profiled(problem, curve, best, j, value) for value in points.ravel().tolist()]
         return outcome.estimates.objective[0] + np.array(rises).reshape(points.shape)
 
