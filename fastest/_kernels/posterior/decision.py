@@ -22,9 +22,28 @@ from fastest._types import Floats
 
 # A loss is capped at HUGE, which the posterior's depth makes negligible.
 HUGE, RISK_DEPTH = 1e250, 640.0
+NEARLY_HUGE = 1e-10 * HUGE
 # A risk; its slope in β; its truncated part, where the loss is capped or the density underflows;
 # and its fit error, from where the loss could not be fitted.
 Sums = tuple[float, float, float, float]
+_AIM = 5e-12  # The error of β, in standard deviations
+_EPSILON = 2.3e-16  # Just above the relative spacing of floats
+_FIRST_STEP = 1e-9  # In standard deviations, in search of a root beside the best point
+_LEAST_STEP = 1e-15  # Relative to β, so that it moves
+_LEAST_SHARE = 1e-3  # Of a bracket, for the first step into it
+_SAME_SLOPE = 1e-9  # Slopes that agree so well lie on one straight piece of the risk.
+_TIE = 1e-11  # Risks that agree to this share are equal.
+_ROOT_TIE = 1e-10  # The same, between a root and another point
+_TINY = 1e-300  # It settles ties between risks of zero.
+_FIT_PENALTY = 3.0  # A risk is taken to be higher by this many times its fit error.
+_MOST_FIT_ERROR = 1e-2  # As a share of the risk: with more, the risk is unknown.
+_LEAST_FIT_ERROR = 1e-6  # As a share of the risk: less is left out of the score.
+_MOST_TRUNCATED = 1e-9  # As a share of the risk: with more, the risk may be infinite.
+_UNDERFLOWING_RISK = 1e-200  # A smaller truncated part is zero.
+_UNDERFLOWING_MASS = 1e-260  # A part with less mass borders on those that underflowed.
+_NEGLIGIBLE = 1e-19  # Of the risk: a part that could add less is skipped.
+_HEAVY = 1e-3  # Of the mass: the parts from which the risk is roughly known
+_ROUNDING = 1e-14  # Of the place where a part starts
 
 
 class Problem(NamedTuple):
@@ -84,14 +103,16 @@ def _minimise(problem: Problem, points: Floats) -> Trial:
     for way, end in ((-1.0, first), (1.0, last)):
         best = _descend(problem, best, end, way, problem.sd)
     if points.size > 1 and best.score >= best.risk:  # No root, though one may hide beside it
-        best = _descend(problem, best, best, -math.copysign(1.0, best.slope), 1e-9 * problem.sd)
+        best = _descend(
+            problem, best, best, -math.copysign(1.0, best.slope), _FIRST_STEP * problem.sd
+        )
     return best
 
 
 @piece
 def _descend(problem: Problem, best: Trial, end: Trial, way: float, step: float) -> Trial:
     """Go one way in ever longer steps, until the risk no longer falls, or is unknown everywhere."""
-    step = max(step, 1e-15 * end.beta)
+    step = max(step, _LEAST_STEP * end.beta)
     while way * end.slope < 0 or (best.unknown and step < 1e3 * problem.sd):
         if not problem.unit * end.beta < problem.loss[-1, HIGH]:
             return Trial(math.inf, 0.0, 0.0, -math.inf, False)
@@ -115,11 +136,11 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
         a, b = (middle, b) if middle.risk < a.risk and way * middle.slope < 0 else (a, middle)
     if not way * a.slope < 0 < way * b.slope:
         return best
-    c, share = b, max(1e-3, min(a.slope / (a.slope - b.slope), 0.5))
+    c, share = b, max(_LEAST_SHARE, min(a.slope / (a.slope - b.slope), 0.5))
     for count in range(200):  # Chandrupatla: inverse parabolas where safe, or else bisection
         trial = _try(problem, a.beta + share * (b.beta - a.beta))
         a, b, c = (trial, b, a) if (trial.slope > 0) == (a.slope > 0) else (trial, a, b)
-        least = (5e-12 * problem.sd + 2.3e-16 * a.beta) / abs(b.beta - a.beta)
+        least = (_AIM * problem.sd + _EPSILON * a.beta) / abs(b.beta - a.beta)
         if least > 0.5 or a.slope == 0:
             break
         xi, phi = (a.beta - b.beta) / (c.beta - b.beta), (a.slope - b.slope) / (c.slope - b.slope)
@@ -128,12 +149,14 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
             share = a.slope / (b.slope - a.slope) * (c.slope / (b.slope - c.slope))
             far = a.slope / (c.slope - a.slope) * (b.slope / (c.slope - b.slope))
             share += (c.beta - a.beta) / (b.beta - a.beta) * far
-        elif count % 2 and abs(phi - 1.0) < 1e-9:  # Atoms give the risk corners: meet the tangents.
+        elif (
+            count % 2 and abs(phi - 1.0) < _SAME_SLOPE
+        ):  # Atoms give the risk corners: meet the tangents.
             share = ((b.risk - a.risk) / (b.beta - a.beta) - b.slope) / (a.slope - b.slope)
         share = min(max(share, least), 1.0 - least)
     root = a if abs(a.slope) < abs(b.slope) else b
     # A root is located better than its risk can show, so it wins a tie.
-    score = root.score - 1e-10 * abs(root.risk)
+    score = root.score - _ROOT_TIE * abs(root.risk)
     root = Trial(root.beta, root.risk, root.slope, score, root.unknown)
     return root if score <= best.score else best
 
@@ -145,13 +168,12 @@ def _try(problem: Problem, beta: float) -> Trial:
         risk, slope, truncated, fit_error = _over_segments(work, summary, loss, unit, beta)
     else:
         risk, slope, truncated, fit_error = _over_atoms(work.parts, summary, loss, unit, beta)
-    unknown = fit_error > 1e-2 * abs(risk) or not truncated <= 1e-9 * abs(risk) + 1e-200
-    risk, fit_error = (
-        risk / summary.mass,
-        fit_error / summary.mass if fit_error > 1e-6 * abs(risk) else 0.0,
-    )
+    unknown = fit_error > _MOST_FIT_ERROR * abs(risk)
+    unknown |= not truncated <= _MOST_TRUNCATED * abs(risk) + _UNDERFLOWING_RISK
+    fit_error = fit_error / summary.mass if fit_error > _LEAST_FIT_ERROR * abs(risk) else 0.0
+    risk /= summary.mass
     away = math.log1p(abs(beta - summary.mean) / sd)  # Ties go to the middle.
-    score = risk + (1e-11 * abs(risk) + 1e-300) * away + 3.0 * fit_error
+    score = risk + (_TIE * abs(risk) + _TINY) * away + _FIT_PENALTY * fit_error
     return Trial(beta, risk, slope / summary.mass, score, unknown)
 
 
@@ -161,13 +183,13 @@ def _over_segments(
 ) -> Sums:
     """Walk along the parts and the loss's panels together, and integrate where they overlap."""
     k, risk, slope, truncated, fit_error = 0, 0.0, 0.0, 0.0, 0.0
-    negligible = 1e-19 * _rough_risk(work, summary, loss, unit, beta)
+    negligible = _NEGLIGIBLE * _rough_risk(work, summary, loss, unit, beta)
     for p in range(summary.parts):
         part = work.parts[p]
         s, a = work.segments[part.segment], part.start
         shift = (s.base - beta) + s.anchor
         # Past any gap in the mass, but not past a jump that rounding has put between two parts.
-        start = unit * (shift + a - 1e-14 * (abs(shift) + abs(a)))
+        start = unit * (shift + a - _ROUNDING * (abs(shift) + abs(a)))
         k = locate(loss, start) if loss[k, HIGH] < start else k
         while a < part.stop:
             panel = loss[k]
@@ -181,11 +203,8 @@ def _over_segments(
                     value, rate = _weigh_loss(panel, t, scale, work.offsets, work.weights)
                 risk, slope = risk + value, slope - rate * scale
                 truncated += abs(value) if _is_truncated(part.mass, panel) else 0.0
-                fit_error += (
-                    panel[FIT_ERROR] * density(s, 0.5 * (a + b)) * (b - a)
-                    if panel[FIT_ERROR]
-                    else 0.0
-                )
+                if panel[FIT_ERROR]:
+                    fit_error += panel[FIT_ERROR] * density(s, 0.5 * (a + b)) * (b - a)
             if edge <= b < part.stop:
                 k += 1
                 if loss[k, STEP] != 0:
@@ -200,7 +219,7 @@ def _rough_risk(work: Workspace, summary: Summary, loss: Floats, unit: float, be
     risk = 0.0
     for p in range(summary.parts):
         part = work.parts[p]
-        if part.mass > 1e-3 * summary.mass:
+        if part.mass > _HEAVY * summary.mass:
             s = work.segments[part.segment]
             error = (s.base - beta) + s.anchor + 0.5 * (part.start + part.stop)
             panel = loss[locate(loss, unit * error)]
@@ -210,13 +229,8 @@ def _rough_risk(work: Workspace, summary: Summary, loss: Floats, unit: float, be
 
 @inlined
 def _over_atoms(parts: Any, summary: Summary, loss: Floats, unit: float, beta: float) -> Sums:
-    k, risk, slope, truncated, fit_error = (
-        locate(loss, unit * (parts[0].start - beta)),
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-    )
+    risk = slope = truncated = fit_error = 0.0
+    k = locate(loss, unit * (parts[0].start - beta))
     for p in range(summary.parts):
         error, mass = parts[p].start - beta, parts[p].mass
         while k + 1 < len(loss) and loss[k, HIGH] <= unit * error:
@@ -236,7 +250,7 @@ def _position(panel: Floats, unit: float, error: float) -> float:
 
 @inlined
 def _is_truncated(mass: float, panel: Floats) -> bool:
-    return mass < 1e-260 or panel[SIZE] > 1e-10 * HUGE
+    return mass < _UNDERFLOWING_MASS or panel[SIZE] > NEARLY_HUGE
 
 
 @inlined

@@ -8,6 +8,9 @@ from fastest._kernels.posterior.quadrature import DEEP, SHALLOW, Workspace, dens
 from fastest._types import Floats
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_AIM = 1e-14  # The error of one span's integral
+_NEGLIGIBLE = 1e-15  # A span that could add less needs no rule that suits it.
+_CUSP_SHARE = 1e-3  # The error of a Gauss rule across the cusp of a fractional power
 
 
 @lean_kernel
@@ -61,16 +64,16 @@ def _overlap(work: Workspace, p: int, mass: float, mle: float, unit: float, orde
         z, length = unit * abs(shift + 0.5 * (a + b)), unit * (b - a)
         # A Jacobi rule does not suit φ, nor does any rule if φ falls steeply.
         rough = above and (rule != 0 or length * (z + length) > 30) and z - length < 12 + order
-        if rough and (z + length) ** order * min(length, own) > 1e-15:
+        if rough and (z + length) ** order * min(length, own) > _NEGLIGIBLE:
             size, cut = math.inf, 0.5 * (a + b)
         elif order % 2 != 0 and a < -shift < b:
             size, cut = own + normal, -shift
         elif order % 1 != 0 and z < length:
-            size, cut = 1e-3 * (own + normal), 0.5 * (a + b)
+            size, cut = _CUSP_SHARE * (own + normal), 0.5 * (a + b)
         elif kink < size:
             size = kink
         cut = cut if a < cut < b else 0.5 * (a + b)
-        if size > 1e-14 and a < cut < b and pending < len(stack):
+        if size > _AIM and a < cut < b and pending < len(stack):
             stack[pending], pending = cut, pending + 1
         else:
             a, pending, total = b, pending - 1, total + own - 2.0 * min(own, normal)

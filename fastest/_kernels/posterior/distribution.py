@@ -25,6 +25,9 @@ from fastest._types import Floats
 
 MEAN_AND_VAR, MOMENT, LOGPDF, CDF, PPF = range(5)
 TAIL = 1e-5
+_FAR_TAIL = 1e-3  # Below this share of a part's mass, the search starts from its square root.
+_SHORTEST = 1e-290  # A shorter span's mass would underflow.
+_SETTLED = 1e-6  # After a Newton step this small, the error is its square.
 
 
 @lean_kernel
@@ -164,15 +167,15 @@ def _advance(
     Newton's method in log step and log mass, which is exact for a power law.
     """
     low, high, share = 0.0, 1.0, min(target / whole, 1.0)
-    share = math.sqrt(share) if share < 1e-3 else share
+    share = math.sqrt(share) if share < _FAR_TAIL else share
     for _ in range(100):
         end = start + share * length
-        if abs(end - start) < 1e-290:
+        if abs(end - start) < _SHORTEST:
             break
         mass = _mass(s, min(start, end), max(start, end), work)
         low, high = (share, high) if mass < target else (low, share)
         step = math.log(target / mass) * mass / (abs(end - start) * density(s, end))
-        if abs(step) < 1e-6:
+        if abs(step) < _SETTLED:
             return (end - start) * math.exp(step)
         share *= math.exp(max(step, -200.0))
         if not low < share < high:

@@ -6,6 +6,10 @@ from fastest._kernels.jit import lean_kernel
 from fastest._kernels.posterior.panels import HIGH, LOW, ORIGIN, POWER, value_at
 from fastest._types import Floats, Ints
 
+_AGREEMENT = 1e-9  # In the logarithm: ten times the aim of a fit
+_FIT_ROUNDING = 1e-13  # Relative to the fitted logarithm
+_PLACE_ROUNDING = 2e-15  # Relative to θ
+
 
 @lean_kernel
 def departures(
@@ -28,7 +32,7 @@ def departures(
         for j in range(spans[k, 0], spans[k, 1]):
             place, seen = x[j], logs[j]
             fit = value_at(panel, place)
-            if abs(seen - fit) < 1e-9 or seen == fit or place == panel[LOW]:
+            if abs(seen - fit) < _AGREEMENT or seen == fit or place == panel[LOW]:
                 continue
             # What is not a number where the density is zero is an underflow, or its product with ∞.
             if not (math.isfinite(seen) or fit > fading):
@@ -37,7 +41,9 @@ def departures(
             if power > 0.25 and finest > 0 and log_share < -25 and log_share + seen - fit < -25:
                 continue
             # Near a pole, the power's own error and the rounding of θ are both magnified.
-            rounding = 1e-13 * abs(fit) + 2e-15 * abs(power * place / (place - panel[ORIGIN]))
+            rounding = _FIT_ROUNDING * abs(fit) + _PLACE_ROUNDING * abs(
+                power * place / (place - panel[ORIGIN])
+            )
             error = (abs(seen - fit) - rounding) / (300.0 if power else 10.0)
             worst = math.inf if math.isnan(error) else max(worst, error)
         out[k] = worst

@@ -24,6 +24,8 @@ from fastest._kernels.posterior.segments import (
 )
 from fastest._types import Floats
 
+_LEAST_SLACK = 1e-10  # In the log density: a smaller step between segments does no harm.
+
 
 @piece
 def survey(
@@ -140,7 +142,7 @@ def _mend(segments: Segment, start: int, end: int) -> None:
     for n in range(start, end, way):
         done, s = segments[n], segments[n + way]
         here, there = (s.start, done.stop) if way > 0 else (s.stop, done.start)
-        if s.slack + done.slack > 1e-10 and s.base + here == done.base + there:
+        if s.slack + done.slack > _LEAST_SLACK and s.base + here == done.base + there:
             level = done.level - rise(s, here - s.anchor) + rise(done, there - done.anchor)
             if abs(level - s.level) <= s.slack + done.slack:
                 s.level = level

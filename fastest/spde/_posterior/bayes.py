@@ -14,6 +14,7 @@ ESTIMATE, LEAST_RISK = range(2)
 
 _LEVELS = np.concatenate([[1e-9, 0.01], np.arange(1, 12) / 12, [0.99, 1 - 1e-9]])
 _MOST_PLACES = 30_000
+_TABLE_ERROR = 1e-12  # Of a tabulated loss, relative to its size
 
 
 def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
@@ -33,7 +34,7 @@ def decide(batch: Batch, loss: Loss, *, scaled: bool) -> Floats:
         best = _search_everywhere(batch, mean, tabulated, unit, scaled)
         # A well further out must be lower by more than the table's error: a loss may be periodic.
         errors = mean - best[:, ESTIMATE]
-        margin = 1e-12 * table[piecewise.locate(table, unit * errors), SIZE]
+        margin = _TABLE_ERROR * table[piecewise.locate(table, unit * errors), SIZE]
         further = np.isfinite(errors) & (np.abs(errors) > np.abs(mean - out[:, ESTIMATE]) + sd)
         tied = further & (out[:, LEAST_RISK] <= best[:, LEAST_RISK] + margin)
         out[~tied] = best[~tied]

@@ -22,6 +22,13 @@ _UNDERFLOW, _OUT_OF_RANGE = (-690.0, -670.0), (-1e100, -1e50)
 _LEAST_POWER = -1 + 1e-6
 _BUDGET, _CHUNK = 2**17, 2**13
 _INNER = np.array([False, *[True] * (DEGREE + 1), False])
+_ROUNDING = 1e-14  # The relative error of a log density, or of a density that is a difference
+_FIT_ROUNDING = 1e-13  # The same for a fitted logarithm
+_NEAREST_ZERO = 1e-80  # No panel is split below this θ.
+_MASSLESS = 1e-12  # Nor below this share of the finest scale, unless mass gathers at zero.
+_NEAREST_POLE = 1e-9  # Nor this close to another pole, relative to its place.
+_UNSEEN = 1e-6  # Below this share of the finest scale, no likelihood tells detail.
+_SAME_PLACE = 1e-10  # Relative: poles that are closer are one.
 
 
 def tabulate(
@@ -61,7 +68,9 @@ def overlooked(log_density: Callable[[Floats], Floats], table: Floats, x: Floats
     with np.errstate(all="ignore"):
         inside, logs = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
         fits = np.where(inside, piecewise.evaluate(table, x), -np.inf)
-        agree = np.abs(logs - fits) < 10 * (_AIM + table[k, FIT_ERROR]) + 1e-13 * np.abs(fits)
+        agree = np.abs(logs - fits) < 10 * (_AIM + table[k, FIT_ERROR]) + _FIT_ROUNDING * np.abs(
+            fits
+        )
         both_zero = (np.fmin(logs, fits) == -np.inf) & (np.fmax(logs, fits) < _UNDERFLOW[1])
     return x[~(agree | both_zero | (inside & (table[k, FIT_ERROR] == UNKNOWN)))]
 
@@ -104,7 +113,7 @@ class _Fitter:
         x = piecewise.sample_points(low, high)
         values = self.sample(x)
         finite, zero = np.isfinite(values), values == -np.inf
-        allowed = _AIM + 1e-14 * np.abs(values).min(axis=1, where=finite, initial=1e100)
+        allowed = _AIM + _ROUNDING * np.abs(values).min(axis=1, where=finite, initial=1e100)
         rows, misfit = self.fit(low, high, x, values, allowed)
         if not finite.all():
             blank = zero.all(axis=1) | ~(finite | zero).any(axis=1)
@@ -168,9 +177,11 @@ class _Fitter:
         """Whether a panel at a pole is so small that splitting it again would tell nothing."""
         power = (values[:, -1] - values[:, 1]) / np.log(x[:, -1] / x[:, 1])
         massive = (power > _LEAST_POWER) & (power < 0.5)
-        at_zero = (low == 0) & ((high < 1e-80) | (~massive & (high < 1e-12 * self.window.finest)))
+        at_zero = (low == 0) & (
+            (high < _NEAREST_ZERO) | (~massive & (high < _MASSLESS * self.window.finest))
+        )
         at_pole = is_among(low, self.poles) | is_among(high, self.poles)
-        return at_zero | (at_pole & (high - low < 1e-9 * low) & (misfit < _MEANINGLESS))
+        return at_zero | (at_pole & (high - low < _NEAREST_POLE * low) & (misfit < _MEANINGLESS))
 
     def noise(
         self, low: Floats, high: Floats, values: Floats, lowest: Floats, highest: Floats
@@ -179,11 +190,11 @@ class _Fitter:
         in_theta = np.fmin(100 * piecewise.jitter(low, high, values), _MEANINGLESS)
         masses = lowest + self.window.log_weight(low, high)
         self.log_mass = masses.max(where=np.isfinite(values).all(axis=1), initial=self.log_mass)
-        in_formula = 1e-14 * np.exp(np.minimum(self.log_mass - highest - np.log(high), 100))
+        in_formula = _ROUNDING * np.exp(np.minimum(self.log_mass - highest - np.log(high), 100))
         noise = np.fmax(np.fmax(in_theta, in_formula), _NOISE)
         if low.size > _BUDGET // 32:  # Spend what is left where the likelihoods are.
             start, stop = self.window.span(40)
-            noise[(high < max(start, 1e-6 * self.window.finest)) | (low > stop)] = np.inf
+            noise[(high < max(start, _UNSEEN * self.window.finest)) | (low > stop)] = np.inf
         return noise
 
     def breaks(self, rows: Floats) -> Floats:
@@ -197,7 +208,7 @@ class _Fitter:
         sizes = np.nan_to_num(np.abs(np.diff(np.where(np.isnan(values), np.inf, values))))
         # The edge of a density that is all but zero already may be an underflow in a formula.
         sizes[rows[:, TERMS] < -300] = 0.0
-        clusters = np.flatnonzero(rows[1:, LOW] > rows[:-1, HIGH] * (1 + 1e-10)) + 1
+        clusters = np.flatnonzero(rows[1:, LOW] > rows[:-1, HIGH] * (1 + _SAME_PLACE)) + 1
         found, infinite = [], set(x[values == np.inf].tolist())
         for near, size in zip(np.split(x, clusters), np.split(sizes, clusters), strict=True):
             k, j = np.unravel_index(size.argmax(), size.shape)
@@ -205,7 +216,7 @@ class _Fitter:
                 sides = near[k, j : j + 2].tolist()
                 found.append(min(sides, key=lambda side: (side not in infinite, len(repr(side)))))
         places = np.array(found)
-        return places[np.abs(places[:, None] - self.poles).min(axis=1) > 1e-10 * places]
+        return places[np.abs(places[:, None] - self.poles).min(axis=1) > _SAME_PLACE * places]
 
 
 def _without_zeros(rows: Floats) -> Floats:

@@ -13,6 +13,7 @@ from fastest._types import Floats
 _USAGE = {"prior": "prior(θ)", "loss": "loss(θ − β) on the error alone", "r": "r(λ)"}
 # The arguments of some calls, and the bytes of their results.
 Calls = list[tuple[Floats, bytes]]
+_SAME_VALUE = 1e-5  # Single precision may differ so much between a number and an array.
 
 
 class Elementwise:
@@ -70,7 +71,8 @@ class Elementwise:
             with suppress(TypeError, AttributeError, IndexError):  # It may take arrays only.
                 alone = np.asarray(self._on_number(x[k]), float).item()
                 if not (
-                    math.isclose(alone, values[k], rel_tol=1e-5) or math.isnan(alone + values[k])
+                    math.isclose(alone, values[k], rel_tol=_SAME_VALUE)
+                    or math.isnan(alone + values[k])
                 ):
                     raise ValueError(
                         f"{self.name} must act on each number separately, but its value at "

@@ -12,6 +12,8 @@ from fastest.spde._posterior.batch import Batch
 _PER_PANEL = 100
 _TAILS = 2.0 ** -np.arange(1.0, 16.0)
 _EDGES = np.union1d([0, 1], [_TAILS, 1 - _TAILS])
+_AIM = 1e-10  # Of a panel's range or a standard deviation, whichever is less
+_NARROWEST = 5e-3  # In probability: a narrower panel that fails is done directly.
 
 
 def quantiles(batch: Batch, q: Floats) -> Floats:
@@ -38,10 +40,10 @@ def _interpolated(one: Batch, q: Floats) -> Floats:
         middle, rest = piecewise.align(low, high, levels, x)
         rows = piecewise.interpolate(low, high, middle, rest, ulps=0.5)
         misfit = piecewise.misfit(rest)
-        allowed = 1e-10 * np.minimum(x[:, -1] - x[:, 0], sd) + 0.5 * np.spacing(middle)
+        allowed = _AIM * np.minimum(x[:, -1] - x[:, 0], sd) + 0.5 * np.spacing(middle)
         failed = ~(misfit <= allowed) | (low == 0) | (high == 1)
         piecewise.flatten(rows, failed, np.nan)
-        return piecewise.Attempt(rows, misfit, ~failed | (high - low < 5e-3), 0.0)
+        return piecewise.Attempt(rows, misfit, ~failed | (high - low < _NARROWEST), 0.0)
 
     out = piecewise.evaluate(piecewise.refine(attempt, edges, budget=q.size / _PER_PANEL * 4), q)
     missed = np.flatnonzero(np.isnan(out))

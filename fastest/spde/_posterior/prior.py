@@ -13,6 +13,8 @@ from fastest._types import Floats
 from fastest.spde._posterior.piecewise import evaluate, steps
 
 _ORDERS = np.arange(DEGREE + 1.0)
+_ROUNDING = 1e-12  # Of a fitted logarithm, relative to its size
+_LEAST_JUMP = 2e-9  # In the logarithm: less is the error of the fits on either side.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Prior(Stored, kind="spde.Prior"):
         )
         table[:, panels.RANGE_BOUND] = range_bound = 2 * sizes[:, 1:].sum(axis=1)
         ceiling = table[:, TERMS] + range_bound / 2 + np.log(width / (1 + power))
-        table[:, panels.CEILING] = ceiling = ceiling + 1e-12 * np.abs(ceiling)
+        table[:, panels.CEILING] = ceiling = ceiling + _ROUNDING * np.abs(ceiling)
         table[:, panels.CEILING_BELOW] = np.maximum.accumulate(ceiling)
         table[:, panels.CEILING_ABOVE] = np.maximum.accumulate(ceiling[::-1])[::-1]
         singular = np.flatnonzero(power)
@@ -84,7 +86,7 @@ class Prior(Stored, kind="spde.Prior"):
         table = self.table
         rows = table[np.searchsorted(table[:, HIGH], low) : np.searchsorted(table[:, LOW], high)]
         before, after = rows[:-1], rows[1:]
-        jumps = np.abs(steps(rows)) > 2e-9 + 1e-12 * np.abs(after[:, TERMS])
+        jumps = np.abs(steps(rows)) > _LEAST_JUMP + _ROUNDING * np.abs(after[:, TERMS])
         jumps |= (before[:, POWER] != 0) & (before[:, panels.ORIGIN] == before[:, HIGH])
         jumps |= (after[:, POWER] != 0) & (after[:, panels.ORIGIN] == after[:, LOW])
         if (jumps | (before[:, HIGH] != after[:, LOW])).any():

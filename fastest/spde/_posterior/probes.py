@@ -12,6 +12,9 @@ _ROUND_NUMBERS = (np.arange(100, 1000) * 10.0 ** np.arange(-8.0, 2.0)[:, None]).
 _TOWARDS_ZERO = 2.0 ** -np.arange(0.0, 200.0, 2.0)
 _TOWARDS_ONE = 1 + np.outer([-1, 1], 2.0 ** -np.arange(1.0, 44.0)).ravel()
 _CHUNK = 2**14
+_NARROWEST_SCAN = 1e-9  # Relative to θ, so that steps stay far above the spacing of floats
+_MOST_STEPS = 42_000  # Of one scan
+_LAST_STEP = 2e-5  # A scan with a shorter step goes all the way down.
 
 
 class Window(NamedTuple):
@@ -46,7 +49,7 @@ class Window(NamedTuple):
     def step(self) -> float:
         """The longest step of its scan."""
         low, high = self.span(7)
-        return 10.0 ** math.ceil(math.log10(max(high - low, 1e-9 * high) / 42_000))
+        return 10.0 ** math.ceil(math.log10(max(high - low, _NARROWEST_SCAN * high) / _MOST_STEPS))
 
     def span(self, sds: float) -> tuple[float, float]:
         return max(self.least - sds * self.sd, 0.0), max(self.greatest, 0.0) + sds * self.sd
@@ -69,7 +72,7 @@ def scan(window: Window) -> Floats:
     """
     (low, high), step, grids = window.span(7), window.step, [_ROUND_NUMBERS]
     while high > low:
-        start = max(low, 3000 * step if step > 2e-5 else 0.0)
+        start = max(low, 3000 * step if step > _LAST_STEP else 0.0)
         grids.append(step * np.arange(start // step, high // step + 1))
         high, step = min(start, high), step / 10
     return np.concatenate(grids)

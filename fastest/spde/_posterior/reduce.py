@@ -18,6 +18,7 @@ from fastest.spde._posterior.prior import FLAT, Prior
 from fastest.spde._posterior.probes import Window
 
 PriorLike: TypeAlias = Any  # Whatever has the methods or attributes that `reduce_prior` looks for
+_ROUNDING = 1e-14  # Of a density's largest value
 
 
 def reduce_prior(prior: PriorLike, mle: Floats, information: Floats) -> tuple[Prior, Floats | None]:
@@ -103,7 +104,7 @@ def _from_function(
 def _logarithm(density: Elementwise, x: Floats) -> Floats:
     values = density(x)
     # Rounding may take a formula just below zero, where it should vanish.
-    if (negative := values < -1e-14 * density.largest).any():
+    if (negative := values < -_ROUNDING * density.largest).any():
         k = negative.argmax()
         raise ValueError(
             f"prior must be a density, but it is {values[k]:g} at θ = {x[k]:g}; pass the "
