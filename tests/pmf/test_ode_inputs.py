@@ -113,6 +113,27 @@ def test_a_lasting_input_is_not_searched_for_at_each_node():
     assert len(calls) < 500_000
 
 
+def test_a_long_pulse_that_moves_is_searched_for_coarsely():
+    calls, lags = [], np.linspace(1, 8, 20)
+    model = models.ode(lambda t, y, lag: calls.append(1) or 1.0 * (lag < t < lag + 1), 0)
+    assert_allclose(model(10, lags), 1, rtol=1e-7)
+    assert len(calls) < 700_000  # 100,000 for each of four trials, and a tenth for each node
+
+
+@pytest.mark.parametrize("span", [1, 200, 1e4])
+def test_a_brief_pulse_is_found_beside_a_long_one_that_moves(span):
+    def rhs(t, y, lag, width):
+        return (lag < t < lag + span / 10) + (0.7123 * span < t < 0.7123 * span + width) / width
+
+    lags, widths = span * np.linspace(0.1, 0.5, 9), span * np.geomspace(0.1, 1.1e-5, 9)
+    assert_allclose(models.ode(rhs, 0)(span, lags, widths), span / 10 + 1, rtol=1e-7)
+
+
+def test_doses_may_be_a_table():
+    table = pytest.importorskip("pandas").DataFrame({"time": [0, 5], "amount": [1.0, 2.0]})
+    assert_allclose(models.ode(decay, 0, doses=table)([0, 5, 6], 0), [1, 1, 3])
+
+
 @compiled_or_not
 @stiff_or_not
 def test_doses_are_exact(wrap, stiffness):

@@ -8,19 +8,19 @@ from fastest._kernels.ode.rhs import call_rhs
 from fastest._types import Floats
 
 _ROUNDING = 1e-13  # A change below this share of a state's largest slope is no change.
-_BRIEF = 20  # A rise or fall over fewer samples might not show among ten times fewer.
+_BRIEF = 20  # A pulse, rise or fall over fewer samples might not show among ten times fewer.
 _SECTIONS = 17  # Rounds of cutting an interval into LANES parts: more than a float can resolve
 
 
 @kernel
 def find_inputs(
     rhs: int, t0: float, end: float, y: Floats, theta: Floats, slopes: Floats, found: Floats
-) -> tuple[int, bool, bool]:
+) -> tuple[int, int, bool, bool]:
     """Fill `found`, as far as it reaches, with the times at which each slope jumps or peaks.
 
-    Returns their number, whether any slope jumps or peaks briefly, and whether any both rises and
-    falls. `slopes` is room for the samples, with a row for each state and a multiple of LANES
-    columns.
+    Returns their number, how many are jumps, whether any input is brief, and whether any slope both
+    rises and falls. `slopes` is room for the samples, with a row for each state and a multiple of
+    LANES columns.
     """
     lanes = np.empty((1 + 2 * len(y) + len(theta), LANES))
     t, f, point, node = (
@@ -41,13 +41,13 @@ def find_inputs(
                 size = abs(f[i, lane])
                 slopes[i, np.uint64(first + lane)] = f[i, lane]
                 largest[i, lane] = size if largest[i, lane] < size < np.inf else largest[i, lane]
-    count, is_sharp, turns = 0, False, False
+    count, jumps, is_brief, turns = 0, 0, False, False
     for i in range(len(y)):
         row, rounding = slopes[i], 0.0
         for lane in range(LANES):
             rounding = max(rounding, _ROUNDING * largest[i, lane])
         began, last, direction = 0, 0, 0.0  # of the present rise or fall
-        has_risen = has_fallen = False
+        jumped, has_risen, has_fallen = -_BRIEF, False, False
         j = _next_change(row, 0, rounding)
         while j < len(row) - 1 and count < len(found):
             change, jump = row[j + 1] - row[j], np.nan
@@ -56,15 +56,17 @@ def find_inputs(
                 low, high = t0 + j * spacing, min(t0 + (j + 1) * spacing, end)
                 jump = _locate_jump(rhs, t, point, node, f, i, low, high, row[j], row[j + 1])
             if not np.isnan(jump):
-                found[count], count, is_sharp, direction = jump, count + 1, True, 0.0
+                found[count], count, direction = jump, count + 1, 0.0
+                is_brief |= j - jumped < _BRIEF
+                jumps, jumped = jumps + 1, j
             elif direction != np.sign(change):
                 if direction:
                     found[count], count = t0 + (last + 1 + j) // 2 * spacing, count + 1
-                    is_sharp |= began > 0 and last - began < _BRIEF
+                    is_brief |= began > 0 and last - began < _BRIEF
                 began, direction = j, np.sign(change)
             last, j = j, _next_change(row, j + 1, rounding)
         turns |= has_risen and has_fallen
-    return count, is_sharp, turns
+    return count, jumps, is_brief, turns
 
 
 @piece

@@ -18,7 +18,7 @@ from fastest.pmf.models._arguments import padded
 from fastest.pmf.models._python_rhs import PythonRhs
 
 _SAMPLES = 100_000 + LANES  # One falls within any input that lasts 1e-5 of the span.
-_SMOOTH_SAMPLES = 10_000 + LANES  # For each node, if trial nodes showed no brief input
+_FEW_SAMPLES = 10_000 + LANES  # For a node that shows no sign of a brief input
 _SAME_TIME = 2 / _SAMPLES  # of the span. Rounding can move a flat peak by a sample.
 _FAR = 1e3  # Trial states this much above and below 1 pass most thresholds that gate an input.
 _CHUNK = 16
@@ -28,7 +28,8 @@ class _Trial(NamedTuple):
     """What the slopes showed at one state and node."""
 
     times: Floats
-    is_sharp: bool
+    jumps: int
+    is_brief: bool
     turns: bool
     y: Floats
 
@@ -59,12 +60,15 @@ def input_times(
         return best.times[None]
     if not any(trial.turns for trial in trials):  # No step can jump over a lasting change.
         return np.empty((1, 0))
-    samples = _SAMPLES if any(trial.is_sharp for trial in trials) else _SMOOTH_SAMPLES
+    jumps, is_brief = max(one.jumps for one in trials), any(one.is_brief for one in trials)
     rows = [best.times] * len(theta)
 
     def search(start: int, stop: int) -> None:
-        found = _search(rhs, best.y, theta[start:stop], t0, end, samples)
-        rows[start:stop] = [trial.times for trial in found]
+        for k in range(start, stop):
+            found = None if is_brief else _search(rhs, best.y, theta[k], t0, end, _FEW_SAMPLES)
+            if found is None or found.is_brief or found.jumps < jumps or not found.turns:
+                found = _search(rhs, best.y, theta[k], t0, end)
+            rows[k] = found.times
 
     in_threads(search, len(theta), _CHUNK, workers)
     return padded(rows)
@@ -77,7 +81,7 @@ def _fixed_trials(
     """At states of three sizes, with nodes near 1, of times within the span, and small."""
     y, node = np.split(arbitrary(states + values), [states])
     points = (y, node), (y * _FAR, end - node * (end - t0) / 2), (y / _FAR, node / _FAR)
-    return [_search(rhs, y, node[None], t0, end, _SAMPLES)[0] for y, node in points]
+    return [_search(rhs, y, node, t0, end) for y, node in points]
 
 
 @lru_cache(maxsize=256)
@@ -88,7 +92,7 @@ def _trial(
     t0: float,
     end: float,
 ) -> _Trial:
-    return _search(rhs, np.array(y), np.array([node]), t0, end, _SAMPLES)[0]
+    return _search(rhs, np.array(y), np.array(node), t0, end)
 
 
 def magnitudes(values: Floats) -> tuple[float, ...]:
@@ -105,14 +109,16 @@ def _includes(times: Floats, others: Floats, tolerance: float) -> bool:
 
 
 def _search(
-    rhs: CompiledRhs | PythonRhs, y: Floats, theta: Floats, t0: float, end: float, samples: int
-) -> list[_Trial]:
+    rhs: CompiledRhs | PythonRhs,
+    y: Floats,
+    node: Floats,
+    t0: float,
+    end: float,
+    samples: int = _SAMPLES,
+) -> _Trial:
     slopes, found = np.empty((2, len(y), samples))
-    trials = []
-    for node in theta:
-        count, is_sharp, turns = rhs.run(find_inputs, t0, end, y, node, slopes, found.ravel())
-        trials.append(_Trial(np.unique(found.ravel()[:count]), is_sharp, turns, y))
-    return trials
+    count, *signs = rhs.run(find_inputs, t0, end, y, node, slopes, found.ravel())
+    return _Trial._make([np.unique(found.ravel()[:count]), *signs, y])
 
 
 def _may_read_time(function: Callable[..., object], position: int = 0) -> bool:

@@ -18,7 +18,7 @@ _NO_EVENTS = np.array([[(np.inf, 0, 0, 0)]], EVENT)
 def flat_doses(doses: Doses) -> list[Any]:
     """The time, amount, state and duration of each dose in turn."""
     try:
-        rows = [list(dose) for dose in doses]
+        rows = [list(dose) for dose in (np.asarray(doses) if hasattr(doses, "shape") else doses)]
     except TypeError:
         raise TypeError(f"doses must be a list of rows, each {_DOSE}, not {doses!r}") from None
     for row in rows:
