@@ -26,6 +26,16 @@ def test_a_constant_is_fitted_or_fixed(command, values):
     assert "capacity 80" in " ".join(command.text(line).split())
 
 
+def test_a_fitted_constant_has_the_librarys_bounds(command):
+    v = grown(80) + 10 * NOISE[0]
+    save("t,v", TIMES, v)
+    line = GROWTH.replace("--no-intervals", "--nuisance capacity 30 150 --level 0.9")
+    fit = pmf.fit(pmf.models.logistic(2, (30, 150)), TIMES, v, (0.1, 3))
+    low, high = fit.interval("capacity", 0.9)
+    assert command.json(line)["nuisance_intervals"] == {"capacity": pytest.approx([low, high])}
+    assert f"(90% bounds {low:.4g} to {high:.4g})" in command.text(line)
+
+
 def test_each_curve_of_a_batch_has_its_own_constant(command):
     save("t,v,w", TIMES, grown(80), grown(50))
     command.text(f"{GROWTH} --v 2 3 --nuisance capacity 30 150 --summary s.csv")

@@ -65,7 +65,7 @@ def test_each_export_of_a_spectrum_gives_its_times(command, header, columns, opt
 
 def test_it_says_what_it_took(command):
     save("omega (rad/s),|Z|,Phase", 2 * np.pi * F, abs(Z), -DEGREES)
-    text = command.text(DEBYE)
+    text = command.text(f"{DEBYE} --plot spectrum.png")
     assert "t is in rad/s, and was converted to Hz\n  v is a modulus, and imag is its phase" in text
     assert all(part in text for part in ("degrees", "tau (s)", "the other sign convention"))
 

@@ -12,14 +12,6 @@ _SPELT_OTHERWISE = {
     **{f"`{name}=None`": f"--{name} fit" for name in ("sigma", "error", "q")},
 }
 
-# For the messages that do not mark their options yet
-_UNMARKED = re.compile(r"(?<= )(?:device|method|modes|sigma)=(?:'\w*'|\d+|None)(?=[ ;,]|$)")
-_PHRASES = {
-    "pass check=False": "pass `check=False`",
-    "sigma=None in the model": "`sigma=None`",
-    "rng must": "`rng` must",
-}
-
 
 def explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
@@ -38,9 +30,6 @@ def in_command_terms(message: str, options: Namespace) -> str:
             return _SPELT_OTHERWISE[mark[0]]
         return _spelt(mark[1].replace("_", "-"), mark[2]) if mark[1] in options else mark[0]
 
-    for phrase, marked in _PHRASES.items():
-        message = message.replace(phrase, marked)
-    message = _UNMARKED.sub(r"`\g<0>`", message)
     return MARKED_OPTION.sub(respelt, " ".join(message.splitlines()))
 
 

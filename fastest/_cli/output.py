@@ -87,14 +87,15 @@ def _inert(cell: Any) -> Any:
 
 
 @contextmanager
-def figure(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
+def figure(path: Path, rows: int = 1, columns: int = 1, first_width: int = 1) -> Iterator[Any]:
     """Axes of shape (rows, columns), saved on leaving."""
     from matplotlib.figure import Figure
 
-    canvas = Figure(figsize=(5.2 * columns, 3.8 * rows), layout="constrained")
+    widths = [first_width] + [1] * (columns - 1)
+    canvas = Figure(figsize=(5.2 * sum(widths), 3.8 * rows), layout="constrained")
     # Matplotlib's remarks, such as on a missing glyph, say nothing about the result.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield canvas.subplots(rows, columns, squeeze=False)
+        yield canvas.subplots(rows, columns, squeeze=False, width_ratios=widths)
         with whole_file(path) as file:
             canvas.savefig(file, format=_figure_format(path), dpi=130)
 

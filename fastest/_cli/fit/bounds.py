@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import fastest
 from fastest._types import Floats
+
+if TYPE_CHECKING:
+    from fastest.pmf._result.nuisance import SetFit
 
 _REJECTED = (
     "a test at this level rejects every mixture. The model, the bounds or the noise may be wrong; "
@@ -60,6 +64,18 @@ def bounded(
     doubts = tuple(dict.fromkeys(str(w.message) for w in caught)) if len(values) == 1 else ()
     notes = [(f"the mean has no bounds: {why}",) if lacks else doubts for lacks in lacking]
     return list(map(Bounded, means, fractions, assumed, notes))
+
+
+def nuisance_intervals(
+    part: SetFit, options: Namespace, but: Collection[str] = ()
+) -> dict[str, tuple[float, float]]:
+    """For each one that was fitted. Why any is lacking, the bounds on the mean have told."""
+    found = {}
+    for name, (low, high) in part.nuisance_ranges.items():
+        if options.intervals and low < high and name not in but:
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                found[name] = part.interval(name, options.level)
+    return found
 
 
 def parameter(axis: int, is_log: bool) -> Callable[..., Any]:

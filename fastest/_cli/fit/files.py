@@ -92,22 +92,25 @@ def _save(path: Path, batches: list[Any]) -> list[str]:
 
 
 def _draw(path: Path, fitted: list[tuple[Found, Record]], options: Namespace) -> list[str]:
-    drawn, panels = fitted[: 1 if options.is_global else _MOST_DRAWN], 1 + options.intervals
-    with output.figure(path, len(drawn), panels + (not options.is_global)) as axes:
-        for (found, record), row in zip(drawn, axes, strict=True):
-            if not options.is_global:
-                _draw_data(found, row[0])
-            _draw_measure(found, row[-panels:], options.level)
-            for ax in row[-panels:]:
+    drawn = fitted[:_MOST_DRAWN]
+    width = 2 if np.iscomplexobj(drawn[0][0].part.v) else 1  # A spectrum has a Nyquist view too.
+    with output.figure(path, len(drawn), 3 if options.intervals else 2, width) as axes:
+        for (found, _), row in zip(drawn, axes, strict=True):
+            _draw_data(found, row[0])
+        count = 1 if options.is_global else len(drawn)  # Of distributions
+        for (found, record), row in zip(drawn[:count], axes[:count, 1:], strict=True):
+            _draw_measure(found, row, options.level)
+            for ax in row:
                 label = output.with_unit(found.fit.names[0], record["unit"])
                 ax.xaxis.label.set(**output.verbatim(label))
-    is_cut = len(drawn) < len(fitted) and not options.is_global
-    return [f"{path} shows the first {len(drawn)} fits"] if is_cut else []
+        for ax in axes[count:, 1:].flat:
+            ax.remove()
+    return [f"{path} shows the first {len(drawn)} curves"] if len(drawn) < len(fitted) else []
 
 
 def _draw_data(found: Found, ax: Any) -> None:
     curve = found.curve
-    top, strip = fastest.plot.fit(found.fit, ax=ax).child_axes
+    top, strip = fastest.plot.fit(found.part, ax=ax).child_axes  # type: ignore[arg-type, unused-ignore]
     title = Path(curve.source.name).name + (f", sweep {curve.sweep}" if curve.sweep else "")
     top.title.set(**output.verbatim(title))
     top.yaxis.label.set(**output.verbatim(output.with_unit(curve.name, curve.v_unit)))

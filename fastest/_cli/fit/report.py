@@ -8,7 +8,7 @@ import numpy as np
 
 from fastest._cli import output
 from fastest._cli.fit import files
-from fastest._cli.fit.bounds import ranges
+from fastest._cli.fit.bounds import nuisance_intervals, ranges
 from fastest._cli.fit.curve import Curve
 from fastest._cli.fit.fitting import Failed, Found, Results
 from fastest._cli.fit.summary import Record, summarise_each, summarise_global
@@ -28,6 +28,7 @@ def report(results: Results, notes: list[str], options: Namespace) -> output.Rep
         shared = _of_fit(first, options)
         records = [_merged(part, shared) for part in parts]
         data = shared | {name: getattr(first.fit, name) for name in _OF_ALL_CURVES}
+        data["nuisance_intervals"] = nuisance_intervals(first.fit, options)
         data["parts"], noted = parts, parts
         notes += shared["notes"]
         lines = summarise_global(data, curves, options)
@@ -67,9 +68,11 @@ def _of_curve(result: Found | Failed, options: Namespace) -> Record:
     if isinstance(result, Failed):
         return {"error": in_command_terms(result.error, options)}
     part, notes = result.part, result.curve.notes + _rise(result, options)
+    common = result.fit.nuisance if options.is_global else ()
     return {
         **{name: getattr(part, name) for name in _OF_CURVE},
         "sigma": None if np.ndim(part.sigma) else part.sigma,
+        "nuisance_intervals": nuisance_intervals(part, options, but=common),
         "outliers": np.unique(result.curve.lines[part.outliers]),
         "notes": [in_command_terms(note, options) for note in notes],
     }

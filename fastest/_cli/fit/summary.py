@@ -28,7 +28,7 @@ def summarise_each(records: list[Record], curves: list[Curve], options: Namespac
 
 
 def summarise_global(record: Record, curves: list[Curve], options: Namespace) -> list[str]:
-    rows = [*_bounded(record), *_nuisance(record["nuisance"]), *_domain(record)]
+    rows = [*_bounded(record), *_nuisance(record, options.level), *_domain(record)]
     lines = [f"One distribution for {len(curves)} curves", "", *_peaks(record), ""]
     lines += output.aligned(rows)
     for k, (part, curve) in enumerate(zip(record["parts"], curves, strict=True)):
@@ -80,7 +80,7 @@ def _peaks(record: Record) -> list[str]:
 
 
 def _of_curve(record: Record, curve: Curve, options: Namespace) -> list[list[str]]:
-    unit, rows = curve.v_unit, _nuisance(record["nuisance"])
+    unit, rows = curve.v_unit, _nuisance(record, options.level)
     rows.append(["scale", f"{record['scale']:.6g} {unit}"])
     if options.model.name == "debye" and np.size(record["baseline"]) == 2:
         resistance, inductance = record["baseline"]
@@ -101,8 +101,12 @@ def _of_curve(record: Record, curve: Curve, options: Namespace) -> list[list[str
     return [*rows, ["rss", f"{record['rss']:.6g} over {record['n']:,} points"]]
 
 
-def _nuisance(values: dict[str, float]) -> list[list[str]]:
-    return [[name, f"{value:.6g}"] for name, value in values.items()]
+def _nuisance(record: Record, level: float) -> list[list[str]]:
+    intervals = record["nuisance_intervals"]
+    return [
+        [name, f"{value:.6g}" + _within(intervals.get(name, (np.nan, np.nan)), level, ".4g")]
+        for name, value in record["nuisance"].items()
+    ]
 
 
 def _domain(record: Record) -> Iterator[list[str]]:
@@ -121,17 +125,18 @@ def _ranges(pairs: Iterable[tuple[float, float]], unit: str) -> str:
 
 
 def _bounded(record: Record) -> Iterator[list[str]]:
-    def bounds(low: float, high: float, form: str) -> str:
-        text = f" ({output.percent(record['level'])} bounds {low:{form}} to {high:{form}})"
-        return "" if np.isnan(low) else text
-
     for kind, name, (value, low, high) in means(record):
         text = f"{value:.4g} {record['unit']}".rstrip()
-        yield [f"{kind} {name}", text + bounds(low, high, ".4g")]
+        yield [f"{kind} {name}", text + _within((low, high), record["level"], ".4g")]
     for part in record["fractions"]:
         label = f"{range_name(*part['range'])} {record['unit']}".rstrip()
-        low, high = part["interval"]
-        yield [label, f"{part['fraction']:.1%}{bounds(low, high, '.1%')}"]
+        yield [label, f"{part['fraction']:.1%}" + _within(part["interval"], record["level"], ".1%")]
+
+
+def _within(ends: tuple[float, float], level: float, form: str) -> str:
+    low, high = ends
+    text = f" ({output.percent(level)} bounds {low:{form}} to {high:{form}})"
+    return "" if np.isnan(low) else text
 
 
 def _noise(record: Record, unit: str, options: Namespace) -> str:
