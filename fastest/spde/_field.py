@@ -19,7 +19,8 @@ _LEAST_RANGE = 5
 # An empty mode lies within this many rounding errors of zero, at all but this share of times.
 _EMPTY_MODE, _EMPTY_SHARE = 100, 0.1
 _FEWEST_ROUNDED = 10  # So many values lie on a decimal lattice only if they were rounded.
-_PROBES, _MOST_DECIMALS = 64, 15
+_PROBES = np.arange(64) * (5**0.5 - 1) / 2 % 1  # Shares of an array, which line up with no column
+_PLACES, _FLOATS_PER_UNIT = 10.0 ** -np.arange(15), 100
 
 
 class Origin(NamedTuple):
@@ -41,21 +42,22 @@ class Origin(NamedTuple):
 def resolution(values: Reals) -> float:
     """The last decimal place of values that were rounded to one, such as 0.0001; or else 0."""
     epsilon = float(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
-    probes = values.flat[:: max(1, values.size // _PROBES)].astype(float)
+    probes = values.flat[(_PROBES * values.size).astype(np.int64)].astype(float)
     if not _last_place(probes, epsilon) or np.count_nonzero(values) < _FEWEST_ROUNDED:
         return 0.0
     sizes = np.abs(values, out=np.empty(values.shape))
     least = sizes.min(where=sizes > 0, initial=np.inf)
     first = _last_place(np.append(probes, least), epsilon)
     for place in (first, first / 10) if first else ():  # Probes may all end in 0.
-        # Single precision puts large values on any fine lattice.
-        if place > 100 * epsilon * least and _on_lattice(sizes, np.array(place), epsilon).all():
+        if _on_lattice(sizes, np.array(place), epsilon).all():
             return place
     return 0.0
 
 
 def _last_place(values: Floats, epsilon: float) -> float:
-    places = 10.0 ** -np.arange(_MOST_DECIMALS)
+    """Places near the spacing of floats are not tried, since any value lies on their lattice."""
+    least = np.abs(values).min(where=np.abs(values) > 0, initial=np.inf)
+    places = _PLACES[_FLOATS_PER_UNIT * epsilon * (least if least < np.inf else 0.0) < _PLACES]
     fits = _on_lattice(values[:, None], places, epsilon).all(axis=0)
     return float(places[fits.argmax()]) if fits.any() else 0.0
 

@@ -139,6 +139,8 @@ class Study(Stored, kind="spde.Study"):
         if self.method == "ito":
             errors = self.mle - self._truth
             results |= uncorrected(errors, self._stderr, numbers["bias"], numbers["sd"], level)
+            if isinstance(intervals, Normal):
+                results["theory_coverage"] = results["theory_uncorrected_coverage"]
         return Summary(self.modes, **{name: plain(value) for name, value in results.items()})
 
     def table(self) -> Columns:

@@ -32,6 +32,13 @@ class Summary(Stored, Mapping[str, Numbers], kind="spde.Summary"):
     `uncorrected_coverage` that of θ̂ ± z·stderr. Their `theory_` rests on a normal approximation.
 
     If a loss was given, `risk` and `bayes_risk` are its means at the two estimators' errors.
+
+    Examples
+    --------
+    >>> from fastest import spde
+    >>> summary = spde.study(spde.heat(4), 1.0, rng=0).summary()
+    >>> round(summary.theory_sd, 4), round(summary["coverage"], 2)
+    (0.0531, 0.95)
     """
 
     modes: Numbers
