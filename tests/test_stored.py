@@ -7,6 +7,7 @@ import pickle
 import pickletools
 import sys
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,10 @@ T = np.geomspace(0.02, 20, 24)
 
 def answers_of_fit(fit):
     return [fit.measure.nodes, fit.measure.weights, fit.rss, fit.residuals, fit.predict()]
+
+
+def answers_of_part(part):
+    return [part.scale, part.sigma, list(part.nuisance.values()), part.residuals]
 
 
 def answers_of_posterior(posterior):
@@ -41,6 +46,12 @@ QUESTIONS = {
     "Fits": lambda fits: [fits.rss, fits.expect(np.log), *answers_of_fit(fits[1])],
     "used Fit": lambda fit: [*answers_of_fit(fit), fit.sigma, fit.baseline, fit.peaks().nodes],
     "used Fits": lambda fits: [fits.rss, fits.sigma, fits.expect(np.log), *answers_of_fit(fits[1])],
+    "global Fit": lambda fit: [
+        fit.measure.nodes,
+        fit.aic,
+        *chain(*map(answers_of_part, fit.parts)),
+    ],
+    "image Fits": lambda fits: [fits.mask, fits.rss, fits.scale, *answers_of_fit(fits[1, 0])],
     "Table": lambda table: [np.asarray(table["v"])],
     "growth": lambda model: [model(T[:, None], np.array([0.4, 0.8]))],
     "transport": lambda model: [model((T[:, None] / 20, T[:, None]), np.array([0.4, 0.8]))],
@@ -107,6 +118,29 @@ def used_fits(curves):
     return {"used Fit": single, "used Fits": many}
 
 
+def joint_fits(curves, spectrum):
+    """Fits of several sets, with nuisance parameters, and of images."""
+    from tests.test_stored import stretched  # Not `__main__`'s
+
+    decay, echoes, t = pmf.models.decay, pmf.models.cpmg(50.0), np.arange(1, 25) / 4
+    train = 3 * echoes(t, 2.0, angle=150) + curves[0] - np.exp(-2 * T)
+    own = pmf.Data(stretched, T, curves[1], nuisance={"beta": (0.6, 1.2)})
+    mask = np.array([[True, False], [True, True]])
+    return {
+        "global Fit": [
+            pmf.fit(echoes, t, train, grid=20),
+            pmf.fit_global([own, pmf.Data(echoes, t, train)], (0.2, 5), grid=20),
+            pmf.fit_global(
+                [pmf.Data(decay, T, curves[0]), pmf.Data(pmf.models.debye, T, spectrum)]
+            ),
+        ],
+        "image Fits": [
+            pmf.fit_many(decay, T, np.float32([curves, curves]), mask=mask, robust=True),
+            pmf.fit_many(echoes, t, np.tile(train, (2, 2, 1)), grid=20, smoothing=0.1),
+        ],
+    }
+
+
 def estimates_under_other_laws():
     for model, theta in [
         (spde.heat(3, noise="additive"), 1.0),
@@ -159,6 +193,7 @@ def results(folder):
         ],
         "Fits": [pmf.fit_many(models.decay, T, curves, grid=grid) for grid in (None, 20)],
         **used_fits(curves),
+        **joint_fits(curves, spectrum),
         "Table": [fastest.read_table(folder / "table.csv")],
         "growth": [models.logistic(2, 50)],
         "transport": [models.sinko_streifer(x, 1 - x, max_size=2)],
@@ -184,6 +219,11 @@ def test_a_stored_fit_still_gives_its_uncertainty(sample):
         low, high = fit.interval(np.log)
         assert low < np.log(2) < high
         assert low < np.median(fit.bootstrap(9, rng=0).expect(np.log)) < high
+
+
+def test_a_pickle_of_the_release_keeps_the_sigma_of_a_gap():
+    fit = pickle.loads((SAMPLES / "gap" / "b0fd5f7.pickle").read_bytes())
+    np.testing.assert_array_equal(fit.sigma, np.linspace(0.01, 0.02, len(T)))
 
 
 @pytest.fixture(scope="module")
@@ -219,7 +259,7 @@ def test_a_saved_fit_asks_for_its_model_and_takes_no_other(today, tmp_path):
     fit.save(path)
     with pytest.raises(ValueError, match=r"your function exponential.*model="):
         fastest.load(path).interval(np.log)
-    with pytest.raises(ValueError, match="other values"):
+    with pytest.raises(ValueError, match="other values than exponential, with which the saved"):
         fastest.load(path, model=lambda t, rate: 1 / (1 + rate * t))
     found = fastest.load(path, model=exponential)
     np.testing.assert_allclose(found.interval(np.log), fit.interval(np.log), rtol=1e-6)

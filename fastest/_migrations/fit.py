@@ -9,7 +9,7 @@ import numpy as np
 from fastest import _run
 from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._store import State
-from fastest._types import Bools, Values
+from fastest._types import Values
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate
@@ -41,7 +41,9 @@ _ESTIMATES = (
     ),
 )
 _WITNESSES = 8  # Saved fits that are computed again, to show that the functions are the same.
-_ACCURACY = 1e-4  # Of the data's length: what other versions of a model's solver may differ by.
+_OTHER_NODES = 64  # Enough to outweigh a fit's own in a solver's choice of steps.
+_LEAST_CHANGE = 1e-6  # In the residuals' length, over the data's. Versions differ by less.
+_ERROR_MARGIN = 10.0  # A model with an error of its own may differ by this many times that.
 
 
 def _fit(old: State) -> State:
@@ -91,7 +93,7 @@ def _problem(setup: Any, curves: Values) -> Problem:
         seen = forward.needed.reshape(forward.shape)
     else:
         seen = ~np.isnan(curves).all(axis=0) if len(curves) == 1 else np.ones(forward.shape, bool)
-    baseline, noise = Baseline(**_fields(setup.baseline)), _noise(setup.noise, forward.needed)
+    baseline, noise = Baseline(**_fields(setup.baseline)), _noise(setup)
     data = DataSet(
         *(forward.model, forward.vectorized, forward.t, None, seen, is_complex),
         *(setup.scale, baseline, noise),
@@ -116,12 +118,10 @@ def _fields(old: Any) -> State:
     return {name: value for name, value in vars(old).items() if name != "items"}
 
 
-def _noise(old: Any, needed: Bools | None) -> Noise:
+def _noise(setup: Any) -> Noise:
     """It was cut down to the `needed` values."""
-    pointwise, covariance = old.pointwise, old.covariance
-    if needed is not None and pointwise is not None:
-        pointwise = np.ones(len(needed))
-        pointwise[needed] = old.pointwise
+    old, needed, covariance = setup.noise, setup.forward.needed, setup.noise.covariance
+    pointwise = None if old.pointwise is None else setup.given_sigma.ravel()
     if needed is not None and covariance is not None:
         covariance = np.eye(len(needed))
         covariance[np.ix_(needed, needed)] = old.covariance
@@ -157,11 +157,15 @@ def resumed(
         identity["noise"] = data.noise.covariance[np.ix_(*[data.seen.ravel()] * 2)]
     if curves.has_sigma and data.is_complex:
         identity["sigma"] = described_sigma(curves, data.seen.shape, complex)
+    if data.t0 == 0:  # Data that begin late now need it, and it was implied.
+        del identity["t0"]
     witnesses = _WITNESSES
     for done in Checkpoint(folder, identity).saved(len(curves)):
         saved = Outcome(
             problem, curves.take(slice(done.start, done.stop)), _estimates(problem, [done.arrays])
         )
+        if problem.moments and not _meet_moments(saved):
+            raise another_function(folder, "moments")
         fitted = np.flatnonzero(saved.estimates.sizes)
         for k in fitted[spread(len(fitted), witnesses)]:
             if changed := _changed(saved.take(np.array([k]))):
@@ -172,16 +176,42 @@ def resumed(
     )
 
 
+def _meet_moments(saved: Outcome) -> bool:
+    found = saved.estimates
+    ends = np.cumsum(found.sizes[found.sizes > 0])
+    measures = zip(np.split(found.nodes, ends)[:-1], np.split(found.weights, ends), strict=False)
+    return all(saved.shared.moments.hold(*measure) for measure in measures)
+
+
 def _changed(saved: Outcome) -> str:
     """Which of "model" and "moments" one saved fit shows to have changed, or ""."""
     problem, found, values = saved.problem, saved.estimates, saved.curves.values
-    if saved.drift(saved.means()) > _ACCURACY:
+    size = np.linalg.norm(np.nan_to_num(values)) or 1.0
+    tolerance = _LEAST_CHANGE + _ERROR_MARGIN * (problem.accuracy + _jitter(saved) / size)
+    if saved.drift(saved.means()) > tolerance:
         return "model"
-    if not problem.moments.hold(found.nodes, found.weights):
-        return "moments"
-    if problem.smoothing is not None or problem.has_own_weights or not found.converged[0]:
-        return ""  # Then another version may well find another fit.
-    gain = np.sqrt(found.rss[0, 0]) - np.sqrt(estimate(problem, values).rss[0, 0])
-    if gain > _ACCURACY * np.linalg.norm(np.nan_to_num(values)):
+    if not (problem.has_user_code and found.converged[0]):
+        return ""
+    # The fit is still possible, but a looser limit or a change elsewhere may allow a better one.
+    if problem.smoothing is not None:
+        problem = problem.but(smoothing=float(found.smoothing[0, 0]))
+    again = estimate(problem, values)
+    change = abs(np.sqrt(again.rss[0, 0]) - np.sqrt(found.rss[0, 0]))
+    if again.converged[0] and change > tolerance * size:
         return "moments" if problem.moments else "model"
     return ""
+
+
+def _jitter(saved: Outcome) -> float:
+    """How far the fitted curve moves if the model is called with other nodes beside its own.
+
+    A solver that steps all its nodes together has an error that depends on them.
+    """
+    problem, found = saved.problem, saved.estimates
+    (forward,), others = problem.forwards, problem.sample.nodes
+    others = others[spread(len(others), _OTHER_NODES)]
+    alone, beside = (
+        forward.predict(forward.t, nodes, np.pad(found.weights, (0, len(nodes) - found.sizes[0])))
+        for nodes in (found.nodes, np.vstack([found.nodes, others]))
+    )
+    return float(found.scale[0, 0] * np.linalg.norm(np.nan_to_num(alone - beside)))

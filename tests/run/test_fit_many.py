@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 
 from fastest import pmf
 from fastest.pmf._estimate.batch import Task
@@ -113,3 +114,52 @@ def test_saved_fits_vouch_for_a_model_that_other_solvers_computed(tmp_path, monk
     for factor, checkpoint in (1.01, folder), (1 + 1e-5, tmp_path / "recent"):
         with pytest.raises(ValueError, match=r"another run: model was [^;]*$"):
             resume(factor, checkpoint)
+
+
+def late_job():
+    _, t, curves = portable_job()
+    return pmf.models.decay, t + 4, curves
+
+
+def below(limit):
+    return [(lambda rate: rate < limit, 0, 0)]
+
+
+@pytest.mark.filterwarnings("ignore:of 4 curves")
+@pytest.mark.parametrize("name", ["smoothed", "relative"])
+def test_fits_of_format_1_refuse_a_moved_limit_or_a_slight_edit(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / "1" / f"fits-{name}", tmp_path / name)
+    options = {"smoothing": 0.125} if name == "smoothed" else {"noise": "relative"}
+    model, t, curves = portable_job()
+
+    def resume(limit, speed=1):
+        job = lambda t, rate: model(t, speed * rate), t, curves, (0.25, 4)
+        return pmf.fit_many(*job, grid=16, moments=below(limit), checkpoint=folder, **options)
+
+    for limit in 0.375, 0.875:
+        with pytest.raises(ValueError, match="another run: moments was"):
+            resume(limit)
+    with pytest.raises(ValueError, match="another run: model was"):
+        resume(0.625, speed=1.001)
+    assert resume(0.625).converged.sum() == 3
+
+
+@pytest.mark.filterwarnings("ignore:of 4 curves")
+def test_late_fits_of_format_1_resume_with_the_origin_that_they_had(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "1" / "fits-late", tmp_path / "late")
+    fresh = pmf.fit_many(*late_job(), (0.25, 4), t0=0)
+    monkeypatch.setattr(Task, "__call__", lambda *_: pytest.fail("a saved fit was computed again"))
+    found = pmf.fit_many(*late_job(), (0.25, 4), t0=0, checkpoint=folder)
+    np.testing.assert_allclose(found.rss, fresh.rss, rtol=1e-6)
+    with pytest.raises(ValueError, match="t0 was"):
+        pmf.fit_many(*late_job(), (0.25, 4), t0=4, checkpoint=folder)
+
+
+@pytest.mark.filterwarnings("ignore:of 4 curves")
+def test_fits_of_format_1_allow_for_a_solver_that_steps_its_nodes_together(tmp_path):
+    def solved(t, rate):
+        ones = np.ones(len(rate))
+        return solve_ivp(lambda _, y: -rate * y**2, (0, 5), ones, t_eval=t[:, 0]).y.T
+
+    folder = shutil.copytree(FIXTURES / "1" / "fits", tmp_path / "fits")
+    assert pmf.fit_many(solved, *portable_job()[1:], (0.25, 4), checkpoint=folder).converged[0]

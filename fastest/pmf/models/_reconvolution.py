@@ -118,7 +118,7 @@ class Reconvolution(Stored, Relaxation, kind="pmf.models.reconvolution"):
         )
 
     def _places(self, times: Floats, shift: float) -> tuple[Ints, Floats]:
-        """The cubic that each channel's end less the shift lies in, and how many channels into it."""
+        """The cubic in which each channel's end less the shift lies, and how many channels in."""
         inside = times.clip(self.t[0], self.t[-1])
         channel = np.interp(inside, self.t, np.arange(len(self.t))) + (times - inside) / self._width
         channel = channel.round(_DIGITS)
