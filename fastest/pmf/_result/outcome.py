@@ -19,8 +19,8 @@ from fastest.pmf._problem.sample import slices
 from fastest.pmf.models._forward import Regressors
 
 # As shares of the data's length, changes in that of the residuals: one that is rounding error, and
-# one that another version's solvers can explain.
-_SAME, _ALIKE = 1e-11, 1e-4
+# one that a model's solver can explain, at SciPy's default tolerance.
+_SAME, _ALIKE = 1e-11, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +150,16 @@ class Outcome:
             raise ValueError(f"model must be one function, or one for each of {len(stored)} sets")
         other = replace(self, shared=self.shared.with_models(functions))
         if known := other.shared.fingerprint:
-            _require(other.shared.has_model(known), "model")
-        elif (fitted := np.flatnonzero(self.estimates.sizes)[:1]).size:
-            first = other.take(fitted)
-            _require(first.drift(first.means()) <= _ALIKE, "model")
+            same = other.shared.has_model(known)
+        else:
+            first = other.take(np.flatnonzero(self.estimates.sizes)[:1])
+            same = not len(first) or first.drift(first.means()) <= _ALIKE
+        if not same:
+            names = " and ".join(dict.fromkeys(map(repr, map(LeftOut.of, stored))))
+            raise ValueError(
+                f"model gives other values than {names}, with which the saved fit was made; pass "
+                "that function, with the constants that it had then"
+            )
         return other
 
     def state(self) -> State:
@@ -178,5 +184,5 @@ def _require(same: bool, what: str) -> None:
         raise ValueError(
             f"the {what} changed: the function gives other values than when the fit was made. Does "
             "it read a variable that has moved on, such as a loop's? Bind that value to the "
-            "function, with functools.partial, and fit again"
+            "function, with functools.partial, and fit again. If it draws random numbers, seed them"
         )
