@@ -73,6 +73,16 @@ def test_berea_t1_t2_map(table, grid):
     assert fit.converged
 
 
+def test_the_smooth_berea_map_is_one_ridge_on_any_grid(table):
+    values = table("T1IRT2.dat", delimiter=",").T
+    t = np.geomspace(1, 3000, 16), 0.1 * np.arange(1, 1025)
+    data = separable(recovery, decay), t, values[:, ::2] + 1j * values[:, 1::2]
+    coarse, fine = (pmf.fit(*data, grid=grid, smoothing="auto") for grid in (40, 56))
+    assert len(coarse.peaks().weights) == len(fine.peaks().weights) == 3
+    assert coarse.smoothing.weight == pytest.approx(fine.smoothing.weight, rel=0.3)
+    assert coarse.adequate
+
+
 def test_light_scattering(table):
     columns = table("7 2021 MW002-030000_averaged.ASC", skiprows=39, max_rows=150)
     t, g2 = columns[[0, 5]][:, columns[0] >= 1e-3]
@@ -136,7 +146,8 @@ def test_mgh17_is_no_positive_mixture(table):
         assert not pmf.fit(decay, t, v, baseline="fit").adequate
 
 
-def test_photon_counts(table):
+@pytest.mark.parametrize("smoothing", [None, "auto"])
+def test_photon_counts(table, smoothing):
     counts = table("Atto550_DNA.txt", skiprows=10)[1]
     response = np.roll(table("irf.txt", skiprows=10)[1], 4)
 
@@ -145,7 +156,8 @@ def test_photon_counts(table):
 
     channels = np.arange(202, 3895)
     options = {"scale": "fit", "baseline": "fit", "noise": "poisson", "vectorized": False}
-    fit = pmf.fit(convolved, channels, counts[channels - 1], (0.1, 30), log=True, **options)
+    options |= {"log": True, "smoothing": smoothing}
+    fit = pmf.fit(convolved, channels, counts[channels - 1], (0.1, 30), **options)
     assert fit.measure.mean() == pytest.approx(3.1, abs=0.05)
     assert fit.converged
 

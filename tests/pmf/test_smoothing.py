@@ -283,3 +283,12 @@ def test_a_model_that_is_huge_in_part_of_the_box(fastest, scale):
     fit = smooth(v, t, (-3, fastest), lambda t, k: np.exp(k * t), scale=scale)
     assert fit.density == pytest.approx(np.interp(fit.measure.nodes, rates, density), abs=0.05)
     assert fit.smoothing.weight < 1e-14
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("count", [3, 4, 5, 6])
+def test_a_few_noisy_data_do_not_give_a_flat_density(count):
+    t = np.linspace(0, 5, count)
+    curves = np.exp(-t) + 0.03 * np.random.default_rng(0).standard_normal((25, count))
+    fits = pmf.fit_many(decay, t, curves, (0.05, 10), grid=64, smoothing="auto")
+    assert min(fit.smoothing.freedom for fit in fits) > 2.1  # A straight one has 2.

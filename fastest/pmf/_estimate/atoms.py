@@ -23,6 +23,9 @@ _WORTHWHILE = 1.5  # Compressing the columns pays if it makes them this many tim
 _COST_OF_AXIS = 20  # Each parameter after the first makes a curve about this many times slower.
 _FAR_BELOW_A_CELL, _WITHIN_A_CELL = 1e-4, 1 / 64  # First spacings of patches, in cells.
 _ACROSS_A_KINK = 1e-3  # In cells: far more than the error in the place of an atom on one.
+# A fit within a cone takes up more noise than its free coordinates alone would.
+# Sparing only this share of a held one leaves σ̂ all but unbiased on size-structured models.
+_HELD = 0.9
 # In an all but exact fit, as shares of the target's length: the signal of an atom that only chases
 # rounding error, and the residual that fewer atoms may leave, for a smooth and for a rough model.
 _FAINT, _NEGLIGIBLE, _NEGLIGIBLE_IF_ROUGH = 1e-6, 1e-10, 1e-8
@@ -107,7 +110,7 @@ def _held_by_kinks(search: Search, trial: Trial) -> float:
         bends = np.maximum((2 * atoms.columns[inside] - below - above) @ trial.residual, 0.0)
         slopes = trial.weights[inside] * np.vecdot(above - below, above - below) / 4
         held += float(np.sum(bends / (bends + slopes + TINY)))
-    return held
+    return _HELD * held
 
 
 def _finish(search: Search, proposal: Proposal, atoms: Points) -> tuple[Trial, float, bool]:

@@ -1,12 +1,21 @@
 """Data that are drawn from a fit's own noise model."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from fastest._types import Bools, Floats, Values
+from fastest.pmf._estimate.estimate import estimate_with_means
+from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._problem.noise import Noise
-from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
+from fastest.pmf._problem.problem import Problem
+from fastest.pmf._problem.variance import UNEVEN, unevenness
 
 _MOST_COUNTS = 1e15  # NumPy refuses means near 2⁶³, and at this one the law is normal anyway.
+# The score from which resamples follow the variance that the residuals show. Short curves hide
+# uneven noise, and if it is even after all, the fitted variance is nearly so too.
+_SUSPECTED = 1.0
 
 
 def resamples(
@@ -29,16 +38,44 @@ def resamples(
 
 def shown_spread(noise: Noise, values: Values, mean: Values) -> Floats | None:
     """Without outliers. Noise of which nothing was said follows the signal if the residuals do."""
-    known, residuals = noise.spread(), values - mean
-    if noise.follows_mean:
-        law = noise.law(values, mean)
-        if noise.kind != "absolute":
-            return law.spread(mean) / law.inflation * ((values != 0) | (mean != 0))
-        residuals = np.where(law.outliers, np.nan, residuals)
-    if noise.level or known is not None or unevenness(residuals, mean) <= UNEVEN:
-        return known
-    spread = variance_function(residuals, mean).spread(mean) * ((values != 0) | (mean != 0))
-    return spread / np.sqrt(np.mean(spread[~np.isnan(residuals)] ** 2))
+    uneven = is_uneven(noise, values, mean, UNEVEN)
+    if noise.kind == "absolute" and not uneven:
+        return noise.spread()
+    law = (replace(noise, kind="power") if uneven else noise).law(values, mean)
+    spread = law.spread(mean) / law.inflation * ((values != 0) | (mean != 0))
+    return spread / np.sqrt(np.mean(spread[~np.isnan(values)] ** 2)) if uneven else spread
+
+
+def shown_noises(problem: Problem, curve: Values, uneven: Sequence[bool]) -> list[Noise]:
+    """Each set's noise, with a sigma for each value where it is `uneven`.
+
+    A fit with even weights absorbs most of the noise of the greatest values, which matters most. So
+    their variance comes from a fit with power noise.
+    """
+    noises = [data.noise for data in problem.sets]
+    if not any(uneven):
+        return noises
+    sets = [
+        replace(data, noise=replace(data.noise, kind="power")) if own else data
+        for data, own in zip(problem.sets, uneven, strict=True)
+    ]
+    found, means = estimate_with_means(problem.but(sets=tuple(sets)), curve)
+    for k in np.flatnonzero(uneven):
+        values = problem.split(curve)[k][0]
+        values = in_phase(values, found.phase[0, k]) if problem.phased[k] else values
+        spread = shown_spread(sets[k].noise, values, means[k][0])
+        noises[k] = Noise("absolute", float(found.sigma[0, k]), spread)
+    return noises
+
+
+def is_uneven(noise: Noise, values: Values, mean: Values, score: float = _SUSPECTED) -> bool:
+    """Whether nothing was said of the noise, and the residuals show that it follows the signal."""
+    if noise.kind != "absolute" or noise.level or noise.covariance is not None:
+        return False
+    residuals = values - mean
+    if noise.robust:
+        residuals[noise.law(values, mean).outliers] = np.nan
+    return bool(unevenness(residuals, mean) > score)
 
 
 def _normals(

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Rng, Values
-from fastest.pmf._estimate.bootstrap import resamples
+from fastest.pmf._estimate.bootstrap import is_uneven, resamples, shown_noises
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._problem.sample import side_by_side
@@ -24,11 +24,15 @@ def resampled(outcome: Outcome, means: list[Values], count: int, rng: Rng, **how
     except (TypeError, ValueError) as error:
         raise type(error)(f"`rng` must be a seed, a NumPy Generator or None: {error}") from None
     outcome.require_same_functions()
-    sets, draws = [], []
-    for data, sigma, (values,), mean in zip(
-        problem.sets, found.sigma[0], outcome.values, means, strict=True
-    ):
-        draws.append(resamples(data.noise, sigma, values, mean.ravel(), count, generator))
+    flat = [(values[0], mean.ravel()) for values, mean in zip(outcome.values, means, strict=True)]
+    # An exact fit leaves rounding error, which is no noise.
+    uneven = [
+        found.misfit[0, k] > 0 and is_uneven(data.noise, *flat[k])
+        for k, data in enumerate(problem.sets)
+    ]
+    sets, draws, noises = [], [], shown_noises(problem, outcome.curves.values, uneven)
+    for k, (data, (values, mean)) in enumerate(zip(problem.sets, flat, strict=True)):
+        draws.append(resamples(noises[k], found.sigma[0, k], values, mean, count, generator))
         seen = ~np.isnan(values).reshape(data.seen.shape)
         sets.append(replace(data, seen=seen, is_complex=values.dtype.kind == "c"))
     weight = None if problem.smoothing is None else float(found.smoothing[0, 0])

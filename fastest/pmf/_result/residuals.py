@@ -17,7 +17,7 @@ from fastest.pmf._result.outcome import Outcome
 _WASTE = 1.5  # Weights are worth a note if even ones make the variance of a mean this much greater.
 # In the log-likelihood: a gain that even noise shows about once in 10,000 curves, and a loss that
 # does not speak against a simpler law.
-_CONVINCING, _ALIKE = 8.0, 5.0
+_CONVINCING, _ALIKE = 8.0, 6.0
 
 
 def outliers_of(outcome: Outcome, k: int, mean: Values) -> Bools:
@@ -60,7 +60,11 @@ def sharper_noise(values: Values, mean: Values) -> str:
     waste = variances.mean() * (1 / variances).mean()
     if waste < _WASTE or function.gain(residuals, mean) < _CONVINCING:
         return ""
-    # An instrument's noise rarely fits a pure power, and one that does not would mislead the fit.
+    # Even weights leave a smooth error at the faint values, which would pass for a floor of noise.
+    order = np.argsort(np.where(np.isnan(values), np.inf, np.abs(mean)))
+    residuals[order[1:]] = np.diff(residuals[order])
+    residuals[order[0]] = np.nan
+    function = variance_function(residuals, mean)
     laws = {kind: Noise(kind, None).law(values, mean) for kind in ("poisson", "relative")}
     if values.dtype.kind == "c" or (values < 0).any():
         del laws["poisson"]
