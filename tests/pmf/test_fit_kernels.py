@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest._kernels.fit.mixture import Mixture, Problem
+from fastest._kernels.fit.mixture import Interpolated, Mixture
 from fastest._kernels.fit.newton import hold_at_edges, new_quadratic, newton_step
 from fastest._kernels.fit.patches import POSITION, new_patches
 from fastest._kernels.fit.peaks import find_peaks
@@ -43,7 +43,7 @@ def test_a_peak_that_passes_the_level_only_between_points_is_found_once(top):
 def test_a_newton_step_that_meets_an_edge_is_the_best_along_it(start):
     patches, model = new_patches(np.zeros((1, 1)), np.array([20]), 6), new_quadratic(2)
     atoms = np.array([[1, 0, start], [1, 0, 10]], float)
-    model.hessian[:2], model.pull[:], model.metric[:] = [[2, 1], [1, 2]], [-3, 1], 1
+    model.hessian[:2], model.descent[:], model.metric[:] = [[2, 1], [1, 2]], [-3, 1], 1
     assert hold_at_edges(model, patches, atoms) == (3 if start else 1)
     assert model.metric.tolist() == [start > 0, 1]
     newton_step(model, patches, atoms, 0.0, moved := atoms.copy())
@@ -52,7 +52,7 @@ def test_a_newton_step_that_meets_an_edge_is_the_best_along_it(start):
 
 def test_neighbours_merge_at_their_centre_of_mass():
     patches, unused = new_patches(np.zeros((1, 1)), np.array([20]), 6), np.empty((1, 1))
-    problem = Problem(patches, unused, unused[0], True, 1.0, 0.0)
+    problem = Interpolated(patches, unused, unused[0], True, 1.0, 0.0)
     atoms = np.array([[0.6, 0, 4], [0.2, 0, 5], [0.2, 0, 15]])
     fewer = _simpler(problem, Mixture(atoms, unused, unused[0], 1.0), 1, 1.5)
     assert fewer == pytest.approx(np.array([[0.8, 0, 4.25], [0.2, 0, 15]]))

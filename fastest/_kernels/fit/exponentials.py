@@ -4,7 +4,7 @@ from fastest._kernels.elementary import exp
 from fastest._kernels.jit import kernel
 from fastest._types import Floats
 
-_FAINT = -300.0  # Beyond this, products of two values would be subnormal, and slow.
+_LEAST_EXPONENT = -300.0  # Beyond this, products of two values would be subnormal, and slow.
 
 
 @kernel
@@ -14,4 +14,6 @@ def exponentials(t: Floats, lifetimes: Floats, out: Floats) -> None:
         rate = -1 / lifetimes[k]
         for i in range(t.size):
             x = rate * t[i]
-            out[k, i] = 0.0 if x < _FAINT else exp(_FAINT if x < _FAINT else x)
+            out[k, i] = (
+                0.0 if x < _LEAST_EXPONENT else exp(_LEAST_EXPONENT if x < _LEAST_EXPONENT else x)
+            )

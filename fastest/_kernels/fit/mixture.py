@@ -22,10 +22,19 @@ from fastest._types import Floats
 
 _STEPS = 10
 _REACH = 4.0  # The longest step, in cells.
+_RESIDUAL_ERROR = 8 * EPS  # Of the target's length: the rounding error of a residual.
+_PROGRESS = 0.5  # A goal is out of reach if a step leaves more than this share of the way to it.
+# Levenberg–Marquardt damping, in units of that which alone gives a step of one cell: the first
+# that is tried, and that at which no step is left. It rises after a failure and falls otherwise.
+_LEAST_DAMPING, _MOST_DAMPING, _RISE, _FALL = 1e-5, 1e3, 4, 3
+_AT_REST = 1e-12  # Of the objective. A step that promises less is well within the gap's tolerance.
 
 
-class Problem(NamedTuple):
-    """Minimise ‖Σ weight · column(position) − target‖², with weights summing to 1 if `simplex`."""
+class Interpolated(NamedTuple):
+    """Least squares on interpolated columns: minimise ‖Σ weight · column(position) − target‖².
+
+    The weights sum to 1 if `simplex`.
+    """
 
     patches: Patches
     table: Floats
@@ -43,7 +52,7 @@ class Mixture(NamedTuple):
 
 
 @piece
-def weigh(problem: Problem, atoms: Floats) -> Mixture:
+def weigh(problem: Interpolated, atoms: Floats) -> Mixture:
     """The best mixture at these positions, without the atoms that get no weight."""
     target = problem.target
     columns, weights = np.empty((len(atoms), target.size)), np.empty(len(atoms))
@@ -64,7 +73,7 @@ def weigh(problem: Problem, atoms: Floats) -> Mixture:
 
 
 @lean
-def _unpack(problem: Problem, atoms: Floats, columns: Floats, weights: Floats) -> None:
+def _unpack(problem: Interpolated, atoms: Floats, columns: Floats, weights: Floats) -> None:
     patches = problem.patches
     for k in range(len(atoms)):
         focus(patches, atoms[k])
@@ -73,20 +82,21 @@ def _unpack(problem: Problem, atoms: Floats, columns: Floats, weights: Floats) -
 
 
 @lean
-def rounding(problem: Problem, mixture: Mixture) -> float:
+def rounding(problem: Interpolated, mixture: Mixture) -> float:
     """The rounding error of the objective."""
-    return 8 * EPS * problem.size * (math.sqrt(mixture.objective) + 8 * EPS * problem.size)
+    error = _RESIDUAL_ERROR * problem.size
+    return error * (math.sqrt(mixture.objective) + error)
 
 
 @piece
-def polish(problem: Problem, mixture: Mixture, goal: float) -> tuple[Mixture, bool]:
+def polish(problem: Interpolated, mixture: Mixture, goal: float) -> tuple[Mixture, bool]:
     """Take damped Newton steps in the positions, and say whether they have come to rest.
 
     With a positive `goal` for the objective, stop as soon as it is reached or seems out of reach.
     """
     damping, excess = 0.0, math.inf
     for _ in range(_STEPS):
-        if goal > 0 and not 0 < mixture.objective - goal < 0.5 * excess:
+        if goal > 0 and not 0 < mixture.objective - goal < _PROGRESS * excess:
             break
         excess = mixture.objective - goal
         size, span = len(mixture.atoms) * problem.patches.counts.size, mixture.span
@@ -96,22 +106,22 @@ def polish(problem: Problem, mixture: Mixture, goal: float) -> tuple[Mixture, bo
         unit = hold_at_edges(model, problem.patches, mixture.atoms)
         noise = rounding(problem, mixture)
         while True:
-            if not unit > 0 or damping > 1e3:
+            if not unit > 0 or damping > _MOST_DAMPING:
                 return mixture, True
             if newton_step(model, problem.patches, mixture.atoms, damping * unit, moved) <= _REACH:
                 trial = weigh(problem, moved)
                 if trial.objective <= mixture.objective + noise:
                     break
-            damping = max(4 * damping, 1e-5)
-        mixture, damping = trial, damping / 3
-        if dot(model.pull, model.step) <= 1e-12 * mixture.objective + noise:
+            damping = max(_RISE * damping, _LEAST_DAMPING)
+        mixture, damping = trial, damping / _FALL
+        if dot(model.descent, model.step) <= _AT_REST * mixture.objective + noise:
             return mixture, True
     return mixture, False
 
 
 @lean
 def _linearise(
-    problem: Problem, mixture: Mixture, tangents: Floats, products: Floats, model: Quadratic
+    problem: Interpolated, mixture: Mixture, tangents: Floats, products: Floats, model: Quadratic
 ) -> None:
     """Let `model` be half the objective near these positions, as the weights follow them.
 
@@ -135,4 +145,4 @@ def _linearise(
                 model.hessian[i, j] = atoms[i // d, WEIGHT] * weight * products[i]
             for other in range(axis + 1):
                 model.hessian[k * d + other, j] -= weight * derivative(patches, other, axis)
-            model.pull[j], model.metric[j] = weight * dot(residual, tangent), weight
+            model.descent[j], model.metric[j] = weight * dot(residual, tangent), weight

@@ -69,17 +69,25 @@ def focus(patches: Patches, atom: Floats) -> None:
 def _lagrange(x: float, out: Floats) -> None:
     """The polynomials of the points 0, 1, ... at x, as products from the left and the right."""
     order = out.shape[1]
-    value, slope, bend = 1.0, 0.0, 0.0
+    value, slope, second = 1.0, 0.0, 0.0
     for j in range(order):
-        out[0, j], out[1, j], out[2, j] = value, slope, bend
-        value, slope, bend = value * (x - j), slope * (x - j) + value, bend * (x - j) + 2 * slope
-    value, slope, bend = 1.0, 0.0, 0.0
+        out[0, j], out[1, j], out[2, j] = value, slope, second
+        value, slope, second = (
+            value * (x - j),
+            slope * (x - j) + value,
+            second * (x - j) + 2 * slope,
+        )
+    value, slope, second = 1.0, 0.0, 0.0
     for j in range(order - 1, -1, -1):
         factor = _INVERSE_FACTORIALS[j] * _INVERSE_FACTORIALS[order - 1 - j]
-        out[2, j] = (out[2, j] * value + 2 * out[1, j] * slope + out[0, j] * bend) * factor
+        out[2, j] = (out[2, j] * value + 2 * out[1, j] * slope + out[0, j] * second) * factor
         out[1, j] = (out[1, j] * value + out[0, j] * slope) * factor
         out[0, j] *= value * factor
-        value, slope, bend = value * (j - x), slope * (j - x) - value, bend * (j - x) - 2 * slope
+        value, slope, second = (
+            value * (j - x),
+            slope * (j - x) - value,
+            second * (j - x) - 2 * slope,
+        )
 
 
 @lean

@@ -20,23 +20,34 @@ from fastest._kernels.jit import kernel, lean, piece
 from fastest._types import Floats, Ints
 
 _SAME = 0.05  # Climbs that end this many cells apart have found one peak.
+# Shares of a second difference. A parabola has its vertex within a cell if its slope is below the
+# first, and rises there by less than the second.
+_STEEPEST, _HIGHEST_RISE = 0.5, 0.25
+_STEPS = 30
+# Steps in cells: the longest that the polynomial is trusted for; one after which the next would be
+# negligible, as Newton's method squares the error; and a negligible one.
+_LONGEST, _SHORT, _NEGLIGIBLE = 2.0, 1e-3, 1e-6
+# Levenberg–Marquardt damping, in units of that which alone gives a step of one cell: the first
+# that is tried, one that leaves a step all but Newton's, and that at which no step is left.
+_LEAST_DAMPING, _SLIGHT_DAMPING, _MOST_DAMPING = 0.25, 0.1, 1e4
+_RISE, _FALL = 4, 0.1  # Factors on it after a failure, and after a success.
 
 
 @kernel
 def find_peaks(
-    heights: Floats, corners: Floats, counts: Ints, order: int, level: float, out: Floats
+    correlations: Floats, corners: Floats, counts: Ints, order: int, threshold: float, out: Floats
 ) -> int:
-    """Fill `out` with the highest peaks that may pass `level`, and count them.
+    """Fill `out` with the highest peaks that may pass `threshold`, and count them.
 
-    Each is written as an atom whose weight is its height.
+    Each is written as an atom whose weight is its correlation.
     """
     patches, model = new_patches(corners, counts, order), new_quadratic(counts.size)
     pair, found = np.empty((2, out.shape[1])), 0
     place = np.zeros(counts.size + 1, np.int64)  # The patch, then the indices within it.
-    for j in range(heights.size):
-        if _promising(heights, j, place, counts, level):
+    for j in range(correlations.size):
+        if _promising(correlations, j, place, counts, threshold):
             put_on_lattice(patches, j, pair[0])
-            _climb(patches, heights, model, pair)
+            _climb(patches, correlations, model, pair)
             found += _record(pair[0], out[:found], out)
         axis = counts.size
         while axis > 0 and place[axis] == counts[axis - 1] - 1:
@@ -47,61 +58,62 @@ def find_peaks(
 
 
 @lean
-def _promising(heights: Floats, j: int, place: Ints, counts: Ints, level: float) -> bool:
-    """Whether a lattice point is near a maximum that could pass the level.
+def _promising(correlations: Floats, j: int, place: Ints, counts: Ints, threshold: float) -> bool:
+    """Whether a lattice point is near a maximum that could pass the threshold.
 
     It may lie on a slope along one axis, because two maxima can be within a cell of each other,
     and a ridge can rise and fall between the points.
     """
-    stride, reach, slopes = 1, heights[j], 0
+    stride, reach, slopes = 1, correlations[j], 0
     for axis in range(counts.size - 1, -1, -1):
         before = j - stride if place[axis + 1] > 0 else j
         after = j + stride if place[axis + 1] < counts[axis] - 1 else j
         middle = j + (after - j) - (j - before)
-        bend = math.fabs(heights[middle - stride] - 2 * heights[middle] + heights[middle + stride])
-        rise = max(heights[before], heights[after]) - heights[j]
+        outer = correlations[middle - stride], correlations[middle + stride]
+        curvature = math.fabs(outer[0] - 2 * correlations[middle] + outer[1])
+        rise = max(correlations[before], correlations[after]) - correlations[j]
         slopes += rise > 0
-        if slopes > 1 or rise > 0.5 * bend:
+        if slopes > 1 or rise > _STEEPEST * curvature:
             return False
-        reach += 0.25 * bend
+        reach += _HIGHEST_RISE * curvature
         stride *= counts[axis]
-    return reach > level
+    return reach > threshold
 
 
 @lean
-def _climb(patches: Patches, heights: Floats, model: Quadratic, pair: Floats) -> None:
+def _climb(patches: Patches, correlations: Floats, model: Quadratic, pair: Floats) -> None:
     """Move the first of two atoms up to a maximum, by Newton's method. The second is scratch."""
     d, damping = patches.counts.size, 0.0
     atom, trial = pair[0], pair[1]
-    trial[PATCH], atom[WEIGHT] = atom[PATCH], _height(patches, heights, atom)
-    for _ in range(30):
+    trial[PATCH], atom[WEIGHT] = atom[PATCH], _correlation(patches, correlations, atom)
+    for _ in range(_STEPS):
         for axis in range(d):
-            model.pull[axis], model.metric[axis] = derivative(patches, axis, d), 1.0
+            model.descent[axis], model.metric[axis] = derivative(patches, axis, d), 1.0
             for other in range(axis + 1):
                 model.hessian[other, axis] = -derivative(patches, other, axis)
         unit = hold_at_edges(model, patches, pair)
         while True:
             longest = newton_step(model, patches, pair, damping * unit, pair[1:])
-            if longest < 1e-6 or not unit > 0 or damping > 1e4:
+            if longest < _NEGLIGIBLE or not unit > 0 or damping > _MOST_DAMPING:
                 return
-            if longest <= 2:
-                trial[WEIGHT] = _height(patches, heights, trial)
+            if longest <= _LONGEST:
+                trial[WEIGHT] = _correlation(patches, correlations, trial)
                 if trial[WEIGHT] > atom[WEIGHT]:
                     break
-                if longest < 1e-3:
+                if longest < _SHORT:
                     return
-            damping = max(4 * damping, 0.25)
+            damping = max(_RISE * damping, _LEAST_DAMPING)
         copy_atom(trial, atom)
-        if longest < 1e-3 and damping < 0.1:
+        if longest < _SHORT and damping < _SLIGHT_DAMPING:
             return
-        damping *= 0.1
+        damping *= _FALL
 
 
 @piece
-def _height(patches: Patches, heights: Floats, atom: Floats) -> float:
+def _correlation(patches: Patches, correlations: Floats, atom: Floats) -> float:
     focus(patches, atom)
     for s in range(patches.stencil.size):
-        patches.samples[s] = heights[patches.stencil[s]]
+        patches.samples[s] = correlations[patches.stencil[s]]
     return derivative(patches, patches.counts.size, patches.counts.size)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastest._kernels.fit.mixture import Mixture, Problem, polish, rounding, weigh
+from fastest._kernels.fit.mixture import Interpolated, Mixture, polish, rounding, weigh
 from fastest._kernels.fit.patches import (
     POSITION,
     WEIGHT,
@@ -23,6 +23,15 @@ from fastest._kernels.weights.products import dot, project
 from fastest._types import Floats, Ints
 
 _NEAR = 1.5  # Atoms within this many cells are merged, if that costs nothing.
+# A fit is pursued to the table's own error, within these shares of the target's length: rounding
+# allows no less, and with more a coarse table would not show where the atoms are.
+_FINEST, _COARSEST = 1e-13, 1e-7
+# Shares of the objective, all well within the gap's tolerance: what a merge may cost, what a round
+# must gain, and the excess correlation for which a peak gets an atom.
+_COST_OF_MERGE, _GAIN_OF_ROUND, _EXCESS = 1e-12, 1e-14, 1e-9
+_SLOW = 0.6  # Once a fit is good to eight digits, a round that leaves this share is the last.
+_ROUNDING_MARGIN = 8  # A peak must pass the threshold by this many rounding errors.
+_SPARE_PEAKS = 8  # A round may add this many atoms more than there are.
 
 
 @kernel
@@ -48,8 +57,8 @@ def slide(
     for k in range(len(targets)):
         target, atoms = targets[k], start
         size = math.sqrt(dot(target, target))
-        exact = (min(max(error, 1e-13), 1e-7) * size) ** 2
-        problem = Problem(patches, table, target, simplex, size, exact)
+        exact = (min(max(error, _FINEST), _COARSEST) * size) ** 2
+        problem = Interpolated(patches, table, target, simplex, size, exact)
         if len(start) == 0:
             weights = np.zeros(len(table))
             begin(search, table, target, simplex, weights)
@@ -63,7 +72,7 @@ def slide(
 
 
 @piece
-def _improved(problem: Problem, mixture: Mixture, rounds: int, room: int) -> Mixture:
+def _improved(problem: Interpolated, mixture: Mixture, rounds: int, room: int) -> Mixture:
     """Merge neighbours, polish, and add atoms at the peaks, until nothing changes."""
     exact, size, finished, last = problem.exact, problem.size, False, math.inf
     for turn in range(rounds):
@@ -73,7 +82,9 @@ def _improved(problem: Problem, mixture: Mixture, rounds: int, room: int) -> Mix
                 problem, mixture, k, _NEAR / problem.patches.counts.size if turn else _NEAR
             )
             if len(fewer) < len(mixture.atoms):
-                goal = max(mixture.objective * (1 + 1e-12) + rounding(problem, mixture), exact)
+                goal = max(
+                    mixture.objective * (1 + _COST_OF_MERGE) + rounding(problem, mixture), exact
+                )
                 trial = polish(problem, weigh(problem, fewer), goal)[0]
                 mixture = trial if trial.objective <= goal else mixture
         if (finished and count == len(mixture.atoms)) or turn == rounds - 1:
@@ -82,9 +93,10 @@ def _improved(problem: Problem, mixture: Mixture, rounds: int, room: int) -> Mix
         before, more = mixture.objective, _with_peaks(problem, mixture, room)
         if len(more) > len(mixture.atoms):
             mixture = weigh(problem, more)
-        finished = before <= exact or (resting and before - mixture.objective <= 1e-14 * before)
-        # Once a fit is good to eight digits, slow progress is not worth its cost.
-        finished |= 0.6 * last < mixture.objective < EPS * size * size
+        finished = before <= exact or (
+            resting and before - mixture.objective <= _GAIN_OF_ROUND * before
+        )
+        finished |= _SLOW * last < mixture.objective < EPS * size * size
         last = mixture.objective
     return mixture
 
@@ -102,23 +114,26 @@ def _on_lattice(patches: Patches, weights: Floats, out: Floats) -> Floats:
 
 
 @piece
-def _with_peaks(problem: Problem, mixture: Mixture, room: int) -> Floats:
+def _with_peaks(problem: Interpolated, mixture: Mixture, room: int) -> Floats:
     """The atoms, and new ones of no weight wherever mass would lower the objective."""
     patches, old, residual = problem.patches, mixture.atoms, mixture.residual
     count, total = len(old), 0.0
     if count == room or count == 0 or mixture.objective <= problem.exact:
         return old
-    heights, atoms = np.empty(len(problem.table)), np.empty((room, old.shape[1]))
-    project(problem.table, heights.size, residual, heights)
+    correlations, atoms = np.empty(len(problem.table)), np.empty((room, old.shape[1]))
+    project(problem.table, correlations.size, residual, correlations)
     for k in range(count):
         total += old[k, WEIGHT]
         copy_atom(old[k], atoms[k])
-    level = dot(residual, problem.target) - mixture.objective if problem.simplex else 0.0
-    level = (level + 1e-9 * mixture.objective + 8 * rounding(problem, mixture)) / total
-    peaks = atoms[count : min(room, 2 * count + 8)]
+    threshold = dot(residual, problem.target) - mixture.objective if problem.simplex else 0.0
+    threshold += _EXCESS * mixture.objective + _ROUNDING_MARGIN * rounding(problem, mixture)
+    threshold /= total
+    peaks = atoms[count : min(room, 2 * count + _SPARE_PEAKS)]
     order = patches.factors.shape[2]
-    for k in range(find_peaks(heights, patches.corners, patches.counts, order, level, peaks)):
-        if peaks[k, WEIGHT] > level:
+    for k in range(
+        find_peaks(correlations, patches.corners, patches.counts, order, threshold, peaks)
+    ):
+        if peaks[k, WEIGHT] > threshold:
             copy_atom(peaks[k], atoms[count])
             atoms[count, WEIGHT] = 0.0
             count += 1
@@ -126,7 +141,7 @@ def _with_peaks(problem: Problem, mixture: Mixture, room: int) -> Floats:
 
 
 @piece
-def _simpler(problem: Problem, mixture: Mixture, k: int, near: float) -> Floats:
+def _simpler(problem: Interpolated, mixture: Mixture, k: int, near: float) -> Floats:
     """The atoms with the k-th merged into the nearest heavier one, if that is worth a try.
 
     It is if they are `near`, or if the fit is all but exact and no atom is lighter.
