@@ -26,6 +26,7 @@ def smoothed(A, v, weight):
     """The masses and the objective."""
     density = pilot(A, v, weight)[0] / _cells(A.shape[1])
     heights = np.convolve(density / density.max(), [0.25, 0.5, 0.25], "valid")
+    heights *= 1 + min(20 * max(density[0], density[-1]) / density.max(), 3)
     masses, rss, penalty, _ = pilot(A, v, weight, 0.3 / (0.05 + heights))
     return masses, rss + penalty
 

@@ -97,6 +97,9 @@ def test_the_kernel_gives_each_curve_its_own_fit(model, curves, options, handed_
         (decay, CURVES + 1, {"smoothing": "auto", "baseline": "fit", "sigma": SIGMA[0]}),
         (own, 5 * CURVES, {"smoothing": "auto", "scale": 5.0}),
         (decay, TURNED, {"smoothing": "auto"}),
+        (decay, GAPPY, {"smoothing": "auto", "nodes": SHUFFLED, "baseline": "fit"}),
+        (own, CURVES, {"smoothing": "auto", "sigma": SIGMA}),
+        (decay, COUNTS, {"smoothing": "auto", "noise": "poisson"}),
         (decay, CURVES[:, :32:4], {"smoothing": "auto", "t": T[:32:4]}),
     ],
 )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.batch.curve import Curve, Options, idle, new_curve, orient, read, settle
+from fastest._kernels.batch.curve import ABSOLUTE, Curve, Options, idle, new_curve, orient, read, settle
 from fastest._kernels.batch.density import Roughness, Smoother, move_smoother, new_smoother, pack
 from fastest._kernels.batch.gram import (
     Design,
@@ -24,14 +24,17 @@ from fastest._kernels.batch.nuisance import (
     descend,
     error_at,
     new_profile,
+    rise_near,
     scan,
     solve_at,
 )
+from fastest._kernels.batch.vectors import zeros
 from fastest._kernels.fit.residuals import WORK_ROWS, diagnose
 from fastest._kernels.jit import kernel, lean, piece
 from fastest._types import Bools, Floats, Ints
 
 _LEAST, _MOST = 1e-200, 1e200  # Squares beyond these are too near to underflow or overflow.
+_PLAINLY = 3.0  # A scan's rise of this many times the limit needs no closer look.
 _TRUSTED = 3e-3  # The polynomials' error may be this share of the residual's length.
 
 
@@ -94,8 +97,8 @@ def fit_chunk(
     """
     (_, width, length), count = job.tables.columns.shape, curves[0].shape[1]
     solver = new_solver(job.nodes, job.terms, job.simplex, job.scales, length)
-    columns, rows = np.zeros((width, length)), np.zeros((count, width))
-    own = Design(columns, rows, np.zeros((width, width)), np.zeros(width, np.bool_))
+    columns, rows = zeros(width, length), zeros(count, width)
+    own = Design(columns, rows, zeros(width, width), np.zeros(width, np.bool_))
     work, outliers = np.zeros((WORK_ROWS, count)), np.zeros(count, np.bool_)
     scratch = _Scratch(np.zeros(count), np.zeros(count), work, outliers, np.zeros(job.nodes))
     profile, smoother = _profile(lattice, own), _smoother(roughness)
@@ -138,8 +141,6 @@ def _fit_each(
         if job.options.phased:
             orient(curve, solver, first if curve.own[0] else shared)
         if smoother is not None:
-            if curve.own[0]:  # The freedom at each weight is known for the shared precisions only.
-                continue
             smoother.tried[0] = 0
             move_smoother(smoother, 0.0)
         if profile is None:
@@ -147,8 +148,12 @@ def _fit_each(
                 continue
             design, error = first if curve.own[0] else shared, 0.0
         else:
-            place = scan(profile, tables, curve, solver, own)
-            out.place[k] = descend(profile, tables, place, curve, solver, own, smoother)
+            start = scan(profile, tables, curve, solver, own)
+            if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
+                # The scan had no weights, and the smoothing is to be chosen near the end.
+                if job.options.noise != ABSOLUTE:
+                    start = descend(profile, tables, start, curve, solver, own, None), start[1]
+            out.place[k] = descend(profile, tables, start, curve, solver, own, smoother)
             if math.isnan(out.place[k]):
                 continue
             design, error = own, error_at(profile, out.place[k], solver)
@@ -171,7 +176,7 @@ def _fit_each(
             continue
         if profile is not None:
             allowed = job.unnoticed * (job.options.level or out.sigma[k]) ** 2
-            out.undetermined[k] = _can_move(job, out.place[k], squares + allowed, state)
+            out.undetermined[k] = _can_move(job, profile, out.place[k], squares, allowed, state)
         out.sizes[k], atoms = size, atoms + size
     return atoms
 
@@ -230,7 +235,7 @@ def _may_be_negated(job: Job, solver: Solver, design: Design) -> bool:
     for i in range(solver.target.size):
         solver.target[i] = -solver.target[i]
     restart(solver)
-    flipped = solve(solver, design, design.gram, 0.0)
+    flipped = solve(solver, design, design.gram, 0.0, False)
     for i in range(solver.target.size):
         solver.target[i] = -solver.target[i]
     return not flipped >= job.poor * left
@@ -238,11 +243,18 @@ def _may_be_negated(job: Job, solver: Solver, design: Design) -> bool:
 
 @lean
 def _can_move(
-    job: Job, place: float, allowed: float, state: tuple[Curve, Solver, Design, _Scratch]
+    job: Job,
+    profile: Profile,
+    place: float,
+    squares: float,
+    allowed: float,
+    state: tuple[Curve, Solver, Design, _Scratch],
 ) -> bool:
-    """Whether the nuisance parameter can be far from this place, with such squares at most."""
+    """Whether the nuisance parameter can be far from this place, for a rise that is `allowed`."""
     (curve, solver, own, _), last = state, len(job.tables.columns) - 1
     for far in (round(place - job.far * last), round(place + job.far * last)):
-        if 0 <= far <= last and solve_at(job.tables, far, curve, solver, own) <= allowed:
+        if not 0 <= far <= last or rise_near(profile, far) > _PLAINLY * allowed / squares:
+            continue
+        if solve_at(job.tables, far, curve, solver, own) <= squares + allowed:
             return True
     return False

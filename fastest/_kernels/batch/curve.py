@@ -7,13 +7,14 @@ import numpy as np
 
 from fastest._kernels.batch.density import Smoother, smooth
 from fastest._kernels.batch.gram import Design, Solver, forget, restart, solve
-from fastest._kernels.batch.vectors import add, copy, multiply
+from fastest._kernels.batch.vectors import add, copy, extremes, inner, multiply, zeros
 from fastest._kernels.jit import inlined, lean, piece, summing
-from fastest._kernels.weights.products import dot
 from fastest._types import Bools, Floats, Ints
 
 ABSOLUTE, POISSON, RELATIVE = 0, 1, 2
 _ROUNDS = 40  # A curve that needs more goes the general route.
+# Members are kept from this change of the weights on, until the next round may be the last.
+_SLIGHT, _NEAR = 0.1, 10.0
 _HALVINGS = 8  # Of a step in the mean
 
 
@@ -27,7 +28,8 @@ class Options(NamedTuple):
     phased: bool
     floors: tuple[float, float]  # No variance comes from a mean below these shares of the extremes.
     settled: float  # A change of the weights, relative, or of the phase, at which they are final,
-    nearly_settled: float  # and from which the smoothing weight is kept.
+    nearly_settled: float  # and from which the smoothing weight is kept,
+    tuning_rounds: int  # as it is from this round on.
 
 
 class Curve(NamedTuple):
@@ -47,7 +49,7 @@ class Curve(NamedTuple):
 
 @piece
 def new_curve(options: Options) -> Curve:
-    rows = np.zeros((5, options.precisions.size))
+    rows = zeros(5, options.precisions.size)
     numbers = np.zeros(1, np.int64), np.zeros(1, np.bool_), np.zeros(1), np.zeros(1)
     return Curve(options, rows[0], rows[1], rows[2], rows[3], rows[4], *numbers)
 
@@ -82,13 +84,13 @@ def orient(curve: Curve, solver: Solver, design: Design) -> None:
     """Take the direction in which the data are largest, or its opposite if that fits better."""
     real, imaginary, step = curve.real, curve.imaginary, curve.step
     multiply(curve.given, real, step)
-    along, across = dot(step, real), dot(step, imaginary)
+    along, across = inner(step, real), inner(step, imaginary)
     multiply(curve.given, imaginary, step)
-    phase = math.atan2(2 * across, along - dot(step, imaginary)) / 2
+    phase = math.atan2(2 * across, along - inner(step, imaginary)) / 2
     _rotate(curve, solver, phase + math.pi)
-    opposite = solve(solver, design, design.gram, 0.0)
+    opposite = solve(solver, design, design.gram, 0.0, False)
     _rotate(curve, solver, phase)
-    if opposite < solve(solver, design, design.gram, 0.0):
+    if opposite < solve(solver, design, design.gram, 0.0, False):
         _rotate(curve, solver, phase + math.pi)
 
 
@@ -100,23 +102,24 @@ def settle(
 
     The designs have the same columns, and `own` holds the Gram matrix for the curve's precisions.
     """
-    options = curve.options
-    for _ in range(_ROUNDS):
+    options, closed = curve.options, False
+    for done in range(_ROUNDS):
         design = own if curve.own[0] else shared
         if smoother is None:
-            squares = solve(solver, design, design.gram, 0.0)
+            squares = solve(solver, design, design.gram, 0.0, closed)
         else:
             values = curve.observed[0] - solver.terms
-            squares = smooth(smoother, solver, design, values, options.level)
+            squares = smooth(smoother, solver, design, values, options.level, curve.own[0])
         if not squares > 0 or solver.size[0] == solver.terms:
             return False
         turn = _turn(curve, solver) if options.phased else 0.0
         change = max(abs(turn), _drift(curve, solver) if options.noise != ABSOLUTE else 0.0)
-        if change <= options.settled:
+        if change <= options.settled and not closed:
             return True
-        if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
-            if change >= options.nearly_settled:
-                smoother.tried[0] = 0
+        if smoother is None:
+            closed = options.noise != ABSOLUTE and _NEAR * options.settled < change < _SLIGHT
+        elif change >= options.nearly_settled and done < options.tuning_rounds:
+            smoother.tried[0] = 0
         if options.noise != ABSOLUTE:
             _reweigh(curve, solver)
             forget(own)
@@ -161,16 +164,17 @@ def _variance(options: Options, mean: float, floor: float) -> float:
     return max(abs(mean + options.offset), floor) ** 2
 
 
-@summing
+@lean
 def _drift(curve: Curve, solver: Solver) -> float:
-    """The rms of the relative change that the fit would make to the variances."""
-    if not curve.floor[0]:
+    """The greatest relative change that the fit would make to a standard deviation."""
+    floor, ratios = curve.floor[0], curve.step
+    if not floor:
         return math.inf
-    squares, floor = 0.0, curve.floor[0]
-    for i in range(curve.given.size):
+    for i in range(ratios.size):
         ratio = _variance(curve.options, solver.fitted[i], floor) * solver.precisions[i]
-        squares += (ratio / curve.given[i] - 1) ** 2 if curve.given[i] > 0 else 0.0
-    return math.sqrt(squares / curve.observed[0])
+        ratios[i] = ratio / curve.given[i] if curve.given[i] > 0 else 1.0
+    least, most = extremes(ratios)
+    return max(math.sqrt(most) - 1, 1 - math.sqrt(least))
 
 
 @lean
@@ -180,11 +184,13 @@ def _reweigh(curve: Curve, solver: Solver) -> None:
     share, first = 1.0, not curve.floor[0]
     if first or curve.options.phased:
         curve.floor[0] = _floor(curve, solver)
-    if not first and _slope(curve, solver, 1.0) < 0 < _slope(curve, solver, 0.0):
+    # At the fit, any penalty balances the pull of the data.
+    resistance = 0.0 if first else _pull(curve, solver, 0.0, 1.0)
+    if not first and _pull(curve, solver, 1.0, 1.0) < resistance < _pull(curve, solver, 0.0, 0.0):
         share = width = 0.5
         for _ in range(_HALVINGS):
             width /= 2
-            share += math.copysign(width, _slope(curve, solver, share))
+            share += math.copysign(width, _pull(curve, solver, share, share) - resistance)
     add(curve.mean, share, curve.step, curve.mean)
     if first:
         copy(solver.fitted, curve.mean)
@@ -194,19 +200,22 @@ def _reweigh(curve: Curve, solver: Solver) -> None:
 
 
 @summing
-def _slope(curve: Curve, solver: Solver, share: float) -> float:
+def _pull(curve: Curve, solver: Solver, weighed_at: float, share: float) -> float:
+    """Of the data along the step, at this share of it, under the weights of another share."""
     found, floor = 0.0, curve.floor[0]
     for i in range(curve.given.size):
         mean = curve.mean[i] + share * curve.step[i]
         pull = curve.given[i] * curve.step[i] * (solver.target[i] - mean)
-        found += pull / _variance(curve.options, mean, floor)
+        found += pull / _variance(curve.options, curve.mean[i] + weighed_at * curve.step[i], floor)
     return found
 
 
 @lean
 def _floor(curve: Curve, solver: Solver) -> float:
-    least, most, (of_least, of_most) = math.inf, 0.0, curve.options.floors
-    for i in range(curve.given.size):
-        size = abs(solver.target[i] + curve.options.offset) if curve.given[i] > 0 else 0.0
-        least, most = min(least, size if size > 0 else math.inf), max(most, size)
-    return max(of_least * least, of_most * most) if most else 1.0
+    sizes, (of_least, of_most) = solver.precisions, curve.options.floors  # They are set anew.
+    for i in range(sizes.size):
+        sizes[i] = abs(solver.target[i] + curve.options.offset) if curve.given[i] > 0 else 0.0
+    most = extremes(sizes)[1]
+    for i in range(sizes.size):
+        sizes[i] = sizes[i] or most
+    return max(of_least * extremes(sizes)[0], of_most * most) if most else 1.0

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.batch.vectors import add, combine, copy, multiply
+from fastest._kernels.batch.vectors import add, combine, copy, extremes, inner, multiply, zeros
 from fastest._kernels.jit import inlined, lean, piece
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import judge
-from fastest._kernels.weights.products import dot
 from fastest._types import Bools, Floats, Ints
 
 _INDEPENDENT = 1e-14  # The least share of a newcomer's square that must lie outside the others.
@@ -66,7 +65,7 @@ _WEIGHED, _RESIDUAL, _MOVED, _NOTHING = range(4)
 @piece
 def new_solver(nodes: int, terms: int, simplex: bool, scales: Floats, length: int) -> Solver:
     width = scales.size
-    wide, members = np.zeros((_ZEROS + 1, width)), np.empty(width, np.int64)
+    wide, members = zeros(_ZEROS + 1, width), np.empty(width, np.int64)
     every = np.empty(max(width, length), np.int64)
     for j in range(every.size):
         every[j] = j
@@ -76,9 +75,10 @@ def new_solver(nodes: int, terms: int, simplex: bool, scales: Floats, length: in
         members[k] = nodes + k
     size = np.empty(1, np.int64)
     size[0] = terms
-    curve = np.zeros(length), np.zeros(length), np.zeros(length), np.zeros(1)
-    factor = np.zeros((width, width)), np.zeros((width, width))
-    scratch = wide, np.zeros((_NOTHING + 1, length))
+    rows = zeros(3, length)
+    curve = rows[0], rows[1], rows[2], np.zeros(1)
+    factor = zeros(width, width), zeros(width, width)
+    scratch = wide, zeros(_NOTHING + 1, length)
     return Solver(
         nodes, terms, simplex, scales, *curve, members, np.zeros(width), size, every, *factor,
         *scratch,
@@ -86,12 +86,20 @@ def new_solver(nodes: int, terms: int, simplex: bool, scales: Floats, length: in
 
 
 @lean
-def solve(solver: Solver, design: Design, penalty: Floats, stiffness: float) -> float:
-    """Start from the present members. Returns the squares of the residual, or NaN."""
+def solve(
+    solver: Solver, design: Design, penalty: Floats, stiffness: float, closed: bool
+) -> float:
+    """Start from the present members. Returns the squares of the residual, or NaN.
+
+    If `closed`, no other column may enter, which spares the products with them.
+    """
     wide, weighed, members = solver.wide, solver.long[_WEIGHED], solver.members
     multiply(solver.precisions, solver.target, weighed)
-    _correlate(solver, design, weighed, wide[_PRODUCTS])
-    total = dot(weighed, solver.target)
+    if closed:
+        _among_members(solver, design)
+    else:
+        _correlate(solver, design, weighed, wide[_PRODUCTS])
+    total = inner(weighed, solver.target)
     copy(wide[_PRODUCTS], wide[_SIDE])
     if solver.simplex:
         add(wide[_ZEROS], total, wide[_ONES], wide[_SIDE])
@@ -112,7 +120,7 @@ def solve(solver: Solver, design: Design, penalty: Floats, stiffness: float) -> 
         factored = _drop_negative(solver) if warming else _walk(solver)
         if factored < 0:
             factored, warming = solver.size[0], False
-            if not _admit(solver, noise):
+            if closed or not _admit(solver, noise):
                 return _finish(solver, design)
     return math.nan
 
@@ -134,7 +142,7 @@ def certify(
     if stiffness:
         combine(penalty, members, solver.weights, size, wide[_ZEROS], wide[_SIDE])
         add(slopes, stiffness, wide[_SIDE], slopes)
-        objective += stiffness * dot(weights, wide[_SIDE])
+        objective += stiffness * inner(weights, wide[_SIDE])
     gap, proven = judge(
         slopes, squares, wide[_ZEROS], weights[: solver.nodes], objective, 0.0, solver.simplex
     )
@@ -147,7 +155,16 @@ def slope_along(solver: Solver, columns: Floats) -> float:
     """Half the rate at which the last solve's squares grow, as its columns move along these."""
     long = solver.long
     combine(columns, solver.members, solver.weights, solver.size[0], long[_NOTHING], long[_MOVED])
-    return dot(long[_WEIGHED], long[_MOVED])
+    return inner(long[_WEIGHED], long[_MOVED])
+
+
+@inlined
+def gram_row(solver: Solver, design: Design, j: int) -> None:
+    """Compute it, unless it is known."""
+    if not design.known[j]:
+        multiply(solver.precisions, design.columns[j], solver.long[_MOVED])
+        _correlate(solver, design, solver.long[_MOVED], design.gram[j])
+        design.known[j] = True
 
 
 @inlined
@@ -165,7 +182,7 @@ def forget(design: Design) -> None:
 @inlined
 def target_squares(solver: Solver) -> float:
     multiply(solver.precisions, solver.target, solver.long[_MOVED])
-    return dot(solver.long[_MOVED], solver.target)
+    return inner(solver.long[_MOVED], solver.target)
 
 
 @inlined
@@ -174,13 +191,22 @@ def _correlate(solver: Solver, design: Design, vector: Floats, out: Floats) -> N
 
 
 @inlined
+def _among_members(solver: Solver, design: Design) -> None:
+    """Their products with the target and with each other. Their Gram rows pass for known."""
+    members, weighed = solver.members, solver.long[_MOVED]
+    for k in range(solver.size[0]):
+        j = members[k]
+        multiply(solver.precisions, design.columns[j], weighed)
+        solver.wide[_PRODUCTS, j], design.known[j] = inner(weighed, solver.target), True
+        for i in members[: k + 1]:
+            design.gram[i, j] = design.gram[j, i] = inner(weighed, design.columns[i])
+
+
+@inlined
 def _factor(solver: Solver, design: Design, penalty: Floats, stiffness: float, k: int) -> bool:
     """Extend the factor to member k. False if that depends on those before it."""
     wide, upper, lower, j = solver.wide, solver.upper, solver.lower, solver.members[k]
-    if not design.known[j]:
-        multiply(solver.precisions, design.columns[j], solver.long[_WEIGHED])
-        _correlate(solver, design, solver.long[_WEIGHED], design.gram[j])
-        design.known[j] = True
+    gram_row(solver, design, j)
     row, solved = upper[k], wide[_SIDE, j]
     for i in range(k):
         lower[k, i] = amount = -upper[i, j] * wide[_INVERSES, i]
@@ -255,14 +281,14 @@ def _admit(solver: Solver, noise: float) -> bool:
         wide[_GOAL, k] = -wide[_SOLVED, k] * wide[_INVERSES, k]
     combine(solver.upper, solver.every, wide[_GOAL], size, wide[_SIDE], wide[_SLOPES])
     multiply(wide[_SLOPES], wide[_OPEN], wide[_SLOPES])
-    best, score = -1, noise
-    for j in range(solver.nodes):
-        if wide[_SLOPES, j] > score:
-            best, score = j, wide[_SLOPES, j]
-    if best >= 0:
-        solver.members[size], solver.weights[size], wide[_OPEN, best] = best, 0.0, 0.0
-        solver.size[0] += 1
-    return best >= 0
+    best, score = 0, extremes(wide[_SLOPES])[1]
+    if not score > noise:
+        return False
+    while wide[_SLOPES, best] != score:
+        best += 1
+    solver.members[size], solver.weights[size], wide[_OPEN, best] = best, 0.0, 0.0
+    solver.size[0] += 1
+    return True
 
 
 @inlined
@@ -277,5 +303,5 @@ def _finish(solver: Solver, design: Design) -> float:
     combine(design.columns, solver.members, weights, size, long[_NOTHING], solver.fitted)
     add(solver.fitted, -1.0, solver.target, long[_RESIDUAL])
     multiply(solver.precisions, long[_RESIDUAL], long[_WEIGHED])
-    solver.squares[0] = dot(long[_WEIGHED], long[_RESIDUAL])
+    solver.squares[0] = inner(long[_WEIGHED], long[_RESIDUAL])
     return float(solver.squares[0])

@@ -8,7 +8,7 @@ import numpy as np
 from fastest._kernels.batch.curve import Curve, settle
 from fastest._kernels.batch.density import Smoother, move_smoother
 from fastest._kernels.batch.gram import Design, Solver, forget, slope_along, solve
-from fastest._kernels.batch.vectors import combine
+from fastest._kernels.batch.vectors import combine, zeros
 from fastest._kernels.jit import inlined, lean, piece
 from fastest._types import Bools, Floats, Ints
 
@@ -16,7 +16,7 @@ ORDER = 6  # Points of the polynomials between the lattice's.
 _LOW = 0.5  # A first cell may hide a better objective if its own is within this share of the least.
 _STEPS = 30
 _FIRST_STEP, _GROWTH, _LEAST_STEP = 0.25, 4.0, 1e-6
-_SETTLED = 1e-9  # The share of the objective that is not worth another step.
+_SETTLED = 1e-8  # The share of the objective that is not worth another step.
 
 
 class Tables(NamedTuple):
@@ -40,7 +40,7 @@ class Profile(NamedTuple):
 
     lattice: Lattice
     objectives: Floats
-    visited: Ints
+    least: Floats  # One number
     stencil: Ints
     factors: Floats  # Of the stencil's places, for a value and for its derivative
     columns: Floats
@@ -51,9 +51,8 @@ class Profile(NamedTuple):
 @piece
 def new_profile(lattice: Lattice, columns: Floats, rows: Floats) -> Profile:
     count, stencil = len(lattice.errors), np.zeros(ORDER, np.int64)
-    scan = np.zeros(count), np.zeros(count, np.int64)
-    zeros = np.zeros(columns.size)
-    return Profile(lattice, *scan, stencil, np.zeros((2, ORDER)), columns, rows, zeros)
+    scan = np.zeros(count), np.zeros(1)
+    return Profile(lattice, *scan, stencil, np.zeros((2, ORDER)), columns, rows, zeros(1, columns.size)[0])
 
 
 @inlined
@@ -61,12 +60,15 @@ def solve_at(tables: Tables, place: int, curve: Curve, solver: Solver, own: Desi
     """The least squares without a penalty. It uses up `own`'s Gram matrix."""
     forget(own)
     gram, known = (own.gram, own.known) if curve.own[0] else (tables.grams[place], tables.known)
-    return solve(solver, Design(tables.columns[place], tables.rows[place], gram, known), gram, 0.0)
+    return solve(solver, Design(tables.columns[place], tables.rows[place], gram, known), gram, 0.0, False)
 
 
 @lean
-def scan(profile: Profile, tables: Tables, curve: Curve, solver: Solver, own: Design) -> float:
-    """The best place, halving the cells beside each dip and wherever the objective is low."""
+def scan(profile: Profile, tables: Tables, curve: Curve, solver: Solver, own: Design) -> tuple[float, float]:
+    """The best place, and half the curvature there over the objective, or 0 if that is unknown.
+
+    Cells are halved wherever the objective is low.
+    """
     objectives, stride, last = profile.objectives, profile.lattice.stride, len(tables.columns) - 1
     for place in range(last + 1):
         objectives[place] = math.nan
@@ -83,19 +85,20 @@ def scan(profile: Profile, tables: Tables, curve: Curve, solver: Solver, own: De
                 objectives[middle] = solve_at(tables, middle, curve, solver, own)
                 best = best if not objectives[middle] < objectives[best] else middle
         stride, low = stride // 2, low / 3
+    profile.least[0] = objectives[best]
     if 0 < best < last:
         before, after = objectives[best - 1], objectives[best + 1]
         curvature = before + after - 2 * objectives[best]
         if curvature > 0:
-            return best + (before - after) / (2 * curvature)
-    return float(best)
+            return best + (before - after) / (2 * curvature), curvature / 2 / objectives[best]
+    return float(best), 0.0
 
 
 @lean
 def descend(
     profile: Profile,
     tables: Tables,
-    place: float,
+    start: tuple[float, float],
     curve: Curve,
     solver: Solver,
     own: Design,
@@ -105,10 +108,9 @@ def descend(
 
     The weights are optimal, so only the columns' own change enters the slope.
     """
-    last = len(tables.columns) - 1.0
+    (place, bend), last = start, len(tables.columns) - 1.0
     low, high, previous, previous_slope = -math.inf, math.inf, math.nan, math.nan
-    curve.own[0] = True
-    for _ in range(_STEPS):
+    for _ in range(0 if math.isnan(place) else _STEPS):
         _interpolate(profile, place)
         forget(own)
         if smoother is not None:
@@ -119,13 +121,11 @@ def descend(
         for k in range(ORDER):
             slope += profile.factors[1, k] * slope_along(solver, tables.columns[profile.stencil[k]])
         low, high = (place, high) if slope < 0 else (low, place)
-        step = -math.copysign(_FIRST_STEP, slope)
+        curvature, reach = bend * solver.squares[0], _GROWTH * _FIRST_STEP
         if not math.isnan(previous):
             curvature = (slope - previous_slope) / (place - previous)
-            reach = _GROWTH * max(abs(place - previous), _FIRST_STEP)
-            step = math.copysign(
-                min(abs(slope) / curvature, reach) if curvature > 0 else reach, step
-            )
+            reach = max(_GROWTH * abs(place - previous), reach)
+        step = -math.copysign(min(abs(slope) / curvature, reach) if curvature > 0 else reach, slope)
         goal = place + step if low < place + step < high else (low + high) / 2
         goal = min(max(goal, 0.0), last)
         gain = abs(slope * (goal - place))
@@ -133,6 +133,14 @@ def descend(
             return place
         previous, previous_slope, place = place, slope, goal
     return math.nan
+
+
+@lean
+def rise_near(profile: Profile, place: int) -> float:
+    """By what share the scan exceeds its least objective, at the first places on both sides."""
+    objectives, stride = profile.objectives, profile.lattice.stride
+    left = min(place - place % stride, len(objectives) - 1 - stride)
+    return float(min(objectives[left], objectives[left + stride]) / profile.least[0] - 1)
 
 
 @lean

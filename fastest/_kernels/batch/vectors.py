@@ -3,9 +3,21 @@
 A loop that LLVM vectorises spends as long on its start and its remainder as on 50 numbers.
 """
 
-from fastest._kernels.jit import inlined
-from fastest._kernels.ode.lanes import LANES, load, store
+import numpy as np
+
+from fastest._kernels.jit import inlined, piece
+from fastest._kernels.ode.lanes import LANES, greatest, load, maximum, minimum, spread, store, total
 from fastest._types import Floats, Ints
+
+LINE = 64  # Bytes. A vector that straddles two cache lines takes twice as long to load.
+
+
+@piece
+def zeros(count: int, length: int) -> Floats:
+    """`count` rows that begin on cache lines."""
+    memory = np.zeros(count * length + LINE // 8)
+    start = -np.int64(memory.ctypes.data) % LINE // 8
+    return memory[start : start + count * length].reshape(count, length)
 
 
 @inlined
@@ -43,6 +55,30 @@ def add(a: Floats, factor: float, b: Floats, out: Floats) -> None:
 def multiply(a: Floats, b: Floats, out: Floats) -> None:
     for i in range(0, b.size, LANES):
         store(out, i, load(a, i) * load(b, i))
+
+
+@inlined
+def rotate(a: Floats, b: Floats, cosine: float, sine: float) -> None:
+    for i in range(0, a.size, LANES):
+        x, y = load(a, i), load(b, i)
+        store(a, i, cosine * x + sine * y)
+        store(b, i, cosine * y - sine * x)
+
+
+@inlined
+def inner(a: Floats, b: Floats) -> float:
+    products = spread(0.0)
+    for i in range(0, a.size, LANES):
+        products = products + load(a, i) * load(b, i)
+    return total(products)
+
+
+@inlined
+def extremes(values: Floats) -> tuple[float, float]:
+    least = most = load(values, 0)
+    for i in range(LANES, values.size, LANES):
+        least, most = minimum(least, load(values, i)), maximum(most, load(values, i))
+    return -greatest(0.0 - least), greatest(most)
 
 
 @inlined

@@ -2,8 +2,9 @@
 """Arithmetic on LANES numbers at once, for kernels that advance that many nodes side by side.
 
 LLVM vectorises only innermost loops, through memory. A `Lanes` value stays in registers across a
-sum or a recurrence. It takes + − * / with other lanes and with floats; lanes never mix, and all
-run the same instructions, so a node's result does not depend on its lane or its neighbours.
+sum or a recurrence. It takes + − * / with other lanes and with floats; lanes mix only in `total` and
+`greatest`, and all run the same instructions, so a node's result does not depend on its lane or
+its neighbours.
 """
 
 import operator
@@ -65,6 +66,32 @@ def sqrt(_: Any, value: Any) -> Any:
     return _LANES(_LANES), lambda _, builder, __, args: _llvm("sqrt")(builder, *args)
 
 
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, in a fixed order."""
+    return types.float64(_LANES), lambda _, builder, __, args: _fold(builder, args[0], _sum)
+
+
+@intrinsic
+def greatest(_: Any, value: Any) -> Any:
+    return types.float64(_LANES), lambda _, builder, __, args: _fold(builder, args[0], _greater)
+
+
+def _fold(builder: Any, vector: Any, emit: Callable[..., Any]) -> Any:
+    while half := vector.type.count // 2:
+        masks = (ir.VectorType(cgutils.int32_t, half)([*range(k, k + half)]) for k in (0, half))
+        vector = emit(builder, *(builder.shuffle_vector(vector, vector, mask) for mask in masks))
+    return builder.extract_element(vector, cgutils.int32_t(0))
+
+
+def _sum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b, flags=_FUSED)
+
+
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index_kind = signature.args[:2]
     if isinstance(index_kind, types.BaseTuple):
@@ -114,9 +141,9 @@ def minimum(a: Any, b: Any) -> Any:
 
 
 _FUSED = ["contract"]
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSED))
+_define(operator.add, _sum)
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSED))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+_define(maximum, _greater)
 _define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))

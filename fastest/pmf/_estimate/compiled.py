@@ -16,7 +16,7 @@ from fastest.pmf._diagnostics import faint, walks
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, failed, may_vanish, out_of_sight
 from fastest.pmf._estimate.linear import POOR
-from fastest.pmf._estimate.outer import NEARLY_SETTLED, SETTLED
+from fastest.pmf._estimate.outer import NEARLY_SETTLED, SETTLED, TUNING_ROUNDS
 from fastest.pmf._estimate.profile import FAR, UNNOTICED
 from fastest.pmf._estimate.tables import (
     CELLS,
@@ -46,7 +46,7 @@ def is_suitable(problem: Problem) -> bool:
         return False
     if problem.smoothing is not None:
         mesh = problem.domain.mesh[0]
-        if len(mesh.lines) > 1 or mesh.coarser or noise.follows_mean:
+        if len(mesh.lines) > 1 or mesh.coarser:
             return False
     columns = len(nodes) + baseline.count
     entries = columns * data.seen.size * (CELLS if free else 1)
@@ -179,6 +179,7 @@ def compiled(problem: Problem) -> Compiled | None:
         (FLOOR_OF_LEAST, FLOOR_OF_GREATEST),
         SETTLED,
         NEARLY_SETTLED,
+        TUNING_ROUNDS,
     )
     lengths = np.sqrt(tables.grams.diagonal(axis1=1, axis2=2).max(axis=0)[: len(nodes)])
     scales = np.zeros(tables.grams.shape[1])

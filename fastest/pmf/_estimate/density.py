@@ -22,8 +22,11 @@ from fastest.pmf._weights.dense import widest_factor
 from fastest.pmf._weights.matrix import Matrix, padded
 from fastest.pmf._weights.threads import serial_blas
 
-_LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
+LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
 STIFFNESS, TAIL = 0.3, 0.05  # The penalty is STIFFNESS / (TAIL + pilot / its maximum).
+# A pilot smears a peak near a bound into a ramp, which costs nothing, and so loses much of its mass.
+# So the pilot counts up to SOFTENING times more, as its height on a bound rises to ON_BOUND.
+SOFTENING, ON_BOUND = 3.0, 0.15
 # Exact data get a noise of this share of their spread; if they are constant, of their size; and if
 # they are 0, this much. No rougher density is worth a smaller residual.
 _OF_SPREAD, _OF_SIZE, _LEAST_NOISE = 1e-7, 1e-14, 1e-100
@@ -165,7 +168,7 @@ class Density(Grid):
             Matrix("the model's values", padded(np.c_[rows.T, np.zeros(len(order))]).T),
             least_squares.simplex,
             least_squares.moments.constraints(least_squares.nodes[order]),
-            (mean_square**0.5 or 1.0) * _LENGTH**2,
+            (mean_square**0.5 or 1.0) * LENGTH**2,
         )
 
 
@@ -184,4 +187,8 @@ def _stiffness(mesh: Mesh, pilots: Floats) -> Floats:
     """Low under a pilot's peaks, which an even penalty flattens, and high in its tails."""
     densities = pilots / mesh.cells
     peaks = densities.max(axis=1, keepdims=True)
-    return np.sqrt(STIFFNESS / (TAIL + mesh.at_bends(densities / np.where(peaks, peaks, 1.0))))
+    heights = densities / np.where(peaks, peaks, 1.0)
+    if len(mesh.lines) == 1:
+        ends = heights[:, [0, -1]].max(axis=1, keepdims=True)
+        heights = heights * (1 + SOFTENING * np.minimum(ends / ON_BOUND, 1.0))
+    return np.sqrt(STIFFNESS / (TAIL + mesh.at_bends(heights)))

@@ -30,7 +30,7 @@ _SETTLED_FALL, _ACCEPTED_FALL = 1e-8, 1e-6
 _EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
 # A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
 # from this change on, or from this round.
-NEARLY_SETTLED, _TUNING_ROUNDS = 0.01, 5
+NEARLY_SETTLED, TUNING_ROUNDS = 0.01, 5
 # A step shows the curvature near the minimum if it promised less than this share of the objective,
 # and the weights changed by less than this share of its length in standard deviations.
 _LOCAL, _CLEAN = 0.02, 0.1
@@ -72,7 +72,7 @@ class Loop:
             step, fall = self._step(now)
             if (change <= SETTLED and fall <= least_fall) or done == rounds - 1:
                 break
-            if done >= _TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
+            if done >= TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
                 self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
             after = (
                 self._moved(now, conditions, step, change > SETTLED) if fall > least_fall else None

@@ -4,9 +4,10 @@ import numpy as np
 
 from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
+from fastest._kernels.batch.vectors import LINE
 from fastest._kernels.ode.lanes import LANES
 from fastest._types import TINY, Floats
-from fastest.pmf._estimate.density import STIFFNESS, TAIL, Density
+from fastest.pmf._estimate.density import LENGTH, ON_BOUND, SOFTENING, STIFFNESS, TAIL, Density
 from fastest.pmf._estimate.minima import RESOLVED
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
@@ -15,7 +16,6 @@ CELLS, _STRIDE = 192, 32  # Of the lattice of a nuisance parameter's values, and
 # The polynomials' error, over the difference of their order. This much is reached at a kink.
 _OF_DIFFERENCE = 0.04
 _CELLS_FOR_GAINS = 12  # They change slowly, and the weight depends on them little.
-_ALIGNMENT = 64  # Bytes. A vector that straddles two cache lines takes twice as long to load.
 
 
 def free_nuisance(problem: Problem) -> list[int]:
@@ -26,8 +26,8 @@ def padded(values: Floats, axes: int) -> Floats:
     """A copy whose last `axes` are filled up with zeros to multiples of LANES."""
     lead = values.ndim - axes
     shape = (*values.shape[:lead], *(-(-n // LANES) * LANES for n in values.shape[lead:]))
-    memory = np.zeros(np.prod(shape) + _ALIGNMENT // 8)
-    out = memory[-memory.ctypes.data % _ALIGNMENT // 8 :][: np.prod(shape)].reshape(shape)
+    memory = np.zeros(np.prod(shape) + LINE // 8)
+    out = memory[-memory.ctypes.data % LINE // 8 :][: np.prod(shape)].reshape(shape)
     out[tuple(map(slice, values.shape))] = values
     return out
 
@@ -84,7 +84,11 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
     weight = problem.smoothing if isinstance(problem.smoothing, float) else np.nan
     stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends, 2)
     gains = np.ascontiguousarray(gains)
-    return Roughness(places, stencils, cells, even, units, gains, weight, STIFFNESS, TAIL)
+    straight = (cells * [np.ones(len(order)), mesh.lines[0][order.argsort()]]).T
+    unbend = np.c_[straight, np.linalg.pinv(bends[:, : len(order)])]
+    unbend = padded(np.pad(unbend, (0, len(even) - len(unbend))), 2)
+    shape = STIFFNESS, TAIL, SOFTENING, ON_BOUND
+    return Roughness(places, stencils, cells, even, unbend, units, gains, weight, LENGTH, shape)
 
 
 def _along_lattice(problem: Problem, cells: int) -> list[Problem]:
