@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.batch.curve import ABSOLUTE, Curve, Options, idle, new_curve, orient, read, settle
+from fastest._kernels.batch.curve import (
+    ABSOLUTE,
+    Curve,
+    Options,
+    idle,
+    new_curve,
+    orient,
+    read,
+    settle,
+)
 from fastest._kernels.batch.density import Roughness, Smoother, move_smoother, new_smoother, pack
 from fastest._kernels.batch.gram import (
     Design,

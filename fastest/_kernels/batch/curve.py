@@ -12,7 +12,7 @@ from fastest._kernels.jit import inlined, lean, piece, summing
 from fastest._types import Bools, Floats, Ints
 
 ABSOLUTE, POISSON, RELATIVE = 0, 1, 2
-_ROUNDS = 40  # A curve that needs more goes the general route.
+_ROUNDS = 100  # A curve that needs more goes the general route.
 # Members are kept from this change of the weights on, until the next round may be the last.
 _SLIGHT, _NEAR = 0.1, 10.0
 _HALVINGS = 8  # Of a step in the mean

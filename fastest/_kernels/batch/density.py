@@ -81,7 +81,9 @@ def move_smoother(smoother: Smoother, place: float) -> None:
 
 
 @lean
-def smooth(smoother: Smoother, solver: Solver, design: Design, values: int, sigma: float, own: bool) -> float:
+def smooth(
+    smoother: Smoother, solver: Solver, design: Design, values: int, sigma: float, own: bool
+) -> float:
     """Fit the density to data with this freedom, and return its squares or NaN.
 
     `own` says that the precisions are not the shared ones.

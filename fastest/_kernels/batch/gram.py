@@ -86,9 +86,7 @@ def new_solver(nodes: int, terms: int, simplex: bool, scales: Floats, length: in
 
 
 @lean
-def solve(
-    solver: Solver, design: Design, penalty: Floats, stiffness: float, closed: bool
-) -> float:
+def solve(solver: Solver, design: Design, penalty: Floats, stiffness: float, closed: bool) -> float:
     """Start from the present members. Returns the squares of the residual, or NaN.
 
     If `closed`, no other column may enter, which spares the products with them.

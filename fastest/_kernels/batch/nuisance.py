@@ -52,7 +52,9 @@ class Profile(NamedTuple):
 def new_profile(lattice: Lattice, columns: Floats, rows: Floats) -> Profile:
     count, stencil = len(lattice.errors), np.zeros(ORDER, np.int64)
     scan = np.zeros(count), np.zeros(1)
-    return Profile(lattice, *scan, stencil, np.zeros((2, ORDER)), columns, rows, zeros(1, columns.size)[0])
+    return Profile(
+        lattice, *scan, stencil, np.zeros((2, ORDER)), columns, rows, zeros(1, columns.size)[0]
+    )
 
 
 @inlined
@@ -60,11 +62,15 @@ def solve_at(tables: Tables, place: int, curve: Curve, solver: Solver, own: Desi
     """The least squares without a penalty. It uses up `own`'s Gram matrix."""
     forget(own)
     gram, known = (own.gram, own.known) if curve.own[0] else (tables.grams[place], tables.known)
-    return solve(solver, Design(tables.columns[place], tables.rows[place], gram, known), gram, 0.0, False)
+    return solve(
+        solver, Design(tables.columns[place], tables.rows[place], gram, known), gram, 0.0, False
+    )
 
 
 @lean
-def scan(profile: Profile, tables: Tables, curve: Curve, solver: Solver, own: Design) -> tuple[float, float]:
+def scan(
+    profile: Profile, tables: Tables, curve: Curve, solver: Solver, own: Design
+) -> tuple[float, float]:
     """The best place, and half the curvature there over the objective, or 0 if that is unknown.
 
     Cells are halved wherever the objective is low.

@@ -2,9 +2,9 @@
 """Arithmetic on LANES numbers at once, for kernels that advance that many nodes side by side.
 
 LLVM vectorises only innermost loops, through memory. A `Lanes` value stays in registers across a
-sum or a recurrence. It takes + − * / with other lanes and with floats; lanes mix only in `total` and
-`greatest`, and all run the same instructions, so a node's result does not depend on its lane or
-its neighbours.
+sum or a recurrence. It takes + − * / with other lanes and with floats. Lanes mix only in `total`
+and `greatest`, and all run the same instructions, so a node's result does not depend on its lane
+or its neighbours.
 """
 
 import operator

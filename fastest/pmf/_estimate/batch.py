@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest import _run
 from fastest._types import Values
-from fastest.pmf._estimate.compiled import Compiled, compiled, is_suitable
+from fastest.pmf._estimate.compiled import Compiled, compiled
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate, is_iterated
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
@@ -110,9 +110,10 @@ def _received(problem: Problem, sample: Sample, shared: bool, kernel: Compiled |
     return Task(problem, shared, checked=False, compiled=kernel)
 
 
-def chunk_size(problem: Problem, width: int, own_sigma: bool) -> int:
+def chunk_size(task: Task, width: int, own_sigma: bool) -> int:
     """It depends on the job alone, as results must."""
-    if is_suitable(problem):
+    problem = task.problem
+    if task.compiled:
         work = (width + _OVERHEAD) * (1 + len(problem.sample.nodes) // _FEW_NODES)
         slow = (problem.smoothing is not None) + is_iterated(problem)
         return max(_COMPILED_WORK // (work * _SLOWER**slow), 1)

@@ -32,7 +32,7 @@ def fit_batch(
         work = partial(_in_turns, work, threading.RLock())  # A model may itself fit.
     if not len(curves):
         yield failed(problem, "").take(slice(0))._asdict()
-    chunk, items = chunk_size(problem, curves.width, curves.has_sigma), _Items(curves)
+    chunk, items = chunk_size(task, curves.width, curves.has_sigma), _Items(curves)
     parts = _run.run(work, len(curves), chunk=chunk, identity=identity, items=items, **how)
     with closing(parts):
         yield from (done.arrays for done in parts)

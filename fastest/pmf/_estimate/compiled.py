@@ -35,7 +35,7 @@ _MOST_ENTRIES = 2**23  # Of the model's values on the lattice
 _PATTERNS = 4096  # Of gaps, whose default bounds are remembered
 
 
-def is_suitable(problem: Problem) -> bool:
+def _is_suitable(problem: Problem) -> bool:
     data, nodes, free = problem.sets[0], problem.domain.nodes, free_nuisance(problem)
     if len(problem.sets) > 1 or nodes is None or problem.moments or len(free) > 1:
         return False
@@ -164,7 +164,7 @@ class Compiled:
 
 def compiled(problem: Problem) -> Compiled | None:
     """None if the kernel does not take such curves."""
-    if not is_suitable(problem):
+    if not _is_suitable(problem):
         return None
     (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise

@@ -24,7 +24,7 @@ from fastest.pmf._weights.threads import serial_blas
 
 LENGTH = 0.1  # Of the box. Bends over this length make the best weight about noise / signal.
 STIFFNESS, TAIL = 0.3, 0.05  # The penalty is STIFFNESS / (TAIL + pilot / its maximum).
-# A pilot smears a peak near a bound into a ramp, which costs nothing, and so loses much of its mass.
+# A pilot smears a peak near a bound into a ramp, which costs nothing, and so loses mass there.
 # So the pilot counts up to SOFTENING times more, as its height on a bound rises to ON_BOUND.
 SOFTENING, ON_BOUND = 3.0, 0.15
 # Exact data get a noise of this share of their spread; if they are constant, of their size; and if
