@@ -5,6 +5,7 @@ import math
 import operator
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
@@ -19,6 +20,8 @@ from fastest._types import Bools, Floats
 
 if sys.platform != "win32":
     import resource
+
+_SEQUENCES = list, tuple, deque  # They may hold masked arrays.
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -143,7 +146,7 @@ def _unmasked(values: Any) -> Any:
     """NumPy would drop the masks, also those of arrays within lists."""
     if isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(np.result_type(values, np.nan)), np.nan)
-    if isinstance(values, list | tuple) and _holds_masks(values):
+    if isinstance(values, _SEQUENCES) and _holds_masks(values):
         return [_unmasked(part) for part in values]
     return values
 
@@ -153,7 +156,7 @@ def _holds_masks(parts: Sequence[Any]) -> bool:
     kinds = set(map(type, parts))
     if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
         return True
-    nested = {kind for kind in kinds if issubclass(kind, list | tuple)}
+    nested = {kind for kind in kinds if issubclass(kind, _SEQUENCES)}
     inner = chain.from_iterable(part for part in parts if type(part) in nested)
     return bool(nested) and _holds_masks(list(inner))
 

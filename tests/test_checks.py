@@ -1,3 +1,5 @@
+from collections import deque
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,7 @@ def test_masks_survive_in_lists_and_tuples():
         (([2, 3], row), [[2, 3], gap]),
         ([np.ones((1, 2)), (row,)], [[[1, 1]], [gap]]),
         (list(row), gap),
+        (deque([row, row]), [gap, gap]),
     ]:
         np.testing.assert_array_equal(_checks.floats("x", values), expected)
 
