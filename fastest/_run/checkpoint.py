@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest._files import UNFINISHED, whole_file
-from fastest._run.parcels import Arrays, Done, joined
+from fastest._run.parcels import Done, joined
+from fastest._store.archive import whole_arrays
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -56,7 +57,7 @@ class Checkpoint:
         """The whole files' results, in order and without overlap, as far as item `total`."""
         position = 0
         for start, stop, path in self._parts:
-            if position <= start < total and (arrays := _read(path)):
+            if position <= start < total and (arrays := whole_arrays(path)):
                 del arrays["header"]
                 if stop > total:
                     arrays = {name: array[: total - start] for name, array in arrays.items()}
@@ -115,24 +116,10 @@ def _parts(folder: Path) -> list[tuple[int, int, Path]]:
     return sorted(parts, key=lambda part: (part[0], -part[1]))
 
 
-def _read(path: Path, *names: str) -> Arrays | None:
-    """The named arrays or all of them, or None if the file is torn."""
-    with path.open("rb") as file:
-        try:
-            with np.load(file, allow_pickle=False) as archive:
-                if archive.zip.testzip() is None:
-                    return {name: archive[name] for name in names or archive.files}
-        except MemoryError:
-            raise
-        except Exception:  # Damage surfaces from zipfile, zlib or NumPy, as many kinds of error.
-            pass
-    return None
-
-
 def _identity(path: Path) -> dict[str, Any] | None:
-    if not (arrays := _read(path, "header")):
+    if not (arrays := whole_arrays(path, "header")):
         return None
-    header = json.loads(arrays["header"].item())
+    header = json.loads(str(arrays["header"]))
     if header["format"] != FORMAT:
         raise ValueError(
             f"the checkpoint {path.parent} has format {header['format']}, and this version of "

@@ -7,6 +7,7 @@ numbers, text and lists stand for themselves. Any other value is {tag: content},
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -123,18 +124,26 @@ def _added(array: NDArray[np.generic], arrays: _Arrays) -> str:
     return name
 
 
-def _contents(path: FilePath) -> tuple[dict[str, Any], _Arrays]:
+def whole_arrays(path: FilePath, *names: str) -> _Arrays | None:
+    """The named arrays of an .npz, or all of them. None if it is damaged, or of another kind."""
     with Path(path).expanduser().open("rb") as file:
         try:
             with np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-            header = json.loads(arrays.pop("header").item())
-            if header["format"] > FORMAT or "kind" in header:
-                return header, arrays
+                if archive.zip.testzip() is None:
+                    return {name: archive[name] for name in names or archive.files}
         except MemoryError:
             raise
         except Exception:  # Damage surfaces from zipfile, zlib or NumPy, as many kinds of error.
             pass
+    return None
+
+
+def _contents(path: FilePath) -> tuple[dict[str, Any], _Arrays]:
+    arrays = whole_arrays(path) or {}
+    with suppress(LookupError, TypeError, ValueError):
+        header = json.loads(str(arrays.pop("header")))
+        if header["format"] > FORMAT or "kind" in header:
+            return header, arrays
     raise ValueError(
         f"{path} is not a result that save() wrote, or it is cut short or damaged. "
         "A pickle opens with pickle.load, and a table with fastest.read_table"

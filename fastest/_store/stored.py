@@ -8,13 +8,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 from fastest._files import FilePath
 from fastest._store import archive
 from fastest._store.archive import FORMAT, Record
 from fastest._store.archive import State as State
 from fastest._store.left_out import LeftOut
+
+_Function: TypeAlias = Callable[..., Any]
 
 _CLASSES: dict[str, type["Stored"]] = {}
 _PICKLERS_BY_VALUE = ("cloudpickle", "joblib.externals.cloudpickle", "dill")
@@ -92,15 +94,16 @@ class Stored:
         return self._from_state(copy.deepcopy(self._state(), memo))
 
 
-def load(path: FilePath, model: Callable[..., Any] | None = None) -> Any:
+def load(path: FilePath, model: _Function | list[_Function] | None = None) -> Any:
     """Open a result that its `save` method wrote. No code from the file is run.
 
     Parameters
     ----------
     path : str or path-like
-    model : callable, optional
-        The model of a fit, if it was your own. Without it the fit has all its numbers, but cannot
-        give what needs the model, such as `predict(t)` and `interval`.
+    model : callable or list of callable, optional
+        The model of a fit, if it was your own; for a global fit, also a list with each set's.
+        Without it the fit has all its numbers, but cannot give what needs the model, such as
+        `predict(t)` and `interval`.
 
     Returns
     -------
@@ -110,7 +113,8 @@ def load(path: FilePath, model: Callable[..., Any] | None = None) -> Any:
     Raises
     ------
     ValueError
-        If the file is damaged, is not a saved result, or needs a later version of fastest.
+        If the file is damaged, is not a saved result, or needs a later version of fastest; or if
+        `model` gives other values than the fit's own did.
 
     Examples
     --------
@@ -120,7 +124,7 @@ def load(path: FilePath, model: Callable[..., Any] | None = None) -> Any:
     2.0
     """
     if model is not None and not all(map(callable, model if isinstance(model, list) else [model])):
-        raise TypeError(f"model must be a function, not {model!r}")
+        raise TypeError(f"model must be a function or a list of them, not {model!r}")
     result = archive.read(path, lambda kind, state: class_of(kind)._from_state(state))
     return result if model is None else result._with_model(model)
 

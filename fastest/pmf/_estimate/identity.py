@@ -22,20 +22,17 @@ def fit_resumably(problem: Problem, curves: Curves, folder: Folder | None, **how
     if folder is None:
         return collected(fit_batch(problem, curves, **how))
     identity = _options(problem, curves)
-    if _run.recorded(folder, "job") == identity["job"] and not _run.recorded(folder, "fingerprint"):
-        return import_module("fastest._migrations.fit").resumed(
-            problem, curves, folder, identity, how
-        )
-    ours, saved = (
-        problem.fingerprint or problem.new_fingerprint(),
-        _run.recorded(folder, "fingerprint"),
-    )
-    known = Fingerprint(**saved) if saved else ours
-    # Values are compared within a tolerance, so the first fingerprint stays the job's.
-    identity["fingerprint"] = asdict(known)
-    Checkpoint(folder, identity)  # It names any option that has changed.
-    if not known.matches(ours) and (changed := problem.changed(known)):
-        raise another_function(folder, changed)
+    if saved := _run.recorded(folder, "fingerprint"):
+        # Values are compared within a tolerance, so the first fingerprint stays the job's.
+        identity["fingerprint"] = saved
+        Checkpoint(folder, identity)  # It names any option that has changed.
+        if changed := problem.changed(Fingerprint(**saved)):
+            raise another_function(folder, changed)
+    elif _run.recorded(folder, "job") == identity["job"]:
+        migrations = import_module("fastest._migrations.fit")
+        return migrations.resumed(problem, curves, folder, identity, how)
+    else:
+        identity["fingerprint"] = asdict(problem.fingerprint or problem.new_fingerprint())
     return collected(fit_batch(problem, curves, lambda: identity, checkpoint=folder, **how))
 
 

@@ -37,11 +37,6 @@ class Fingerprint(Stored, kind="pmf.fingerprint"):
     moments: tuple[float, ...]
     tolerance: float
 
-    def matches(self, other: "Fingerprint") -> bool:
-        """If not, the functions may still be the same, but scanned in another way."""
-        same_model = _agree(other.model, self.model, self.tolerance)
-        return same_model and _agree(other.moments, self.moments, _ROUNDING)
-
     def matches_model(self, forwards: Sequence[Forward], domain: Domain) -> bool:
         nodes = domain.box.nodes(lattice(self.counts)) if domain.nodes is None else domain.nodes
 
