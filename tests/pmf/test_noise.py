@@ -106,6 +106,12 @@ def test_a_robust_fit_gets_past_a_run_of_outliers():
     np.testing.assert_array_equal(fit.outliers, run)
 
 
+@many_notes
+def test_robust_weights_settle_where_points_are_barely_outliers():
+    curves = truth(T[4::5]) * (1 + 0.015 * WHITE[:, :32])
+    assert pmf.fit_many(decay, T[4::5], curves, robust=True).converged.all()
+
+
 def test_one_bad_point_of_a_spectrum():
     f = np.geomspace(0.01, 1000, 50)
     v = debye(f[:, None], [0.002, 0.5]) @ [0.4, 0.6] + 0.002 * (WHITE[0, :50] + 1j * WHITE[1, :50])

@@ -109,14 +109,17 @@ class Noise(Stored, kind="pmf.noise"):
             return self._first_mean(values, new), math.inf
         law, seen, step = self.law(values, old), ~np.isnan(values), new - old
 
-        def pull(weighed_at: Values, mean: Values) -> float:
-            spread, residuals = law.spread(weighed_at), law.working(values, weighed_at) - mean
+        def pull(own: Law, weighed_at: Values, mean: Values) -> float:
+            spread, residuals = own.spread(weighed_at), own.working(values, weighed_at) - mean
             return np.vdot((step / spread)[seen], (residuals / spread)[seen]).real
 
-        resistance = pull(old, new)  # At `new`, any penalty balances the pull of the data.
+        resistance = pull(law, old, new)  # At `new`, any penalty balances the pull of the data.
 
         def slope(share: float) -> float:
-            return pull(old + share * step, old + share * step) - resistance
+            mean, own = old + share * step, law
+            if self.robust and share:  # Which points are discounted can swing back and forth too.
+                own = replace(law, inflation=self.law(values, mean).inflation)
+            return pull(own, mean, mean) - resistance
 
         share = 1.0
         if slope(share) < 0 < slope(0.0):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastest._errors import option
-from fastest._kernels.fit.residuals import ALTERNATING, UNEVEN
+from fastest._kernels.fit.residuals import ALTERNATING, OUTLIERS, UNEVEN
 from fastest._types import Values
 from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._estimate.linear import estimator_for
@@ -73,6 +73,8 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
         sign = f"run in long waves, {misfit:.3g} times their scatter from point to point"
     else:
         sign = f"are {misfit:.3g} times as large as sigma allows"
+    if np.isfinite(misfit) and found.symptom[0, k] == OUTLIERS:
+        sign += f", and {_outlying(outcome, k)}"
     scale = "" if data.scale is None else "the scale, "
     causes = f"the model, {scale}the baseline and the bounds"
     if found.mass_on_bounds[0] >= DECISIVE:
