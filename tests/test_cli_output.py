@@ -106,6 +106,6 @@ def test_a_failed_write_leaves_the_old_file(command, monkeypatch, line, error):
 @pytest.mark.parametrize("line", ["study --modes 2 --replicates 9", "fit a.csv --model decay"])
 def test_output_in_the_checkpoints_folder(command, line):
     save("t,v", T, V)
-    line += " --checkpoint d --out d/r.csv"
+    line += f" --checkpoint d --out '{Path.cwd()}/d/r.csv'"
     first = command.json(line), Path("d/r.csv").read_text()
     assert (command.json(line), Path("d/r.csv").read_text()) == first

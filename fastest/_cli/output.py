@@ -63,8 +63,8 @@ def check_outputs(options: Namespace, inputs: Iterable[str | Path] = ()) -> None
         for what, other in taken:
             if is_same_file(path, other):
                 raise ValueError(f"{option} {path} would overwrite {what}; choose another name")
-        made = [getattr(options, folder, None) for folder in ("checkpoint", "maps")]
-        has_folder = path.parent.is_dir() or path.parent in made
+        made = filter(None, (getattr(options, folder, None) for folder in ("checkpoint", "maps")))
+        has_folder = path.parent.is_dir() or any(is_same_file(path.parent, one) for one in made)
         if str(path) == "-" or path.is_dir() or not has_folder:
             raise ValueError(f"{option} {path} must name a file in a folder that exists")
         taken.append((f"that of {option}", path))

@@ -62,7 +62,8 @@ def _chosen(blocks: list[Block], delimiter: str, request: Request) -> tuple[list
     apt = [block for block in blocks if request.is_apt(names[block])] or blocks
     first = choose(blocks, apt, None)
     repeats = request.repeats and any(names[first])
-    chosen, others = [], []
+    chosen: list[Block] = []
+    others: list[Block] = []
     for block in apt:
         is_read = block is first or (repeats and names[block] == names[first])
         (chosen if is_read else others).append(block)
