@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastest._types import Bools, Floats, Values
+from fastest._types import TINY, Bools, Floats, Values
 from fastest.pmf._estimate.estimate import estimate_with_means
 from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._problem.noise import Noise
@@ -16,6 +16,7 @@ _MOST_COUNTS = 1e15  # NumPy refuses means near 2⁶³, and at this one the law 
 # The score from which resamples follow the variance that the residuals show. Short curves hide
 # uneven noise, and if it is even after all, the fitted variance is nearly so too.
 _SUSPECTED = 1.0
+_MOST_MARGIN = 0.5  # Of a slope. One that is lost in its own error stays nearly level.
 
 
 def resamples(
@@ -64,8 +65,23 @@ def shown_noises(problem: Problem, curve: Values, uneven: Sequence[bool]) -> lis
         values = problem.split(curve)[k][0]
         values = in_phase(values, found.phase[0, k]) if problem.phased[k] else values
         spread = shown_spread(sets[k].noise, values, means[k][0])
-        noises[k] = Noise("absolute", float(found.sigma[0, k]), spread)
+        assert spread is not None
+        raised = _with_margin(spread, ~np.isnan(values) & (spread > 0))
+        noises[k] = Noise("absolute", float(found.sigma[0, k]), raised)
     return noises
+
+
+def _with_margin(spread: Floats, used: Bools) -> Floats:
+    """A fitted spread, raised where it is great by the standard error of its slope.
+
+    Resamples would otherwise treat it as known, and too often show too little noise.
+    """
+    logs = np.log(spread[used])
+    logs -= logs.mean()
+    error = min(1 / np.sqrt(2 * (logs @ logs) + TINY), _MOST_MARGIN)
+    raised = spread.copy()
+    raised[used] *= np.exp(error * np.maximum(logs, 0.0))
+    return raised
 
 
 def is_uneven(noise: Noise, values: Values, mean: Values, score: float = _SUSPECTED) -> bool:
