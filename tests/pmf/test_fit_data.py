@@ -353,3 +353,9 @@ def test_a_known_mean_does_not_drown_the_data_of_a_steep_model(seed):
     options = {"scale": "fit", "baseline": "fit", "moments": [(lambda rate: rate, 0.3, 0.3)]}
     fit = pmf.fit(lambda t, rate: np.exp(rate * t), t, clean + noise, (-3, 8), grid=1101, **options)
     assert fit.rss <= noise @ noise
+
+
+@pytest.mark.parametrize(("grid", "points"), [(10**8, 5), (10**7, 10**6)])
+def test_a_huge_grid_is_refused_before_the_model_is_called(grid, points):
+    with pytest.raises(MemoryError, match="use fewer nodes"):
+        pmf.fit(lambda t, k: pytest.fail(), np.arange(points), np.ones(points), (1, 2), grid=grid)

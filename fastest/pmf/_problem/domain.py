@@ -18,6 +18,7 @@ from fastest.pmf._problem.scan import MOST_PARAMETERS
 from fastest.pmf.models._model import Range
 
 _DENSITY_GRID = {1: 200, 2: 40}  # Default nodes along each axis, by the number of parameters.
+_MOST_NODES = 20_000_000  # On a grid. Far more than any data can tell apart.
 _OUTSIDE = 1e-12  # A listed node may pass a bound by this share, as after exp(log(bound)).
 
 
@@ -108,6 +109,11 @@ def default_bounds(sets: Sequence[DataSet]) -> tuple[Range, ...]:
 
 def _checked_grid(grid: Any, parameters: int, sets: Sequence[DataSet]) -> tuple[int, ...]:
     counts = tuple(_checks.count("grid", n) for n in per_parameter("grid", grid, parameters))
+    if (total := math.prod(counts)) > _MOST_NODES:
+        raise _checks.TooLargeError(
+            f"`grid` has {total:,} nodes, and the limit is {_MOST_NODES:,}; use fewer nodes, or "
+            "adaptive ones"
+        )
     length = sum(data.model.column_length(data.seen.shape) for data in sets)
     size = math.prod(counts) * (64.0 * parameters + 24.0 * length)
     _checks.fits_in_memory(
