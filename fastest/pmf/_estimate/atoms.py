@@ -4,12 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fastest._types import EPS, TINY, Floats
+from fastest._kernels.fit.confirm import confirm_each
+from fastest._types import EPS, TINY, Bools, Floats
 from fastest.pmf._estimate.certificate import is_proof
 from fastest.pmf._estimate.derivative_free import merge_clusters, zoom
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
 from fastest.pmf._estimate.interpolant import Interpolant, Proposal, interpolant_of
-from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
+from fastest.pmf._estimate.search import Search, Trial, Verdict
 from fastest.pmf._estimate.trust_region import descend, is_foreseen, refine
 from fastest.pmf._measure import Measure
 from fastest.pmf._problem.domain import Domain
@@ -34,24 +35,29 @@ _FAINT, _NEGLIGIBLE, _NEGLIGIBLE_IF_ROUGH = 1e-6, 1e-10, 1e-8
 class Atoms(Estimator):
     def solve(self, targets: Targets, earlier: Mixtures | None = None) -> Mixtures:
         """One call of the model serves all the targets for which the scan is accurate enough."""
-        proposals = self._proposals(targets.values)
-        points = np.concatenate([proposal.points for proposal in proposals])
-        proposed, start, found = self._search(targets.values[0]).at(points), 0, []
-        for target, proposal in zip(targets.values, proposals, strict=True):
-            search, stop = self._search(target), start + len(proposal.weights)
-            trial, gap, converged = _finish(search, proposal, proposed.take(slice(start, stop)))
-            order = np.lexsort(trial.atoms.points.T[::-1])
-            atoms = trial.atoms.nodes[order], trial.weights[order], trial.atoms.raw[order]
-            held, evaluations = _held_by_kinks(search, trial), search.evaluations + stop - start
-            found.append(((len(order), gap, converged, held, evaluations), atoms))
-            start = stop
-        numbers = zip(*(one[0] for one in found), strict=True)
-        sizes, gaps, verdicts, on_kinks, counts = map(np.array, numbers)
-        nodes, weights, raw = map(np.concatenate, zip(*(one[1] for one in found), strict=True))
+        least_squares, goals, search = self.least_squares, targets.values, self._search
+        proposal = self._proposal(goals)
+        proposed, weights = search(goals[0]).at(proposal.points), proposal.weights
+        gaps, verdicts = self._confirm(goals, proposal, proposed.columns)
+        counts, on_kinks = proposal.sizes.copy(), np.zeros(len(goals))
+        starts, owners = counts.cumsum() - counts, np.arange(len(goals)).repeat(counts)
+        done = verdicts & (not (least_squares.moments or self._interpolant.rough)) | (counts == 0)
+        kept = done[owners] & (weights > 0)
+        found = [(owners[kept], weights[kept], *proposed.take(kept)[:3])]
+        for k in np.flatnonzero(~done).tolist():
+            own, one = slice(starts[k], starts[k] + counts[k]), search(goals[k])
+            trial = one.reweighed(proposed.take(own), weights[own])
+            trial, gaps[k], verdicts[k] = _finish(one, trial, gaps[k], verdicts[k])
+            on_kinks[k] = _held_by_kinks(one, trial)
+            counts[k] += one.evaluations
+            found.append((np.full(len(trial.weights), k), trial.weights, *trial.atoms[:3]))
+        owners, weights, points, nodes, raw = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort([*points.T[::-1], owners])
+        owners, weights, nodes, raw = owners[order], weights[order], nodes[order], raw[order]
+        sizes = np.bincount(owners, minlength=len(goals))
         # Beside its weight, an atom has the coordinates that no bound or kink holds.
-        free = 1 + nodes.shape[1] - self.least_squares.box.faces(nodes)
-        owners = np.arange(len(sizes)).repeat(sizes)
-        parameters = np.bincount(owners, free, len(sizes)) - on_kinks - self.least_squares.simplex
+        free = 1 + nodes.shape[1] - least_squares.box.faces(nodes)
+        parameters = np.bincount(owners, free, len(sizes)) - on_kinks - least_squares.simplex
         places = np.zeros(len(nodes), np.int64)
         return Mixtures(sizes, gaps, verdicts, parameters, counts, nodes, weights, raw, places)
 
@@ -76,15 +82,31 @@ class Atoms(Estimator):
         assert scan is not None
         return interpolant_of(scan, columns)
 
-    def _proposals(self, targets: Floats) -> list[Proposal]:
+    def _proposal(self, targets: Floats) -> Proposal:
         """Each target's best measure on the scan's interpolant."""
         if not (self.shared and self._compressed):
-            return self._interpolant.best(targets, self.least_squares.simplex)
+            return self._interpolant.best_each(targets, self.least_squares.simplex)
         interpolant, basis = self._compressed
         short = targets @ basis.T
-        found = interpolant.best(short, self.least_squares.simplex)
-        residuals = targets - (short - [proposal.residual for proposal in found]) @ basis
-        return [one._replace(residual=rest) for one, rest in zip(found, residuals, strict=True)]
+        found = interpolant.best_each(short, self.least_squares.simplex)
+        return found._replace(residual=targets - (short - found.residual) @ basis)
+
+    def _confirm(
+        self, targets: Floats, proposal: Proposal, columns: Floats
+    ) -> tuple[Floats, Bools]:
+        """The gaps and verdicts that the scan can give. The weights are fitted to the `columns`."""
+        least_squares, scan, empty = self.least_squares, self._interpolant, proposal.sizes == 0
+        gaps, verdicts, error = np.zeros(len(targets)), empty.copy(), least_squares.model_error
+        if scan.error > _RESOLVED and not error:
+            return gaps, verdicts
+        table = np.ascontiguousarray(scan.columns), least_squares.squares
+        atoms = proposal.sizes, np.ascontiguousarray(columns), proposal.weights
+        residuals, lattice = np.empty(targets.shape), (scan.corners, scan.counts, scan.order)
+        out = residuals, gaps, verdicts
+        confirm_each((*table, *lattice), error, least_squares.simplex, targets, atoms, out)
+        verdicts &= is_foreseen(error, targets, residuals, proposal.residual)
+        verdicts &= is_proof(least_squares, gaps, np.vecdot(residuals, residuals), targets)
+        return gaps * ~empty, verdicts | empty
 
     @cached_property
     def _compressed(self) -> tuple[Interpolant, Floats] | None:
@@ -113,16 +135,9 @@ def _held_by_kinks(search: Search, trial: Trial) -> float:
     return _HELD * held
 
 
-def _finish(search: Search, proposal: Proposal, atoms: Points) -> tuple[Trial, float, bool]:
+def _finish(search: Search, trial: Trial, gap: float, converged: bool) -> tuple[Trial, float, bool]:
     """The best measure for the model itself, its gap, and whether that proves it optimal."""
     least_squares = search.least_squares
-    if not len(proposal.weights):
-        return search.trial(atoms, proposal.weights), 0.0, True
-    trial, converged = search.reweighed(atoms, proposal.weights), False
-    resolved = search.interpolant.error <= _RESOLVED or least_squares.model_error
-    if resolved and is_foreseen(search, trial, proposal):
-        gap, converged = search.interpolated_gap(trial)
-        converged &= bool(is_proof(least_squares, gap, trial.objective, search.target))
     if not converged:
         trial, verdict = _correct(search, trial)
         gap, converged, _ = search.confirmed(trial, verdict, trial.atoms)

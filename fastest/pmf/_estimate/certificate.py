@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastest._kernels.weights.certificate import ROUNDING, judge
+from fastest._kernels.fit.confirm import judge_atoms
+from fastest._kernels.weights.certificate import ROUNDING
 from fastest._types import Bools, Floats
 from fastest.pmf._problem.least_squares import LeastSquares
 from fastest.pmf._weights.dense import nearest_weights
 
-_VANISHING = 1e-100  # Of the usual length. It keeps a column of zeros from dividing by 0.
 # A gap is proof below these shares of the objective or of the target's squares, whatever rounding
 # error the columns have; or below this multiple of what the model's own error can explain.
 _OF_OBJECTIVE, _OF_TARGET, _OF_MODEL_ERROR = 1e-6, 1e-12, 16
@@ -33,14 +33,9 @@ def duality_gap(
     mixture is `constrained` by moments. So a short column then counts as if it had the atoms' mean
     length.
     """
-    padded, simplex = np.zeros(len(correlations)), least_squares.simplex
-    padded[: len(weights)] = weights
-    if not (simplex or constrained) and len(weights):
-        usual = float(padded @ (lengths := np.sqrt(squares))) / weights.sum()
-        correlations = correlations * np.maximum(usual / (lengths + _VANISHING * usual), 1.0)
-        squares = np.maximum(squares, usual * usual)
-    errors = least_squares.model_error * np.sqrt(squares * objective)
-    return judge(-correlations, squares, errors, padded, objective, 0.0, simplex)
+    simplex, error = least_squares.simplex, least_squares.model_error
+    lengthen = not (simplex or constrained)
+    return judge_atoms(correlations, squares, weights, objective, error, simplex, lengthen)
 
 
 def is_proof(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.fit.confirm import SPARE
 from fastest._kernels.fit.patches import PATCH, POSITION, WEIGHT
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.fit.slide import slide
@@ -13,12 +14,15 @@ from fastest.pmf._problem.scan import Scan
 # Of a search on the polynomials. A poor copy of the model deserves no exact answer, and with three
 # or four parameters the copy is always poor.
 _ROUNDS, _ROUNDS_IF_ROUGH = {1: 60, 2: 60, 3: 6, 4: 6}, 2
-SPARE = 8  # Atoms or peaks that there is room for, beyond twice those expected.
 
 
 class Proposal(NamedTuple):
-    """Atoms in the unit cube that are best for an interpolant, and the residual that it expects."""
+    """Atoms in the unit cube that are best for an interpolant, and the residual that it expects.
 
+    For several targets, each has `sizes` of the atoms in turn, and a row of `residual`.
+    """
+
+    sizes: Ints
     points: Floats
     weights: Floats
     patches: Floats
@@ -37,9 +41,15 @@ class Interpolant(NamedTuple):
     rough: bool
 
     def best(
+        self, target: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
+    ) -> Proposal:
+        """The least-squares measure. `start` has a point in each patch, and its weight."""
+        found = self.best_each(target[None], simplex, start)
+        return found._replace(residual=found.residual[0])
+
+    def best_each(
         self, targets: Floats, simplex: bool, start: tuple[Floats, Floats] | None = None
-    ) -> list[Proposal]:
-        """Each one's least-squares measure. `start` has a point in each patch, and its weight."""
+    ) -> Proposal:
         first = np.empty((len(self.corners) if start else 0, POSITION + len(self.counts)))
         if start:
             first[:, POSITION:], first[:, WEIGHT] = start[0] / self.spacing, start[1]
@@ -49,20 +59,15 @@ class Interpolant(NamedTuple):
         residuals, shape = np.empty(targets.shape), (self.corners, self.counts, self.order)
         effort = self.error, _ROUNDS_IF_ROUGH if self.rough else _ROUNDS[len(self.counts)]
         slide(self.columns, *shape, *effort, targets, simplex, first, atoms, sizes, residuals)
-        return [
-            Proposal(own[:k, POSITION:] * self.spacing, own[:k, WEIGHT], own[:k, PATCH], residual)
-            for own, k, residual in zip(atoms, sizes.tolist(), residuals, strict=True)
-        ]
+        atoms = atoms[np.arange(room) < sizes[:, None]]
+        points, weights = atoms[:, POSITION:] * self.spacing, atoms[:, WEIGHT].copy()
+        return Proposal(sizes, points, weights, atoms[:, PATCH], residuals)
 
     def peaks(self, values: Floats, threshold: float, most: int) -> tuple[Floats, Floats]:
         """The points and values of the highest maxima of a function on the lattices."""
         found = np.empty((most, POSITION + len(self.counts)))
         found = found[: find_peaks(values, self.corners, self.counts, self.order, threshold, found)]
         return found[:, POSITION:] * self.spacing, found[:, WEIGHT]
-
-    def rows(self, points: Floats) -> Ints:
-        """Those of `columns` that are nearest to the points, on a single lattice."""
-        return np.ravel_multi_index((points / self.spacing + 0.5).astype(int).T, self.counts)
 
 
 def interpolant_of(scan: Scan, columns: Floats) -> Interpolant:

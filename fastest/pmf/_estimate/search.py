@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.fit.confirm import SPARE
 from fastest._types import EPS, Bools, Floats, Ints, Values
 from fastest.pmf._estimate.certificate import dual_shifts, duality_gap, is_proof
-from fastest.pmf._estimate.interpolant import SPARE, Interpolant
+from fastest.pmf._estimate.interpolant import Interpolant
 from fastest.pmf._problem.box import Axes, lattice
 from fastest.pmf._problem.least_squares import LeastSquares
 from fastest.pmf._problem.moments import Moments
@@ -105,16 +106,6 @@ class Search:
     def threshold(self, trial: Trial) -> float:
         """The atoms' mean correlation with the residual. A column with more attracts mass."""
         return float(trial.residual @ self.target) - trial.objective if self.simplex else 0.0
-
-    def interpolated_gap(self, trial: Trial) -> tuple[float, bool]:
-        """The gap and its verdict from the scan and its interpolant, without calling the model."""
-        least_squares, columns = self.least_squares, trial.atoms.columns
-        scanned, most = least_squares.columns @ trial.residual, 2 * len(columns) + SPARE
-        points, peaks = self.interpolant.peaks(scanned, self.threshold(trial), most)
-        nearest = least_squares.squares[self.interpolant.rows(points)]
-        correlations = np.concatenate([columns @ trial.residual, scanned, peaks])
-        squares = np.concatenate([np.vecdot(columns, columns), least_squares.squares, nearest])
-        return duality_gap(least_squares, correlations, squares, trial.weights, trial.objective)
 
     def verdict(self, trial: Trial, nearby: Points) -> Verdict:
         """From the scan, the `nearby` points, and the model at the peaks between."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastest._types import EPS, Floats
-from fastest.pmf._estimate.interpolant import SPARE, Proposal
+from fastest._kernels.fit.confirm import SPARE
+from fastest._types import EPS, Bools, Floats
 from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
 
 _ROUNDS = 8  # Of admitting new atoms.
@@ -20,11 +20,11 @@ _SLOW = 0.25  # In a fit that is good to eight digits, a move must gain this sha
 _INTERPOLATION_ROUNDING = 16 * EPS  # Of the target's length.
 
 
-def is_foreseen(search: Search, trial: Trial, proposal: Proposal) -> bool:
+def is_foreseen(model_error: float, targets: Floats, residuals: Floats, expected: Floats) -> Bools:
     """Whether the interpolant's error is too small to have moved the optimum."""
-    error = trial.residual - proposal.residual
-    unavoidable = (_INTERPOLATION_ROUNDING + search.least_squares.model_error) * search.size
-    return float(error @ error) <= _HARMLESS * trial.objective + unavoidable**2
+    errors, objectives = residuals - expected, np.vecdot(residuals, residuals)
+    unavoidable = (_INTERPOLATION_ROUNDING + model_error) ** 2 * np.vecdot(targets, targets)
+    return np.asarray(np.vecdot(errors, errors) <= _HARMLESS * objectives + unavoidable)
 
 
 def refine(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
@@ -55,7 +55,7 @@ def descend(
         centres = np.concatenate([trial.atoms.points, newcomers])
         weights = np.append(trial.weights, np.zeros(len(newcomers)))
         patches, nearby = search.patches(centres, cells, count)
-        (proposal,) = patches.best(search.target[None], search.simplex, (centres, weights))
+        proposal = patches.best(search.target, search.simplex, (centres, weights))
         if not len(proposal.weights):
             break
         moved = search.reweighed(search.at(proposal.points), proposal.weights)
@@ -73,7 +73,12 @@ def descend(
         steps = np.abs((proposal.points - starts) / patches.spacing).max()
         if steps > _AT_EDGE * (count // 2) and gain > _GAIN_OF_MOVE * trial.objective + rounding:
             cells = min(4 * cells, 1.0)
-        elif cells <= fine and (is_foreseen(search, trial, proposal) or gain <= rounding):
+        elif cells <= fine and (
+            is_foreseen(
+                search.least_squares.model_error, search.target, trial.residual, proposal.residual
+            )
+            or gain <= rounding
+        ):
             break
         else:
             cells *= min(max(steps / 2, 1 / 16), 1 / 2)

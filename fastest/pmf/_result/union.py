@@ -190,7 +190,7 @@ def _points(run: Range, count: int) -> list[float]:
 
 def _nearest(space: Space, centre: Floats, simplex: bool) -> Proposal:
     table = space.scanned[:, : len(centre)].copy()
-    return interpolant_of(space.scan, table).best(centre[None], simplex)[0]
+    return interpolant_of(space.scan, table).best(centre, simplex)
 
 
 def _excess(space: Space, ball: Balls, mass: float | None = None) -> float:
