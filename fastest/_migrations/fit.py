@@ -159,7 +159,7 @@ def resumed(
         identity["sigma"] = described_sigma(curves, data.seen.shape, complex)
     if data.t0 == 0:  # Data that begin late now need it, and it was implied.
         del identity["t0"]
-    witnesses = _WITNESSES
+    problem, witnesses = problem.but(softened=False), _WITNESSES
     for done in Checkpoint(folder, identity).saved(len(curves)):
         saved = Outcome(
             problem, curves.take(slice(done.start, done.stop)), _estimates(problem, [done.arrays])

@@ -104,7 +104,7 @@ class Atoms(Estimator):
         residuals, lattice = np.empty(targets.shape), (scan.corners, scan.counts, scan.order)
         out = residuals, gaps, verdicts
         confirm_each((*table, *lattice), error, least_squares.simplex, targets, atoms, out)
-        verdicts &= is_foreseen(error, targets, residuals, proposal.residual)
+        verdicts &= is_foreseen(least_squares, targets, residuals, proposal.residual)
         verdicts &= is_proof(least_squares, gaps, np.vecdot(residuals, residuals), targets)
         return gaps * ~empty, verdicts | empty
 

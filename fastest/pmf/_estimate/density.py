@@ -47,7 +47,7 @@ class Density(Grid):
             assert survey is not None
             kept = None if earlier is None else earlier.smoothing
             smoothing, pilots = self._pilots(short, targets.units, survey, kept)
-        stiffness = _stiffness(self.finest.mesh, pilots) * smoothing[:, :1]
+        stiffness = _stiffness(self.finest.mesh, pilots, problem.softened) * smoothing[:, :1]
         if earlier is not None and earlier.frozen and earlier.stiffness is not None:
             stiffness = earlier.stiffness / self.finest.unit
         narrow = np.count_nonzero(pilots, axis=1).max() <= widest_factor(short.shape[1])
@@ -183,12 +183,12 @@ def _correlation(inside: Floats, directions: Ints, variance: Floats) -> Floats:
     return np.where((directions >= _MANY_DIRECTIONS) & (ratios > _CHANCE), ratios, 1.0)
 
 
-def _stiffness(mesh: Mesh, pilots: Floats) -> Floats:
+def _stiffness(mesh: Mesh, pilots: Floats, softened: bool) -> Floats:
     """Low under a pilot's peaks, which an even penalty flattens, and high in its tails."""
     densities = pilots / mesh.cells
     peaks = densities.max(axis=1, keepdims=True)
     heights = densities / np.where(peaks, peaks, 1.0)
-    if len(mesh.lines) == 1:
+    if softened and len(mesh.lines) == 1:
         ends = heights[:, [0, -1]].max(axis=1, keepdims=True)
         heights = heights * (1 + SOFTENING * np.minimum(ends / ON_BOUND, 1.0))
     return np.sqrt(STIFFNESS / (TAIL + mesh.at_bends(heights)))

@@ -87,7 +87,7 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
     straight = (cells * [np.ones(len(order)), mesh.lines[0][order.argsort()]]).T
     unbend = np.c_[straight, np.linalg.pinv(bends[:, : len(order)])]
     unbend = padded(np.pad(unbend, (0, len(even) - len(unbend))), 2)
-    shape = STIFFNESS, TAIL, SOFTENING, ON_BOUND
+    shape = STIFFNESS, TAIL, SOFTENING * problem.softened, ON_BOUND
     return Roughness(places, stencils, cells, even, unbend, units, gains, weight, LENGTH, shape)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from fastest._kernels.fit.confirm import SPARE
 from fastest._types import EPS, Bools, Floats
 from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
+from fastest.pmf._problem.least_squares import LeastSquares
 
 _ROUNDS = 8  # Of admitting new atoms.
 _MOVES, _MOVES_IF_ROUGH = 24, 6  # Of the patches, in a round.
@@ -20,10 +21,14 @@ _SLOW = 0.25  # In a fit that is good to eight digits, a move must gain this sha
 _INTERPOLATION_ROUNDING = 16 * EPS  # Of the target's length.
 
 
-def is_foreseen(model_error: float, targets: Floats, residuals: Floats, expected: Floats) -> Bools:
+def is_foreseen(
+    least_squares: LeastSquares, targets: Floats, residuals: Floats, expected: Floats
+) -> Bools:
     """Whether the interpolant's error is too small to have moved the optimum."""
     errors, objectives = residuals - expected, np.vecdot(residuals, residuals)
-    unavoidable = (_INTERPOLATION_ROUNDING + model_error) ** 2 * np.vecdot(targets, targets)
+    unavoidable = (_INTERPOLATION_ROUNDING + least_squares.model_error) ** 2 * np.vecdot(
+        targets, targets
+    )
     return np.asarray(np.vecdot(errors, errors) <= _HARMLESS * objectives + unavoidable)
 
 
@@ -71,14 +76,10 @@ def descend(
             break
         starts = centres[proposal.patches.astype(int)]
         steps = np.abs((proposal.points - starts) / patches.spacing).max()
+        expectation = search.least_squares, search.target, trial.residual, proposal.residual
         if steps > _AT_EDGE * (count // 2) and gain > _GAIN_OF_MOVE * trial.objective + rounding:
             cells = min(4 * cells, 1.0)
-        elif cells <= fine and (
-            is_foreseen(
-                search.least_squares.model_error, search.target, trial.residual, proposal.residual
-            )
-            or gain <= rounding
-        ):
+        elif cells <= fine and (gain <= rounding or is_foreseen(*expectation)):
             break
         else:
             cells *= min(max(steps / 2, 1 / 16), 1 / 2)

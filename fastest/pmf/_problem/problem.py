@@ -43,6 +43,7 @@ class Problem(Stored, kind="pmf.problem"):
     fingerprint: Fingerprint | None = None
     nuisance: tuple[Nuisance, ...] = ()
     values: tuple[float, ...] = ()  # Of the nuisance parameters, at which the models are sampled
+    softened: bool = True  # Whether smoothing spares peaks near a bound; format 1 did not.
 
     @cached_property
     def forwards(self) -> list[Forward]:
