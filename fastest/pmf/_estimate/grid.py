@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastest._types import Bools, Floats, Ints
+from fastest._types import Bools, Floats
 from fastest.pmf._estimate.certificate import dual_shifts, duality_gap, is_proof
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
 from fastest.pmf._estimate.peaks import gather_peaks
@@ -14,7 +14,7 @@ from fastest.pmf._problem.domain import Domain
 from fastest.pmf._problem.least_squares import LeastSquares, Targets
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._solve import Solution, solve_from
-from fastest.pmf._weights.matrix import Matrix
+from fastest.pmf._weights.matrix import Matrix, UnformedMatrix
 from fastest.pmf.models._forward import Unformed
 
 _SMALL_GRID = 1000  # Up to this many nodes, a curve's time hardly depends on them.
@@ -65,7 +65,7 @@ class Grid(Estimator):
     def _matrix(self) -> Matrix:
         least_squares = self.least_squares
         if (unformed := least_squares.sample.unformed) and not least_squares.moments:
-            return _UnformedMatrix(unformed, least_squares.whitened)
+            return _unformed_matrix(unformed, least_squares.whitened)
         return Matrix("the model's values", least_squares.columns.T)
 
     def _shifted_gaps(self, target: Floats, weights: Floats) -> Iterator[float]:
@@ -93,29 +93,12 @@ def best_weights(
     return solve_from(matrix, targets, start, scale, None, constraints, solver, 1)
 
 
-class _UnformedMatrix(Matrix):
-    """Working sets ask for a few columns at a time, and for all the columns' correlations."""
-
-    def __init__(self, columns: Unformed, whitened: Callable[[Floats], Floats]) -> None:
-        self._unformed, self._whitened, squares = columns, whitened, columns.squares()
-        self._mixing = whitened(np.eye(columns.take(slice(1)).shape[1]))
+def _unformed_matrix(columns: Unformed, whitened: Callable[[Floats], Floats]) -> Matrix:
+    mixing = whitened(np.eye(columns.take(slice(1)).size))
+    return UnformedMatrix(
+        "the model's values",
+        lambda index: whitened(columns.take(index)),
+        lambda vector: columns.correlations(mixing @ vector),
         # Exact for even weights. For others it only sets the allowance for rounding.
-        self._lengths = np.vecdot(self._mixing, self._mixing).max() * squares
-        self.name, self.sparse, self.compressions = "the model's values", False, {}
-        self.shape = self._mixing.shape[1], len(squares)
-        self.size = self.shape[0] * self.shape[1]
-
-    @cached_property
-    def values(self) -> Floats:
-        return self.gather(slice(None)).T
-
-    @cached_property
-    def columns(self) -> Floats:
-        return self.values.T
-
-    def gather(self, index: Ints | slice) -> Floats:
-        return self._whitened(self._unformed.take(index))
-
-    def price(self, shift: Floats, vector: Floats) -> tuple[Floats, Floats]:
-        correlations = self._unformed.correlations(self._mixing @ vector)
-        return correlations - shift @ vector, self._lengths + shift @ shift
+        np.vecdot(mixing, mixing).max() * columns.squares(),
+    )

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._problem.box import Box
-from fastest.pmf._weights.matrix import hats, spread
+from fastest.pmf._weights.matrix import spread
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, csr_array
 
 _KNOTS = {1: 64, 2: 24}  # Along each axis of the coarsest mesh.
 _WORTHWHILE = 1.5  # A coarser mesh saves time only with this many times fewer nodes.
@@ -59,7 +59,7 @@ class Mesh:
 
     @cached_property
     def coarser(self) -> list[tuple["Mesh", "csr_array"]]:
-        """Meshes on fewer of these nodes, coarsest first, each with a matrix of `hats`.
+        """Meshes on fewer of these nodes, coarsest first, each with a matrix of hats.
 
         Its row k spreads a unit of mass at knot k over this mesh, as a piecewise linear density.
         """
@@ -68,7 +68,7 @@ class Mesh:
         found, most = [], _KNOTS[len(self.lines)]
         while _WORTHWHILE * math.prod(min(count, most) for count in self.shape) < len(self.cells):
             knots = tuple(line[spread(len(line), most)] for line in self.lines)
-            factors = map(hats, knots, self.lines, map(_widths, self.lines))
+            factors = map(_hats, knots, self.lines)
             found.append((Mesh(knots), reduce(sparse.kron, factors).tocsr()))
             most *= 2
         return found
@@ -95,6 +95,19 @@ def mesh_of(box: Box, nodes: Floats) -> tuple[Mesh, Ints]:
 def _widths(line: Floats) -> Floats:
     edges = np.concatenate([line[:1], (line[:-1] + line[1:]) / 2, line[-1:]])
     return np.diff(edges)
+
+
+def _hats(knots: Floats, line: Floats) -> "csc_array":
+    """Row k spreads a unit of mass over the line's cells, peaking at knot k and 0 at the others."""
+    from scipy import sparse
+
+    position = np.interp(line, knots, np.arange(len(knots)))
+    left = np.minimum(position.astype(int), len(knots) - 2)
+    rows = np.column_stack([left, left + 1]).ravel()
+    heights = np.column_stack([left + 1 - position, position - left])
+    masses = (heights * _widths(line)[:, None]).ravel()
+    shares = masses / np.bincount(rows, masses)[rows]
+    return sparse.csc_array((shares, rows, 2 * np.arange(len(line) + 1)))
 
 
 def _derivative(line: Floats, order: int) -> "csr_array":

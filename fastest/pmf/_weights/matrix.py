@@ -1,6 +1,6 @@
 """A user's matrix, in any layout, behind the few operations that the solvers need."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import product
 from typing import Any, TypeAlias
@@ -26,17 +26,14 @@ class Matrix:
     """An (n, M) array of any real dtype, or a sparse one. It caches what is derived from it."""
 
     def __init__(self, name: str, values: DenseOrSparse) -> None:
-        self.name = name
-        self.sparse = hasattr(values, "tocsc")
-        self.values: DenseOrSparse = values if self.sparse else _checks.numeric(name, values)
-        self.shape: tuple[int, int] = self.values.shape
-        if len(self.shape) != 2:
-            raise ValueError(f"{name} must have two dimensions, not the shape {self.shape}")
+        sparse = hasattr(values, "tocsc")
+        self.values: DenseOrSparse = values if sparse else _checks.numeric(name, values)
+        if len(shape := self.values.shape) != 2:
+            raise ValueError(f"{name} must have two dimensions, not the shape {shape}")
         if self.values.dtype.kind == "c":
             raise TypeError(f"{name} must be real; stack its real and imaginary parts as rows")
-        self.size = self.shape[0] * self.shape[1]
-        self.compressions: dict[bool, Any] = {}  # Filled by `compression_of`.
-        if self.sparse:
+        self._describe(name, shape, sparse)
+        if sparse:
             from scipy.sparse import csc_array
 
             self.values = values.tocsc(copy=True).astype(np.float64, copy=False)
@@ -44,6 +41,10 @@ class Matrix:
                 self.values = csc_array(self.values)
             self.values.sum_duplicates()
             self.values.eliminate_zeros()
+
+    def _describe(self, name: str, shape: tuple[int, int], sparse: bool) -> None:
+        self.name, self.shape, self.size, self.sparse = name, shape, shape[0] * shape[1], sparse
+        self.compressions: dict[bool, Any] = {}  # Filled by `compression_of`.
 
     def check(self) -> None:
         """Raise if an entry is unusable. It costs a pass, so solvers call it on suspicion only."""
@@ -105,7 +106,7 @@ class Matrix:
         if self.sparse:
             return self.values @ weights - shift * weights.sum()
         support, out = weights.nonzero()[0], np.zeros(self.shape[0])
-        if 8 * support.size < weights.size or self.size < 2**14:
+        if 8 * support.size < weights.size or self.size < _TILE // 2:
             return weights[support] @ (self.gather(support) - shift)
         height = 256 if self._by_columns else max(4, _TILE // self.shape[1])  # Along memory.
         for rows, columns, tile in self.tiles(shift, height):
@@ -151,6 +152,38 @@ class Matrix:
         return abs(self.values.strides[0]) < abs(self.values.strides[1])
 
 
+class UnformedMatrix(Matrix):
+    """One that is given by two functions, which is all that the working sets ask of it.
+
+    `take` gathers columns, and `correlations` gives vector @ A. `squares` bounds the columns'
+    squared lengths. The whole matrix is formed only if an engine asks for its `values`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        take: Callable[[Ints | slice], Floats],
+        correlations: Callable[[Floats], Floats],
+        squares: Floats,
+    ) -> None:
+        self._take, self._correlations, self._squares = take, correlations, squares
+        self._describe(name, (take(slice(1)).size, squares.size), sparse=False)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.columns.T
+
+    @cached_property
+    def columns(self) -> Floats:
+        return self._take(slice(None))
+
+    def gather(self, index: Ints | slice) -> Floats:
+        return self._take(index)
+
+    def price(self, shift: Floats, vector: Floats) -> tuple[Floats, Floats]:
+        return self._correlations(vector) - shift @ vector, self._squares + shift @ shift
+
+
 def check_size(name: str, peak: float) -> None:
     if peak and not 1 / LARGEST < peak < LARGEST:
         raise ValueError(
@@ -169,18 +202,6 @@ def spread(total: int, count: int) -> Ints:
     """Up to `count` indices, evenly from the first of `total` to the last."""
     count = min(count, total)
     return np.arange(count) * (total - 1) // max(count - 1, 1)
-
-
-def hats(knots: Floats | Ints, line: Floats | Ints, widths: Floats) -> Sparse:
-    """Row k spreads a unit of mass over the line's cells, peaking at knot k and 0 at the others."""
-    from scipy import sparse
-
-    position = np.interp(line, knots, np.arange(len(knots)))
-    left = np.minimum(position.astype(int), len(knots) - 2)
-    rows = np.column_stack([left, left + 1]).ravel()
-    masses = (np.column_stack([left + 1 - position, position - left]) * widths[:, None]).ravel()
-    shares = masses / np.bincount(rows, masses)[rows]
-    return sparse.csc_array((shares, rows, 2 * np.arange(len(line) + 1)))
 
 
 def dense(values: DenseOrSparse) -> Floats:
