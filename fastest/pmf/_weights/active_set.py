@@ -33,6 +33,10 @@ class _Found(NamedTuple):
     objective: float
     multipliers: Floats | None
 
+    @property
+    def support(self) -> Ints:
+        return self.among[self.weights[self.among] != 0]
+
 
 def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> Answer:
     """The optimum, from these weights, unless it proves to need more than `widest` columns."""
@@ -44,7 +48,7 @@ def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> An
             found = _zoomed(problem, found, widest)
         weights = found.weights
         answer = certify(problem, weights, found.multipliers)
-        support = np.flatnonzero(weights)
+        support = found.support
         if _beyond_doubt(problem, answer) or support.size > widest:
             break
         priced = answer
@@ -118,28 +122,30 @@ def _promising(problem: WeightProblem, answer: Answer, tried: Ints, count: int) 
 
 def _zoomed(problem: WeightProblem, found: _Found, widest: float) -> _Found:
     """Let the atoms slide to nearby columns, in ever finer steps. This spares passes over A."""
-    stride, repeats = -(-problem.count // (_FIRST * _ZOOM)), 0
-    while problem.count > _FIRST and 0 < (support := np.flatnonzero(found.weights)).size <= widest:
+    count = problem.count
+    stride, repeats = -(-count // (_FIRST * _ZOOM)), 0
+    while count > _FIRST and 0 < (support := found.support).size <= widest:
         if _crowded(problem, support):
-            return _solved_on(problem, np.arange(problem.count), found.weights)
-        before = found.objective
-        index = _around(support, stride, _ZOOM, problem.count)
-        if index.size > 4 * _FIRST + problem.count // 16:
-            index = _around(support, stride, 1, problem.count)
-        found = _solved_on(problem, index, found.weights)
-        neighbours = _around(np.flatnonzero(found.weights), stride, 1, problem.count)
+            return _solved_on(problem, np.arange(count), found.weights)
+        before, near = found.objective, _around(support, stride, _ZOOM, count)
+        if np.count_nonzero(near) > 4 * _FIRST + count // 16:
+            near = _around(support, stride, 1, count)
+        found = _solved_on(problem, near.nonzero()[0], found.weights)
+        at_edge = (_around(found.support, stride, 1, count) > near).any()
         repeats += 1
-        if repeats > _SLIDES or found.objective >= before or np.isin(neighbours, index).all():
+        if repeats > _SLIDES or found.objective >= before or not at_edge:
             if stride == 1:
                 break
             stride, repeats = -(-stride // _ZOOM), 0
     return found
 
 
-def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
+def _around(support: Ints, stride: int, reach: int, count: int) -> Bools:
     """The support, and the multiples of `stride` near it."""
-    near = (support[:, None] // stride + np.arange(-reach, reach + 1)) * stride
-    return np.union1d(support, near.clip(0, count - 1))
+    near = np.zeros(count, bool)
+    near.put((support[:, None] // stride + np.arange(-reach, reach + 1)) * stride, True, "clip")
+    near[support] = True
+    return near
 
 
 def _solved_on(problem: WeightProblem, index: Ints, start: Floats) -> _Found:
