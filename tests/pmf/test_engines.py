@@ -126,6 +126,23 @@ def test_osqp_finds_the_support_among_all_the_weights(order, scale, osqp_results
     assert 1000 < np.count_nonzero(solution.weights) < 9500
 
 
+@orders
+@pytest.mark.parametrize("n", [100, 300])
+def test_auto_takes_osqp_for_decays_over_many_decades(n, order):
+    A = np.exp(-np.outer(np.geomspace(1e-4, 10, n), np.geomspace(0.1, 1e4, 2000)))
+    density = np.exp(-0.5 * np.linspace(-6, 9, 2000) ** 2)
+    v = A @ density / density.sum() + 1e-3 * np.random.default_rng(0).standard_normal(n)
+    assert pmf.solve(A, v, penalty=naive.roughness(2000, order)).solver == "osqp"
+
+
+@orders
+def test_the_exact_solves_change_few_of_osqps_zeros(order, osqp_results):
+    A, v, L = smooth(10_000, order)
+    weights = pmf.solve(A, v, penalty=L).weights
+    support = osqp_results[-1].x[:10_000] > -osqp_results[-1].y[:10_000]
+    assert np.mean(support != (weights > 0)) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_exact_solves_settle_where_a_stiff_curve_just_touches_zero(seed, work):
     A, v, L = smooth(10_000, 2, n=30, seed=seed)

@@ -11,11 +11,14 @@ from fastest._types import Floats
 from fastest.pmf._weights import active_set
 from fastest.pmf._weights.certificate import Answer, certify
 from fastest.pmf._weights.compression import compression_of
+from fastest.pmf._weights.matrix import spread
 from fastest.pmf._weights.problem import WeightProblem
 
 _FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the active set.
 _MANY_COLUMNS = 1_000  # From here on, OSQP's few passes over them repay its set-up.
-_LOW_RANK = 64  # Above this, OSQP's scalar code loses over twofold to the interior point's BLAS.
+# Above this rank, OSQP's scalar code loses over twofold to the interior point's BLAS. It is taken
+# from so many columns, and down to this share of the largest singular value, as OSQP roughly sees.
+_LOW_RANK, _SAMPLE, _VISIBLE = 40, 64, 1e-4
 _CHEAP = 400  # The active set takes a fraction of a second on a support of this size,
 _SLOW = 1_200  # seconds on this one,
 _AFFORDABLE = 2_500  # and about a minute on this one.
@@ -39,8 +42,10 @@ class Turn(NamedTuple):
 
 
 def _is_smooth(problem: WeightProblem) -> bool:
-    large = problem.count >= _MANY_COLUMNS
-    return large and problem.smooth and len(problem.compressed[0]) <= _LOW_RANK
+    if problem.count < _MANY_COLUMNS or not problem.smooth:
+        return False
+    sample = problem.compressed[0][:, spread(problem.count, _SAMPLE)]
+    return len(sample) <= _LOW_RANK or np.linalg.matrix_rank(sample, rtol=_VISIBLE) <= _LOW_RANK
 
 
 def _is_wide(problem: WeightProblem) -> bool:

@@ -34,9 +34,10 @@ _COARSEST = 200  # The active set solves a grid of this size sooner than OSQP is
 _RATIOS, _LEAST_RATIO = {1: np.inf, 2: 8}, 5
 _RESOLVED = 8  # The coarsest grid is a good guide if its peaks span this many nodes on average.
 _RHO = 1.0  # ρ over the penalty's curvature along one of the coarser grid's splines.
-_FAINT = 1e-4  # Singular values below this share of the largest enter by their warm gradient.
+_FAINT = 0.01  # Directions of A with less curvature, over ρ, enter by their warm gradient.
 _TOUCHING = 1e-4  # A dip to this share of the largest weight is taken to reach 0.
 _SOLVES = 16  # Exact solves on a grid. Up to seven are usual, and more mean a wrong support.
+_CORRECTED = 0.1  # If a solve would change a greater share of the nodes, OSQP has missed a peak.
 _SETTINGS = {
     "eps_abs": 1e-9,  # OSQP's tests only save iterations. The certificate decides.
     "eps_rel": 1e-7,
@@ -66,28 +67,36 @@ class _Grid(NamedTuple):
 def solve(problem: WeightProblem, widest: int, insist: bool) -> Answer | None:
     """The proved optimum on OSQP's support, if any. Up to `widest` columns may be made dense.
 
-    Unless told to `insist`, it gives up on peaks that are too narrow for a coarse grid.
+    Unless told to `insist`, it gives up as soon as a coarser grid proves to be a poor guide.
     """
     with np.errstate(all="ignore"):  # A failed solve gives NaN, which no certificate accepts.
         program = Program(problem)
-        if grids := _grids(program):
-            point = _optimum(grids[0].program)
-            if not (insist or _is_resolved(point.x > 0)):
-                return None
-            for coarse, fine in pairwise(grids):
-                point, support = _iterate(fine.program, *_warm_start(point, coarse, fine))
-                point, settled = fine.program.finish(point, support, _SOLVES)
-        else:
-            (point, support), settled = _iterate(program, None, 1.0), False
-            if problem.penalty or np.count_nonzero(support) > widest:
-                point, settled = program.finish(point, support, _SOLVES)
+        grids = _grids(program)
+        answer = _from_coarse_grids(grids, insist) if grids else _from_cold(program, widest)
+    return answer if answer and answer.converged else None
+
+
+def _from_coarse_grids(grids: list[_Grid], insist: bool) -> Answer | None:
+    point = _optimum(grids[0].program)
+    if not (insist or _is_resolved(point.x > 0)):
+        return None
+    for coarse, fine in pairwise(grids):
+        point, support = _iterate(fine.program, *_warm_start(point, coarse, fine))
+        point, settled = fine.program.finish(point, support, _SOLVES, _CORRECTED)
+        if not (settled or insist):
+            break
+    return grids[-1].program.certified(point) if settled else None
+
+
+def _from_cold(program: Program, widest: int) -> Answer | None:
+    point, support = _iterate(program, None, 1.0)
+    index = np.flatnonzero(support[: program.count])
+    if program.problem.penalty or index.size > widest:
+        point, settled = program.finish(point, support, _SOLVES)
         if settled and (answer := program.certified(point)).converged:
             return answer
     # Columns that no penalty keeps apart need the QR factors of the active-set kernel.
-    index = np.flatnonzero(support[: problem.count])
-    if 0 < index.size <= widest and (answer := active_set.solve_on(problem, index)).converged:
-        return answer
-    return None
+    return active_set.solve_on(program.problem, index) if 0 < index.size <= widest else None
 
 
 def _grids(program: Program) -> list[_Grid]:
@@ -154,7 +163,7 @@ def _iterate(program: Program, start: Point | None, rho: float) -> tuple[Point, 
     matrix, goal, linear = program.matrix / rho**0.5, program.goal / (size * rho**0.5), 0.0
     if start:
         squares, directions = np.linalg.eigh(matrix @ matrix.T)
-        kept = directions[:, squares > _FAINT**2 * squares[-1]].T
+        kept = directions[:, squares > _FAINT].T
         misfit = matrix @ start.x / size - goal
         linear = (misfit - kept @ misfit @ kept) @ matrix
         matrix, goal, misfit = kept @ matrix, kept @ goal, kept @ misfit

@@ -120,10 +120,13 @@ class Program:
         dx = np.concatenate([dw, self.softness * (pull[count:] + y)])
         return Point(dx, np.concatenate([pull[:count] - self.ratios[:count] * dw, -y]), growth)
 
-    def finish(self, point: Point, support: Bools, solves: int) -> tuple[Point, bool]:
+    def finish(
+        self, point: Point, support: Bools, solves: int, share: float = 1.0
+    ) -> tuple[Point, bool]:
         """Solve exactly with x = 0 outside `support`, and correct that where signs come out wrong.
 
-        Also returns whether all signs were right after at most this many `solves`.
+        Also returns whether all signs were right after at most this many `solves`. It gives up
+        if one of them would correct more than this `share` of the signs.
         """
         support = support & self.signed
         for done in range(solves):
@@ -132,6 +135,8 @@ class Program:
                 return point, bool(np.isfinite(point.x).all())
             if self.problem.penalty_span > 1:
                 wrong &= _may_change(point, support, done)
+            if wrong.mean() > share:
+                break
             support = support ^ wrong
         return point, False
 
