@@ -316,7 +316,7 @@ def test_the_whitened_problem_is_kept():
         ({"bounds": [(0, 1)] * 5}, "up to 4"),
         ({"log": [True, False]}, "log must be one value"),
         ({"grid": 0}, "grid must be at least 1"),
-        ({"grid": 10**12}, "GB of memory"),
+        ({"grid": 10**12}, "the limit is 20,000,000"),
         ({"grid": 5, "nodes": [1, 2]}, "grid and nodes"),
         ({"nodes": [1, 9]}, "within bounds"),
         ({"nodes": 30}, "a count is grid"),
