@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bench.harness import Job, Rival, Table, best_times, race
-from bench.suites.ito import AGREEMENT, Problem, with_jax
+from bench.suites.ito import AGREEMENT, Problem
 
 PROBLEM = Problem(replicates=25_000)
 BATCH = 250  # Replicates at once: 800 MB of normals
@@ -48,6 +48,21 @@ def with_torch(problem: Problem) -> Job:
     return job
 
 
+def with_jax(problem: Problem) -> Job:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    drift, spread, weights = problem.terms()
+
+    def one(key: jax.Array) -> jax.Array:
+        normals = jax.random.normal(key, (problem.modes, problem.steps))
+        return weights @ jax.numpy.expm1(drift[:, None] + spread[:, None] * normals).sum(axis=1)
+
+    keys = jax.random.split(jax.random.key(0), problem.replicates)
+    many = jax.jit(partial(jax.lax.map, one, batch_size=BATCH))
+    return lambda: np.asarray(many(keys))
+
+
 def gpu() -> Table:
     title = "The Itô study on a GPU"
     ours = partial(PROBLEM.ours, device="cuda")
@@ -55,7 +70,7 @@ def gpu() -> Table:
         ours(replicates=1)
     except RuntimeError:
         return Table(title, "Not measured: this machine has no usable GPU.", [])
-    rivals = {"CuPy": with_cupy, "PyTorch": with_torch, "JAX": partial(with_jax, batch=BATCH)}
+    rivals = {"CuPy": with_cupy, "PyTorch": with_torch, "JAX": with_jax}
     entries = [Rival(name, partial(prepare, PROBLEM), 2) for name, prepare in rivals.items()]
     rows = race(str(PROBLEM), ours, entries, error=PROBLEM.error, tolerance=4)
     rate = PROBLEM.modes * PROBLEM.steps * PROBLEM.replicates / best_times(ours)[0]

@@ -25,7 +25,6 @@ AVX2_ONLY = {
     "NUMBA_CPU_FEATURES": "",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
 
 
@@ -85,10 +84,6 @@ def with_mkl(problem: Problem) -> Job:
     return job
 
 
-def with_numpy(problem: Problem) -> Job:
-    return lambda: in_blocks(problem, np.random.Generator(np.random.SFC64(0)).normal)
-
-
 @numba.njit(fastmath=True)
 def _plain_loop(rng: np.random.Generator, terms: tuple, steps: int, out: np.ndarray) -> np.ndarray:
     for replicate in range(out.size):
@@ -108,65 +103,24 @@ def with_numba(problem: Problem) -> Job:
     return job
 
 
-def with_jax(problem: Problem, batch: int | None = None) -> Job:
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    drift, spread, weights = problem.terms()
-
-    def one(key: jax.Array) -> jax.Array:
-        normals = jax.random.normal(key, (problem.modes, problem.steps))
-        return weights @ jax.numpy.expm1(drift[:, None] + spread[:, None] * normals).sum(axis=1)
-
-    keys = jax.random.split(jax.random.key(0), problem.replicates)
-    many = jax.jit(partial(jax.lax.map, one, batch_size=batch))
-    return lambda: np.asarray(many(keys))
-
-
-def with_diffrax(problem: Problem) -> Job:
-    """Euler's method on log u, which is exact, with the sum over the saved steps."""
-    import diffrax
-    import jax
-    import lineax
-
-    jax.config.update("jax_enable_x64", True)
-    drift, spread, weights = map(jax.numpy.asarray, problem.terms())
-
-    def one(key: jax.Array) -> jax.Array:
-        noise = diffrax.UnsafeBrownianPath(drift.shape, key)
-        terms = diffrax.MultiTerm(
-            diffrax.ODETerm(lambda t, y, args: drift),
-            diffrax.ControlTerm(lambda t, y, args: lineax.DiagonalLinearOperator(spread), noise),
-        )
-        logs = diffrax.diffeqsolve(
-            *(terms, diffrax.Euler(), 0, problem.steps, 1, 0 * drift),
-            saveat=diffrax.SaveAt(t0=True, steps=True),
-            max_steps=problem.steps,
-            adjoint=diffrax.ForwardMode(),
-        ).ys
-        return jax.numpy.expm1(jax.numpy.diff(logs, axis=0)).sum(axis=0) @ weights
-
-    keys, many = jax.random.split(jax.random.key(0), problem.replicates), jax.jit(jax.vmap(one))
-    return lambda: np.asarray(many(keys))
-
-
-def _race(problem: Problem, *, everyone: bool) -> list[list[str]]:
-    rivals = [
-        Rival("mkl-random with NumPy", partial(with_mkl, problem), 3 if everyone else None),
-        Rival("plain Numba loop", partial(with_numba, problem), 5 if everyone else None),
-    ]
-    if everyone:
-        others = {"NumPy": with_numpy, "JAX": with_jax, "diffrax": with_diffrax}
-        rivals += [Rival(name, partial(prepare, problem)) for name, prepare in others.items()]
+def _race(problem: Problem, target: float, *others: Rival, note: str = "") -> list[list[str]]:
+    rivals = [Rival("mkl-random with NumPy", partial(with_mkl, problem), target), *others]
     ours = partial(problem.ours, workers=1)
-    return race(str(problem), ours, rivals, error=problem.error, tolerance=4)
+    return race(f"{problem}{note}", ours, rivals, error=problem.error, tolerance=4)
 
 
 def ito() -> Table:
-    rows = _race(Problem(), everyone=True)
-    for problem in (Problem(alpha=0.999), Problem(1000, replicates=2), Problem(5, 0.5, 50, 50_000)):
-        rows += _race(problem, everyone=False)
-    large = Problem(replicates=400)
+    paper, large = Problem(), Problem(replicates=400)
+    rows = _race(paper, 4, Rival("plain Numba loop", partial(with_numba, paper)))
+    for problem in (
+        Problem(alpha=0.999),
+        Problem(modes=37),
+        Problem(modes=1000, replicates=2),
+        Problem(modes=5, alpha=0.5, steps=50, replicates=50_000),
+    ):
+        rows += _race(problem, 4)
+    output = subprocess.check_output([sys.executable, "-m", __name__], env=os.environ | AVX2_ONLY)
+    rows += json.loads(output)
     rows += race(
         f"{large}, two threads",
         partial(large.ours, workers=2),
@@ -175,16 +129,10 @@ def ito() -> Table:
         tolerance=4,
     )
     method = f'`spde.study(method="ito")` on the heat model, in float64. {AGREEMENT}'
-    return Table("The Itô study", f"{method} JAX and diffrax may use every core.", rows)
+    return Table("The Itô study", method, rows)
 
 
-def ito_avx2() -> Table:
-    output = subprocess.check_output([sys.executable, "-m", __name__], env=os.environ | AVX2_ONLY)
-    method = "The same, with Numba compiling for Haswell and the rivals held to AVX2."
-    return Table("The Itô study with AVX2 code", method, json.loads(output))
-
-
-TABLES = {"ito": ito, "ito-avx2": ito_avx2}
+TABLES = {"ito": ito}
 
 if __name__ == "__main__":
-    print(json.dumps(_race(Problem(), everyone=True)))
+    print(json.dumps(_race(Problem(), 3, note=", both held to AVX2")))

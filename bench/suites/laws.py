@@ -1,14 +1,13 @@
-"""The drift under additive noise, measurement error and common noises: accuracy, then speed."""
+"""The drift under additive noise, measurement error and common noises: its bias and coverage."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.harness import Job, Rival, Table, best_times, clock, race
+from bench.harness import Table
 from fastest import spde
 
 Case = tuple[str, spde.Model, Any, dict[str, Any], spde.Model | None]
@@ -109,140 +108,4 @@ def reference() -> Table:
     return Table("The drift under other laws", method, rows, header)
 
 
-def _numpy_study(
-    normals: Callable[[tuple[int, int]], np.ndarray], steps: int, replicates: int
-) -> np.ndarray:
-    """Three running sums for each mode, in blocks that stay in cache, then Fisher scoring."""
-    mu, dt, out = np.arange(1.0, 21)[:, None] ** 2, 1 / steps, []
-    decay, spread = np.exp(-mu * dt), np.sqrt(-np.expm1(-2 * mu * dt) / (2 * mu))
-    for first in range(0, replicates, 500):
-        shape = 20, min(500, replicates - first)
-        u, a_sum, b_sum, scratch = np.zeros((4, *shape))
-        for _ in range(steps):
-            following = normals(shape)
-            following *= spread
-            following += np.multiply(decay, u, out=scratch)
-            a_sum += np.multiply(u, u, out=scratch)
-            b_sum += np.multiply(u, following, out=scratch)
-            u = following
-        c_sum, theta = a_sum + u * u, np.ones(shape[1])
-        for _ in range(4):
-            rate = mu * theta
-            a = np.exp(-rate * dt)
-            v, slope = (1 - a * a) / (2 * rate), 2 * dt * a * a / (1 - a * a) - 1 / rate
-            excess = (c_sum - 2 * a * b_sum + a * a * a_sum) / v - steps
-            score = excess * slope / 2 - dt * a * (b_sum - a * a_sum) / v
-            information = steps * slope**2 / 2 + a_sum * (dt * a) ** 2 / v
-            theta = theta + (mu * score).sum(axis=0) / (mu**2 * information).sum(axis=0)
-        out.append(theta)
-    return np.concatenate(out)
-
-
-def _study_rows(steps: int, replicates: int) -> list[list[str]]:
-    model = spde.heat(20, noise="additive", u0=0)
-
-    def ours() -> np.ndarray:
-        return spde.study(model, 1, dt=1 / steps, replicates=replicates, rng=0, workers=1).mle
-
-    def with_mkl() -> Job:
-        import mkl_random
-
-        state = mkl_random.MKLRandomState(1, brng="SFMT19937")
-        return lambda: _numpy_study(
-            lambda shape: state.standard_normal(shape, method="ICDF"), steps, replicates
-        )
-
-    def with_numpy() -> Job:
-        normals = np.random.Generator(np.random.SFC64(1)).standard_normal
-        return lambda: _numpy_study(normals, steps, replicates)
-
-    mine = ours()
-
-    def error(mle: np.ndarray) -> float:
-        gaps = mle.mean() - mine.mean(), (mle.std() - mine.std()) * 2**0.5
-        return float(np.abs(gaps).max() / mine.std() * (replicates / 2) ** 0.5)
-
-    rivals = [Rival("mkl-random with NumPy", with_mkl, 3), Rival("NumPy", with_numpy)]
-    label = f"study, N = 20, {steps:,} steps, {replicates:,} paths"
-    return race(label, ours, rivals, error=error, tolerance=5)
-
-
-def _by_scipy(mode_loglik: Callable[[int, float, float, float], float]) -> float:
-    """θ̂, from the log-likelihood of a mode at its (λ, σ², τ²). The search starts at the truth."""
-    from scipy.optimize import minimize
-
-    def loss(logs: np.ndarray) -> float:
-        theta, variance, error = np.exp(logs)
-        return -sum(mode_loglik(k, theta * (k + 1) ** 2, variance, error) for k in range(20)) / 1e4
-
-    return math.exp(minimize(loss, np.log([1, 1, 0.03**2]), method="L-BFGS-B", tol=1e-10).x[0])
-
-
-def _estimate_rows() -> list[list[str]]:
-    model = spde.heat(20, noise="additive", u0="stationary", error=0.03)
-    paths, fit = (
-        spde.simulate(model, 1, T=9.998, dt=0.002, rng=0),
-        replace(model, sigma=None, error=None),
-    )
-    t, u, mine = paths.t.copy(), paths.u, spde.estimate(fit, paths)
-
-    def with_celerite() -> Job:
-        from celerite2 import GaussianProcess, terms
-
-        def loglik(k: int, rate: float, variance: float, error: float) -> float:
-            process = GaussianProcess(terms.RealTerm(a=variance / (2 * rate), c=rate))
-            process.compute(t, diag=error, check_sorted=False)
-            return float(process.log_likelihood(u[k]))
-
-        return lambda: _by_scipy(loglik)
-
-    def with_statsmodels() -> Job:
-        from statsmodels.tsa.statespace.sarimax import SARIMAX
-
-        filters = [SARIMAX(row, order=(1, 0, 0), measurement_error=True) for row in u]
-
-        def loglik(k: int, rate: float, variance: float, error: float) -> float:
-            a = math.exp(-rate * 0.002)
-            return float(filters[k].loglike([a, error, variance * (1 - a * a) / (2 * rate)]))
-
-        return lambda: _by_scipy(loglik)
-
-    rivals = [
-        Rival("celerite2 with scipy.optimize", with_celerite, 10),
-        Rival("statsmodels with scipy.optimize", with_statsmodels, 100),
-    ]
-    return race(
-        "estimate, σ and error unknown, 20 × 5,000",
-        lambda: spde.estimate(fit, paths).mle,
-        rivals,
-        error=lambda mle: abs(mle - mine.mle) / mine.stderr,
-        tolerance=0.01,
-    )
-
-
-def speed() -> Table:
-    rows = [*_study_rows(100, 10_000), *_study_rows(1000, 2000), *_estimate_rows()]
-    method = (
-        "On one thread. A study's error is in Monte Carlo standard errors, and an estimate's in "
-        "its own. The rivals start at the true values, and find no intervals and make no checks."
-    )
-    return Table("Additive noise and measurement error", method, rows)
-
-
-def scaling() -> Table:
-    rows = []
-    for modes, samples in ((20, 500), (20, 5000), (20, 50_000), (200, 5000), (2000, 500)):
-        model = spde.heat(modes, noise="additive", u0="stationary", error=0.003, length=modes / 6)
-        paths = spde.simulate(model, 1, T=0.002 * (samples - 1), dt=0.002, rng=0)
-        fit = replace(model, sigma=None, error=None)
-        (seconds,) = best_times(partial(spde.estimate, fit, paths), budget=0.2)
-        rows.append(
-            [f"{modes:,} × {samples:,}", clock(seconds), clock(seconds / (modes * samples))]
-        )
-    method = "`estimate` under additive noise, with σ and the measurement error unknown."
-    return Table(
-        "The cost of a filter", method, rows, ("Modes × samples", "Time", "For each sample")
-    )
-
-
-TABLES = {"laws": reference, "laws-speed": speed, "laws-scaling": scaling}
+TABLES = {"laws": reference}

@@ -1,88 +1,45 @@
-"""Measures and the Prohorov metric."""
+"""The Prohorov metric, and reading files."""
 
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numba
 import numpy as np
 
-from bench.harness import Job, Rival, Table, race, ready
-from fastest import pmf
+from bench.harness import Job, Rival, Table, race
+from fastest import pmf, read_table
 from fastest._types import Floats
 
 
-def measure() -> Table:
+def measures_and_files() -> Table:
+    rows = [row for shape in ((100_000, 1), (300, 2), (3000, 2)) for row in _prohorov_rows(*shape)]
     return Table(
-        "Measures",
-        "Random nodes and weights. `cdf`, `ppf` and `sample` take 100,000 points, on a measure "
-        "that is made within the timing. `map` and `marginal` also copy their nodes into a new "
-        "measure, which NumPy is spared. The error is the greatest difference.",
-        [row for count in (20, 1_000_000) for row in _measure_rows(count)],
+        "The Prohorov metric, and reading files",
+        "The metric is between two samples from one normal law. Its rivals bisect over ε: on a "
+        "line with a greedy sweep, and in the plane with pairs from a k-d tree and SciPy's "
+        "`maximum_flow`. Both need equal weights. The files have two columns. Their rivals are "
+        "told the header's length, the delimiter and the decimal mark, which `read_table` finds. "
+        "pandas may use every core. Errors are absolute.",
+        [*rows, *_file_rows()],
     )
-
-
-def prohorov() -> Table:
-    return Table(
-        "The Prohorov metric",
-        "Two samples from one normal law. The rivals bisect over ε: on a line with a greedy sweep, "
-        "and in the plane with pairs from a k-d tree"
-        " and SciPy's `maximum_flow`, which needs whole capacities: the weights are equal.",
-        [row for shape in ((100_000, 1), (300, 2), (3000, 2)) for row in _prohorov_rows(*shape)],
-    )
-
-
-def _measure_rows(count: int) -> list[list[str]]:
-    rng = np.random.default_rng(0)
-    joint, q = pmf.Measure(rng.lognormal(size=(count, 2)), rng.random(count)), rng.random(100_000)
-    nodes, w, x = joint.nodes, joint.weights, joint.nodes[:, 0].copy()
-    new = partial(pmf.Measure, x, w)
-    single = new()
-
-    def cdf() -> Floats:
-        order = x.argsort()
-        return np.append(0, w[order].cumsum())[x[order].searchsorted(q, "right")]
-
-    calls = {
-        "mean": (joint.mean, lambda: np.average(nodes, 0, w)),
-        "var": (joint.var, lambda: np.average((nodes - np.average(nodes, 0, w)) ** 2, 0, w)),
-        "cov": (joint.cov, lambda: np.cov(nodes.T, aweights=w, bias=True)),
-        "expect": (lambda: single.expect(np.log), lambda: np.average(np.log(x), weights=w)),
-        "map": (lambda: single.map(np.log).nodes, lambda: np.asarray_chkfinite(np.log(x))),
-        "marginal": (
-            lambda: joint.marginal(0).weights,
-            lambda: np.bincount(np.unique(x, return_inverse=True)[1], w),
-        ),
-        "cdf": (lambda: new().cdf(q), cdf),
-        "ppf": (lambda: new().ppf(q), lambda: np.quantile(x, q, weights=w, method="inverted_cdf")),
-        "sample": (
-            lambda: new().sample(q.size, rng=0),
-            lambda: np.random.default_rng(0).choice(x, q.size, p=w),
-        ),
-    }
-    return [
-        row
-        for name, (ours, plain) in calls.items()
-        for row in race(
-            f"`{name}`, {count:,} atoms",
-            ours,
-            [Rival("NumPy", ready(plain))],
-            error=lambda answer, ours=ours: np.abs(answer - ours()).max(),
-            tolerance=1e-9,
-        )
-    ]
 
 
 def _prohorov_rows(count: int, d: int) -> list[list[str]]:
     x, y = np.random.default_rng(0).normal(0, 0.3, (2, count, d))
     ours = partial(pmf.prohorov, pmf.Measure(x), pmf.Measure(y))
-    name, prepare = ("Python sweeps", _bisect_sweeps) if d == 1 else ("SciPy flows", _bisect_flows)
+    name, prepare = ("Numba sweeps", _bisect_sweeps) if d == 1 else ("SciPy flows", _bisect_flows)
     rival = Rival(name, partial(prepare, x, y))
     answer = ours()
-    problem = f"{count:,} atoms, d = {d}"
+    problem = f"`prohorov`, {count:,} atoms, d = {d}"
     return race(problem, ours, [rival], error=lambda value: abs(value - answer), tolerance=1e-12)
 
 
 def _bisect_sweeps(x: Floats, y: Floats) -> Job:
-    def unmatched(first: list[float], second: list[float], reach: float) -> float:
+    @numba.njit
+    def unmatched(first: Floats, second: Floats, reach: float) -> float:
         j = matched = 0
         for point in first:
             while second[j] < point - reach:
@@ -92,7 +49,7 @@ def _bisect_sweeps(x: Floats, y: Floats) -> Job:
         return 1 - matched / len(first)
 
     def job() -> float:
-        first, second = np.sort(x[:, 0]).tolist(), [*np.sort(y[:, 0]).tolist(), np.inf]
+        first, second = np.sort(x[:, 0]), np.append(np.sort(y[:, 0]), np.inf)
         low, high = 0.0, 1.0
         while high - low > 1e-12:
             reach = (low + high) / 2
@@ -130,4 +87,33 @@ def _bisect_flows(x: Floats, y: Floats) -> Job:
     return job
 
 
-TABLES = {"measure": measure, "prohorov": prohorov}
+def _file_rows(count: int = 1_000_000) -> Iterator[list[str]]:
+    t = np.arange(1, count + 1) / 1000
+    signal = 100 * np.exp(-t / 200) + np.random.default_rng(0).normal(size=count)
+    values = np.column_stack([t, signal.round(4)])
+    text = "time,signal\n" + "".join(f"{x!r},{y!r}\n" for x, y in values.tolist())
+    header = "".join(f"Setting{k}={k}\n" for k in range(100))
+    european = header + text.replace(",", ";").replace(".", ",")
+    for name, content, layout in (
+        ("CSV", text, {}),
+        ("a long header, decimal commas", european, {"sep": ";", "decimal": ",", "skiprows": 100}),
+    ):
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "table.csv")
+            path.write_text(content)
+            yield from race(
+                f"`read_table`, {count:,} rows, {name}",
+                partial(read_table, path),
+                [Rival("`pandas.read_csv`", partial(_with_pandas, path, **layout), inexact=True)],
+                error=lambda found: np.abs(np.asarray(found) - values).max(),
+                tolerance=0,
+            )
+
+
+def _with_pandas(path: Path, **layout: Any) -> Job:
+    import pandas
+
+    return lambda: pandas.read_csv(path, **layout).to_numpy()
+
+
+TABLES = {"measures": measures_and_files}

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import Any
 
+import numba
 import numpy as np
 
-from bench.harness import Job, Rival, Table, race, ready
+from bench.harness import Job, Rival, Table, first_within, race, ready
 from fastest import pmf
 from fastest._types import Floats
 from tests.naive.models import STIFF, Stiff
@@ -25,66 +26,70 @@ def lotka_volterra(t: float, y: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return a * y[0] - y[0] * y[1], y[0] * y[1] - b * y[1]
 
 
-def ode() -> Table:
+def models() -> Table:
+    rows = [*_ode_rows(2000), *_ode_rows(SAMPLE)]
+    rows += [row for name in STIFF for row in _stiff_rows(name, 64)]
+    rows += [
+        *_dose_rows(2000),
+        *_fisher_kpp_rows(1024),
+        *_cpmg_rows(200),
+        *_reconvolution_rows(200),
+    ]
     return Table(
-        "ODE models",
-        "Lotka–Volterra at 100 times, for random pairs of parameters, on one thread and after "
-        "compilation. Every solver has the loosest tolerance, in steps of √10, at which its "
-        f"largest error on {SAMPLE} nodes is within 1e-7. SciPy's time is scaled up from those "
-        "nodes. XLA may use every core.",
-        [row for count in (2000, SAMPLE) for row in _ode_rows(count)],
+        "Models",
+        "After compilation. Every ODE solver has the loosest tolerance, in steps of √10, that "
+        f"keeps its error on {SAMPLE} nodes within 1e-7; within 1e-6 of each state's peak for the "
+        "stiff problems, which come from the Test Set for IVP Solvers; and within 1e-4 for "
+        "Fisher–KPP, on 266 cells. numbalsoda runs in a compiled loop, with a compiled right-hand "
+        "side, and is told when the twelve doses fall. diffrax may use every core. The rival of "
+        "`reconvolution` uses the trapezoidal rule, and is less accurate.",
+        rows,
     )
 
 
-def fisher_kpp() -> Table:
-    return Table(
-        "Fisher–KPP",
-        "A scratch assay at 39 positions and 4 times, with D from 200 to 3000 and ρ from 0.005 to "
-        "0.15, on one thread. The rivals solve the method of lines on the same 266 cells, at the "
-        "loosest tolerance that keeps them within 1e-4·K of its exact solution. Their time is "
-        f"scaled up from {SAMPLE} nodes.",
-        [row for count in (1024, SAMPLE) for row in _fisher_kpp_rows(count)],
-    )
+def _numbalsoda(rhs: Callable[..., Any], method: str, y0: Any, nodes: Floats) -> Callable[..., Any]:
+    """A function of (times, rtol, atol) that gives each state, at each time, for each node."""
+    import numbalsoda
+
+    solver, start = getattr(numbalsoda, method), np.array(y0, float)
+    address, rows = _address(rhs, len(start), len(nodes)), nodes.T.copy()
+    return partial(_compiled_loop(solver), address, start, rows)
 
 
-def stiff() -> Table:
-    return Table(
-        "Stiff ODEs",
-        "Three problems of the Test Set for IVP Solvers, with a parameter spread over ±20%, at 50 "
-        "times and on one thread. Each solver has the loosest tolerance at which every state is "
-        f"within 1e-6 of its own largest value. SciPy's time is scaled up from {SAMPLE} nodes.",
-        [row for name in STIFF for count in (256, 1) for row in _stiff_rows(name, count)],
-    )
+@cache
+def _address(rhs: Callable[..., Any], states: int, parameters: int) -> int:
+    from numba.np.unsafe.ndarray import to_fixed_tuple
+    from numbalsoda import lsoda_sig
+
+    compiled = numba.njit(rhs, error_model="numpy")
+
+    @numba.cfunc(lsoda_sig)
+    def slopes(t: float, y: Any, out: Any, node: Any) -> None:
+        values = to_fixed_tuple(numba.carray(node, parameters), parameters)
+        for k, slope in enumerate(compiled(t, numba.carray(y, states), *values)):
+            out[k] = slope
+
+    return slopes.address
 
 
-def doses() -> Table:
-    return Table(
-        "ODEs with doses",
-        "One compartment with twelve weekly infusions of five minutes, at 100 times and on one "
-        "thread. They are stated as `doses`, or written in `rhs` and searched for. The rival "
-        "is told the schedule, and starts again at each jump. Errors are against the closed form. "
-        f"SciPy's time is scaled up from {SAMPLE} nodes.",
-        [row for count in (2000, SAMPLE) for row in _dose_rows(count)],
-    )
+@cache
+def _compiled_loop(solver: Any) -> Any:
+    @numba.njit
+    def loop(rhs: int, y0: Floats, nodes: Floats, times: Floats, rtol: float, atol: float) -> Any:
+        out = np.empty((len(nodes), len(times), len(y0)))
+        for k, node in enumerate(nodes):
+            out[k] = solver(rhs, y0.copy(), times, node, rtol, atol, 10**6)[0]
+        return out.T
+
+    return loop
 
 
-def formulas() -> Table:
-    return Table(
-        "Models with a formula",
-        "Against the formula in NumPy, which checks no argument. One thread.",
-        [row for size in ((100, 10), (1000, 1000)) for row in _formula_rows(*size)],
-    )
+def _odeint(rhs: Callable[..., Any], y0: Any, times: Floats, nodes: Floats) -> Floats:
+    """The reference solution of the sampled nodes."""
+    from scipy.integrate import odeint
 
-
-def instruments() -> Table:
-    return Table(
-        "Echo trains and reconvolution",
-        "One thread. The phase graph in NumPy advances all nodes at once. The rivals of "
-        "`reconvolution` shift the response by linear interpolation and use the trapezoidal rule, "
-        "on 4,096 channels; errors are against the closed form for a normal response, as a share "
-        "of each curve's peak.",
-        [row for nodes in (8, 200) for row in (*_cpmg_rows(nodes), *_reconvolution_rows(nodes))],
-    )
+    options = {"rtol": 1e-13, "atol": 1e-17, "mxstep": 10**6, "tfirst": True}
+    return _each_node(lambda *node: odeint(rhs, y0, times, node, **options), nodes)()
 
 
 def _cpmg_rows(nodes: int) -> list[list[str]]:
@@ -113,7 +118,7 @@ def _cpmg_rows(nodes: int) -> list[list[str]]:
 
 
 def _reconvolution_rows(nodes: int) -> list[list[str]]:
-    from scipy.signal import fftconvolve, lfilter
+    from scipy.signal import lfilter
     from scipy.special import log_ndtr
 
     t, tau = np.arange(4096.0), np.geomspace(2, 1000, nodes)
@@ -126,46 +131,13 @@ def _reconvolution_rows(nodes: int) -> list[list[str]]:
         shifted = np.interp(t - 4.3, t, response) + 1e-130
         return np.array([lfilter([0.5, k / 2], [1, -k], shifted) for k in np.exp(-1 / tau)]).T
 
-    def fourier() -> Floats:
-        shifted, decays = np.interp(t - 4.3, t, response), np.exp(-t / tau[:, None])
-        decays[:, 0] = 0.5
-        return fftconvolve(decays, shifted[None], axes=1)[:, : len(t)].T
-
     return race(
-        f"`reconvolution`, {nodes} nodes",
+        f"`reconvolution`, 4,096 channels × {nodes} nodes",
         partial(pmf.models.reconvolution(t, response), t[:, None], tau, shift=4.3 + 0.5),
-        [
-            Rival("`lfilter` loop", ready(recursive), 2, inexact=True),
-            Rival("`fftconvolve`", ready(fourier), 2, inexact=True),
-        ],
+        [Rival("`lfilter` loop", ready(recursive), 2, inexact=True)],
         error=lambda values: (np.abs(values - truth) / truth.max(axis=0)).max(),
         tolerance=1e-4,
     )
-
-
-def _formula_rows(points: int, nodes: int) -> Iterator[list[str]]:
-    t, rate = np.linspace(0.1, 5, points)[:, None], np.linspace(0.1, 2, nodes)
-    size, x = 0.28 * t, np.linspace(0, 1, 50)
-    u0, models = x * (1 - x), pmf.models
-
-    def transported() -> Floats:
-        growth = np.exp(rate * t)
-        return np.interp(1.5 - (1.5 - size) * growth, x, u0) * growth
-
-    for name, model, regressors, formula in [
-        ("decay", models.decay, t, lambda: np.exp(-t / rate)),
-        ("recovery", models.recovery, t, lambda: 1 - 2 * np.exp(-t / rate)),
-        ("debye", models.debye, t, lambda: 1 / (1 + 2j * np.pi * t * rate)),
-        ("logistic", models.logistic(2, 50), t, lambda: 50 / (1 + 24 * np.exp(-t * rate))),
-        ("sinko_streifer", models.sinko_streifer(x, u0, 1.5), (size, t), transported),
-    ]:
-        yield from race(
-            f"`{name}`, {points:,} points × {nodes:,} nodes",
-            partial(model, regressors, rate),
-            [Rival("NumPy", ready(formula))],
-            error=lambda values, formula=formula: np.abs(values - formula()).max(),
-            tolerance=1e-9,
-        )
 
 
 def _dose_rows(count: int) -> Iterator[list[str]]:
@@ -178,52 +150,54 @@ def _dose_rows(count: int) -> Iterator[list[str]]:
     def error(values: Floats) -> float:
         return float(np.abs(values[:, :SAMPLE] - truth).max())
 
-    def restarted(rtol: float) -> Job:
-        from scipy.integrate import odeint
+    edges = np.sort([*starts, *starts + duration, times[-1]])
+    pieces = tuple(np.r_[a, times[(a < times) & (times <= b)], b] for a, b in pairwise(edges))
 
-        edges = np.sort([*starts, *starts + duration, times[-1]])
-        pieces = [np.r_[a, times[(a < times) & (times <= b)], b] for a, b in pairwise(edges)]
+    def prepare() -> Job:
+        from numbalsoda import dop853
 
-        def solve(rate: float) -> Floats:
-            y, found = 0.0, []
-            for inflow, piece in zip(cycle((120, 0)), pieces):
-                path = odeint(_infusion, y, piece, (rate, inflow), rtol=rtol, atol=rtol / 100)
-                y = path[-1]
-                found.append(path[1:-1, 0])
-            return np.concatenate(found)
+        rhs = _address(lambda t, y, rate, inflow: (inflow - rate * y[0],), 1, 2)
 
-        return _each_node(solve, rates[None])
+        @numba.njit
+        def restarted(pieces: tuple[Floats, ...], rates: Floats, rtol: float) -> Floats:
+            out = np.empty((len(rates), 100))
+            for k, rate in enumerate(rates):
+                y, done = np.zeros(1), 0
+                for j, piece in enumerate(pieces):
+                    node = np.array([rate, 0.0 if j % 2 else 120.0])
+                    path = dop853(rhs, y, piece, node, rtol, rtol / 100)[0]
+                    out[k, done : done + len(piece) - 2] = path[1:-1, 0]
+                    y, done = path[-1].copy(), done + len(piece) - 2
+            return out.T
+
+        return _loosest(lambda rtol: partial(restarted, pieces, rates, rtol), error, 1e-7)
 
     ode, schedule = partial(pmf.models.ode, workers=1), [(t, 10, 0, duration) for t in starts]
-    rival = Rival("`odeint` loop", partial(_loosest, restarted, error, 1e-7), 2, SAMPLE / count)
+    rival = Rival("numbalsoda, DOP853", prepare, 2)
     for name, model in [
-        ("stated", ode(lambda t, y, k: -k * y[0], 0, doses=schedule)),
-        ("found", ode(lambda t, y, k: 120 * (t % 168 < duration) - k * y[0], 0)),
+        ("infusions as `doses`", ode(lambda t, y, k: -k * y[0], 0, doses=schedule)),
+        ("infusions found in `rhs`", ode(lambda t, y, k: 120 * (t % 168 < duration) - k * y[0], 0)),
     ]:
         ours = partial(model, times[:, None], rates)
-        yield from race(f"{count:,} nodes, {name}", ours, [rival], error=error, tolerance=1e-7)
-
-
-def _infusion(y: Floats, t: float, rate: float, inflow: float) -> float:
-    return inflow - rate * y[0]
+        yield from race(f"{name}, {count:,} nodes", ours, [rival], error=error, tolerance=1e-7)
 
 
 def _stiff_rows(name: str, count: int) -> list[list[str]]:
     problem = STIFF[name]
-    nodes = problem.parameter * np.random.default_rng(0).uniform(0.8, 1.2, count)
-    case = problem, np.linspace(0, min(problem.end, 1e4), 50), nodes
-    truth = _stiff_odeint(*case, 1e-13)()
+    nodes = problem.parameter * np.random.default_rng(0).uniform(0.8, 1.2, (1, count))
+    times = np.linspace(0, min(problem.end, 1e4), 50)
+    truth = _odeint(problem.rhs, problem.y0, times, nodes)
 
     def error(values: Floats) -> float:
         return float((np.abs(values[..., :SAMPLE] - truth).max(1) / np.abs(truth).max(1)).max())
 
-    ours, theirs = (
-        partial(_loosest, partial(solver, *case), error, 1e-6)
-        for solver in (_our_stiff, _stiff_odeint)
-    )
-    rival = Rival("`odeint` loop", theirs, 2, min(SAMPLE / count, 1))
-    label = f"{name}, {count} node{'s' * (count > 1)}"
-    return race(label, ours(), [rival], error=error, tolerance=1e-6)
+    def prepare() -> Job:
+        solve = _numbalsoda(problem.rhs, "lsoda", problem.y0, nodes)
+        return _loosest(lambda rtol: partial(solve, times, rtol, rtol / 1e4), error, 1e-6)
+
+    ours = _loosest(partial(_our_stiff, problem, times, nodes[0]), error, 1e-6)
+    rival = Rival("numbalsoda, LSODA", prepare, 2)
+    return race(f"{name} (stiff), {count} nodes", ours, [rival], error=error, tolerance=1e-6)
 
 
 def _our_stiff(problem: Stiff, times: Floats, nodes: Floats, rtol: float) -> Job:
@@ -232,43 +206,28 @@ def _our_stiff(problem: Stiff, times: Floats, nodes: Floats, rtol: float) -> Job
     return partial(model, times[:, None], nodes)
 
 
-def _stiff_odeint(problem: Stiff, times: Floats, nodes: Floats, rtol: float) -> Job:
-    from scipy.integrate import odeint
-
-    options = {"rtol": rtol, "atol": rtol / 1e4, "mxstep": 10**6, "tfirst": True}
-    solve = partial(odeint, problem.rhs, problem.y0, times, **options)
-    return _each_node(lambda *node: solve(args=node), nodes[None])
-
-
 def _ode_rows(count: int) -> list[list[str]]:
     nodes = np.random.default_rng(0).uniform(0.5, 2, (2, count))
-    truth = _solve_ivp_loop(nodes, "DOP853", 1e-13)()
+    truth = _odeint(lotka_volterra, START, TIMES, nodes)[0]
 
     def error(values: Floats) -> float:
         return float(np.abs(values[:, :SAMPLE] - truth).max())
 
-    def tuned(solver: Callable[..., Job], *args: Any) -> Callable[[], Job]:
-        return partial(_loosest, partial(solver, nodes, *args), error, 1e-7)
+    def with_numbalsoda() -> Job:
+        solve = _numbalsoda(lotka_volterra, "dop853", START, nodes)
+        return _loosest(lambda rtol: lambda: solve(TIMES, rtol, rtol / 100)[0], error, 1e-7)
 
-    share, large = SAMPLE / count, count > SAMPLE
-    loop_target, vmap_target = (200, 4) if large else (None, None)
-    rivals = [
-        *(
-            Rival(f"`solve_ivp` loop, {name}", tuned(_solve_ivp_loop, name), loop_target, share)
-            for name in ("RK45", "DOP853", "LSODA")
-        ),
-        Rival("`odeint` loop", tuned(_odeint_loop), share=share),
-        *(
-            Rival(f"diffrax `vmap`, {name}", tuned(_diffrax, name), vmap_target)
-            for name in ("Tsit5", "Dopri8")
-        ),
-    ]
-    return race(f"{count:,} nodes", tuned(_our_ode)(), rivals, error=error, tolerance=1e-7)
+    rivals = [Rival("numbalsoda, DOP853", with_numbalsoda, 2)]
+    if count > SAMPLE:
+        with_diffrax = partial(_loosest, partial(_diffrax, nodes, "Tsit5"), error, 1e-7)
+        rivals.append(Rival("diffrax under `vmap`, Tsit5", with_diffrax, 4))
+    ours = _loosest(partial(_our_ode, nodes), error, 1e-7)
+    return race(f"Lotka–Volterra, {count:,} nodes", ours, rivals, error=error, tolerance=1e-7)
 
 
 def _loosest(solver: Callable[[float], Job], error: Callable[[Any], float], most: float) -> Job:
     jobs = (solver(10 ** (-k / 2) * 10 * most) for k in range(16))
-    return next(job for job in jobs if error(job()) <= most)
+    return first_within(jobs, error, most)
 
 
 def _our_ode(nodes: Floats, rtol: float) -> Job:
@@ -278,20 +237,6 @@ def _our_ode(nodes: Floats, rtol: float) -> Job:
 
 def _each_node(solve: Callable[..., Floats], nodes: Floats) -> Job:
     return lambda: np.transpose([solve(*node) for node in nodes.T[:SAMPLE].tolist()])
-
-
-def _solve_ivp_loop(nodes: Floats, method: str, rtol: float) -> Job:
-    from scipy.integrate import solve_ivp
-
-    solve = partial(solve_ivp, lotka_volterra, (0, 10), START, method, TIMES)
-    return _each_node(lambda *node: solve(args=node, rtol=rtol, atol=rtol / 100).y[0], nodes)
-
-
-def _odeint_loop(nodes: Floats, rtol: float) -> Job:
-    from scipy.integrate import odeint
-
-    solve = partial(odeint, lotka_volterra, START, TIMES, rtol=rtol, atol=rtol / 100, tfirst=True)
-    return _each_node(lambda *node: solve(args=node)[:, 0], nodes)
 
 
 def _diffrax(nodes: Floats, method: str, rtol: float) -> Job:
@@ -324,54 +269,39 @@ def _fisher_kpp_rows(count: int) -> list[list[str]]:
     nodes = np.exp(np.random.default_rng(0).uniform(low, high, (count, 2))).T
     points = np.reshape(np.meshgrid(POSITIONS, HOURS), (2, -1, 1))
     ours = partial(pmf.models.fisher_kpp(POSITIONS, SCRATCH, 1, workers=1), points, *nodes)
-    truth = _method_of_lines(nodes, "odeint", 1e-10)()
+    truth = _method_of_lines(nodes, 1e-10)()
 
     def error(values: Floats) -> float:
         return float(np.abs(values[:, :SAMPLE] - truth).max())
 
-    rivals = [
-        Rival(
-            f"`{name}` loop, banded LSODA",
-            partial(_loosest, partial(_method_of_lines, nodes, name), error, 1e-4),
-            share=SAMPLE / count,
-        )
-        for name in ("solve_ivp", "odeint")
-    ]
-    return race(f"{count:,} nodes", ours, rivals, error=error, tolerance=1e-4)
+    prepare = partial(_loosest, partial(_method_of_lines, nodes), error, 1e-4)
+    rival = Rival("`odeint`, banded, compiled slopes", prepare, 2, SAMPLE / count)
+    return race(f"Fisher–KPP, {count:,} nodes", ours, [rival], error=error, tolerance=1e-4)
 
 
-def _method_of_lines(nodes: Floats, driver: str, rtol: float) -> Job:
-    from scipy.integrate import odeint, solve_ivp
+@numba.njit(fastmath=True)
+def _fisher_kpp_slopes(u: Floats, t: float, coupling: float, rate: float) -> Floats:
+    out = np.empty(len(u))
+    out[0], out[-1] = 2 * u[1], 2 * u[-2]
+    for k in range(len(u) - 2):
+        out[k + 1] = u[k] + u[k + 2]
+    for k in range(len(u)):
+        out[k] = coupling * (out[k] - 2 * u[k]) + rate * u[k] * (1 - u[k])
+    return out
+
+
+def _method_of_lines(nodes: Floats, rtol: float) -> Job:
+    from scipy.integrate import odeint
 
     mesh, step = np.linspace(0, 1900, 38 * 7 + 1, retstep=True)
-    start, tolerances = np.interp(mesh, POSITIONS, SCRATCH), {"rtol": rtol, "atol": rtol / 10}
-
-    def slopes(t: float, u: Floats, stencil: Floats, rate: float) -> Floats:
-        spread = np.correlate(u, stencil, "same")
-        spread[0] += stencil[0] * u[1]
-        spread[-1] += stencil[0] * u[-2]
-        return spread - rate * u * u
+    start = np.interp(mesh, POSITIONS, SCRATCH)
+    options = {"rtol": rtol, "atol": rtol / 10, "ml": 1, "mu": 1, "mxstep": 100_000}
 
     def solve(diffusivity: float, rate: float) -> Floats:
-        stencil = diffusivity / step**2 * np.array([1, -2, 1]) + [0, rate, 0]
-        options = {"args": (stencil, rate), **tolerances}
-        if driver == "odeint":
-            options |= {"ml": 1, "mu": 1, "mxstep": 100_000, "tfirst": True}
-            path = odeint(slopes, start, [0, *HOURS], **options)[1:]
-        else:
-            path = solve_ivp(
-                slopes, (0, 48), start, "LSODA", HOURS, lband=1, uband=1, **options
-            ).y.T
-        return path[:, ::7].ravel()
+        node = diffusivity / step**2, rate
+        return odeint(_fisher_kpp_slopes, start, [0, *HOURS], node, **options)[1:, ::7].ravel()
 
     return _each_node(solve, nodes)
 
 
-TABLES = {
-    "formulas": formulas,
-    "ode": ode,
-    "stiff": stiff,
-    "doses": doses,
-    "instruments": instruments,
-    "fisher-kpp": fisher_kpp,
-}
+TABLES = {"models": models}

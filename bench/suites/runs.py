@@ -17,7 +17,7 @@ from fastest import _run, pmf, spde
 from fastest._run import schedule
 
 MODEL = spde.heat(20)
-SECONDS = 60
+SECONDS = 10
 study = partial(spde.study, MODEL, 1.0, method="ito", rng=0, progress=False)
 
 
@@ -82,7 +82,7 @@ def _overhead_rows() -> Iterator[list[str]]:
 
 
 def _scheduler_rows(executor: Executor) -> Iterator[list[str]]:
-    tasks, length = 1000, schedule._REMOTE_SECONDS
+    tasks, length = 500, schedule._REMOTE_SECONDS
     empty = partial(_run.run, lambda *_: {"x": np.zeros(1)}, tasks, chunk=1, identity=dict)
     with patch.object(schedule, "_REMOTE_SECONDS", 0):  # One item in each task
         cost = _seconds(lambda: list(empty(executor=executor, workers=16))) / tasks
@@ -91,19 +91,19 @@ def _scheduler_rows(executor: Executor) -> Iterator[list[str]]:
 
 
 def _large_rows() -> Iterator[list[str]]:
-    for steps in (10**9, 10**11):
+    for steps in (10**9, 10**10):
         tracemalloc.start()
         seconds = _seconds(partial(study, replicates=10, dt=200 / steps))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         yield [f"Itô study of {steps:.0e} steps", f"{clock(seconds)}, peak {peak / 1e3:.0f} kB", ""]
     rng, t = np.random.default_rng(0), np.geomspace(0.1, 1000, 200)
-    curves = rng.normal(0, 0.01, (100_000, t.size))
+    curves = rng.normal(0, 0.01, (50_000, t.size))
     for low, high in ((1, 10), (30, 300)):
         curves += np.exp(-t / rng.uniform(low, high, (len(curves), 1))) / 2
     fit = partial(pmf.fit_many, pmf.models.decay, t, sigma=0.01, progress=False)
     fit(curves[:10])
-    yield ["100,000 fits of 200 points, adaptive nodes", clock(_seconds(partial(fit, curves))), ""]
+    yield ["50,000 fits of 200 points, adaptive nodes", clock(_seconds(partial(fit, curves))), ""]
 
 
 def large_runs() -> Table:

@@ -16,14 +16,9 @@ PMF = (
 )
 PROGRAMS = {
     "Python with NumPy and Numba, for scale": "import numba",
-    "`import fastest.spde`": "import fastest.spde",
-    "`import fastest.pmf`": "import fastest.pmf",
     "`simulate` and `estimate`": SPDE + "spde.estimate(model, spde.simulate(model, 1))",
-    "an exact study": SPDE + "spde.study(model, 1)",
     "an Itô study": SPDE + "spde.study(model, 1, replicates=2, method='ito')",
     "a posterior's mean and interval": SPDE + "p = spde.Posterior(1, 17); p.mean(), p.interval()",
-    "`solve`": PMF + "pmf.solve(np.exp(-t[:, None] / t), v)",
-    "`fit`": PMF + "pmf.fit(pmf.models.decay, t, v)",
     "`fit` and `interval`": PMF + "pmf.fit(pmf.models.decay, t, v).interval(np.log)",
     "an ODE model": PMF + "pmf.models.ode(lambda t, y, k: (-k * y[0],), [1.0])(t, 0.5)",
     "`fastest demo`": "from fastest._cli import main; raise SystemExit(main(['demo']))",
@@ -39,7 +34,7 @@ def start() -> Table:
     return Table(
         "A new process",
         "The whole life of a process that makes one small call, imports included. A cold cache is "
-        "met once after each installation. The demo's target is a minute.",
+        "met once after each installation.",
         rows,
         ("Program", "Cold cache", "Warm cache"),
     )

@@ -1,19 +1,14 @@
 """`pmf.solve` against the solvers that its users would otherwise call."""
 
-import time
-import tracemalloc
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
-from threadpoolctl import threadpool_limits
 
-from bench.harness import Job, Rival, Table, best_times, clock, race, verdict
+from bench.harness import Job, Rival, Table, race
 from fastest import pmf
-from fastest._run import thread_count
 from tests.naive.weights import (
     differences,
     nnls,
@@ -26,164 +21,97 @@ from tests.naive.weights import (
 
 PENALTIES = ("ridge", "first differences", "second differences")
 METHOD = (
-    "One thread, data with 0.1% noise. The error is the objective's relative distance from the "
+    "The data have 0.1% noise. The error is the objective's relative distance from the "
     "optimum, once the weights are made non-negative and sum to 1."
 )
 
 
-def dense() -> Table:
+def weights() -> Table:
     rows = []
-    for kind, n, count, target in (
-        ("laplace", 200, 100, 2),
-        ("logistic", 200, 100, 2),
-        ("laplace", 200, 1_000, 10),
-        ("logistic", 200, 1_000, 10),
-        ("blur", 500, 1_000, 3),
+    for kind, n, count in (
+        ("laplace", 200, 100),
+        ("laplace", 200, 1_000),
+        ("laplace", 500, 100_000),
+        ("blur", 500, 1_000),
     ):
         A, v = problem(kind, n, count)
-        rivals = [Rival("nnls", partial(_nnls, A, v), target)]
-        if (kind, count) == ("laplace", 1_000):
-            rivals.append(Rival("OSQP on AᵀA", partial(_osqp_on_gram, A, v), inexact=True))
+        rivals = [Rival("`nnls` on a working set", partial(_working_set, A, v), 2)]
+        rivals += [Rival("`nnls`", partial(_nnls, A, v), 2)] if count <= 1_000 else []
         rows += _race(f"{n} × {count:,}, {kind}", A, v, None, rivals)
-    return Table("Weights", METHOD, rows)
+    method = (
+        f"`pmf.solve`. {METHOD} The rivals' reformulation for `scipy.optimize.nnls` is built "
+        "outside the timing. The working set goes from a coarse grid to the whole one, near its "
+        "atoms, and then takes in columns until none would help."
+    )
+    return Table("Weights", method, [*rows, *_other_matrices(), *_constrained(), *_batch()])
 
 
-def large() -> Table:
-    A, v = problem("laplace", 500, 100_000)
-    rivals = [
-        Rival("nnls", partial(_nnls, A, v), 50),
-        Rival("one pass over A", partial(_one_pass, A, v), inexact=True),
-    ]
-    return Table("Weights on 100,000 nodes", METHOD, _race("500 × 100,000", A, v, None, rivals))
+def _other_matrices() -> Iterator[list[str]]:
+    rng = np.random.default_rng(0)
+    for n, count in ((100, 50), (1_000, 1_000)):
+        A = rng.random((n, count))
+        v = A @ rng.dirichlet(np.full(count, 0.3))
+        v += 1e-3 * v.max() * rng.standard_normal(n)
+        rival = Rival("`nnls`", partial(_nnls, A, v), 2)
+        yield from _race(f"{n:,} × {count:,}, random", A, v, None, [rival])
+
+
+def _constrained() -> Iterator[list[str]]:
+    (A, v), x = problem("laplace", 200, 1_000), np.linspace(0, 1, 1_000)
+    for falling in (False, True):
+        known = [optimize.LinearConstraint(x, 0.4, 0.4)]
+        known += [optimize.LinearConstraint(differences(x.size, 1), ub=0)] * falling
+        rival = Rival("`nnls` with a heavy row", partial(_heavy, A, v, x - 0.4, falling), 2)
+        name = "200 × 1,000, a known mean" + ", falling weights" * falling
+        yield from _race(name, A, v, None, [rival], known)
 
 
 def penalised() -> Table:
     rows = []
-    for count, weight, target in ((100, 0.3, 2), (1_000, 30, 20)):
-        (A, v), L = problem("laplace", 200, count), weight * differences(count, 2)
-        rivals = [
-            Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), target),
-            Rival("PIQP, compressed", partial(_piqp, *_compressed(A, v), L), inexact=True),
-        ]
-        rows += _race(f"200 × {count:,}, second differences", A, v, L, rivals)
-    method = f"{METHOD} PIQP is handed our own compression of the problem; `solve` is timed from A."
-    return Table("Weights with a penalty", method, rows)
-
-
-def engines() -> Table:
-    rows = []
-    for count, (order, name) in product((1_000, 10_000, 100_000), enumerate(PENALTIES)):
+    for count, order in ((100, 2), (1_000, 2), (10_000, 0), (10_000, 1), (10_000, 2)):
         (A, v), L = problem("laplace", 200, count), roughness(count, order)
-        jobs = [partial(pmf.solve, A, v, penalty=L, solver=s) for s in ("osqp", "interior-point")]
-        first, second = (job() for job in jobs)
-        assert first.converged
-        assert second.converged
-        mine, other = best_times(*jobs, budget=0.3)
-        times = clock(mine), clock(other), *verdict(other / mine, 0.5)
-        difference = abs(first.objective / second.objective - 1)
-        rows.append([f"200 × {count:,}, {name}", first.solver, *times, f"{difference:.1g}"])
+        rivals = [Rival("PIQP, compressed", partial(_piqp, *_compressed(A, v), L), inexact=True)]
+        if count == 100:
+            rivals.append(Rival("`nnls`, stacked", partial(_nnls, *stacked(A, v, L)), 2))
+        if count == 1_000:
+            plain = partial(_osqp_on_gram, *stacked(A, v, L))
+            rivals.append(Rival("OSQP on AᵀA, with its defaults", plain, inexact=True))
+        if count == 10_000:
+            own = partial(_engine, A, v, L, "interior-point")
+            rivals.append(Rival('our `solver="interior-point"`', own, 0.5))
+        solver = pmf.solve(A, v, penalty=L).solver
+        rows += _race(f"200 × {count:,}, {PENALTIES[order]}, by {solver}", A, v, L, rivals)
     method = (
-        'One thread, data with 0.1% noise. `solver="osqp"` against `solver="interior-point"`, both '
-        "from A to a certified answer. The difference is that of their objectives, relative."
+        f"`pmf.solve` with the solver that it picks, timed from A to a certified answer. {METHOD} "
+        "PIQP is handed our compression of the problem, ready made."
     )
-    header = ("Problem", "Found by", "OSQP", "Interior point", "Ratio", "Target", "Difference")
-    return Table("Weights: OSQP and the interior point", method, rows, header)
+    return Table("Weights with a penalty, and OSQP", method, rows)
 
 
-def lifted(rival: str, prepare: Callable[[Any, Any, Any], Job]) -> Table:
-    rows = []
-    for order, name in enumerate(PENALTIES):
-        (A, v), L = problem("laplace", 200, 10_000), roughness(10_000, order)
-        ours = partial(pmf.solve, A, v, penalty=L, solver="osqp")
-        solution = ours()
-        assert (solution.solver, solution.converged) == ("osqp", True)
-        (mine,) = best_times(ours, budget=0.3)
-        for form, matrix, data, target in (
-            ("lifted", A, v, 20),
-            ("compressed", *_compressed(A, v), None),
-        ):
-            try:
-                job = prepare(matrix, data, L)
-            except ImportError as missing:
-                return Table(f"Weights: OSQP and {rival}", f"Skipped: no {missing.name}.", [])
-            with threadpool_limits(1):
-                start, weights = time.perf_counter(), job()
-                theirs = time.perf_counter() - start
-            error = _error(A, v, L, solution.objective, weights)
-            cells = clock(theirs), *verdict(theirs / mine, target), f"{error:.1g}"
-            rows.append([f"200 × 10,000, {name}", clock(mine), f"{rival}, {form}", *cells])
-    method = (
-        f'{METHOD} `solver="osqp"` is timed from A. {rival} runs once, and is handed the sparse '
-        "problem with the misfit as extra unknowns, or in the rows marked so our compression of it."
-    )
-    if rival == "Clarabel":
-        method += " It is stopped after 10 s."
-    return Table(f"Weights: OSQP and {rival}", method, rows)
-
-
-def variety() -> Table:
-    rng, rows = np.random.default_rng(0), []
-    for name, A in (
-        ("100 × 50, random", rng.random((100, 50))),
-        ("1,000 × 1,000, random", rng.random((1_000, 1_000))),
-        ("20,000 × 100, random", rng.random((20_000, 100))),
-        ("2,000 × 1,000, sparse", sparse.random_array((2_000, 1_000), density=0.01, rng=rng)),
-    ):
-        v = A @ rng.dirichlet(np.full(A.shape[1], 0.3))
-        v += 1e-3 * v.max() * rng.standard_normal(v.size)
-        rows += _race(name, A, v, None, [Rival("nnls", partial(_nnls, *stacked(A, v)), 2)])
-    (A, v), L = problem("laplace", 5_000, 500), 10 * differences(500, 2)
-    A = A.astype(np.float32)
-    rival = Rival("nnls, stacked", partial(_nnls, *stacked(A, v, L)), 2)
-    rows += _race("5,000 × 500, float32, second differences", A, v, L, [rival])
-    for count, falling in ((100, False), (1_000, False), (1_000, True)):
-        (A, v), x = problem("laplace", 200, count), np.linspace(0, 1, count)
-        known = [optimize.LinearConstraint(x, 0.4, 0.4)]
-        known += [optimize.LinearConstraint(differences(count, 1), ub=0)] * falling
-        rival = Rival("nnls, with a heavy row", partial(_heavy, A, v, x - 0.4, falling), 2)
-        name = f"200 × {count:,}, a known mean" + ", falling" * falling
-        rows += _race(name, A, v, None, [rival], known)
-    method = f"{METHOD} The rival's reformulation of each problem is built outside the timing."
-    return Table("Weights: other matrices, and constraints", method, rows)
-
-
-def batch() -> Table:
+def _batch() -> list[list[str]]:
     rng, (A, _) = np.random.default_rng(0), problem("laplace", 200, 100)
     # Each curve has two peaks of its own, so that no answer helps with the next.
     centres, widths = rng.uniform(0.1, 0.9, (10_000, 2, 1)), rng.uniform(0.02, 0.1, (10_000, 2, 1))
     densities = np.exp(-0.5 * ((np.linspace(0, 1, 100) - centres) / widths) ** 2).sum(axis=1)
     data = densities / densities.sum(axis=1, keepdims=True) @ A.T
     data += 1e-3 * rng.standard_normal(data.shape)
-    some = data[:500]
+    some = data[:200]
     optima = np.array([objective(A, v, nnls(A, v)) for v in some])
 
     def error(weights: Any) -> float:
         return max(abs(np.sum((weights[: len(some)] @ A.T - some) ** 2, axis=1) / optima - 1))
 
-    def ours(workers: int) -> Any:
-        return pmf.solve(A, data, workers=workers).weights
+    def prepare() -> Job:
+        jobs = [_nnls(A, v) for v in some]
+        return lambda: np.array([found / found.sum() for found in (job() for job in jobs)])
 
-    loop = Rival("a loop of nnls", lambda: lambda: np.array([nnls(A, v) for v in some]), 8, 0.05)
-    rows = race("10,000 curves, 200 × 100", partial(ours, 1), [loop], error=error, tolerance=1e-8)
-    cores = thread_count(None)
-    many, one = best_times(partial(ours, cores), partial(ours, 1))
-    ratio = verdict(one / many, None)
-    rows.append([f"the same on {cores} threads", clock(many), "one thread", clock(one), *ratio, ""])
-    return Table("Weights for a batch", METHOD, rows)
-
-
-def growth() -> Table:
-    rows = []
-    for n, count in ((500, 10_000), (500, 100_000), (2_500, 1_000), (25_000, 1_000)):
-        A, v = problem("laplace", n, count)
-        (seconds,) = best_times(partial(pmf.solve, A, v), budget=0.3)
-        tracemalloc.start()
-        pmf.solve(A, v)
-        extra = tracemalloc.get_traced_memory()[1] / A.nbytes
-        tracemalloc.stop()
-        rows.append([f"{n:,} × {count:,}", clock(seconds), clock(seconds / A.size), f"{extra:.0%}"])
-    header = ("Laplace kernel", "Time", "For each entry", "Extra memory, beside A's")
-    return Table("Weights: growth with size", "One thread, data with 0.1% noise.", rows, header)
+    return race(
+        "10,000 curves, 200 × 100",
+        lambda: pmf.solve(A, data, workers=1).weights,
+        [Rival("a loop of `nnls`", prepare, 8, len(some) / len(data))],
+        error=error,
+        tolerance=1e-8,
+    )
 
 
 def _race(
@@ -207,6 +135,35 @@ def _nnls(A: Any, v: Any) -> Job:
     return lambda: optimize.nnls(B, goal, maxiter=100 * B.shape[1])[0]
 
 
+def _working_set(A: Any, v: Any) -> Job:
+    (B, goal), count = reformulated(A, v), A.shape[1]
+
+    def solve(columns: Any) -> tuple[Any, Any]:
+        found = optimize.nnls(B[:, columns], goal, maxiter=100 * count)[0]
+        return columns[found > 0], found[found > 0]
+
+    def job() -> Any:
+        stride = count // 20
+        atoms, found = solve(np.arange(0, count, stride))
+        while stride > 1:
+            stride = -(-stride // 3)
+            near = np.clip(atoms[:, None] + stride * np.arange(-2, 3), 0, count - 1)
+            atoms, found = solve(np.unique(near))
+        while True:
+            residuals = goal - B[:, atoms] @ found
+            gains = np.r_[-np.inf, residuals @ B, -np.inf]
+            if gains.max() <= 1e-9 * (residuals @ residuals):
+                return np.bincount(atoms, found, count)
+            peaks = np.flatnonzero(gains[1:-1] >= np.maximum(gains[:-2], gains[2:]).clip(0))
+            atoms, found = solve(np.union1d(atoms, peaks))
+
+    return job
+
+
+def _engine(A: Any, v: Any, L: Any, solver: str) -> Job:
+    return lambda: pmf.solve(A, v, penalty=L, solver=solver).weights
+
+
 def _heavy(A: Any, v: Any, row: Any, falling: bool) -> Job:
     """row @ p is held near 0. It is told that falling weights are a mixture of blocks."""
     count = A.shape[1]
@@ -215,12 +172,6 @@ def _heavy(A: Any, v: Any, row: Any, falling: bool) -> Job:
     B, goal = np.vstack([B, 1e7 * row @ parts]), np.r_[goal, 0]
     unmixed = parts.dot if falling else np.asarray
     return lambda: unmixed(optimize.nnls(B, goal, maxiter=100 * count)[0])
-
-
-def _one_pass(A: Any, v: Any) -> Job:
-    """The floor for any method that proves its answer. It is told the answer."""
-    weights = pmf.solve(A, v).weights
-    return lambda: (v @ A, weights)[1]
 
 
 def _osqp_on_gram(A: Any, v: Any) -> Job:
@@ -267,28 +218,4 @@ def _piqp(A: Any, v: Any, L: Any) -> Job:
     return job
 
 
-def _clarabel(A: Any, v: Any, L: Any) -> Job:
-    import clarabel
-
-    (P, E, b), count = _lifted(A, v, L), A.shape[1]
-    rows = sparse.csc_matrix(sparse.vstack([E, -sparse.eye_array(count, E.shape[1])]))
-    cones = [clarabel.ZeroConeT(b.size), clarabel.NonnegativeConeT(count)]
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads = False, 1
-    settings.time_limit = 10.0  # On second differences it would take a minute, and not converge.
-    settings.direct_solve_method = "qdldl"  # The default is far slower on these dense rows.
-    data = P, np.zeros(E.shape[1]), rows, np.r_[b, np.zeros(count)], cones, settings
-    return lambda: np.array(clarabel.DefaultSolver(*data).solve().x[:count])
-
-
-TABLES: dict[str, Callable[[], Table]] = {
-    "weights": dense,
-    "weights-large": large,
-    "weights-penalised": penalised,
-    "weights-engines": engines,
-    "weights-piqp": partial(lifted, "PIQP", _piqp),
-    "weights-clarabel": partial(lifted, "Clarabel", _clarabel),
-    "weights-variety": variety,
-    "weights-batch": batch,
-    "weights-growth": growth,
-}
+TABLES = {"weights": weights, "penalty": penalised}
