@@ -320,3 +320,33 @@ def test_the_scratch_assay_has_its_capacity(public_file):
         fit = pmf.fit(model, (x[t > 0], t[t > 0]), v[t > 0], [(10, 1e4), (1e-3, 0.3)], log=True)
     assert fit.nuisance["capacity"] == pytest.approx(1.79e-3, rel=0.02)
     assert fit.rss < 2.44e-6
+
+
+def ringing(t, rate, *, depth, pitch):
+    return np.exp(-rate * t) * (1 + depth * np.cos(pitch * t))
+
+
+def beating(t, rate, *, strong, weak):
+    return np.exp(-rate * t) * (np.cos(strong * t) + 0.6 * np.cos(weak * t))
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "ranges"),
+    [
+        (ringing, {"depth": 0.29, "pitch": 4.7}, {"depth": (0, 1), "pitch": (1, 20)}),
+        (beating, {"strong": 8.17, "weak": 14.31}, {"strong": (0.5, 20), "weak": (0.5, 20)}),
+    ],
+)
+def test_a_term_is_neither_switched_off_nor_swapped(model, truth, ranges):
+    t = np.linspace(0, 10, 120)
+    v = model(t[:, None], np.array([0.3, 1.1]), **truth) @ [0.4, 0.6]
+    v += np.random.default_rng(10).normal(0, 0.005, len(t))
+    fit = pmf.fit(model, t, v, (0.1, 2.5), scale="fit", nuisance=ranges)
+    assert fit.nuisance == pytest.approx(truth, abs=0.02)
+
+
+def test_a_second_minimum_that_fits_as_well_is_reported():
+    t = np.linspace(0, 10, 120)
+    v = ringing(t, 0.5, depth=0.3, pitch=4) + np.random.default_rng(0).normal(0, 0.005, len(t))
+    with pytest.warns(RuntimeWarning, match="do not determine pitch"):
+        pmf.fit(ringing, t, v, (0.1, 2.5), nuisance={"depth": 0.3, "pitch": (-5, 6)})

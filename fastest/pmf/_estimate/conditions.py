@@ -1,6 +1,6 @@
 """All that must be settled before a curve's fit is a linear problem."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,12 @@ class Conditions(NamedTuple):
             for k, (data, own) in enumerate(zip(problem.sets, values, strict=True))
         ]
         return LeastSquares(problem, problem.sample, weightings)
+
+    def with_values(self, changes: Mapping[int, float]) -> "Conditions":
+        """With some nuisance parameters at other values."""
+        nuisance = self.nuisance.copy()
+        nuisance[list(changes)] = list(changes.values())
+        return self._replace(nuisance=nuisance)
 
     def of_sets(self, problem: Problem, sets: Sequence[int]) -> "Conditions":
         """For `problem.of_sets(sets)`."""

@@ -1,15 +1,18 @@
 """From curves to their estimates."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from fastest._types import TINY, Values
-from fastest.pmf._estimate.conditions import Unknowns, plain_conditions
+from fastest.pmf._estimate.conditions import Conditions, Unknowns, plain_conditions
 from fastest.pmf._estimate.estimates import Estimates, summarised
 from fastest.pmf._estimate.estimator import Estimator
 from fastest.pmf._estimate.linear import LinearFit, NoMixtureError, estimator_for, linear_fit
-from fastest.pmf._estimate.outer import Loop, deviance_changes, squares_of
+from fastest.pmf._estimate.outer import Loop, Settled, deviance_changes, squares_of
 from fastest.pmf._estimate.profile import undetermined
-from fastest.pmf._estimate.starts import starts
+from fastest.pmf._estimate.starts import is_new, starts
 from fastest.pmf._problem.problem import Problem
 
 
@@ -39,24 +42,48 @@ def estimate_with_means(
         return summarised(fit), fit.means
     for data, own in zip(problem.sets, values, strict=True):
         data.noise.require_valid(own)
-    (first, *others), doubtful = starts(problem, values)
-    best = Loop(problem, values, usual).settle(first)
-    evaluations = best.fit.mixtures.evaluations
-    for start in others:
-        try:
-            other = Loop(problem, values).settle(start)
-        except NoMixtureError:  # A lesser minimum may have no fit at all.
-            continue
-        evaluations = evaluations + other.fit.mixtures.evaluations
-        best = other if _is_more_likely(other.fit, best.fit) else best
+    first = starts(problem, values)
+    (start, *others), doubtful = first
+    minima = [Loop(problem, values, usual).settle(start), *_settled(problem, values, others)]
+    best = _most_likely(minima)
+    if _may_be_local(problem, best):
+        more, doubtful = starts(problem, values, thorough=True)
+        seen = [*first.conditions, *(one.conditions for one in minima)]
+        minima += _settled(problem, values, [one for one in more if is_new(problem, one, seen)])
+        best = _most_likely(minima)
     mixtures = best.fit.mixtures
+    evaluations = np.sum([one.fit.mixtures.evaluations for one in minima], axis=0)
     parameters = mixtures.parameters + len(Unknowns(problem))
     mixtures = mixtures._replace(evaluations=evaluations, parameters=parameters)
     found = summarised(best.fit._replace(mixtures=mixtures))._replace(
         phase=np.angle(np.exp(1j * best.conditions.phases))[None],
-        undetermined=undetermined(problem, values, best, doubtful)[None],
+        undetermined=undetermined(problem, values, best, minima, doubtful)[None],
     )
     return found, best.fit.means
+
+
+def _settled(
+    problem: Problem, values: Sequence[Values], rivals: Sequence[Conditions]
+) -> list[Settled]:
+    found = []
+    for start in rivals:
+        with suppress(NoMixtureError):  # A lesser minimum may have no fit at all.
+            found.append(Loop(problem, values).settle(start))
+    return found
+
+
+def _may_be_local(problem: Problem, best: Settled) -> bool:
+    """Whether the fit is poor, and has unknowns that were not scanned together."""
+    unknowns = Unknowns(problem)
+    return bool(unknowns.nuisance) and len(unknowns) > 1 and not summarised(best.fit).adequate.all()
+
+
+def _most_likely(minima: Sequence[Settled]) -> Settled:
+    best, *others = minima
+    for other in others:
+        if _is_more_likely(other.fit, best.fit):
+            best = other
+    return best
 
 
 def _is_more_likely(fit: LinearFit, other: LinearFit) -> bool:

@@ -16,6 +16,7 @@ from fastest.pmf._problem.sample import side_by_side
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
 _MOST_OUTLIERS = 0.3  # A robust fit that discounts more of the points has the wrong model.
+_FALSE_ALARM = 0.005  # About the chance that a tiny one of several sets is called inadequate.
 _OF_ATOMS = ("nodes", "weights", "places")
 
 
@@ -35,7 +36,7 @@ class Estimates(NamedTuple):
     coefficients: Floats  # Of all the sets' free terms
     smoothing: Floats  # Packed, or empty
     nuisance: Floats  # The values of all the nuisance parameters,
-    undetermined: Bools  # and which of them the data leave open
+    undetermined: Bools  # and which the data leave open; then the same for several sets' scales
     # A row for each curve, with an entry for each set
     scale: Floats
     phase: Floats
@@ -97,7 +98,7 @@ def failed(problem: Problem, error: str) -> Estimates:
         coefficients=unknown(sum(data.baseline.count for data in problem.sets)),
         smoothing=unknown(packed_width(problem.smoothing)),
         nuisance=unknown(len(problem.nuisance)),
-        undetermined=np.zeros((1, len(problem.nuisance)), bool),
+        undetermined=all_determined(problem)[None],
         scale=unknown(count),
         phase=unknown(count),
         sigma=unknown(count),
@@ -108,6 +109,12 @@ def failed(problem: Problem, error: str) -> Estimates:
         weights=np.empty(0),
         places=np.empty(0, np.int64),
     )
+
+
+def all_determined(problem: Problem) -> Bools:
+    """A row of `undetermined`."""
+    scales = len(problem.sets) if len(problem.sets) > 1 else 0
+    return np.zeros(len(problem.nuisance) + scales, bool)
 
 
 def summarised(fit: LinearFit) -> Estimates:
@@ -134,7 +141,7 @@ def summarised(fit: LinearFit) -> Estimates:
         coefficients=side_by_side(fit.coefficients),
         smoothing=np.empty((count, 0)) if found.smoothing is None else found.smoothing,
         nuisance=np.tile(least_squares.problem.values, (count, 1)),
-        undetermined=np.zeros((count, len(least_squares.problem.values)), bool),
+        undetermined=all_determined(least_squares.problem)[None].repeat(count, axis=0),
         scale=np.outer(units if least_squares.simplex else units * totals, ratios),
         phase=np.zeros(sigma.shape),
         sigma=sigma,
@@ -160,6 +167,10 @@ def _of_set(fit: LinearFit, k: int) -> tuple[Floats, Floats, Floats, Ints]:
         plain, seen = plain[:, weighting.observed], weighting.observed.reshape(seen.shape)
     ways = walks(data.model.coordinates(data.times, seen.shape), seen, values.dtype.kind == "c")
     found = diagnosis(white, whitener.weigh(values), ways, data.noise.level, freedom)
+    if len(least_squares.blocks) > 1 and not data.noise.level:
+        # A few residuals can line up by chance, where other sets decide the fit.
+        by_chance = _FALSE_ALARM ** (-1 / max(white.shape[1] - 1, 1))
+        found.misfit[:] /= max(by_chance / TOLERATED, 1.0)
     if data.noise.robust:
         discounted = np.count_nonzero(data.noise.law(values[0], mean[0]).outliers)
         found.misfit[discounted > _MOST_OUTLIERS * plain.shape[1]] = np.inf

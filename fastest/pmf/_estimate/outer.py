@@ -15,13 +15,14 @@ import numpy as np
 from fastest._types import Floats, Values
 from fastest.pmf._estimate.conditions import LEAST_NOISE, Conditions, Unknowns
 from fastest.pmf._estimate.estimator import Estimator, Mixtures
+from fastest.pmf._estimate.levels import noise_levels, scatter
 from fastest.pmf._estimate.linear import LinearFit, NoMixtureError, estimator_for, linear_fit
 from fastest.pmf._estimate.phase import phase_change
 from fastest.pmf._estimate.projection import Quadratic, quadratic
 from fastest.pmf._problem.likelihood import deviance_change
 from fastest.pmf._problem.problem import Problem
 
-_ROUNDS = 50
+ROUNDS = 50
 # Changes of the weights, relative, and of the phase, in radians: at which they are final, and at
 # which they still count as converged when the rounds have run out.
 SETTLED, _ACCEPTED = 1e-6, 1e-3
@@ -52,8 +53,8 @@ class Loop:
     values: Sequence[Values]
     usual: Estimator | None = None
     tuning: bool = True
+    earlier: Mixtures | None = None  # Whose smoothing is kept
     _secants: list[tuple[Floats, Floats]] = field(default_factory=list)
-    _earlier: Mixtures | None = None
     _evaluations: int = 0
     _radius: float = np.inf
 
@@ -61,7 +62,7 @@ class Loop:
         self._unknowns = Unknowns(self.problem)
 
     def settle(
-        self, conditions: Conditions, rounds: int = _ROUNDS, least_fall: float = _SETTLED_FALL
+        self, conditions: Conditions, rounds: int = ROUNDS, least_fall: float = _SETTLED_FALL
     ) -> Settled:
         unknowns = self._unknowns
         if self.problem.smoothing is not None:  # The penalty itself follows the fit.
@@ -73,7 +74,7 @@ class Loop:
             if (change <= SETTLED and fall <= least_fall) or done == rounds - 1:
                 break
             if done >= TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
-                self.tuning, self._earlier = False, self._earlier or now.fit.mixtures
+                self.tuning, self.earlier = False, self.earlier or now.fit.mixtures
             after = (
                 self._moved(now, conditions, step, change > SETTLED) if fall > least_fall else None
             )
@@ -99,7 +100,7 @@ class Loop:
         estimator = self.usual if same else None
         estimator = estimator or estimator_for(problem)(conditions.least_squares(problem, values))
         self.usual = estimator if same else None
-        fit, least_squares = linear_fit(estimator, values, self._earlier), estimator.least_squares
+        fit, least_squares = linear_fit(estimator, values, self.earlier), estimator.least_squares
         self._evaluations += fit.mixtures.evaluations[0]
         if least_squares.problem is not problem:
             self._evaluations += len(least_squares.nodes)
@@ -109,7 +110,7 @@ class Loop:
     def _reweighed(self, now: Settled) -> tuple[Conditions, float]:
         """The phases, weights and levels that a fit implies, and how much they differ."""
         fit, old, changes = now.fit, now.conditions, [0.0]
-        phases, means, levels = old.phases.copy(), list(old.means), old.levels.copy()
+        phases, means, levels = old.phases.copy(), list(old.means), old.levels
         for k, (data, _, whitener, _) in enumerate(fit.least_squares.blocks):
             values, mean = fit.curves[k][0], fit.means[k][0]
             if self.problem.phased[k]:
@@ -118,9 +119,12 @@ class Loop:
             if data.noise.follows_mean:
                 means[k], drift = data.noise.next_mean(values, means[k], mean)
                 changes.append(drift)
-            if self.tuning and now.model and len(levels) > 1 and not data.noise.level:
-                levels[k] = _level(fit, k, means[k], now.model.leverages[k])
-                changes.append(abs(levels[k] / old.levels[k] - 1))
+        if self.tuning and now.model and len(levels) > 1:
+            scatters = [
+                scatter(fit, k, means[k], now.model.leverages[k]) for k in range(len(means))
+            ]
+            levels = noise_levels(scatters, [data.noise.level for data in self.problem.sets])
+            changes.append(np.abs(levels / old.levels - 1).max())
         return old._replace(phases=phases, means=means, levels=levels), max(changes)
 
     def _step(self, now: Settled) -> tuple[Floats, float]:
@@ -175,20 +179,6 @@ def deviance_changes(fit: LinearFit, other: LinearFit) -> Floats:
         else:
             changes.append(squares_of(other, k) - squares_of(fit, k))
     return np.array(changes)
-
-
-def _level(fit: LinearFit, k: int, mean: Values | None, leverage: float) -> float:
-    """Set k's noise under its next weights, with the degrees of freedom that are left to it."""
-    rows, values = fit.least_squares.blocks[k], fit.curves[k][0]
-    data, whitener = rows.data, rows.whitener
-    if mean is not None:
-        is_complex = values.dtype.kind == "c"
-        spread = data.noise.spread(values, mean)
-        whitener = data.baseline.whitener(rows.weighting.observed, spread, is_complex)
-    plain = values - data.noise.bias(values, mean) - fit.means[k][0]
-    residuals, size = (np.linalg.norm(whitener.weigh(x)) for x in (plain, values))
-    freedom = whitener.freedom - leverage - data.noise.idle(values, fit.means[k][0])
-    return float(max(residuals, LEAST_NOISE * size) / max(freedom, 1) ** 0.5) or 1.0
 
 
 def _rounding(fit: LinearFit) -> float:

@@ -1,251 +1,200 @@
 """Where the outer loop begins: the phases, the sets' scales and noise, and the deepest minima.
 
-The objective can have several minima in a nuisance parameter, so its whole range is scanned first.
-That is done on few nodes and with fixed weights, which is rough but quick.
+The objective can have several minima in a nuisance parameter, so its whole range is scanned first,
+by rough fits. A `thorough` search tries harder, for when a plain one has led to a poor fit.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastest._types import TINY, Floats, Values
-from fastest.pmf._estimate.conditions import (
-    LEAST_NOISE,
-    Conditions,
-    Unknowns,
-    plain_conditions,
-    reference_set,
-)
+from fastest._types import TINY, Values
+from fastest.pmf._estimate.conditions import Conditions, Unknowns, plain_conditions, reference_set
 from fastest.pmf._estimate.estimates import summarised
-from fastest.pmf._estimate.grid import best_weights
-from fastest.pmf._estimate.linear import LinearFit, NoMixtureError, estimator_for
-from fastest.pmf._estimate.minima import LOW, minima, refine, resolved
-from fastest.pmf._estimate.outer import Loop
+from fastest.pmf._estimate.levels import Scatter, noise_levels
+from fastest.pmf._estimate.linear import estimator_for
+from fastest.pmf._estimate.minima import LOW, minima, refine
 from fastest.pmf._estimate.phase import principal_phase
-from fastest.pmf._problem.least_squares import LeastSquares
-from fastest.pmf._problem.noise import Noise
+from fastest.pmf._estimate.rough import Rough, Trial, roughened
 from fastest.pmf._problem.problem import Problem
-from fastest.pmf._weights.dense import nearest_weights
-from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf.models._model import Range
 
-# The nodes of a rough fit: along each axis of a density's grid; at most, of other fixed nodes; and
-# every so many of a scan of the box, whose polynomials need many points for each feature.
-_DENSITY_NODES, _MOST_NODES, _THINNING = {1: 40, 2: 16}, 256, 4
 # Cells of a parameter's range where the objective is low. Fixed nodes make a minimum for each.
 _CELLS, _CELLS_IF_FIXED = 24, 384
-# Rounds of a rough descent: from afar, and from the neighbouring value of a scan. It ends when it
-# can gain less than this share of the objective.
-_ROUNDS, _NEARBY_ROUNDS, _ROUGH_FALL = 20, 4, 1e-2
+_NEARBY_ROUNDS = 4  # Of a descent from the neighbouring value of a scan.
 _NEAR = 3.0  # A second minimum within this factor of an adequate fit's objective is looked into.
 _MOST_STARTS = 4
 _COMPANIONS = 2  # Other sets beside which a parameter is scanned that its own set leaves open.
 
 
-def starts(problem: Problem, values: Sequence[Values]) -> tuple[list[Conditions], set[int]]:
-    """For one curve, the most promising first; and the parameters with low values far apart."""
+class Starts(NamedTuple):
+    conditions: list[Conditions]  # The most promising first
+    open: dict[int, Range]  # For parameters with low values far apart, the places that span them
+
+
+def starts(problem: Problem, values: Sequence[Values], thorough: bool = False) -> Starts:
+    """For one curve."""
     conditions, sets = plain_conditions(problem), range(len(problem.sets))
-    rough = _roughened(problem) if len(Unknowns(problem)) or len(sets) > 1 else problem
+    rough = roughened(problem) if len(Unknowns(problem)) or len(sets) > 1 else problem
     for k in np.flatnonzero(problem.phased).tolist():
         conditions.phases[k] = _first_phase(rough.of_sets([k]), values[k])
     if rough is problem:
-        return [conditions], set()
+        return Starts([conditions], {})
     fixed = problem.domain.nodes is not None and problem.smoothing is None
-    survey = _Survey(rough, conditions.real(problem, values), conditions, fixed)
+    whole = Rough(rough.but(phased=(False,) * len(sets)), conditions.real(problem, values))
+    search = _Search(whole, conditions, _CELLS_IF_FIXED if fixed else _CELLS, thorough)
     free = {j: one.sets for j, one in enumerate(problem.nuisance) if one.free}
     for k in sets:
-        survey.search([j for j in problem.nuisance_of([k]) if free.get(j) == (k,)], [k])
+        search.find([j for j in problem.nuisance_of([k]) if free.get(j) == (k,)], [k])
     if len(sets) > 1:
-        survey.balance()
-        for j in [j for j, members in free.items() if len(members) == 1 and j in survey.open]:
+        search.balance()
+        for j in [j for j, members in free.items() if len(members) == 1 and j in search.open]:
             others = [k for k in sets[: _COMPANIONS + 1] if k not in free[j]]
-            survey.search([j], sorted([*free[j], *others[:_COMPANIONS]]))
-        survey.search([j for j, members in free.items() if len(members) > 1], sets)
-    rivals = [
-        survey.conditions._replace(nuisance=_merged(survey.conditions.nuisance, changes))
-        for changes in survey.rivals
-    ]
-    return [survey.conditions, *rivals][:_MOST_STARTS], survey.open
+            search.find([j], sorted([*free[j], *others[:_COMPANIONS]]))
+        search.find([j for j, members in free.items() if len(members) > 1], sets)
+    rivals = [search.conditions.with_values(changes) for changes in search.rivals]
+    return Starts([search.conditions, *rivals][:_MOST_STARTS], search.open)
 
 
-class _Trial(NamedTuple):
-    objective: float
-    conditions: Conditions
-    fit: LinearFit | None = None
+def is_new(
+    problem: Problem, conditions: Conditions, seen: Sequence[Conditions], cells: int = _CELLS
+) -> bool:
+    """Whether some unknown is more than a cell away, from each of those `seen`."""
+    unknowns = Unknowns(problem)
+    here = unknowns.of(conditions)
+    return all(np.abs(here - unknowns.of(other)).max() * cells > 1 for other in seen)
 
 
-class _Survey:
-    """Improves the `conditions` by rough fits, and notes the changes that lead to `rivals`."""
+class _Search:
+    """Improves the `conditions`, and notes the changes that lead to `rivals`."""
 
-    def __init__(
-        self, rough: Problem, values: Sequence[Values], conditions: Conditions, fixed: bool
-    ) -> None:
-        self.problem = rough.but(phased=(False,) * len(values))
-        self.values, self.conditions = values, conditions
-        self.cells = _CELLS_IF_FIXED if fixed else _CELLS
+    def __init__(self, whole: Rough, conditions: Conditions, cells: int, thorough: bool) -> None:
+        self._whole, self._cells, self._thorough = whole, cells, thorough
+        self.conditions = conditions
         self.rivals: list[dict[int, float]] = []
-        self.open: set[int] = set()  # The parameters that had low values far apart
+        self.open: dict[int, Range] = {}
 
-    def search(self, free: Sequence[int], sets: Sequence[int]) -> None:
+    def find(self, free: Sequence[int], sets: Sequence[int]) -> None:
         """Find these free parameters from these sets. Only those of other sets too are held."""
         if not free:
             return
-        whole, places = self.problem, self.problem.nuisance_of(sets)
-        problem, values = whole.of_sets(sets), [self.values[k] for k in sets]
-        conditions = self.conditions.of_sets(whole, sets)
-        for place, j in enumerate(places):
-            if len(whole.nuisance[j].sets) > len(problem.nuisance[place].sets):
-                problem = problem.holding({place: conditions.nuisance[place]})
-        rivals: list[_Trial] = []
-        best = _Trial(np.inf, conditions)
-        if len(Unknowns(problem)) > 1:
-            best = _descended(problem, values, conditions, _ROUNDS)
-        for j in free:
-            found, is_open = _scanned(problem, values, best, places.index(j), self.cells)
-            best, *rivals = sorted([best, *rivals, *found], key=lambda trial: trial.objective)
-            if is_open:
-                self.open.add(j)
-        nuisance = _merged(
-            self.conditions.nuisance, dict(zip(places, best.conditions.nuisance, strict=True))
-        )
-        self.conditions = self.conditions._replace(nuisance=nuisance)
+        whole, (part, first) = self._whole.problem, self._part(sets)
+        numbers = whole.nuisance_of(sets)  # In the whole problem, of the part's parameters
+        order = [numbers.index(j) for j in free]
+        trials = [part.descended(first)] if len(Unknowns(part.problem)) > 1 else []
+        if self._thorough and len(order) > 1:
+            turns = (order[k:] + order[:k] for k in range(min(len(order), _MOST_STARTS)))
+            trials += [_in_turn(part, first, turn) for turn in turns]
+        for j in order:
+            if trials:
+                best = min(trials, key=lambda trial: trial.objective)
+                found, objectives = self._with_others(part, best, j)
+            else:
+                found, objectives = self._alone(part, first, j)
+            trials += found
+            least = min(objectives.values())
+            low = [share for share, objective in objectives.items() if objective <= LOW * least]
+            if np.ptp(low) * _CELLS > 2:
+                self.open[numbers[j]] = min(low) - 1 / _CELLS, max(low) + 1 / _CELLS
+        distinct = self._distinct(part.problem, trials)
+        changes, *rivals = (dict(zip(numbers, one.nuisance, strict=True)) for one in distinct)
+        self.conditions = self.conditions.with_values(changes)
         if len(sets) == len(whole.sets):
-            self.conditions = self.conditions._replace(ratios=best.conditions.ratios)
+            self.conditions = self.conditions._replace(ratios=distinct[0].ratios)
             self.rivals.clear()
-        unknowns, seen = Unknowns(problem), [best]
-        for rival in rivals:
-            apart = (
-                np.abs(unknowns.of(rival.conditions) - unknowns.of(one.conditions)).max()
-                for one in seen
-            )
-            if rival.objective <= LOW * best.objective + TINY and min(apart) * self.cells > 1:
-                seen.append(rival)
-                self.rivals.append(dict(zip(places, rival.conditions.nuisance, strict=True)))
+        self.rivals += rivals
 
     def balance(self) -> None:
         """Take each set's noise from a fit of it alone, and then fit all the sets together."""
-        problem, levels, scales = self.problem, self.conditions.levels.copy(), []
-        for k, data in enumerate(problem.sets):
-            values = [self.values[k]]
-            alone = self.conditions.of_sets(problem, [k]).least_squares(
-                problem.of_sets([k]), values
-            )
-            (target,), (unit,), _ = alone.targets(values)
-            size = np.linalg.norm(target) * abs(unit)
-            misfit = max(_objective(alone, values) ** 0.5, LEAST_NOISE * size)
-            levels[k] = data.noise.level or misfit / max(alone.freedom, 1) ** 0.5 or 1.0
+        problem, scatters, scales = self._whole.problem, [], []
+        for k in range(len(problem.sets)):
+            part, conditions = self._part([k])
+            alone = conditions.least_squares(part.problem, part.values)
+            squares, used = part.solved(alone)
+            freedom = alone.freedom - used - len(Unknowns(part.problem))
+            power = float(np.mean(alone.weigh(part.values) ** 2))
+            scatters.append(Scatter(squares, freedom, power))
             # Mass that this set cannot see would spoil its own scale, so the measure is even.
+            (target,), (unit,), _ = alone.targets(part.values)
             even = np.linalg.norm(alone.columns.mean(axis=0))
-            scales.append(size / (even + TINY) or 1.0)
+            scales.append(np.linalg.norm(target) * abs(unit) / (even + TINY) or 1.0)
         first = reference_set(problem)
         guesses, ratios = np.array(scales) / scales[first], self.conditions.ratios.copy()
         free = Unknowns(problem).ratios
         ratios[free] = guesses[free] * np.sign(problem.sets[first].scale or 1.0)
+        levels = noise_levels(scatters, [data.noise.level for data in problem.sets])
         guess = self.conditions._replace(levels=levels, ratios=ratios)
-        self.conditions = _descended(problem, self.values, guess, _ROUNDS).conditions
+        self.conditions = self._whole.descended(guess).conditions
+
+    def _part(self, sets: Sequence[int]) -> tuple[Rough, Conditions]:
+        """Only these sets, with the parameters held that they share with others."""
+        whole, values = self._whole
+        problem, conditions = whole.of_sets(sets), self.conditions.of_sets(whole, sets)
+        for place, j in enumerate(whole.nuisance_of(sets)):
+            if len(whole.nuisance[j].sets) > len(problem.nuisance[place].sets):
+                problem = problem.holding({place: conditions.nuisance[place]})
+        return Rough(problem, [values[k] for k in sets]), conditions
+
+    def _alone(
+        self, part: Rough, conditions: Conditions, j: int
+    ) -> tuple[list[Trial], dict[float, float]]:
+        """The minima in the only unknown, and the objective at the places that were tried."""
+        objectives = part.scan(conditions, j)
+        refine(objectives, lambda x: part.objective(part.placed(conditions, j, x)), self._cells)
+        dips = minima(objectives)
+        return [Trial(least, part.placed(conditions, j, x)) for least, x in dips], objectives
+
+    def _with_others(
+        self, part: Rough, best: Trial, j: int
+    ) -> tuple[list[Trial], dict[float, float]]:
+        """The same beside other unknowns. They follow along if a better minimum may be hidden."""
+        nuisance, conditions = part.problem.nuisance[j], best.conditions
+        objectives = part.scan(conditions, j)
+        objectives[nuisance.share(conditions.nuisance[j])] = best.objective
+        if not (self._thorough or _may_be_beaten(best, minima(objectives))):
+            return [], objectives
+        followed = {}
+        for share in np.union1d(list(objectives), np.linspace(0, 1, _CELLS // 2 + 1)).tolist():
+            held = part._replace(problem=part.problem.holding({j: nuisance.value(share)}))
+            trial = held.descended(part.placed(conditions, j, share), _NEARBY_ROUNDS)
+            objectives[share] = trial.objective
+            followed[share] = conditions = trial.conditions
+        dips = [share for _, share in minima(objectives)[:_MOST_STARTS]]
+        nearest = [min(followed, key=lambda x: abs(x - share)) for share in dips]
+        return [part.descended(followed[share]) for share in nearest], objectives
+
+    def _distinct(self, problem: Problem, trials: Sequence[Trial]) -> list[Conditions]:
+        """Those of the best trial, and then of other minima that are low enough to rival it."""
+        best, *others = sorted(trials, key=lambda trial: trial.objective)
+        kept = [best.conditions]
+        for objective, conditions, _ in others:
+            is_low = objective <= LOW * best.objective + TINY
+            if is_low and is_new(problem, conditions, kept, self._cells):
+                kept.append(conditions)
+        return kept
 
 
-def _scanned(
-    problem: Problem, values: Sequence[Values], best: _Trial, j: int, cells: int
-) -> tuple[list[_Trial], bool]:
-    """The minima in parameter j, and whether it has low values far apart.
+def _in_turn(part: Rough, conditions: Conditions, order: Sequence[int]) -> Trial:
+    """Scan these parameters one after another, and only then descend.
 
-    Other unknowns are held at first. If a better minimum may be hidden, they follow along.
+    A descent from afar can switch a term off by its amplitude, which hides the term's other
+    parameters. So none is moved to a limit before all are scanned.
     """
-    nuisance = problem.nuisance[j]
-
-    def at(share: float, conditions: Conditions = best.conditions) -> Conditions:
-        return conditions._replace(
-            nuisance=_merged(conditions.nuisance, {j: nuisance.value(share)})
-        )
-
-    def with_shape(share: float) -> tuple[float, Floats]:
-        sample = (least_squares := at(share).least_squares(problem, values)).sample
-        tables = (one.samples(sample.nodes, lambda: sample.raw) for one in sample.forwards)
-        flat = np.concatenate([table.ravel() for own in tables for table in own]).view(float)
-        return _objective(least_squares, values), flat / (np.sqrt(flat @ flat) + TINY)
-
-    objectives = resolved(with_shape)
-    if len(Unknowns(problem)) == 1:
-        refine(
-            objectives, lambda x: _objective(at(x).least_squares(problem, values), values), cells
-        )
-        found = [_Trial(least, at(share)) for least, share in minima(objectives)]
-    else:
-        objectives[nuisance.share(best.conditions.nuisance[j])] = best.objective
-        found = [best]
-        if _may_be_beaten(best, minima(objectives)):
-            followed, conditions = {}, best.conditions
-            for share in np.union1d(list(objectives), np.linspace(0, 1, _CELLS // 2 + 1)).tolist():
-                held = problem.holding({j: nuisance.value(share)})
-                followed[share] = _descended(held, values, at(share, conditions), _NEARBY_ROUNDS)
-                objectives[share], conditions, _ = followed[share]
-            nearest = (
-                min(followed, key=lambda x: abs(x - share)) for _, share in minima(objectives)
-            )
-            found = [
-                _descended(problem, values, followed[share].conditions, _ROUNDS)
-                for share in list(nearest)[:_MOST_STARTS]
-            ]
-    least = min(objectives.values())
-    low = [share for share, objective in objectives.items() if objective <= LOW * least]
-    return found, bool(np.ptp(low) * _CELLS > 2)
+    for j in order:
+        _, share = minima(part.scan(conditions, j))[0]
+        if 0 < share < 1:
+            conditions = part.placed(conditions, j, share)
+    return part.descended(conditions)
 
 
-def _may_be_beaten(best: _Trial, dips: list[tuple[float, float]]) -> bool:
+def _may_be_beaten(best: Trial, dips: list[tuple[float, float]]) -> bool:
     """With the other unknowns held, a better minimum can look far worse than a poor fit."""
     if best.fit is None or dips[0][0] * LOW < best.objective:
         return True
     if len(dips) == 1:
         return False
     return dips[1][0] < _NEAR * best.objective or not summarised(best.fit).adequate.all()
-
-
-def _descended(
-    problem: Problem, values: Sequence[Values], conditions: Conditions, rounds: int
-) -> _Trial:
-    with suppress(NoMixtureError):
-        fit, conditions, _ = Loop(problem, values, tuning=False).settle(
-            conditions, rounds, _ROUGH_FALL
-        )
-        return _Trial(fit.squares[0], conditions, fit)
-    return _Trial(_objective(conditions.least_squares(problem, values), values), conditions)
-
-
-def _objective(least_squares: LeastSquares, values: Sequence[Values]) -> float:
-    """The least one, without the certificate and the statistics of a whole fit."""
-    (target,), (unit,), (outside,) = least_squares.targets(values)
-    columns = least_squares.columns
-    if least_squares.moments:
-        matrix = Matrix("the model's values", columns.T)
-        squares = best_weights(least_squares, matrix, least_squares.nodes, target).objective
-    else:
-        residual = nearest_weights(columns, target, least_squares.simplex, np.zeros(len(columns)))
-        squares = residual @ residual
-    return float((squares + outside) * unit * unit)
-
-
-def _roughened(problem: Problem) -> Problem:
-    domain, scan, nodes = problem.domain, problem.sample.scan, problem.sample.nodes
-    if problem.moments:  # They are known to be feasible on these.
-        domain = replace(domain, grid=None, listed=nodes)
-    elif scan or domain.grid:
-        counts = 1 + (scan.counts - 1) // _THINNING if scan else np.array(domain.grid)
-        most = round(_MOST_NODES ** (1 / len(counts)))
-        most = most if problem.smoothing is None else _DENSITY_NODES[len(counts)]
-        domain = replace(domain, grid=tuple(counts.clip(3 if scan else 1, most).tolist()))
-    else:
-        domain = replace(domain, listed=nodes[spread(len(nodes), _MOST_NODES)])
-    sets = tuple(replace(data, noise=_fixed_part(data.noise)) for data in problem.sets)
-    return replace(problem, sets=sets, domain=domain, smoothing=None, solver="auto")
-
-
-def _fixed_part(noise: Noise) -> Noise:
-    if not noise.follows_mean:
-        return noise
-    return Noise("absolute", None, noise.pointwise, noise.covariance)
 
 
 def _first_phase(problem: Problem, values: Values) -> float:
@@ -259,9 +208,3 @@ def _first_phase(problem: Problem, values: Values) -> float:
     misfits = np.sqrt([estimator.rough_objective(target) for target in targets.values])
     there, opposite = misfits * np.abs(targets.units)
     return phase + np.pi if opposite < there else phase
-
-
-def _merged(nuisance: Floats, changes: dict[int, float]) -> Floats:
-    merged = nuisance.copy()
-    merged[list(changes)] = list(changes.values())
-    return merged

@@ -88,11 +88,16 @@ def _ranges(option: Any, names: Sequence[str]) -> dict[str, tuple[float, float]]
             raise ValueError(f"{name!r} has bounds, so it cannot be in `nuisance` too")
         if name == "scale":
             raise ValueError("'scale' is the fit's own; give the model's keyword another name")
-        ends = _checks.finite(f"nuisance[{name!r}]", value)
-        if ends.shape not in ((), (2,)) or (ends.ndim and not ends[0] < ends[1]):
+        ends = _checks.floats(f"nuisance[{name!r}]", value)
+        if ends.shape not in ((), (2,)) or (ends.ndim and ends[0] >= ends[1]):
             raise ValueError(
                 f"nuisance[{name!r}] must be (low, high) with low < high, or a number that fixes "
                 f"it, not {value!r}"
+            )
+        if not np.isfinite(ends).all():
+            raise ValueError(
+                f"nuisance[{name!r}] must be finite, not {value!r}, since its whole range is "
+                "searched; a positive range may span many decades"
             )
         ranges[name] = float(ends.min()), float(ends.max())
     return ranges

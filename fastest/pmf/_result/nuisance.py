@@ -96,6 +96,12 @@ def nuisance_notes(outcome: Outcome) -> Iterator[str]:
                 f"{name} ends on its limit, {value:g}, so its range decides the result. Widen the "
                 "range in `nuisance`, or fix it there if it can be no further"
             )
+    for k in np.flatnonzero(found.undetermined[0, len(outcome.shared.nuisance) :]):
+        yield (
+            f"the data do not determine the scale of data set {k} beside the others': half or "
+            "twice as much fits about as well. The sets may see different parts of the "
+            "distribution, whose shares are then open. Give their `scale`, or let them overlap"
+        )
 
 
 def log_likelihood_of(outcome: Outcome, means: list[Values]) -> float:
