@@ -233,3 +233,63 @@ def test_one_distribution_does_not_explain_all_angles_of_the_light_scattering(pu
     assert fit.measure.ppf(0.5) == pytest.approx(65.4, abs=0.5)
     assert [part.adequate for part in fit.parts[::7]] == [False, False]
     assert fit.parts[5].adequate
+
+
+def test_a_tiny_set_earns_no_weight_by_being_fitted_exactly():
+    truth, covered = np.log(NODES) @ WEIGHTS, 0
+    for seed in range(30):
+        times = [np.linspace(0.1, 6, count) for count in (30, 4, 3)]
+        curves = [curve(decay, t, 1, 0.01, (seed, len(t))) for t in times]
+        sets = [pmf.Data(decay, t, v, scale=1) for t, v in zip(times, curves, strict=True)]
+        fit = pmf.fit_global(sets, (0.1, 10))
+        low, high = fit.interval(np.log)
+        covered += low <= truth <= high
+    assert covered >= 28
+
+
+def test_parameters_that_only_the_other_sets_determine_are_found():
+    def sped(t, rate, *, speed):
+        return np.exp(-rate * speed * t)
+
+    t, rng = np.linspace(0.1, 3, 25), np.random.default_rng(9)
+    sets = []
+    for speed, given in (1, 1), (0.3, (0.05, 5)), (2, (0.05, 5)):
+        v = sped(t[:, None], NODES, speed=speed) @ WEIGHTS + rng.normal(0, 0.02, len(t))
+        sets.append(pmf.Data(sped, t, v, scale="fit", nuisance={"speed": given}))
+    fit = pmf.fit_global(sets, (0.1, 10), log=True)
+    assert [part.nuisance["speed"] for part in fit.parts] == pytest.approx([1, 0.3, 2], rel=0.25)
+
+
+@pytest.mark.parametrize("starts", [(-1, 5), (-1, 5, 11)])
+def test_sets_that_see_different_parts_leave_their_scales_open(starts):
+    def peak(t, centre):
+        return np.exp(-2 * (t - centre) ** 2)
+
+    rng, sets = np.random.default_rng(0), []
+    for start in starts:
+        t = start + np.linspace(0, 6, 40)
+        sets.append(pmf.Data(peak, t, peak(t, start + 3) + rng.normal(0, 0.003, 40), scale="fit"))
+    with pytest.warns(RuntimeWarning, match="do not determine the scale of data set"):
+        fit = pmf.fit_global(sets, (1, starts[-1] + 4))
+    low, high = fit.interval(lambda centre: centre < 5)
+    assert (low, high) == pytest.approx((0, 1), abs=0.02)
+
+
+def test_a_ratio_that_noise_has_driven_far_off_leaves_the_bounds_wide():
+    def peak(t, centre):
+        return np.exp(-2 * (t - centre) ** 2)
+
+    for seed in range(6):
+        rng, sets = np.random.default_rng(seed), []
+        for t, centre, height in (np.linspace(-1, 5, 40), 2, 0.4), (np.linspace(5, 11, 40), 8, 1.8):
+            v = height * peak(t, centre) + rng.normal(0, 0.003, 40)
+            sets.append(pmf.Data(peak, t, v, scale="fit"))
+        with pytest.warns(RuntimeWarning):
+            fit = pmf.fit_global(sets, (1, 9))
+        low, high = np.transpose(
+            [
+                fit.interval(lambda centre: centre < 5),
+                *(part.interval("scale") for part in fit.parts),
+            ]
+        )
+        assert ((low < [0.4, 1, 3]) & (high > [0.4, 1, 3])).all()

@@ -15,7 +15,10 @@ from fastest.pmf._problem.least_squares import LeastSquares, Targets, Weighting
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import side_by_side, slices
 
-_FOLDS = 12.0  # The range of a ratio of scales, in e-folds around its estimate.
+# The range of a ratio of scales reaches so many e-folds beyond both its estimate and the value that
+# the size of the data suggests. Where the data leave it open, the estimate can be anywhere.
+_FOLDS = 6.0
+_MOST_FOLDS = 30.0  # Between those two. Beyond it, rounding would hide one set behind another.
 _DEPENDENT = 1e-8  # Unit vectors with a smaller singular value add no direction.
 # The directions in which bounds look come from so many values of the unknown, at random nodes: so
 # many columns in all, but fewer if they would hold more values than this.
@@ -51,14 +54,17 @@ class Family:
         every = [Unknown(True, j) for j in unknowns.nuisance]
         every += [Unknown(False, k) for k in unknowns.ratios]
         variances = np.linalg.inv(quadratic(fit, unknowns).hessian).diagonal()
-        candidates = [place for place, one in enumerate(every) if one != (False, pinned)]
-        if unknown is None and candidates:
-            unknown = every[max(candidates, key=variances.__getitem__)]
+        if unknown is None and every:
+            unknown = every[variances.argmax()]
+        blocks = list(derivatives(fit, unknowns))
+        parts = slices(slopes.shape[1] for _, slopes in blocks)
         self.unknown, self.pinned, self.fitted = unknown, pinned, 0.5
         if unknown and unknown.is_nuisance:
             self.fitted = problem.nuisance[unknown.number].share(problem.values[unknown.number])
-        blocks = list(derivatives(fit, unknowns))
-        parts = slices(slopes.shape[1] for _, slopes in blocks)
+        elif unknown:
+            offset = _suggested_folds(least_squares, values, parts[unknown.number])
+            self._folds = abs(offset) + 2 * _FOLDS
+            self.fitted = (_FOLDS - min(offset, 0.0)) / self._folds
         slopes = np.zeros((len(every), parts[-1].stop))
         for part, (which, own) in zip(parts, blocks, strict=True):
             slopes[which, part] = own
@@ -72,7 +78,8 @@ class Family:
         assert self.unknown is not None
         if self.unknown.is_nuisance:
             return self._problem.nuisance[self.unknown.number].value(place)
-        return self._weightings[self.unknown.number].ratio * float(np.exp(_FOLDS * (place - 0.5)))
+        factor = float(np.exp(self._folds * (place - self.fitted)))
+        return self._weightings[self.unknown.number].ratio * factor
 
     def range(self, low: float, high: float) -> Floats:
         """The values between two places. A ratio that reaches the end of its range has no limit."""
@@ -105,11 +112,13 @@ class Family:
         """Columns from all over the box and the unknown's range, chosen without regard to data."""
         rng, least_squares = np.random.default_rng(0), self._fitted_least_squares
         count = min(_COLUMNS, _MOST_ENTRIES // least_squares.columns.shape[1]) // _VALUES
-        # Two e-folds of a ratio span all its directions, and more would drown the other sets.
-        reach = 0.5 if self.unknown and self.unknown.is_nuisance else 1 / _FOLDS
+        places = np.linspace(0, 1, _VALUES)
+        if self.unknown and not self.unknown.is_nuisance:
+            # Two e-folds of a ratio span all its directions, and more would drown the other sets.
+            places = self.fitted + (2 * places - 1) / self._folds
         parts = [
             self.columns(place, rng.permutation(least_squares.nodes)[: max(count, _LEAST_NODES)])
-            for place in np.linspace(0.5 - reach, 0.5 + reach, _VALUES).tolist()
+            for place in places.tolist()
         ]
         raw, columns = map(np.concatenate, zip(*parts, strict=True))
         return raw, columns
@@ -120,13 +129,15 @@ class Family:
 
     def _rescalings(self, mixture: Floats, parts: Sequence[slice]) -> Floats:
         """How the curve changes with the free scales. A common factor is the measure's own."""
-        sets, pinned = self._problem.sets, self.pinned
-        free = [k for k, data in enumerate(sets) if not data.scale and k != pinned]
-        free = [k for k in free if self.unknown != (False, k)]
+        sets, held = self._problem.sets, {self.pinned} - {None}
+        if self.unknown and not self.unknown.is_nuisance:
+            held.add(self.unknown.number)
+        free = [k for k, data in enumerate(sets) if not data.scale and k not in held]
         changes = np.zeros((len(free), len(mixture)))
         for row, k in zip(changes, free, strict=True):
             row[parts[k]] = mixture[parts[k]]
-        if pinned is not None or any(data.scale for data in sets):
+        is_anchored = self.pinned is not None and self.unknown != (False, self.pinned)
+        if is_anchored or any(data.scale for data in sets):
             return _unit(changes)
         common, changes = _unit(changes.sum(axis=0, keepdims=True)), _unit(changes)
         return changes - changes @ common.T @ common
@@ -148,6 +159,14 @@ class _Projected(LeastSquares):
 
     def _rest(self, rows: Floats) -> Floats:
         return rows - rows @ self._free.T @ self._free if len(self._free) else rows
+
+
+def _suggested_folds(least_squares: LeastSquares, values: Sequence[Values], part: slice) -> float:
+    """The log of the factor on these rows that suits them to the others, for an even measure."""
+    (target,), even = least_squares.targets(values).values, least_squares.columns.mean(axis=0)
+    own = np.log([np.linalg.norm(row[part]) + TINY for row in (target, even)])
+    rest = np.log([np.linalg.norm(np.delete(row, part)) + TINY for row in (target, even)])
+    return float(np.clip(np.subtract(*(own - rest)), -_MOST_FOLDS, _MOST_FOLDS))
 
 
 def _unreduced(problem: Problem) -> Problem:

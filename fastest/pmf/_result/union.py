@@ -50,9 +50,15 @@ class Union(Evidence):
 
         Those of a scale do not use the moments or a least width, but for the unknown's runs.
         """
-        if self.family.pinned is not None:
+        if (k := self.family.pinned) is not None:
             ball = self._ball(confidence.level, _FOR_BOUNDS)
-            ends = self._hull(lambda space: np.array(_masses(space, ball)), confidence)
+
+            def scales(space: Space) -> Floats:
+                return np.multiply(
+                    _masses(space, ball), space.least_squares.blocks[k].weighting.ratio
+                )
+
+            ends = self._hull(scales, confidence)
         elif runs := self._admitted(confidence):
             ends = self.family.range(runs[0][0], runs[-1][1])
         else:
@@ -172,7 +178,7 @@ def evidence_about(premises: Premises, unknown: Unknown) -> Union:
         return _union(premises, Family(least_squares, values, unknown))
     if least_squares.scale:
         return _union(premises, Family(least_squares, values, unknown), least_squares.scale)
-    unit = least_squares.targets(values).units[0] * premises.weightings[k].ratio
+    unit = least_squares.targets(values).units[0]
     return _union(premises, Family(least_squares, values, pinned=k), unit)
 
 
