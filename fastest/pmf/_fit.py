@@ -10,6 +10,7 @@ from fastest._run import thread_count
 from fastest._types import Values
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate_with_means
+from fastest.pmf._estimate.signs import with_right_signs
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set, checked_values, require_usable
 from fastest.pmf._problem.problem import Problem, checked_problem
@@ -53,7 +54,8 @@ def fit(
         The regressors, in any order and with any repeats. (t1, t2) for a separable model.
     v : array_like, shape (n,) or (l, n)
         The data; (n1, n2) for a separable model. NaN marks a point that was not observed. If v is
-        complex and the model is real, the phase is fitted and taken out.
+        complex and the model is real, the phase is fitted and taken out. Magnitudes of a
+        `recovery`, and the other sign convention for `debye`, get the model's signs, with a note.
     bounds : array_like, shape (2,) or (d, 2)
         (low, high) for each parameter, not `curve_fit`'s (lows, highs). `decay`, `recovery` and
         `debye` have defaults.
@@ -138,8 +140,9 @@ def fit(
 def reported(problem: Problem, curve: Values) -> Fit:
     """The fit of one flat curve on a first axis. The caller's caller is warned of its notes."""
     require_origin(problem, curve)
-    found, flat = estimate_with_means(problem, curve)
-    outcome, means = Outcome(problem, Curves(curve), found), None
+    signed = with_right_signs(problem, Curves(curve))
+    found, flat = estimate_with_means(problem, signed.values)
+    outcome, means = Outcome(problem, signed, found), None
     # The user's model may be another by the time the residuals are asked for.
     if problem.has_user_code and all(data.seen.all() for data in problem.sets):
         means = [

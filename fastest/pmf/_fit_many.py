@@ -14,6 +14,7 @@ from fastest import _run
 from fastest.pmf._estimate.curves import Curves, early_columns
 from fastest.pmf._estimate.identity import fit_resumably
 from fastest.pmf._estimate.image import Source, held
+from fastest.pmf._estimate.signs import with_right_signs
 from fastest.pmf._layout import checked_mask, leading_axes, mean_curve, own_sigma
 from fastest.pmf._origin import require_origin
 from fastest.pmf._problem.data import checked_set
@@ -130,7 +131,7 @@ def fit_many(
         [data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance
     )
     require_origin(problem, typical)
-    batch = replace(batch, early=early_columns(problem))
+    batch = with_right_signs(problem, replace(batch, early=early_columns(problem)), workers)
     found = fit_resumably(
         problem, batch, checkpoint, workers=workers, executor=executor, progress=progress
     )

@@ -286,7 +286,7 @@ def test_the_whitened_problem_is_kept():
         ({"v": -V}, "wrong sign"),
         ({"v": -V, "model": decay}, "wrong sign"),
         ({"v": -V, "model": decay, "grid": 30}, "wrong sign"),
-        ({"v": V, "model": recovery}, "wrong sign"),
+        ({"v": V - V.mean(), "model": recovery}, "wrong sign"),
         ({"v": 0 * V, "model": decay}, "no signal"),
         ({"v": 1 + 0 * V, "model": decay, "baseline": "fit"}, "no signal"),
         ({"t": T[:, None], "v": V[:, None]}, "use ravel"),

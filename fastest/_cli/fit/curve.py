@@ -25,7 +25,6 @@ class Curve:
     conversions: list[str]  # What was done to the columns' values, as their names ask
     t0: float | None = None
     sweep: int = 0  # Counted from 1, if its columns hold several
-    notes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import fastest
 from fastest._cli.fit.bounds import Bounded, bounded
 from fastest._cli.fit.curve import Curve
-from fastest._cli.fit.signs import with_right_signs
 from fastest._cli.settings import given, one_or_all, running
 
 if TYPE_CHECKING:
@@ -65,11 +64,6 @@ def fit_all(
     with warnings.catch_warnings():
         # The report gives each fit's own notes, under its name.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"fastest\._cli")
-        signed: dict[int, Curve] = {}
-        for members in _alike(curves):
-            batch = with_right_signs(model, options.model.name, [curves[k] for k in members])
-            signed |= zip(members, batch, strict=True)
-        curves = [signed[k] for k in range(len(curves))]
         return (_together if options.is_global else _apart)(model, curves, shared, options)
 
 

@@ -67,7 +67,7 @@ def _origin(curve: Curve) -> Record:
 def _of_curve(result: Found | Failed, options: Namespace) -> Record:
     if isinstance(result, Failed):
         return {"error": in_command_terms(result.error, options)}
-    part, notes = result.part, result.curve.notes + _rise(result, options)
+    part, notes = result.part, _rise(result, options)
     common = result.fit.nuisance if options.is_global else ()
     return {
         **{name: getattr(part, name) for name in _OF_CURVE},

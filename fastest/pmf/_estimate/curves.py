@@ -19,11 +19,13 @@ class Curves:
     """A flat row for each curve, in any type of number. The `early` columns count as NaN.
 
     If each curve has its own sigma, `sigmas` has a number for it, or a row of one or of all.
+    `signs` tells, for each curve and each set, what `with_right_signs` found, if anything.
     """
 
     rows: Rows
     sigmas: Rows | None = None
     early: Bools | None = None
+    signs: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,7 +54,8 @@ class Curves:
 
     def take(self, index: Ints | slice) -> "Curves":
         sigmas = None if self.sigmas is None else _part(self.sigmas, index)
-        return Curves(_part(self.rows, index), sigmas, self.early)
+        signs = None if self.signs is None else self.signs[index]
+        return Curves(_part(self.rows, index), sigmas, self.early, signs)
 
     def parts(self) -> Iterator["Curves"]:
         """Consecutive ones, each small."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastest._errors import option
 from fastest._kernels.fit.residuals import ALTERNATING, OUTLIERS, UNEVEN
-from fastest._types import Values
+from fastest._types import Ints, Values
 from fastest.pmf._diagnostics import DECISIVE
+from fastest.pmf._estimate import signs
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._result.caveats import leaning_note
@@ -23,6 +24,7 @@ def notes_of(outcome: Outcome) -> tuple[str, ...]:
     """For one curve."""
     sets = range(len(outcome.problem.sets))
     found = [
+        *(_of_set(outcome, k, signs.NOTES.get(_signs(outcome)[0, k], "")) for k in sets),
         *(_of_set(outcome, k, _poor_fit(outcome, k)) for k in sets),
         *(_of_set(outcome, k, _uneven_noise(outcome, k)) for k in sets),
         _decisive_bounds(outcome),
@@ -38,7 +40,10 @@ def troubles_of(outcome: Outcome) -> Iterator[str]:
     found = outcome.estimates
     if len(failed := np.flatnonzero(found.errors)):
         yield f"{len(failed)} failed (curve {outcome.name(failed[0])}: {found.errors[failed[0]]})"
-    signs = {
+    is_changed = np.isin(_signs(outcome), (signs.MAGNITUDES, signs.CONJUGATED))
+    troubles = {
+        "the signs were changed to the model's for {}": is_changed.any(axis=1),
+        "the signs are in doubt for {}": (_signs(outcome) == signs.UNDECIDED).any(axis=1),
         "no mixture fits {} adequately": ~found.adequate.all(axis=1) & (found.sizes > 0),
         "the bounds decide the result for {}": found.unseen >= DECISIVE,
     }
@@ -47,11 +52,16 @@ def troubles_of(outcome: Outcome) -> Iterator[str]:
         natural = outcome.shared.sets[one.sets[0]].model.nuisance.get(one.name, ())
         limits = [end for end in (one.low, one.high) if one.free and end not in natural]
         is_open, is_limited = found.undetermined[:, j], np.isin(found.nuisance[:, j], limits)
-        signs[f"the data do not determine {one.name} for {{}}"] = is_open
-        signs[f"{one.name} ends on its limit for {{}}"] = is_limited & ~is_open
-    for text, holds in signs.items():
+        troubles[f"the data do not determine {one.name} for {{}}"] = is_open
+        troubles[f"{one.name} ends on its limit for {{}}"] = is_limited & ~is_open
+    for text, holds in troubles.items():
         if len(curves := np.flatnonzero(holds)):
             yield f"{text.format(len(curves))} (see fits[{outcome.label(curves[0])}].notes)"
+
+
+def _signs(outcome: Outcome) -> Ints:
+    found = outcome.curves.signs
+    return np.full(outcome.estimates.rss.shape, signs.KEPT) if found is None else found
 
 
 def _of_set(outcome: Outcome, k: int, note: str) -> str:

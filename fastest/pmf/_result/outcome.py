@@ -169,13 +169,15 @@ class Outcome:
             "problem": self.shared,
             "values": self.curves.rows[:],
             "sigma": None if sigmas is None else sigmas[:],
+            "signs": self.curves.signs,
             "mask": self.mask,
             "estimates": self.estimates._asdict(),
         }
 
 
 def outcome_from(state: State) -> Outcome:
-    curves = Curves(state["values"], state["sigma"], early_columns(state["problem"]))
+    early = early_columns(state["problem"])
+    curves = Curves(state["values"], state["sigma"], early, state.get("signs"))
     return Outcome(state["problem"], curves, Estimates(**state["estimates"]), state.get("mask"))
 
 
