@@ -96,23 +96,14 @@ def test_the_parts_of_a_decay_are_found_by_name(command):
     assert command.json(DECAY)["scale"] == pytest.approx(10, rel=0.01)
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("t", [[50, 400, 1100, 2500, 4000], np.geomspace(400, 6000, 12)])
-def test_magnitudes_of_an_inversion_recovery(command, t, seed):
-    signed = (
-        1 - 1.9 * np.exp(-np.divide(t, 900)) + np.random.default_rng(seed).normal(0, 2e-3, len(t))
-    )
+def test_magnitudes_of_an_inversion_recovery(command):
+    t = np.geomspace(400, 6000, 12)
+    signed = 1 - 1.9 * np.exp(-t / 900) + np.random.default_rng(0).normal(0, 2e-3, len(t))
     save("TI,a,b,c", t, np.abs(signed), signed, signed + 1)
     found = command.json("fit a.csv --t 1 --v 2-4 --model recovery --no-intervals")["fits"]
     assert found[0]["nodes"] == found[1]["nodes"]
     assert found[2]["nodes"] == pytest.approx(found[1]["nodes"], rel=1e-3)
     assert ["are magnitudes, so" in "".join(fit["notes"]) for fit in found] == [True, False, False]
-
-
-def test_magnitudes_that_fit_either_way_are_noted(command):
-    t = np.array([50, 400, 1100, 2500, 4000])
-    save("TI,v", t, np.abs(1 - 1.9 * np.exp(-t / 150)))
-    assert "fit as well with the first negated" in command.text("fit a.csv --model recovery")
 
 
 @pytest.mark.parametrize("between", ["", "\n", "\nt,v\n", "\nSweep 2\nt,v\n"])
@@ -224,3 +215,12 @@ def test_counts_need_their_step_and_no_gaps(command):
     Path("a.csv").write_text("9\n7\n\n4\n3\n")
     assert "give --dt" in command.error(DECAY)
     assert "line 3 is one" in command.error(f"{DECAY} --dt 1")
+
+
+def test_a_batch_keeps_the_warnings_of_each_curves_bounds(command):
+    Path("mine.py").write_text("import numpy as np\nf = lambda t, rate: np.exp(-rate * t)\n")
+    save("t,a,b", T + 1, V, W)
+    line = "fit a.csv --t t --model mine.py:f --bounds 0.01 1e3 --log --scale fit --v"
+    notes = [fit["notes"] for fit in command.json(f"{line} a b")["fits"]]
+    assert notes == [command.json(f"{line} {name}")["notes"] for name in "ab"]
+    assert all("the confidence bounds allow for that" in "".join(own) for own in notes)

@@ -49,21 +49,34 @@ def bounded(
     table, why = np.full((len(values), 3, len(integrands)), np.nan), _REJECTED
     table[:, 0] = values
     assumed = np.full((len(values), len(logs), 2), np.nan)
+    doubts: tuple[str, ...] = ()
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            for k, g in enumerate(integrands if options.intervals else ()):
-                table[:, 1:, k] = np.transpose(whole.interval(g, options.level))
-            if options.intervals:
-                assumed[:] = whole.assumed_range
+        for k, g in enumerate(integrands if options.intervals else ()):
+            table[:, 1:, k], doubts = _interval(whole, g, options.level)
+        if options.intervals:
+            assumed[:] = whole.assumed_range
     except ValueError as error:
         why = str(error)
     means, fractions = np.split(table, [len(logs)], axis=2)
     np.exp(means, out=means, where=np.array(logs))
     lacking = np.isnan(means).any(axis=(1, 2)) & options.intervals
-    # A batch's warnings do not say which curves they mean.
-    doubts = tuple(dict.fromkeys(str(w.message) for w in caught)) if len(values) == 1 else ()
-    notes = [(f"the mean has no bounds: {why}",) if lacks else doubts for lacks in lacking]
+    notes: list[tuple[str, ...]]
+    notes = [(f"the mean has no bounds: {why}",) if lacks else () for lacks in lacking]
+    # One warning tells of all the bounds that are NaN. A batch's others do not name each curve.
+    if len(doubts) > np.any(lacking & ~np.isnan(values[:, 0])):
+        for k in np.flatnonzero(~lacking).tolist():
+            fit = whole if isinstance(whole, fastest.pmf.Fit) else whole[k]
+            notes[k] = _interval(fit, integrands[0], options.level)[1]
     return list(map(Bounded, means, fractions, assumed, notes))
+
+
+def _interval(
+    whole: fastest.pmf.Fit | fastest.pmf.Fits, g: Callable[..., Any], level: float
+) -> tuple[Floats, tuple[str, ...]]:
+    """With the ends on the last axis, and the warnings, which are the same for every g."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ends = np.transpose(whole.interval(g, level))
+    return ends, tuple(dict.fromkeys(str(warning.message) for warning in caught))
 
 
 def nuisance_intervals(
