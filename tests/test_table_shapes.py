@@ -295,3 +295,18 @@ def test_a_workbooks_errors_are_no_missing_values():
 def test_npy_in_rows(tmp_path):
     np.save(tmp_path / "a.npy", np.transpose(ROWS))
     assert_array_equal(read_table(tmp_path / "a.npy", rows=True), ROWS)
+
+
+@pytest.mark.parametrize("names", ["t (мс);U", "t, с;U, В", "Time (мин);OD"])
+def test_a_short_cyrillic_word_is_not_garbled_in_silence(names):
+    content = f"{names}\n1;8\n2;4\n3;2\n".encode("cp1251")
+    (note,) = read_table(io.BytesIO(content)).notes
+    assert "`encoding='cp1251'`" in note
+    table = read_table(io.BytesIO(content), encoding="cp1251")
+    assert (";".join(table.names), table.notes) == (names, ())
+
+
+@pytest.mark.parametrize("names", ["r (Å);Größe", "Durée;I à 20 °C", "año;A (×10)"])
+def test_western_names_get_no_such_note(names):
+    table = read_table(io.BytesIO(f"{names}\n1;8\n2;4\n3;2\n".encode("cp1252")))
+    assert (";".join(table.names), table.notes) == (names, ())

@@ -35,7 +35,8 @@ TIME = re.compile(
     rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
     r"(?:(?(date)(?:T|,? +))(?:(?P<days>\d+)(?:\.| days?,? ))?"
     r"(?P<hours>\d+):(?P<minutes>\d\d(?:[.,]\d+)?)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
-    r"(?:\s?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?"
+    r"(?:[ \u00a0\u202f]?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?",
+    re.ASCII,
 )
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>~]*(?:[OolI]?\d*[.,])?\d(?!.*[^\W\d]{3})")
@@ -58,6 +59,13 @@ def split(line: str, delimiter: str) -> list[str]:
     except csv.Error:  # A long line without this delimiter is over the limit for a cell.
         row = [line]
     return [cell.strip() for cell in row]
+
+
+def column(lines: list[str], delimiter: str, k: int) -> list[str]:
+    """Cell k of each line, or "". Lines without quotes do not need the slower `csv`."""
+    mark = None if delimiter == SPACES else delimiter
+    rows = (split(line, delimiter) if '"' in line else line.split(mark, k + 1) for line in lines)
+    return [row[k].strip() if k < len(row) else "" for row in rows]
 
 
 def joined(rows: Iterable[Iterable[str]]) -> str:

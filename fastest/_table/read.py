@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO, Any
@@ -27,6 +28,8 @@ _ENCODINGS = [
     "cp1251",
     "cp932",
 ]
+# A short Cyrillic word is as likely in Latin-1, where it is nothing but accented letters.
+_GARBLED = re.compile(r"\b(?![ÅØàé]\b)[À-ÖØ-öø-ÿ]+\b")
 
 
 def read_table(
@@ -116,7 +119,13 @@ def _tables(content: bytes | str, request: Request) -> list[Table]:
         return [_from_npy(content, request.rows)]
     text = content if isinstance(content, str) else _decoded(content, request.encoding)
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    return parse(newlines.decode(text.removeprefix("\ufeff"), final=True), request)
+    first, *others = parse(newlines.decode(text.removeprefix("\ufeff"), final=True), request)
+    if not request.encoding and (word := _GARBLED.search(" ".join(first.names + first.units))):
+        note = (
+            f"{word[0]!r} in the names looks garbled; if it is Cyrillic, pass `encoding='cp1251'`"
+        )
+        first = replace(first, notes=(*first.notes, note))
+    return [first, *others]
 
 
 def _content(source: Any) -> bytes | str:
