@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.batch.curve import (
-    ABSOLUTE,
     Curve,
     Options,
-    idle,
     new_curve,
     orient,
     read,
@@ -26,6 +24,7 @@ from fastest._kernels.batch.gram import (
     solve,
     target_squares,
 )
+from fastest._kernels.batch.noise import ABSOLUTE, idle
 from fastest._kernels.batch.nuisance import (
     Lattice,
     Profile,
@@ -202,7 +201,7 @@ def _sum_up_residuals(
         data[i] = root * (solver.target[i] + job.options.offset)
     for i in range(residuals.size):
         rss += (solver.target[i] - solver.fitted[i]) ** 2 if solver.precisions[i] > 0 else 0.0
-    freedom = curve.observed[0] - job.terms - used - idle(curve, solver)
+    freedom = curve.observed[0] - job.terms - used - idle(curve.noise, solver.fitted)
     out.rss[k], out.sigma[k] = rss, math.sqrt(solver.squares[0] / max(freedom, 1.0))
     out.misfit[k], out.symptom[k] = diagnose(
         residuals, data, job.walks, job.options.level, freedom, scratch.work, scratch.outliers

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastest._kernels.batch.chunk import Job, Results, fit_chunk
-from fastest._kernels.batch.curve import ABSOLUTE, POISSON, RELATIVE, Options
+from fastest._kernels.batch.curve import Options
 from fastest._kernels.batch.density import Roughness
+from fastest._kernels.batch.noise import ABSOLUTE, POISSON, RELATIVE
 from fastest._kernels.batch.nuisance import Lattice
 from fastest._types import TINY, Bools, Ints
 from fastest.pmf._diagnostics import faint, walks
