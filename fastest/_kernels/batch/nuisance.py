@@ -14,9 +14,12 @@ from fastest._types import Bools, Floats, Ints
 
 ORDER = 6  # Points of the polynomials between the lattice's.
 _LOW = 0.5  # A first cell may hide a better objective if its own is within this share of the least.
+_LOWER = 3.0  # That share falls by this factor as cells are halved, and a parabola's sag by 4.
 _STEPS = 30
-_FIRST_STEP, _GROWTH, _LEAST_STEP = 0.25, 4.0, 1e-6
-_SETTLED = 1e-8  # The share of the objective that is not worth another step.
+# A step may reach one cell, or this many times the last. One below this share of a cell ends it.
+_GROWTH, _LEAST_STEP = 4.0, 1e-6
+# The share of the objective that is not worth another step. A penalty itself follows the fit.
+_SETTLED, _SETTLED_IF_SMOOTH = 1e-8, 1e-6
 
 
 class Tables(NamedTuple):
@@ -90,7 +93,7 @@ def scan(
             if objectives[left] <= limit or objectives[right] <= limit:
                 objectives[middle] = solve_at(tables, middle, curve, solver, own)
                 best = best if not objectives[middle] < objectives[best] else middle
-        stride, low = stride // 2, low / 3
+        stride, low = stride // 2, low / _LOWER
     profile.least[0] = objectives[best]
     if 0 < best < last:
         before, after = objectives[best - 1], objectives[best + 1]
@@ -116,6 +119,7 @@ def descend(
     """
     (place, bend), last = start, len(tables.columns) - 1.0
     low, high, previous, previous_slope = -math.inf, math.inf, math.nan, math.nan
+    settled = _SETTLED if smoother is None else _SETTLED_IF_SMOOTH
     for _ in range(0 if math.isnan(place) else _STEPS):
         _interpolate(profile, place)
         forget(own)
@@ -127,7 +131,7 @@ def descend(
         for k in range(ORDER):
             slope += profile.factors[1, k] * slope_along(solver, tables.columns[profile.stencil[k]])
         low, high = (place, high) if slope < 0 else (low, place)
-        curvature, reach = bend * solver.squares[0], _GROWTH * _FIRST_STEP
+        curvature, reach = bend * solver.squares[0], 1.0
         if not math.isnan(previous):
             curvature = (slope - previous_slope) / (place - previous)
             reach = max(_GROWTH * abs(place - previous), reach)
@@ -135,7 +139,7 @@ def descend(
         goal = place + step if low < place + step < high else (low + high) / 2
         goal = min(max(goal, 0.0), last)
         gain = abs(slope * (goal - place))
-        if gain <= _SETTLED * solver.squares[0] or abs(goal - place) < _LEAST_STEP:
+        if gain <= settled * solver.squares[0] or abs(goal - place) < _LEAST_STEP:
             return place
         previous, previous_slope, place = place, slope, goal
     return math.nan
