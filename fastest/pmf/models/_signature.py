@@ -2,8 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from inspect import Parameter
 from typing import Any
+from weakref import WeakKeyDictionary
+
+# Reading a signature takes a tenth of the time of a small fit.
+_KNOWN: WeakKeyDictionary[Callable[..., Any], list[Parameter]] = WeakKeyDictionary()
 
 
 def parameter_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
@@ -33,7 +38,10 @@ def _positional(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def _after_t(function: Callable[..., Any]) -> list[Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())[1:]
-    except (TypeError, ValueError):
-        return []
+    with suppress(KeyError, TypeError):
+        return _KNOWN[function]
+    arguments = []
+    with suppress(TypeError, ValueError):  # It may have no signature, or be unfit for a key.
+        arguments = list(inspect.signature(function).parameters.values())[1:]
+        _KNOWN[function] = arguments
+    return arguments
