@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from fastest._run import thread_count
 from fastest._types import Values
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate_with_means
@@ -38,7 +37,6 @@ def fit(
     t0: float | Literal["peak"] | None = None,
     vectorized: bool = True,
     solver: str = "auto",
-    workers: int | None = None,
 ) -> Fit:
     """Find the probability measure P for which v ≈ scale · ∫ model(t, θ) dP(θ) + baseline.
 
@@ -93,9 +91,6 @@ def fit(
         If False, the model is called once for each node, with plain t and numbers.
     solver : {"auto", "active-set", "osqp", "interior-point"}
         For the weights on fixed nodes; see `solve`.
-    workers : int, optional
-        Has no effect, since the steps of one fit depend on each other. It is accepted so that `fit`
-        and `fit_many` can share their options. The model and NumPy's BLAS may start threads.
 
     Returns
     -------
@@ -116,7 +111,6 @@ def fit(
     """
     values = checked_values("v", v)
     require_usable(values)
-    thread_count(workers)
     data = checked_set(
         model,
         t,

@@ -336,7 +336,6 @@ def test_the_whitened_problem_is_kept():
         ({"moments": [(np.log, 1, 0)]}, "low ≤ high"),
         ({"moments": [(np.log, 7, 8)]}, "moments cannot be met"),
         ({"solver": "nnls"}, "solver must be"),
-        ({"workers": 0}, "workers must be"),
     ],
 )
 def test_bad_input_is_named(change, message):

@@ -80,7 +80,7 @@ def _apart(
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
             if len(curves) == 1 and not (options.checkpoint or options.scheduler):
-                whole = fastest.pmf.fit(model, first.t, first.v, **own, workers=options.workers)
+                whole = fastest.pmf.fit(model, first.t, first.v, **own)
             else:
                 whole = fastest.pmf.fit_many(model, first.t, [c.v for c in batch], **own, **where)
             batches.append(whole)
