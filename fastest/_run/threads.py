@@ -42,7 +42,10 @@ def in_threads(
 
     # A pool for each call, because a shared one would not survive a fork.
     with ThreadPoolExecutor(helpers) as pool:
-        futures = [pool.submit(drain) for _ in range(helpers)]
-        drain()
+        try:
+            futures = [pool.submit(drain) for _ in range(helpers)]
+            drain()
+        finally:  # Ctrl-C may come while the helpers start, and the pool waits for them.
+            finished.set()
     for future in futures:
         future.result()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import osqp
@@ -140,6 +141,23 @@ def test_ctrl_c_ends_the_curves_on_other_threads():
     with pytest.raises(KeyboardInterrupt):
         threads.for_each(work, 2, workers=2)
     assert not finished
+
+
+def test_ctrl_c_while_threads_start_ends_the_batch(monkeypatch):
+    submit, started = ThreadPoolExecutor.submit, []
+
+    def interrupted(*arguments):
+        submit(*arguments)
+        raise KeyboardInterrupt
+
+    def work(index):
+        started.append(index)
+        threading.Event().wait(0.01)
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        threads.for_each(work, 500, workers=2)
+    assert len(started) < 500
 
 
 INTERRUPTED = """

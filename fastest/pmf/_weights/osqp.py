@@ -212,9 +212,8 @@ def _run(solver: osqp.OSQP) -> tuple[Floats, Floats]:
     """The last primal and dual iterates, whatever the status. A swallowed Ctrl-C is sent again."""
     with _turn:
         result = solver.solve(raise_error=False)
-        swallowed = result.info.status_val == osqp.SolverStatus.OSQP_SIGINT or _interrupt_flag()()
-    if swallowed:
-        signal.raise_signal(signal.SIGINT)
+        if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT or _interrupt_flag()():
+            signal.raise_signal(signal.SIGINT)  # Now, before another solve can swallow it too.
     return result.x, result.y
 
 
