@@ -224,3 +224,48 @@ def test_a_batch_keeps_the_warnings_of_each_curves_bounds(command):
     notes = [fit["notes"] for fit in command.json(f"{line} a b")["fits"]]
     assert notes == [command.json(f"{line} {name}")["notes"] for name in "ab"]
     assert all("the confidence bounds allow for that" in "".join(own) for own in notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "f"),
+    [
+        ("Freq (Rad/s),Z'',Z'", 2 * np.pi * F),
+        ("f (кГц),Im,Re", F / 1e3),
+        ("Frequency(Hz),X(Ohm),R(Ohm)", F),
+        ("Frequency/Hz,Impedance I/Ohm,Impedance R/Ohm", F),
+    ],
+)
+def test_further_spellings(command, header, f):
+    Path("a.csv").write_text(f"{header}\n{rows(f, Z.imag, Z.real)}", "utf-8")
+    assert command.json(DEBYE)["log_mean"] == LOG_MEAN
+
+
+def test_mhz_in_one_case_is_not_guessed(command):
+    save("FREQ (MHZ),REAL,IMAG", F, Z.real, Z.imag)
+    assert "may be in mHz or in MHz" in command.error(DEBYE)
+
+
+def test_settings_with_a_value_for_each_curve_are_no_rows(command):
+    settings = "#channels\n31\n#curve no.\n0\t1\n#ns/channel\n0.5\t0.5\n#counts\n"
+    counts = rows(np.exp(-STEPS / 4), np.exp(-STEPS / 8)).replace(",", "\t")
+    Path("a.csv").write_text(settings + counts)
+    found = command.json(f"{DECAY} --dt 0.5 --v 2")
+    assert (found["n"], found["log_mean"]) == (31, pytest.approx(4))
+
+
+def test_a_curve_in_a_row_is_not_taken_for_unreadable_times(command):
+    Path("a.csv").write_text("Time,0 h,1 h,2 h,3 h\nA1,2,1,4,8\nA2,1,2,4,8\n")
+    assert "no row holds times" in command.error(f"{DECAY} --rows")
+
+
+def test_samples_in_turn_are_not_pooled_in_silence(command):
+    Path("a.csv").write_text("t,well,v\n" + rows(T.repeat(2), ["A1", "A2"] * 60, V.repeat(2)))
+    assert "whatever column 2 'well' says" in command.text(DECAY)
+    assert "whatever" not in command.text(f"{DECAY} --pool")
+
+
+def test_names_that_a_spreadsheet_would_change_stay_text(command):
+    save("t,007,1E5,2-3,1.10,400,A1", T, *[V] * 6)
+    command.text(f"{DECAY} --t 1 --v 2-7 --summary s.csv")
+    names = [line.split(",")[1] for line in Path("s.csv").read_text().splitlines()[1:]]
+    assert names == ["'007", "'1E5", "'2-3", "'1.10", "400", "A1"]

@@ -310,3 +310,11 @@ def test_a_short_cyrillic_word_is_not_garbled_in_silence(names):
 def test_western_names_get_no_such_note(names):
     table = read_table(io.BytesIO(f"{names}\n1;8\n2;4\n3;2\n".encode("cp1252")))
     assert (";".join(table.names), table.notes) == (names, ())
+
+
+@pytest.mark.parametrize(
+    "times", [["0:00", "30:00", "1:00:00", "1:30:00"], ["0:00", "0:30", "1:00:00", "1:30"]]
+)
+def test_times_of_two_parts_among_those_of_three(times):
+    table = read_table(io.StringIO("Time,v\n" + "".join(f"{time},1\n" for time in times)))
+    assert (table["Time"].tolist(), table.units[0]) == ([0, 0.5, 1, 1.5], "h")

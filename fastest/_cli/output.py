@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -19,6 +20,8 @@ import numpy as np
 from fastest._files import whole_file
 
 _OUTPUTS = ("out", "summary", "save", "plot")
+# A formula; a number that would be spelt otherwise, as 007, 1.10 or 1E5; a date or a time
+_ALTERED = re.compile(r"[-=+@]|(?:0\d+|\d{16,}|\d+\.\d*0|[\d.]+[eE]\d+|\d+(?:[-/:]\d+)+)$")
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,8 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet must not run the user's text as a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    """A spreadsheet must not run the user's text as a formula, or make 7 of 007."""
+    return f"'{cell}" if isinstance(cell, str) and _ALTERED.match(cell.strip()) else cell
 
 
 @contextmanager

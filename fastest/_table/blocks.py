@@ -110,16 +110,16 @@ def turns_back(column: Floats) -> bool:
 
 def _runs(pieces: list[Piece], width: int) -> Iterator[Block]:
     """Rows up to a line of text, or to a new width after a blank line or labelled lines."""
-    run, comments = Block([], []), []
+    run, comments, is_setting = Block([], []), [], False
     for piece, following in pairwise([*pieces, None]):
         assert piece is not None
         if not piece.cells:
             comments.append(piece)
             continue
         is_row = _is_row(piece, width)
-        if run.rows and (
-            not is_row or _starts_anew(run, piece, following) or (comments and _is_setting(run))
-        ):
+        if run.rows:
+            is_setting = bool(comments) and _is_setting(run, is_setting)
+        if run.rows and (is_setting or not is_row or _starts_anew(run, piece, following)):
             yield run
             run = Block([], [])
         if not run.rows:
@@ -150,10 +150,10 @@ def _starts_anew(run: Block, piece: Piece, following: Piece | None) -> bool:
     return len(piece.lines) > 1 or len(piece.kinds) == len(following.kinds if following else "")
 
 
-def _is_setting(run: Block) -> bool:
-    """Whether it is one number, below a comment that names it."""
-    is_named = bool(run.heading) and not run.heading[-1].cells
-    return is_named and _count(run.rows) == 1 and len(run.rows[0].kinds.strip(MISSING)) == 1
+def _is_setting(run: Block, follows_one: bool) -> bool:
+    """Whether it is one number below a comment that names it. Further settings may have more."""
+    is_named_line = bool(run.heading) and not run.heading[-1].cells and _count(run.rows) == 1
+    return is_named_line and (follows_one or len(run.rows[0].kinds.strip(MISSING)) == 1)
 
 
 def _is_blank_between(*pieces: Piece) -> bool:

@@ -8,19 +8,20 @@ from typing import NamedTuple
 # The quantity that a part belongs to, as in "Z Real", "Eps'" and "Re(Z)"
 _BEFORE, _AFTER = r"(?:[^\W_]+[ _.]|z|zs|y|eps|ε)?", r"[ _.]?(?:part|[zy]|eps|ε)?"
 _END_OF_WORD, _BEFORE_UNIT = r"(?![^\W_]|')", r" ?(?:$|[(\[/_])"
+_IN_OHMS = r" ?[(\[/] ?[km]?(?:ohm|ω)"  # It makes R and X a resistance and a reactance.
 
 # The first that matches the start of a name, in lower case and without a sign, is its role.
 _ROLES = {
     "time": rf"(?:t|tau|(?:elapsed[ _])?time|elapsed|zeit|lag|delay){_BEFORE_UNIT}",
-    "x": rf"x{_BEFORE_UNIT}",
+    "x": rf"x(?!{_IN_OHMS}){_BEFORE_UNIT}",
     "frequency": rf"f{_BEFORE_UNIT}|(?:applied )?(?:frq|fr[eé]q(?:uenc[ye]|uenz)?){_END_OF_WORD}",
     "angular frequency": rf"(?:ω|omega|ang(?:ular|\.)?[ _]?freq\w*|kreisfrequenz){_END_OF_WORD}",
     # Im(Z) or Zimag; Z''; Z2 or Eps2
     "imaginary": rf"{_BEFORE}im(?:ag|g|aginary)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?''"
-    rf"|(?:z|eps|ε)_?[2i]{_BEFORE_UNIT}",
+    rf"|(?:z|eps|ε|impedance )_?[2i]{_BEFORE_UNIT}|x{_IN_OHMS}",
     # Re(Z) or Zreal; Z'; Z1 or Eps1
     "real": rf"{_BEFORE}re(?:al)?{_AFTER}{_END_OF_WORD}|[^\W_]+ ?'(?!\w)"
-    rf"|(?:z|eps|ε)_?[1r]{_BEFORE_UNIT}",
+    rf"|(?:z|eps|ε|impedance )_?[1r]{_BEFORE_UNIT}|r{_IN_OHMS}",
     "phase": rf"{_BEFORE}(?:phase|phz|phi|theta|angle|arg|φ|θ){_AFTER}{_END_OF_WORD}",
     # Mod(Z) or Zmod; |Z|; Z/Ohm
     "modulus": rf"{_BEFORE}(?:mod|modulus|mag|magnitude|abs){_AFTER}{_END_OF_WORD}|\|\w+\|"
@@ -28,9 +29,9 @@ _ROLES = {
     "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",  # A1 to P24
 }
 # Each unit in Hz, in radians or in ohms, as it may stand in a name or below it
-_FREQUENCIES = {"rad": 0.5 / math.pi, "mHz": 1e-3, "(?i:khz)": 1e3, "MHz": 1e6}
-_FREQUENCIES |= {"(?i:ghz)": 1e9, "(?i:hz)": 1.0}
-_ANGLES = {"(?i:deg(?:rees?)?|grad)|°": math.pi / 180, "mrad": 1e-3, "rad(?:ians?)?": 1.0}
+_FREQUENCIES = {"(?i:rad(?:ians?)?)": 0.5 / math.pi, "mHz|мГц": 1e-3, "(?i:khz)|кГц": 1e3}
+_FREQUENCIES |= {"MHz|МГц": 1e6, "(?i:ghz)|ГГц": 1e9, "(?i:hz)|Гц": 1.0}
+_ANGLES = {"(?i:deg(?:rees?)?|grad)|°": math.pi / 180, "mrad": 1e-3, "(?i:rad(?:ians?)?)": 1.0}
 _OHMS = {
     f"{prefix}(?i:ohms?|Ω)": 1e3**power for power, prefix in enumerate(["m", "", "k", "M"], -1)
 }

@@ -51,23 +51,30 @@ def _read_times(column: list[str], lines: Ints) -> tuple[Floats, str, list[str]]
 
     h:mm:ss is in hours. Dates count from the earliest: in days, or in hours if they have a time.
     """
-    hours, dates, example = np.full(len(column), np.nan), np.full(len(column), "", object), None
+    hours, dates = np.full(len(column), np.nan), np.full(len(column), "", object)
+    is_short, has_clock = np.zeros(len(column), bool), False
     for rows, letters in _alike(column):
         if match := cells.TIME.fullmatch(cell := column[rows[0]]):
-            hours[rows], example = _hours(match, letters), match if match["hours"] else example
+            hours[rows], has_clock = _hours(match, letters), has_clock or bool(match["hours"])
+            is_short[rows] = not (match["seconds"] or match["half"])
             if match["date"]:
                 dates[rows] = _texts(letters[:, : match.end("date")])
         elif cells.kind(cell.strip(), ".") != cells.MISSING:
             raise ValueError(f"line {lines[rows[0]]} has {cells.shown(cell)}")
     if not (dated := dates != "").any():
-        notes = _pass_midnights(hours, lines)
         # 1:30 may be h:mm or m:ss. Either way it is 1.5, in the unit of its first part.
-        return hours, "h" if example and (example["seconds"] or example["half"]) else "", notes
+        if (is_short | np.isnan(hours)).all():
+            return hours, "", _pass_midnights(hours, lines)
+        # Stopwatches go from 59:30 to 1:00:00.
+        as_minutes = np.where(is_short, hours / 60, hours)
+        if _rises(as_minutes) and not _rises(hours):
+            return as_minutes, "h", []
+        return hours, "h", _pass_midnights(hours, lines)
     if (undated := ~np.isnan(hours) & ~dated).any():
         raise ValueError(f"line {lines[undated.argmax()]} has a time, but no date")
     hours[dated] += _HOURS_A_DAY * _days(dates[dated].tolist(), lines[dated.argmax()])
     hours -= np.nanmin(hours)
-    return (hours, "h", []) if example else (hours / _HOURS_A_DAY, "d", [])
+    return (hours, "h", []) if has_clock else (hours / _HOURS_A_DAY, "d", [])
 
 
 def _alike(column: list[str]) -> Iterator[tuple[Ints, Letters]]:
@@ -104,6 +111,10 @@ def _hours(match: re.Match[str], letters: Letters) -> Floats:
         hours = hours % 12 + (12 if match["half"] in "Pp" else 0)
     zone = (zone_hours + zone_minutes / 60) * (-1 if "-" in (match["zone"] or "") else 1)
     return _HOURS_A_DAY * days + hours + minutes / 60 + seconds / 3600 - zone
+
+
+def _rises(hours: Floats) -> bool:
+    return bool((np.diff(hours[~np.isnan(hours)]) >= 0).all())
 
 
 def _pass_midnights(hours: Floats, lines: Ints) -> list[str]:

@@ -44,6 +44,8 @@ def _sweeps(source: Source, options: Namespace, notes: list[str]) -> list[list[C
         part = whole[(low <= t[whole]) & (t[whole] <= high)]
         for column in columns.sigma:
             _require_positive(source, column, part)
+        if not is_one_sweep:
+            notes += _mixed_labels(source, t[part])
         if part.size:
             sweeps.append([_cut(group, whole, part, options.t0) for group in groups])
     return sweeps
@@ -90,6 +92,17 @@ def _require_positive(source: Source, column: int, rows: Ints) -> None:
     if (faulty := rows[source.table.values[rows, column] <= 0]).size:
         fault = "is no standard deviation, which must be positive"
         source.refuse_row(np.arange(len(source.table)) == faulty[0], column, fault)
+
+
+def _mixed_labels(source: Source, t: Floats) -> list[str]:
+    """A table in long form may hold the rows of several samples in turn."""
+    labels = [k for k in source.table._text if k not in source.table._timed]
+    if not labels or 2 * len(np.unique(t)) > len(t) or not len(t):
+        return []
+    return [
+        f"{source.name}: rows with the same t were fitted as replicates, whatever column "
+        f"{source.label(labels[0])} says. Sort by it to fit samples apart, or confirm with --pool"
+    ]
 
 
 def _notes_on(source: Source, columns: Columns, options: Namespace) -> list[str]:

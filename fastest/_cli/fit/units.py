@@ -41,6 +41,8 @@ def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, st
     is_w = source.table.names[column] == "w"  # Only in a spectrum does that stand for ω.
     if size is None and (is_w or source.meaning(column).role == "angular frequency"):
         size = _RADIAN_A_SECOND
+    if size is None and "mhz" in source.heading(column).lower():
+        source.refuse(f"column {source.label(column)} may be in mHz or in MHz; spell it so")
     if size is None:
         return values, source.table.units[column], []
     unit = "rad/s" if size == _RADIAN_A_SECOND else f"units of {size:g} Hz"
