@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
-from fastest._types import Bools, Floats, Ints
+from fastest._types import TINY, Bools, Floats, Ints
 from fastest.pmf._weights.certificate import Answer, certify, is_perfect
 from fastest.pmf._weights.dense import Answers, by_cholesky, nearest_weights
 from fastest.pmf._weights.matrix import spread
@@ -15,8 +15,7 @@ from fastest.pmf._weights.problem import WeightProblem
 
 _ROUNDS = 500  # A safeguard: columns in no order take some tens.
 _FIRST = 192  # Columns in the first working set.
-_ZOOM = 6  # Each closer look is this many times finer,
-_SLIDES = 8  # and comes after at most this many moves at the last spacing.
+_ZOOM = 6  # Each closer look is this many times finer.
 _LARGEST_COPY = 2**24  # The most entries of a sparse matrix that are made dense for speed.
 _GAIN = 1e-12  # A smaller relative fall in the objective may be rounding error.
 _NOISY_GAP = 1e3 * EPS  # Times the fit's squared magnitude: a recomputed residual hides the slopes.
@@ -111,7 +110,7 @@ def _promising(problem: WeightProblem, answer: Answer, tried: Ints, count: int) 
     if answer.converged and is_perfect(problem, answer.objective, EPS * answer.magnitude):
         return tried[:0]
     level = answer.weights @ answer.slopes if problem.simplex else 0.0
-    scores = (level - answer.slopes) / np.maximum(answer.lengths, np.finfo(float).tiny ** 0.5)
+    scores = (level - answer.slopes) / np.maximum(answer.lengths, TINY**0.5)
     scores[tried] = 0
     padded, floor = np.concatenate([[0], scores, [0]]), _NOISY_SCORE * np.sqrt(answer.objective)
     peaks = np.flatnonzero((scores > floor) & (scores > padded[:-2]) & (scores >= padded[2:]))
@@ -123,29 +122,23 @@ def _promising(problem: WeightProblem, answer: Answer, tried: Ints, count: int) 
 def _zoomed(problem: WeightProblem, found: _Found, widest: float) -> _Found:
     """Let the atoms slide to nearby columns, in ever finer steps. This spares passes over A."""
     count = problem.count
-    stride, repeats = -(-count // (_FIRST * _ZOOM)), 0
-    while count > _FIRST and 0 < (support := found.support).size <= widest:
+    stride = -(-count // _FIRST)
+    while stride > 1 and 0 < (support := found.support).size <= widest:
         if _crowded(problem, support):
             return _solved_on(problem, np.arange(count), found.weights)
-        before, near = found.objective, _around(support, stride, _ZOOM, count)
-        if np.count_nonzero(near) > 4 * _FIRST + count // 16:
-            near = _around(support, stride, 1, count)
-        found = _solved_on(problem, near.nonzero()[0], found.weights)
-        at_edge = (_around(found.support, stride, 1, count) > near).any()
-        repeats += 1
-        if repeats > _SLIDES or found.objective >= before or not at_edge:
-            if stride == 1:
-                break
-            stride, repeats = -(-stride // _ZOOM), 0
+        stride = -(-stride // _ZOOM)
+        index = _around(support, stride, _ZOOM, count)
+        if index.size > 4 * _FIRST + count // 16:  # A wide support gets only its next neighbours.
+            index = _around(support, stride, 1, count)
+        found = _solved_on(problem, index, found.weights)
     return found
 
 
-def _around(support: Ints, stride: int, reach: int, count: int) -> Bools:
+def _around(support: Ints, stride: int, reach: int, count: int) -> Ints:
     """The support, and the multiples of `stride` near it."""
     near = np.zeros(count, bool)
     near.put((support[:, None] // stride + np.arange(-reach, reach + 1)) * stride, True, "clip")
-    near[support] = True
-    return near
+    return _joined(support, near)
 
 
 def _solved_on(problem: WeightProblem, index: Ints, start: Floats) -> _Found:
