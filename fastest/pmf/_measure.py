@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._kernels.search import count_at_most
 from fastest._store import Stored
-from fastest._types import Floats, Ints, Rng
+from fastest._types import Floats, Ints, Rng, Values
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -205,7 +205,7 @@ def _running_sum(weights: Floats) -> Floats:
     return np.maximum.accumulate(coarse.cumsum() + (weights - coarse).cumsum())
 
 
-def evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> NDArray[Any]:
+def evaluate(name: str, function: Callable[..., ArrayLike], columns: Floats) -> Values:
     """`function(*columns)`, as an array with the nodes on its last axis."""
     if not callable(function):
         raise TypeError(f"{name} must be a function of the parameters, not {function!r}")

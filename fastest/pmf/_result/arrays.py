@@ -184,7 +184,7 @@ class FitArrays(Shaped):
 
         return self._gathered(shares, points.size)
 
-    def table(self) -> dict[str, NDArray[Any]]:
+    def table(self) -> dict[str, NDArray[np.generic]]:
         """A row for each curve inside the mask, as `pandas.DataFrame` takes it.
 
         Returns

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from fastest._types import Bools, Ints, Values
 from fastest.pmf._estimate.estimates import Estimates
 from fastest.pmf._estimate.image import blocks
 from fastest.pmf._result.outcome import Outcome
+
+_Entry = TypeVar("_Entry", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +35,7 @@ class Shaped:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def _shaped(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _shaped(self, array: NDArray[_Entry]) -> NDArray[_Entry]:
         """A new array with the leading axes, from one with a first axis of the outcome's curves."""
         if (mask := self._outcome.mask) is None:
             return array.copy()
@@ -41,7 +43,7 @@ class Shaped:
         shaped[mask] = array
         return shaped
 
-    def _blank(self, like: NDArray[Any]) -> NDArray[Any]:
+    def _blank(self, like: NDArray[_Entry]) -> NDArray[_Entry]:
         outside = {"O": "", "f": np.nan, "c": np.nan}.get(like.dtype.kind, 0)
         return np.full((*self.shape, *like.shape[1:]), outside, like.dtype)
 

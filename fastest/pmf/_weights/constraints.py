@@ -15,6 +15,7 @@ _VIOLATION = 1e-11  # A margin may be negative by this share of the size of its 
 _ROUNDING = 1e-14  # plus this share of its row's largest entry, which is rounding error.
 _SHORTER_SIDE = 1e3  # A row's unit is at most this many times its shorter reach from the limit,
 _LONGER_SIDE = 1e-12  # but no smaller than this share of the longer, near that one's rounding.
+_TOTAL = 1e6  # Of the weights, for HiGHS, whose absolute error of 1e-7 is little beside this.
 _UNMET = "constraints are impossible: no weights p ≥ 0 with Σp = 1 meet"
 IMPOSSIBLE = f"{_UNMET} them all; widen their limits"
 
@@ -181,10 +182,9 @@ def _by_programming(constraints: Constraints) -> Floats | None:
 
     count, limits = constraints.rows.shape[1], constraints.limits
     highs = np.where(constraints.equal, limits, np.inf)
-    total = 1e6  # HiGHS allows an absolute error of 1e-7, which is little beside this.
     scaled = [
-        optimize.LinearConstraint(constraints.rows.values, total * limits, total * highs),
-        optimize.LinearConstraint(np.ones((1, count)), total, total),
+        optimize.LinearConstraint(constraints.rows.values, _TOTAL * limits, _TOTAL * highs),
+        optimize.LinearConstraint(np.ones((1, count)), _TOTAL, _TOTAL),
     ]
     found = optimize.milp(np.zeros(count), constraints=scaled).x
     return None if found is None else np.maximum(found, 0) / np.maximum(found, 0).sum()

@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack, qr
 from scipy.sparse.linalg import SuperLU, splu
 
 from fastest._kernels.weights.banded import rotate_in, solve_forward
-from fastest._types import Bools, Floats, Ints
+from fastest._types import TINY, Bools, Floats, Ints
 from fastest.pmf._weights.matrix import DenseOrSparse, Sparse, dense, spans
 
 _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's method.
@@ -195,7 +195,7 @@ def triangular(rows: Sparse) -> Sparse:
     """A square R with RᵀR = rowsᵀ rows, for a tall matrix whose rows span a few columns each."""
     rows.sort_indices()
     banded = _Banded(rows, int(spans(rows).max(initial=1)))
-    banded.factor(np.full(banded.count, np.finfo(float).tiny), np.empty(0))
+    banded.factor(np.full(banded.count, TINY), np.empty(0))
     offsets = np.arange(banded.width)[::-1]
     return sparse.dia_array((banded.band.T, offsets), shape=(banded.count, banded.count))
 
