@@ -55,6 +55,17 @@ def test_a_misfit_that_alternates_is_inadequate():
         assert not pmf.fit(decay, t, v + 0.002 * WHITE[0, :48], BOUNDS).adequate
 
 
+@many_notes
+@pytest.mark.parametrize("angle", [135, 150])
+@pytest.mark.parametrize("count", [32, 48])
+def test_an_alternation_that_soon_sinks_into_the_noise_is_inadequate(count, angle):
+    t = 10.0 * np.arange(1, count + 1)
+    v = pmf.models.cpmg(1000.0)(t[:, None], [17, 80], angle=angle) @ [0.15, 0.85]
+    fits = pmf.fit_many(decay, t, v + 0.005 * WHITE[:, :count], grid=40)
+    assert fits.adequate.mean() < 0.15
+    assert not fits.outliers[~fits.adequate].any()
+
+
 @pytest.mark.parametrize("options", [{}, {"sigma": 0.003}, {"smoothing": "auto"}])
 def test_outliers_are_named_whatever_the_order_and_the_gaps(options):
     order, v = np.random.default_rng(0).permutation(len(T)), V + SPIKES

@@ -22,9 +22,13 @@ _SMOOTHEST = 1e-12  # Of the residuals' squares. Neighbours that differ by less 
 # A fit that leaves fewer degrees of freedom makes residuals alternate, or stand alone. One that
 # leaves a smaller share of them has taken the waves out of the noise, so the rest alternates.
 _LEAST_FREEDOM, _LEAST_SHARE = 12, 0.7
-# Noise that follows the signal has few large residuals, which often alternate by chance. So some
-# stretch must favour this correlation of neighbours over none, by this ratio of likelihoods.
-_CORRELATION, _ODDS = -0.7, 200.0
+# An alternation of this many times the noise is a misfit. That is less than is tolerated of waves,
+# as it is mostly in the first few points, which alone show the fastest part of a decay.
+_ALTERNATION = 1.35
+# Noise that follows the signal has few large residuals, which often alternate by chance. So they
+# are cut down to so many times the noise, and must still pass this score. Such noise then does so
+# in about one short curve of 100.
+_CUT, _LASTING = 2.0, 2.9
 _SUSPECT = 4.0  # Times the mean |residual|. No smaller one is examined as an outlier.
 _WINDOW = 16  # Neighbours that show the noise around a suspect.
 # Up to this many of them may be outliers too. Those are the ones above this share of the suspect.
@@ -62,27 +66,25 @@ def diagnose(
     """The misfit, which is the residuals' rms over the noise's, and a symptom.
 
     The noise is `level`, or if that is 0, what neighbours suggest along any of the `walks`.
-    Harmful outliers make the misfit infinite, unless the residuals also run in waves. All outliers
-    are set in `outliers`, and none is cleared.
+    Alternation makes the misfit infinite. So do harmful outliers, unless the residuals also run in
+    waves. All outliers are set in `outliers`, and none is cleared.
     """
     count, squares, mean_size, span, mean_signal = _moments(residuals, data)
     if squares <= (EXACT * span) ** 2 or (count < 2 and not level):
         return 0.0, NONE
-    noise, symptom = math.inf, NONE
+    noise = math.inf
     judged = not level and freedom >= max(_LEAST_FREEDOM, _LEAST_SHARE * count)
     for walk in walks:
         _gather(residuals, data, walk, work)
         ordered, links = work[0, :count], work[1, :count]
         differences, sums = _neighbours(ordered, links)
         noise = min(noise, differences)
-        if judged and sums * TOLERATED**2 < squares and _alternates(ordered, links):
-            noise, symptom = min(noise, sums), ALTERNATING
+        if judged and sums * _ALTERNATION**2 < squares and _alternates(ordered, links, sums):
+            return math.inf, ALTERNATING
     if level:  # A few residuals pass the limit by chance: allow up to the 99.9% point of their χ².
         chance = (1 - 2 / (9 * count) + _CHANCE * math.sqrt(2 / (9 * count))) ** 3
         noise = level**2 * max(1.0, chance / TOLERATED**2)
     misfit = math.sqrt(squares / max(noise, _SMOOTHEST * squares, TINY))
-    if symptom == ALTERNATING:
-        return misfit, symptom
     if freedom >= _LEAST_FREEDOM:
         least = _SUSPECT * max(mean_size, level)
         held = _mark_outliers(residuals, walks[-1, 0], work[0, :count], work[2], least, outliers)
@@ -150,16 +152,17 @@ def _neighbours(ordered: Floats, links: Floats) -> tuple[float, float]:
 
 
 @lean
-def _alternates(ordered: Floats, links: Floats) -> bool:
-    """Page's cumulative test, on the direction of each pair, which is free of the noise's size."""
-    odds = 1.0
-    for k in range(1, len(ordered)):
-        a, b = ordered[k - 1], ordered[k]
-        if links[k] == STEP:
-            likeness = 2 * a * b / (a * a + b * b + TINY)
-            odds = max(1.0, odds * math.sqrt(1 - _CORRELATION**2) / (1 - _CORRELATION * likeness))
-            if odds > _ODDS:
-                return True
+def _alternates(ordered: Floats, links: Floats, variance: float) -> bool:
+    """Whether, up to some point, the sum with alternating signs is large for its own terms."""
+    limit, total, squares = _CUT * math.sqrt(max(variance, 0.0)) + TINY, 0.0, 0.0
+    for k in range(len(ordered)):
+        if links[k] == BREAK:
+            total, squares = 0.0, 0.0
+        term = min(max(ordered[k] / limit, -1.0), 1.0)
+        total = term + (total if links[k] == REPEAT else -total)
+        squares += term * term
+        if total * total > _LASTING**2 * squares:
+            return True
     return False
 
 

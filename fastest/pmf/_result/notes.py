@@ -74,11 +74,12 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
     if found.adequate[0, k]:
         return ""
     misfit, advice = found.misfit[0, k], estimator.advice
-    if np.isinf(misfit):
+    if found.symptom[0, k] == ALTERNATING:
+        sign = "alternate from point to point"
+        advice = "; for echoes whose refocusing is imperfect, use the model `cpmg`"
+    elif np.isinf(misfit):
         sign = _outlying(outcome, k)
         advice = "" if data.noise.robust else ", or fit past outliers with `robust=True`"
-    elif found.symptom[0, k] == ALTERNATING:
-        sign = "alternate from point to point, as echoes do if their refocusing is imperfect"
     elif data.noise.level is None:
         sign = f"run in long waves, {misfit:.3g} times their scatter from point to point"
     else:
