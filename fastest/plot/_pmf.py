@@ -27,10 +27,29 @@ def measure(
 ) -> Axes:
     """A measure, or that of a fit: as "atoms", as a "density" on its grid, or as a "cdf".
 
-    By default a smoothed fit is drawn as a density, and anything else as atoms. Two parameters give
-    a map, on which a `label` gives the atoms one colour, so that measures can be compared. `axis`
-    picks one parameter's marginal. `log` sets logarithmic axes, by default as in the fit; a
-    density is then per unit of the natural logarithm.
+    Parameters
+    ----------
+    source : Measure or Fit
+        Two parameters give a map.
+    kind : {"atoms", "density", "cdf"}, optional
+        By default a smoothed fit is drawn as a density, and anything else as atoms.
+    axis : int or str, optional
+        Draw the marginal of this parameter.
+    log : bool, or one for each parameter, optional
+        Logarithmic axes, by default as in the fit. A density is then per unit of the natural
+        logarithm.
+    label : str, optional
+        For the legend. On a map it gives the atoms one colour, so that measures can be compared.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> measure(pmf.Measure([20, 80], [0.3, 0.7]), "cdf", log=True).get_ylabel()
+    'cumulative mass'
     """
     require_kind("source", source, pmf.Measure, pmf.Fit)
     smoothed = getattr(source, "smoothing", None) is not None
@@ -132,6 +151,22 @@ def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
     """The criterion at each weight that `smoothing="auto"` tried, and the weight that it chose.
 
     The criterion is drawn over its least value. Where it is level, the data leave the weight open.
+
+    Parameters
+    ----------
+    result : Fit
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> t = np.linspace(1, 300, 300)
+    >>> v = np.exp(-t / 40) + 1e-3 * np.random.default_rng(0).standard_normal(300)
+    >>> smoothing(pmf.fit(pmf.models.decay, t, v, smoothing="auto")).get_xlabel()
+    'smoothing weight'
     """
     require_kind("result", result, pmf.Fit)
     found = result.smoothing
@@ -155,7 +190,8 @@ def _assumptions(result: pmf.Fit, min_width: float | tuple[float, ...] | None) -
     ]
     if min_width is not None:
         parts.append("min_width = " + ", ".join(f"{width:g}" for width in np.ravel(min_width)))
-    return "\nand ".join(parts)
+    is_free = any(data.baseline.count for data in result._outcome.shared.sets)
+    return "\nand ".join(parts + ["the baseline hides no mass"] * is_free)
 
 
 def _parameters(
