@@ -6,7 +6,7 @@ import pytest
 from fastest import pmf
 from fastest.pmf.models import debye, decay, recovery, separable
 
-pytestmark = pytest.mark.filterwarnings("ignore:of .* curves", "ignore:the noise grows")
+pytestmark = pytest.mark.filterwarnings("ignore:.*of .* curves", "ignore:the noise grows")
 
 ECHOES = 10.0 * np.arange(1, 33)
 
@@ -42,6 +42,38 @@ def test_mass_beyond_a_default_box_is_covered(model, t, nodes, share, noise):
     fits = pmf.fit_many(model, t, noisy(model, t, truth, noise, 100))
     assert covered(fits, truth) >= 0.95
     assert covered(fits, truth, lambda tau: tau <= 1.5 * nodes[0]) >= 0.95
+
+
+@pytest.mark.parametrize(("nodes", "share"), [([5, 80], 0.5), ([60, 2000], 0.9)])
+def test_a_default_box_on_a_linear_axis_is_widened_too(nodes, share):
+    truth = pmf.Measure(nodes, [share, 1 - share])
+    fits = pmf.fit_many(decay, ECHOES, noisy(decay, ECHOES, truth, 0.003, 40), log=False)
+    assert covered(fits, truth) >= 0.95
+    assert covered(fits, truth, lambda tau: tau <= 1.5 * nodes[0]) >= 0.95
+
+
+@pytest.mark.parametrize("model", [decay, recovery])
+def test_slow_mass_that_passes_for_a_baseline_is_reported(model):
+    (v,) = noisy(model, ECHOES, pmf.Measure([60, 1e5], [9, 1]), 0.003, 1)
+    with pytest.warns(RuntimeWarning, match=r"hide slow mass .* like (9|10|11)% of the mass"):
+        low, high = pmf.fit(model, ECHOES, v, baseline="fit").interval(np.log)
+    assert low < np.log(60) < high
+    pmf.fit(model, ECHOES, v, (10, 640), baseline="fit").interval(np.log)  # No warning
+
+
+def test_an_incomplete_inversion_is_not_taken_for_slow_mass():
+    (v,) = noisy(recovery, ECHOES, pmf.Measure([60], [1]), 0.003, 1)
+    low, high = pmf.fit(recovery, ECHOES, 0.85 * v + 0.15).interval(np.log)
+    assert low < np.log(60) < high
+
+
+@pytest.mark.filterwarnings("ignore:no mixture")
+def test_an_infinite_end_is_explained_even_if_little_mass_is_unplaced():
+    (v,) = noisy(decay, ECHOES, pmf.Measure([60, 1e5], [98, 2]), 0.002, 1)
+    fit = pmf.fit(decay, ECHOES, v)
+    with pytest.warns(RuntimeWarning, match="these data may hold mass beyond the default bounds"):
+        assert fit.interval(np.log)[1] == np.inf
+    assert 0 < fit.unplaced < 0.1
 
 
 @pytest.mark.parametrize("nodes", [[60, 60], [30, 120]])
@@ -90,6 +122,7 @@ def test_the_range_is_finite_if_the_data_place_the_mass_beyond_the_box():
 
 
 @pytest.mark.filterwarnings("ignore:the data cannot place", "ignore:no mixture")
+@pytest.mark.filterwarnings("ignore:these data may hold mass")
 def test_each_parameter_has_its_own_range():
     t = np.geomspace(10, 3000, 10), ECHOES
     model, truth = separable(recovery, decay), pmf.Measure([[200, 60], [400, 5000]], [3, 1])
@@ -102,6 +135,7 @@ def test_each_parameter_has_its_own_range():
 
 
 @pytest.mark.filterwarnings("ignore:the data cannot place", "ignore:no mixture")
+@pytest.mark.filterwarnings("ignore:these data may hold mass")
 def test_each_curve_of_a_batch_has_its_own_range_and_weights():
     truths = [pmf.Measure(nodes, [1, 1]) for nodes in ([5, 80], [60, 60], [60, 2000], [40, 50])]
     curves = np.vstack([noisy(decay, ECHOES, truth, 0.003, 1) for truth in truths])

@@ -22,13 +22,14 @@ def summarise_each(records: list[Record], curves: list[Curve], options: Namespac
         if "error" in record:
             lines.append(f"  not fitted: {record['error']}")
         else:
-            rows = [*_bounded(record), *_of_curve(record, curve, options), *_domain(record)]
+            rows = [*_bounded(record), *_of_curve(record, curve, options)]
+            rows += _domain(record, options)
             lines += ["", *_peaks(record), "", *output.aligned(rows)]
     return lines[1:]
 
 
 def summarise_global(record: Record, curves: list[Curve], options: Namespace) -> list[str]:
-    rows = [*_bounded(record), *_nuisance(record, options.level), *_domain(record)]
+    rows = [*_bounded(record), *_nuisance(record, options.level), *_domain(record, options)]
     lines = [f"One distribution for {len(curves)} curves", "", *_peaks(record), ""]
     lines += output.aligned(rows)
     for k, (part, curve) in enumerate(zip(record["parts"], curves, strict=True)):
@@ -109,15 +110,19 @@ def _nuisance(record: Record, level: float) -> list[list[str]]:
     ]
 
 
-def _domain(record: Record) -> Iterator[list[str]]:
+def _domain(record: Record, options: Namespace) -> Iterator[list[str]]:
     if record["smoothing"] is not None:
         yield ["smoothing", f"{record['smoothing']:.3g}"]
     on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
     yield ["bounds", _ranges(record["bounds"], record["unit"]) + on_bounds]
-    assumed = record["assumed_range"]
-    if not np.isnan(assumed).any() and not np.array_equal(assumed, record["bounds"]):
-        text = _ranges(assumed, record["unit"])
-        yield ["assumed range", f"{text}, for the {output.percent(record['level'])} bounds"]
+    assumed, level = record["assumed_range"], output.percent(record["level"])
+    if np.isnan(assumed).any():
+        return
+    if not np.array_equal(assumed, record["bounds"]):
+        yield ["assumed range", f"{_ranges(assumed, record['unit'])}, for the {level} bounds"]
+    has_baseline = any(np.any(part["baseline"]) for part in record.get("parts", [record]))
+    if has_baseline and options.baseline in (None, "fit"):
+        yield [f"{level} bounds", "are of the mass that the data can tell from the baseline"]
 
 
 def _ranges(pairs: Iterable[tuple[float, float]], unit: str) -> str:

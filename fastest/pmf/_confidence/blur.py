@@ -24,6 +24,7 @@ _MARGIN = 3.0  # Centres lie up to so many widths outside the box, so that P may
 # Means are Gauss-Legendre sums of this order, good to about 1e-7, on panels that are no longer than
 # a width or than so many cells of the model's scan.
 _ORDER, _CELLS = 4, 4
+_TAIL = 20.0  # In standard deviations. Weights further out underflow, which slows sums manyfold.
 _MOST_ALONG, _MOST = 3000, 60_000  # Centres along an axis and in all, to bound time and memory.
 
 
@@ -80,7 +81,9 @@ class Blur:
         edges = np.union1d(np.linspace(low, high, panels + 1), self._scaled(cuts, axis))
         (roots, shares), halves = _gauss_legendre(), np.diff(edges)[:, None] / 2
         points = (edges[:-1, None] + halves * (1 + roots)).ravel()
-        weights = np.exp(-(self._scores(points, axis).T ** 2) / 2) * (halves * shares).ravel()
+        scores = self._scores(points, axis).T
+        weights = np.exp(-(scores**2) / 2, out=np.zeros_like(scores), where=np.abs(scores) < _TAIL)
+        weights *= (halves * shares).ravel()
         values = np.exp(points) if self.box.log[axis] else points
         return values.clip(*self.box.bounds[axis]), weights / weights.sum(axis=1, keepdims=True)
 

@@ -27,6 +27,7 @@ class Confidence(NamedTuple):
 
     level: float
     widths: tuple[float, ...] | None = None
+    log: tuple[bool, ...] = ()  # Which of the widths are in natural logs
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,8 @@ class Evidence:
         return extremes(self.space, balls, integrands, self._length, self._blur(confidence))
 
     def _blur(self, confidence: Confidence) -> Blur | None:
-        widths = confidence.widths
-        return Blur(self._box, widths, tuple(self.space.scan.counts)) if widths else None
+        box, widths = Box(self._box.bounds, confidence.log), confidence.widths
+        return Blur(box, widths, tuple(self.space.scan.counts)) if widths else None
 
     @property
     def _box(self) -> Box:

@@ -55,8 +55,10 @@ def mass_near_sides(box: Box, nodes: Floats, weights: Floats, starts: Ints) -> F
 
 
 def widened(box: Box, octaves: Floats) -> Box:
+    """An axis whose high side moves becomes logarithmic, or its lattice would miss the old box."""
+    log = tuple((box.log | (octaves[:, 1] > 0)).tolist())
     factors = np.where(np.isinf(octaves), _OPENED, 2.0**octaves) ** [-1, 1]
-    return Box(tuple((low, high) for low, high in (factors * box.bounds).tolist()), box.log)
+    return Box(tuple((low, high) for low, high in (factors * box.bounds).tolist()), log)
 
 
 def trial_nodes(box: Box) -> Floats:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastest._types import Bools, Floats
+from fastest._types import TINY, Bools, Floats
 from fastest.pmf._confidence.evidence import Confidence
 from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.premises import leans, premises_of
+
+_HIDDEN = 0.02  # Of the mass. A baseline that could hide less is within ordinary noise.
 
 
 def leaning_note(outcome: Outcome) -> str:
@@ -39,16 +41,46 @@ def leaning_of(outcome: Outcome) -> tuple[Floats, Floats]:
     return ranges, unplaced
 
 
+def range_warnings(outcome: Outcome, is_open: Bools, noted: bool) -> Iterator[str]:
+    """For curves whose range is open, unless a note has said so, and for those that may need it."""
+    if is_open.any() and not noted:
+        yield (
+            f"{_whose(outcome, is_open)} may hold mass beyond the default bounds. Confidence "
+            "bounds allow for that (see assumed_range), so they may be wide or infinite; give "
+            "`bounds` if you know better"
+        )
+    shares = _slow_share_in_baseline(outcome)
+    if (hiding := (shares >= _HIDDEN) & ~is_open).any():
+        yield (
+            f"{_whose(outcome, hiding)} may hide slow mass in the fitted baseline, which looks "
+            f"just like {np.median(shares[hiding]):.0%} of the mass beyond the default bounds. "
+            "Confidence bounds are of the rest alone. Give the `baseline` if you know it, or "
+            "`bounds` if there is no such mass"
+        )
+
+
+def _slow_share_in_baseline(outcome: Outcome) -> Floats:
+    """For each curve, the mass that would be infinitely slow if that made a fitted constant."""
+    shares = np.zeros(len(outcome))
+    for k, data in enumerate(outcome.shared.sets):
+        limit = data.model.slow_limit
+        if limit and data.baseline.origin == "constant" and outcome.shared.domain.default_bounds:
+            slow = np.maximum(outcome.coefficients[k][:, 0] / limit, 0.0)
+            shares = np.fmax(shares, slow / (slow + np.abs(outcome.estimates.scale[:, k]) + TINY))
+    return shares
+
+
+def _whose(outcome: Outcome, curves: Bools) -> str:
+    if len(curves) == 1:
+        return "these data"
+    first = outcome.name(int(curves.argmax()))
+    return f"{curves.sum()} of {len(curves)} curves (the first is {first})"
+
+
 def bound_warnings(
     outcome: Outcome, confidence: Confidence, empty: Bools, strained: Bools, unseen: Floats | None
 ) -> Iterator[str]:
     """For curves whose ball holds no measure or had to grow far, and for a node that is unseen."""
-
-    def unexplained(curves: Bools) -> str:
-        first = outcome.name(int(curves.argmax()))
-        some = f"{curves.sum()} of {len(curves)} curves (the first is {first})"
-        return f"no measure on the box explains {some if len(curves) > 1 else 'these data'}"
-
     if empty.any():
         cause = "The model, the box, the noise or the moments may be wrong"
         if confidence.widths:
@@ -57,14 +89,16 @@ def bound_warnings(
                 "are NaN without it too"
             )
         yield (
-            f"{unexplained(empty)} at the level {confidence.level:g}, so the bounds are NaN. "
-            f"{cause}; if all is right, this happens by chance to fewer than "
-            f"{100 * (1 - confidence.level):.3g}% of curves, and a higher level helps"
+            f"no measure on the box explains {_whose(outcome, empty)} at the level "
+            f"{confidence.level:g}, so the bounds are NaN. {cause}; if all is right, this happens "
+            f"by chance to fewer than {100 * (1 - confidence.level):.3g}% of curves, and a higher "
+            "level helps"
         )
     if strained.any():
         yield (
-            f"{unexplained(strained)} within the noise. The misfit is small and was counted as "
-            "noise, which widens the bounds; but their guarantee needs a model that is right"
+            f"no measure on the box explains {_whose(outcome, strained)} within the noise. The "
+            "misfit is small and was counted as noise, which widens the bounds; but their "
+            "guarantee needs a model that is right"
         )
     if unseen is not None:
         pairs = zip(outcome.shared.domain.names, unseen, strict=True)

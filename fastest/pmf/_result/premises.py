@@ -112,7 +112,7 @@ def leans(outcome: Outcome, share: float) -> bool:
 def _may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
     """Which fits have this share of their mass near a side of a box that the user left to us."""
     domain = problem.domain
-    if not (domain.default_bounds and all(domain.log)):
+    if not domain.default_bounds:
         return np.zeros(len(found.sizes), bool)
     return leaning.mass_near_sides(domain.box, found.nodes, found.weights, found.starts) >= share
 
@@ -193,11 +193,8 @@ def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
         return
     box, octaves = problem.domain.box, np.zeros((count, *premises.octaves.shape))
     trial = _on(problem, box, leaning.trial_nodes(box))
-    least_squares, unplaced = (
-        LeastSquares(trial, trial.sample, premises.weightings),
-        np.zeros(count),
-    )
-    values = [own[suspects] for own in premises.values]
+    least_squares = LeastSquares(trial, trial.sample, premises.weightings)
+    values, unplaced = [own[suspects] for own in premises.values], np.zeros(count)
     octaves[suspects], unplaced[suspects], _ = leaning.reach(least_squares, box, values)
     for own in np.unique(octaves, axis=0):
         some = np.flatnonzero((octaves == own).all(axis=(1, 2)))
@@ -208,5 +205,5 @@ def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
 
 
 def _on(problem: Problem, box: Box, nodes: Floats | None = None) -> Problem:
-    domain = replace(problem.domain, bounds=box.bounds, grid=None, listed=nodes)
+    domain = replace(problem.domain, bounds=box.bounds, log=box.log, grid=None, listed=nodes)
     return replace(problem, domain=domain, smoothing=None, fingerprint=None)

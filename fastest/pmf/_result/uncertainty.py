@@ -14,7 +14,7 @@ from fastest._types import Floats, Ints
 from fastest.pmf._confidence.evidence import Confidence, Evidence
 from fastest.pmf._confidence.integrands import Formula, Function
 from fastest.pmf._problem.box import per_parameter
-from fastest.pmf._result.caveats import bound_warnings, leaning_of
+from fastest.pmf._result.caveats import bound_warnings, leaning_note, leaning_of, range_warnings
 from fastest.pmf._result.family import Unknown
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.premises import premises_of
@@ -39,6 +39,7 @@ class Bounds(ABC):
         scale and baseline and within the known moments, that pass a χ² test against the data; an F
         test if sigma is estimated. For Gaussian noise they hold with at least this probability, for
         every true P in that range and for all g at once. A grid or smoothing does not change them.
+        With a free baseline, P is the mass that the data can tell from that.
 
         Parameters
         ----------
@@ -61,7 +62,8 @@ class Bounds(ABC):
         -----
         RuntimeWarning
             If the data reject the model or `min_width`. The bounds are then NaN, unless the fit is
-            adequate and sigma is estimated: the model's misfit then counts as noise.
+            adequate and sigma is estimated: the model's misfit then counts as noise. Also if
+            mass may lie beyond default `bounds`, or be hidden in a fitted baseline.
 
         Examples
         --------
@@ -204,22 +206,31 @@ class Bounds(ABC):
     ) -> Ends:
         outcome, confidence = self._outcome, self._checked_confidence(level, min_width)
         ends = np.full((2, len(outcome), *shape), np.nan)
-        empty, strained, unseen = np.zeros(len(outcome), bool), np.zeros(len(outcome), bool), None
+        (empty, strained, is_open), unseen = np.zeros((3, len(outcome)), bool), None
         for curves, evidence in groups or self._evidence_by_group():
             ends[:, curves] = found = question(evidence, confidence)
             empty[curves] = np.isnan(found[0]).any(axis=tuple(range(1, found.ndim - 1)))
             strained[curves] = evidence.balls(confidence.level).strained
+            is_open[curves] = evidence.open_sides.any()
             unseen = evidence.unseen_node(confidence.level) if unseen is None else unseen
-        for message in bound_warnings(outcome, confidence, empty, strained & ~empty, unseen):
+        for message in (
+            *bound_warnings(outcome, confidence, empty, strained & ~empty, unseen),
+            *range_warnings(outcome, is_open, noted=bool(is_open.any()) and self._notes_leaning),
+        ):
             warnings.warn(message, RuntimeWarning, stacklevel=4 if groups else 3)
         return self._of_curves(ends[0]), self._of_curves(ends[1])
+
+    @cached_property
+    def _notes_leaning(self) -> bool:
+        return isinstance(self, BoundsOfOne) and bool(leaning_note(self._outcome))
 
     def _checked_confidence(self, level: float, min_width: Width) -> Confidence:
         if min_width is None:
             return Confidence(_checks.level(level))
-        widths = per_parameter("min_width", min_width, len(self._outcome.shared.domain.log))
+        log = self._outcome.shared.domain.log
+        widths = per_parameter("min_width", min_width, len(log))
         widths = tuple(_checks.positive("min_width", width) for width in widths)
-        return Confidence(_checks.level(level), widths)
+        return Confidence(_checks.level(level), widths, log)
 
     def _checked_axis(self, axis: int | str) -> int:
         names = self._outcome.shared.domain.names
@@ -239,7 +250,8 @@ class BoundsOfOne(Bounds):
         """For each parameter, the (low, high) within which confidence bounds take P to lie.
 
         That is `bounds`, unless those are the default and the data lean on a side of them. The
-        range then goes beyond that side: to 0 or infinity, if the data set no limit.
+        range then goes beyond that side: to 0 or infinity, if the data set no limit. Mass beyond
+        it that a free baseline takes up is not counted.
         """
         return tuple((low, high) for low, high in self._leaning[0][0].tolist())
 

@@ -57,6 +57,7 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
     spacing: float | None
 
     starts_at_origin = True
+    slow_limit = 1.0  # Nearly, whatever the angle
 
     def __call__(self, t: ArrayLike, t2: ArrayLike, *, angle: float = 180.0) -> Floats:
         (times,), (lifetimes,), shape = flat_call({"t": t}, {"t2": t2})

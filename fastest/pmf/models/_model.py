@@ -21,6 +21,7 @@ class Model(ABC):
 
     thread_safe: ClassVar[bool] = True
     starts_at_origin: ClassVar[bool] = False  # Whether it describes what follows an event at t = 0.
+    slow_limit: ClassVar[float] = 0.0  # The constant that it tends to as its lifetime grows, or 0.
     value_axes: ClassVar[int | None] = None  # Those of a curve, if known without a call.
 
     @abstractmethod

@@ -70,6 +70,7 @@ class Decay(_Fixed, kind="pmf.models.decay"):
     """
 
     starts_at_origin = True
+    slow_limit = 1.0
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
         return _exponentials(t, tau)
@@ -80,6 +81,8 @@ class Recovery(_Fixed, kind="pmf.models.recovery"):
 
     The defaults are those of `decay`, and a free constant, which absorbs an incomplete inversion.
     """
+
+    slow_limit = -1.0
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
         values = _exponentials(t, tau)
