@@ -3,17 +3,16 @@
 import itertools
 import warnings
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from bench.harness import Table, best_times
-from bench.suites.nuisance import CURVES, nuisance_coverage
+from bench.suites import nuisance
 from fastest import pmf
-from fastest._run import one_blas_thread, thread_count
+from fastest._run import one_blas_thread
 from fastest._types import Floats
 
 BOX = (0.01, 10.0)
@@ -43,7 +42,8 @@ KERNELS: dict[str, tuple[Any, Floats, dict[str, Any]]] = {
     "Gaussian blur": (_blur, np.geomspace(0.005, 20, 100), {"log": True}),
 }
 NOISES = (1e-2, 1e-3, 1e-4)
-_TRIALS, _RESAMPLED = 200, 25  # For each kernel and noise
+_TRIALS, _RESAMPLED = 200, 15  # For each kernel and noise
+CURVES, _NUISANCE_CURVES = 400, 100
 
 
 def questions(x: Floats) -> Floats:
@@ -52,17 +52,17 @@ def questions(x: Floats) -> Floats:
 
 
 def coverage() -> Table:
-    with ProcessPoolExecutor(thread_count(None), get_context("spawn")) as pool:
-        nuisance, box, uneven = map(pool.submit, (nuisance_coverage, default_box, uneven_noise))
-        rows = list(pool.map(_beside_bootstrap, TRUTHS))
+    rows = [_beside_bootstrap(name) for name in TRUTHS]
     count, default = f"{CURVES:,}", "default `bounds`, mass within or beyond them"
-    for model, cases in itertools.groupby(box.result().rows, lambda row: row[0]):
+    for model, cases in itertools.groupby(default_box().rows, lambda row: row[0]):
         rows.append([f"{model}, {default}", count, _range(row[4] for row in cases), "", ""])
-    for noise, points, covered, _ in uneven.result().rows:
+    for noise, points, covered, _ in uneven_noise().rows:
         name = f"default `noise`, true noise {noise}, {points} points"
         rows.append([name, count, _range([covered]), "", ""])
-    for name, *shares in nuisance.result().rows:
-        rows.append([f"{name}, unknown", count, _range(shares), "", ""])
+    with patch.object(nuisance, "CURVES", _NUISANCE_CURVES):
+        constants = nuisance.nuisance_coverage()
+    for name, *shares in constants.rows:
+        rows.append([f"{name}, unknown", str(_NUISANCE_CURVES), _range(shares), "", ""])
     return Table(
         "Coverage of 95% bounds",
         "The share of data sets for which strict bounds hold the truth, with σ estimated. The "
@@ -71,7 +71,7 @@ def coverage() -> Table:
         "and an empty set is a miss. The bootstrap's percentile interval is for the mean alone, "
         f"from 100 resamples of the first {_RESAMPLED} data sets in each of the nine cases; the "
         "last column is the median of our width over its. A range is over several truths or "
-        f"questions. With {CURVES} data sets, the standard error at 95% is 1.1%.",
+        "questions. At 95%, the standard error is 1.1% with 400 data sets, and 2.2% with 100.",
         rows,
         ("Case", "Data sets", "Strict bounds", "Bootstrap", "Width"),
     )
