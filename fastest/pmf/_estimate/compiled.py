@@ -32,7 +32,7 @@ from fastest.pmf._problem.problem import Problem
 
 _NOISES = {"absolute": ABSOLUTE, "poisson": POISSON, "relative": RELATIVE}
 _MOST_COLUMNS = 512  # Beyond this, a search from coarse to fine is faster.
-_MOST_ENTRIES = 2**23  # Of the model's values on the lattice
+_MOST_ENTRIES = 2**24  # Of the tables, which then take about 130 MB
 _PATTERNS = 4096  # Of gaps, whose default bounds are remembered
 
 
@@ -50,7 +50,7 @@ def _is_suitable(problem: Problem) -> bool:
         if len(mesh.lines) > 1 or mesh.coarser:
             return False
     columns = len(nodes) + baseline.count
-    entries = columns * data.seen.size * (CELLS if free else 1)
+    entries = columns * (2 * data.seen.size + columns) * (CELLS if free else 1)
     small = columns <= _MOST_COLUMNS and entries <= _MOST_ENTRIES
     return small and problem.solver in ("auto", "active-set") and (data.scale or 1.0) > 0
 
@@ -138,7 +138,7 @@ class Compiled:
             undetermined[:, j] = out.undetermined
         scale = problem.sets[0].scale
         phase = np.angle(np.exp(1j * out.phase)) if problem.phased[0] else out.phase
-        return failed(problem, "")._replace(
+        return Estimates(
             errors=np.full(count, ""),
             sizes=out.sizes,
             objective=out.objective,
@@ -169,7 +169,7 @@ def compiled(problem: Problem) -> Compiled | None:
         return None
     (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
-    precisions = padded(data.seen.ravel() / spread**2, 1)
+    precisions = padded(data.seen.ravel() / spread**2)
     tables = tables_of(problem, precisions)
     options = Options(
         precisions,

@@ -1,5 +1,7 @@
 """What the curves of a compiled batch share: the model's values, and the penalty."""
 
+import math
+
 import numpy as np
 
 from fastest._kernels.batch.density import Roughness
@@ -22,12 +24,9 @@ def free_nuisance(problem: Problem) -> list[int]:
     return [j for j, one in enumerate(problem.nuisance) if one.free]
 
 
-def padded(values: Floats, axes: int) -> Floats:
-    """A copy whose last `axes` are filled up with zeros to multiples of LANES."""
-    lead = values.ndim - axes
-    shape = (*values.shape[:lead], *(-(-n // LANES) * LANES for n in values.shape[lead:]))
-    memory = np.zeros(np.prod(shape) + LINE // 8)
-    out = memory[-memory.ctypes.data % LINE // 8 :][: np.prod(shape)].reshape(shape)
+def padded(values: Floats) -> Floats:
+    """A copy that is filled up with zeros to multiples of LANES."""
+    out = _aligned(*map(_whole_lanes, values.shape))
     out[tuple(map(slice, values.shape))] = values
     return out
 
@@ -35,15 +34,16 @@ def padded(values: Floats, axes: int) -> Floats:
 def tables_of(problem: Problem, precisions: Floats) -> Tables:
     """A fixed scale is part of the columns."""
     (data,), nodes = problem.sets, problem.sample.nodes
-    places = _along_lattice(problem, CELLS)
-    columns = np.empty((len(places), len(nodes) + data.baseline.count, data.seen.size))
-    columns[:, len(nodes) :] = data.baseline.terms.real
-    for table, one in zip(columns, places, strict=True):
+    places, count, size = _along_lattice(problem, CELLS), len(nodes), data.seen.size
+    width = _whole_lanes(count + data.baseline.count)
+    columns = _aligned(len(places), width, len(precisions))
+    rows, grams = _aligned(len(places), size, width), _aligned(len(places), width, width)
+    columns[:, count : count + data.baseline.count, :size] = data.baseline.terms.real
+    for k, (table, one) in enumerate(zip(columns, places, strict=True)):
         raw = problem.sample.raw if one is problem else one.forwards[0].columns(nodes)
-        table[: len(nodes)] = raw * (data.scale or 1.0)
-    rows, columns = padded(columns.swapaxes(1, 2), 1), padded(columns, 2)
-    grams = padded((columns * precisions) @ columns.swapaxes(1, 2), 2)
-    return Tables(columns, rows, grams, np.ones(grams.shape[1], bool))
+        table[:count, :size] = raw * (data.scale or 1.0)
+        rows[k], grams[k] = table.T[:size], (table * precisions) @ table.T
+    return Tables(columns, rows, grams, np.ones(width, bool))
 
 
 def lattice_of(tables: Tables) -> Lattice:
@@ -82,13 +82,23 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
     bends[:, order], cells[order] = mesh.bends.toarray(), mesh.cells
     places = np.lib.stride_tricks.sliding_window_view(order, 3).astype(np.int64, order="C")
     weight = problem.smoothing if isinstance(problem.smoothing, float) else np.nan
-    stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends, 2)
+    stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends)
     gains = np.ascontiguousarray(gains)
     straight = (cells * [np.ones(len(order)), mesh.lines[0][order.argsort()]]).T
     unbend = np.c_[straight, np.linalg.pinv(bends[:, : len(order)])]
-    unbend = padded(np.pad(unbend, (0, len(even) - len(unbend))), 2)
+    unbend = padded(np.pad(unbend, (0, len(even) - len(unbend))))
     shape = STIFFNESS, TAIL, SOFTENING * problem.softened, ON_BOUND
     return Roughness(places, stencils, cells, even, unbend, units, gains, weight, LENGTH, shape)
+
+
+def _whole_lanes(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _aligned(*shape: int) -> Floats:
+    """Zeros that begin on a cache line."""
+    memory = np.zeros(math.prod(shape) + LINE // 8)
+    return memory[-memory.ctypes.data % LINE // 8 :][: math.prod(shape)].reshape(shape)
 
 
 def _along_lattice(problem: Problem, cells: int) -> list[Problem]:
