@@ -32,7 +32,6 @@ def rows(*columns):
         ("f (kHz),Z',Z''", [F / 1e3, Z.real, Z.imag], ""),
         ("f (kHz),Z',Z''", [F / 1e3, Z.real, Z.imag], "--t-range 0 10"),
         ("f,Z',Z''\nMHz,Ohm,Ohm", [F / 1e6, Z.real, Z.imag], ""),
-        ("f,Z' (Ω),Z'' (kOhm)", [F, Z.real, Z.imag / 1e3], ""),
         ("f,E Real,E Imag,Z Real,Z Imag,Z2 Real,Z2 Imag", [F, F, F, Z.real, Z.imag, F, F], ""),
         ("omega,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("w,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
@@ -74,6 +73,7 @@ def test_it_says_what_it_took(command):
     ("header", "options", "message"),
     [
         ("f,Im,Re", "--v 2 --imag 3", "their names say otherwise"),
+        ("f,Z' (Ohm),Z'' (kOhm)", "", "must have one unit"),
         ("log(f/Hz),Re,Im", "", "must be a plain frequency"),
         ("f,Mag (dB),Phase", "", "must be a plain modulus"),
     ],

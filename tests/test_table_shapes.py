@@ -318,3 +318,8 @@ def test_western_names_get_no_such_note(names):
 def test_times_of_two_parts_among_those_of_three(times):
     table = read_table(io.StringIO("Time,v\n" + "".join(f"{time},1\n" for time in times)))
     assert (table["Time"].tolist(), table.units[0]) == ([0, 0.5, 1, 1.5], "h")
+
+
+def test_a_sheet_of_numbers_stored_as_text_counts():
+    as_text = [[str(cell) for cell in row] for row in ROWS]
+    assert len(read(workbook(Info=[["Gain", 40]], Data=[NAMES, *as_text]))) == 60

@@ -83,6 +83,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         csv.writer(file).writerows(map(_inert, row) for row in chain([header], rows))
 
 
+def write_summary(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """With an empty cell for NaN, which alone differs from itself."""
+    write_csv(path, header, ([cell if cell == cell else None for cell in row] for row in rows))
+
+
 def _inert(cell: Any) -> Any:
     """A spreadsheet must not run the user's text as a formula, or make 7 of 007."""
     return f"'{cell}" if isinstance(cell, str) and _ALTERED.match(cell.strip()) else cell

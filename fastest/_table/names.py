@@ -28,13 +28,10 @@ _ROLES = {
     rf"|(?:z|impedance){_BEFORE_UNIT}",
     "well": r"[a-p](?:0?[1-9]|1\d|2[0-4])$",  # A1 to P24
 }
-# Each unit in Hz, in radians or in ohms, as it may stand in a name or below it
+# Each unit in Hz or in radians, as it may stand in a name or below it
 _FREQUENCIES = {"(?i:rad(?:ians?)?)": 0.5 / math.pi, "mHz|мГц": 1e-3, "(?i:khz)|кГц": 1e3}
 _FREQUENCIES |= {"MHz|МГц": 1e6, "(?i:ghz)|ГГц": 1e9, "(?i:hz)|Гц": 1.0}
 _ANGLES = {"(?i:deg(?:rees?)?|grad)|°": math.pi / 180, "mrad": 1e-3, "(?i:rad(?:ians?)?)": 1.0}
-_OHMS = {
-    f"{prefix}(?i:ohms?|Ω)": 1e3**power for power, prefix in enumerate(["m", "", "k", "M"], -1)
-}
 
 _MINUS = re.compile(r"\s*(?:[-−–]|neg\b\.?|minus\b)\s*")
 _IMPEDANCE = re.compile(r"^z(?!\d|ce|we)|\b(?:re|im)?z\b|^impedance")  # Not Z2, Zce or Zwe
@@ -62,10 +59,6 @@ def in_hertz(label: str) -> float | None:
 
 def in_radians(label: str) -> float | None:
     return _size(label, _ANGLES)
-
-
-def in_ohms(label: str) -> float | None:
-    return _size(label, _OHMS)
 
 
 def _size(label: str, units: dict[str, float]) -> float | None:

@@ -24,10 +24,7 @@ def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[str]]
         }
     except CalamineError as error:
         raise ValueError(f"it is no readable workbook ({error}); unpack an archive") from None
-    counts = {
-        name: sum(type(cell) in (int, float) for row in grid for cell in row)
-        for name, grid in grids.items()
-    }
+    counts = {name: sum(sum(map(_is_numeral, row)) for row in grid) for name, grid in grids.items()}
     chosen = next(name for name in names if 4 * counts[name] >= max(counts.values()))
     text = cells.joined([_text(cell) for cell in row] for row in grids[chosen])
     if not (others := [name for name in names if name != chosen and counts[name]]):
@@ -36,6 +33,13 @@ def read_sheet(content: bytes, sheet: str | int | None) -> tuple[str, list[str]]
         f"read the sheet {cells.shown(chosen)}, and left out {', '.join(map(cells.shown, others))}"
         f"; pass {option('sheet', others[0])} to read that instead"
     ]
+
+
+def _is_numeral(cell: object) -> bool:
+    """Instruments may store their numbers as text."""
+    if isinstance(cell, str):
+        return bool(cell and cells.numerals(cells.kinds([cell.strip()])))
+    return type(cell) in (int, float)
 
 
 def _name(sheet: str | int, names: list[str]) -> str:

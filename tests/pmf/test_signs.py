@@ -67,3 +67,11 @@ def test_a_spectrum_of_the_other_convention():
     with pytest.warns(RuntimeWarning, match="other sign convention"):
         fit = pmf.fit(debye, f, (3 + 4 * debye(f, 1e-3)).conj())
     assert (fit.measure.mean(), fit.scale) == pytest.approx((1e-3, 4))
+
+
+def test_one_such_curve_costs_no_other_its_rician_fit():
+    t = np.geomspace(20, 6000, 12)
+    curves = [abs(recovered(t)), *(recovered(t, [700, 900]) + 1)]
+    with pytest.warns(RuntimeWarning, match="1 failed"):
+        fits = pmf.fit_many(recovery, t, curves, noise="rician")
+    assert np.isnan(fits.scale).tolist() == [True, False, False]

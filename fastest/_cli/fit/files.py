@@ -35,7 +35,7 @@ def write(results: Results, records: list[Record], options: Namespace) -> list[s
 def _write_summary(path: Path, records: list[Record]) -> None:
     rows = [_summary_row(record) for record in records]
     header = [*max(rows, key=len)]
-    output.write_csv(path, header, ([row.get(name) for name in header] for row in rows))
+    output.write_summary(path, header, (map(row.get, header) for row in rows))
 
 
 def _summary_row(record: Record) -> dict[str, Any]:
@@ -51,10 +51,9 @@ def _summary_row(record: Record) -> dict[str, Any]:
         figures[f"fraction {range_name(*part['range'])}"] = (part["fraction"], *part["interval"])
     for name, values in figures.items():
         for end, value in zip(("", "_low", "_high"), values, strict=True):
-            row[name.replace(" ", "_") + end] = None if np.isnan(value) else float(value)
+            row[name.replace(" ", "_") + end] = value
     for name, ends in zip(record["names"], record["assumed_range"], strict=True):
-        for end, value in zip(("low", "high"), ends.tolist(), strict=True):
-            row[f"assumed_{name}_{end}"] = None if np.isnan(value) else value
+        row[f"assumed_{name}_low"], row[f"assumed_{name}_high"] = ends
     row |= {f"nuisance_{name}": value for name, value in record["nuisance"].items()}
     row |= {name: record[name] for name in ("sigma", "rss", "adequate")}
     return row | {"notes": " | ".join(record["notes"])}
@@ -96,7 +95,7 @@ def _draw(path: Path, fitted: list[tuple[Found, Record]], options: Namespace) ->
     width = 2 if np.iscomplexobj(drawn[0][0].part.v) else 1  # A spectrum has a Nyquist view too.
     with output.figure(path, len(drawn), 3 if options.intervals else 2, width) as axes:
         for (found, _), row in zip(drawn, axes, strict=True):
-            _draw_data(found, row[0])
+            _draw_data(found, row[0], options)
         count = 1 if options.is_global else len(drawn)  # Of distributions
         for (found, record), row in zip(drawn[:count], axes[:count, 1:], strict=True):
             _draw_measure(found, row, options.level)
@@ -108,13 +107,14 @@ def _draw(path: Path, fitted: list[tuple[Found, Record]], options: Namespace) ->
     return [f"{path} shows the first {len(drawn)} curves"] if len(drawn) < len(fitted) else []
 
 
-def _draw_data(found: Found, ax: Any) -> None:
+def _draw_data(found: Found, ax: Any, options: Namespace) -> None:
     curve = found.curve
     top, strip = fastest.plot.fit(found.part, ax=ax).child_axes  # type: ignore[arg-type, unused-ignore]
     title = Path(curve.source.name).name + (f", sweep {curve.sweep}" if curve.sweep else "")
     top.title.set(**output.verbatim(title))
-    top.yaxis.label.set(**output.verbatim(output.with_unit(curve.name, curve.v_unit)))
-    if len(curve.columns.t) == 1:
+    name = "real and imaginary parts" if options.model.name == "debye" else curve.name
+    top.yaxis.label.set(**output.verbatim(output.with_unit(name, curve.v_unit)))
+    if len(curve.columns.t) == 1 and not options.dt:  # That turns channels into times.
         name = "frequency" if curve.t_unit == "Hz" else curve.name_of(curve.columns.t)
         strip.xaxis.label.set(**output.verbatim(output.with_unit(name, curve.t_unit)))
 

@@ -101,11 +101,7 @@ def _write_summary(path: Path, fits: fastest.pmf.Fits, maps: dict[str, Values]) 
     header = [*(f"index_{axis}" for axis in range(len(fits.shape))), *maps, "notes"]
     columns = [*np.nonzero(fits.mask), *(one[fits.mask] for one in (*maps.values(), fits.errors))]
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    output.write_csv(path, header, ([_cell(value) for value in row] for row in rows))
-
-
-def _cell(value: object) -> object:
-    return None if isinstance(value, float) and math.isnan(value) else value
+    output.write_summary(path, header, rows)
 
 
 def _draw(path: Path, maps: dict[str, Values]) -> None:

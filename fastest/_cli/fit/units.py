@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest._cli.inputs import Source
-from fastest._table.names import in_hertz, in_ohms, in_radians
+from fastest._table.names import in_hertz, in_radians
 from fastest._types import Floats
 
 _LOGARITHM = re.compile(r"(?i:^(?:log|lg|ln))|dB")
@@ -70,9 +70,10 @@ def data(
         source.ask("the real part as --v and the imaginary as --imag", "their names say otherwise")
     size = in_radians(source.heading(second))
     if roles[1] == "imaginary" or not (size or roles[0] == "modulus" or roles[1] == "phase"):
-        ohms = [in_ohms(source.heading(k)) for k in (first, second)]
-        ratio = ohms[1] / ohms[0] if ohms[0] and ohms[1] else 1
-        return a + 1j * ratio * b, ["imag was converted to the unit of v"] * (ratio != 1)
+        units = [source.table.units[k] for k in (first, second)]
+        if all(units) and units[0].lower() != units[1].lower():
+            source.refuse(f"the two parts must have one unit, not {units[0]} and {units[1]}")
+        return a + 1j * b, []
     if _LOGARITHM.search(source.heading(first)) or (a < 0).any():
         source.refuse(f"column {source.label(first)} must be a plain modulus, not its logarithm")
     size = size or (_DEGREE if _are_degrees(a, b, f) else 1.0)

@@ -43,10 +43,11 @@ def with_right_signs(problem: Problem, curves: Curves, workers: int | None = Non
             values = curves.take(block).values[:, columns]
             signed, signs[block, k] = _best_signs(data, values, workers)
             if np.isin(signs[block, k], (MAGNITUDES, CONJUGATED)).any():
-                _require_signed_noise(data)
                 if rows is None:
                     rows = np.array(curves.rows[:], np.result_type(curves.rows[:1], np.float32))
                 rows[block, columns] = signed
+        if 2 * np.count_nonzero(signs[:, k] == MAGNITUDES) > len(signs):  # A few fail one by one.
+            _require_signed_noise(data)
     if not signs.any():
         return curves
     return replace(curves, rows=curves.rows if rows is None else rows, signs=signs)
