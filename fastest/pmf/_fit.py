@@ -124,11 +124,10 @@ def fit(
         t0=t0,
     )
     where = {"bounds": bounds, "log": log, "grid": grid, "nodes": nodes, "moments": moments}
-    problem, curve = (
-        checked_problem([data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance),
-        values.reshape(1, -1),
+    problem = checked_problem(
+        [data], **where, smoothing=smoothing, solver=solver, nuisance=nuisance
     )
-    return reported(problem, curve)
+    return reported(problem, values.reshape(1, -1))
 
 
 def reported(problem: Problem, curve: Values) -> Fit:

@@ -316,10 +316,12 @@ def test_the_scratch_assay_has_its_capacity(public_file):
     path = public_file("data/CellDensity_20.csv")
     x, v, t = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 9, 12), encoding="utf-8").T
     model = pmf.models.fisher_kpp(x[t == 0], v[t == 0], (1e-3, 4e-3), cells=64)
-    with pytest.warns(RuntimeWarning, match="no mixture fits"):
+    # A second minimum, at the top of the range, is only 3.3 variances worse.
+    with pytest.warns(RuntimeWarning, match="no mixture fits|do not determine capacity"):
         fit = pmf.fit(model, (x[t > 0], t[t > 0]), v[t > 0], [(10, 1e4), (1e-3, 0.3)], log=True)
     assert fit.nuisance["capacity"] == pytest.approx(1.79e-3, rel=0.02)
     assert fit.rss < 2.44e-6
+    assert len(fit.notes) == 2
 
 
 def ringing(t, rate, *, depth, pitch):
@@ -350,3 +352,11 @@ def test_a_second_minimum_that_fits_as_well_is_reported():
     v = ringing(t, 0.5, depth=0.3, pitch=4) + np.random.default_rng(0).normal(0, 0.005, len(t))
     with pytest.warns(RuntimeWarning, match="do not determine pitch"):
         pmf.fit(ringing, t, v, (0.1, 2.5), nuisance={"depth": 0.3, "pitch": (-5, 6)})
+
+
+def test_exact_data_with_two_parameters_converge():
+    t = np.linspace(0, 10, 120)
+    v = logistic(1.714, 70.957)(t[:, None], np.array([0.3, 1.1])) @ [0.4, 0.6]
+    fit = pmf.fit(logistic((0.01, 9), (10, 1000)), t, v, (0.1, 2.5))
+    assert fit.nuisance == pytest.approx({"y0": 1.714, "capacity": 70.957}, rel=1e-7)
+    assert fit.converged

@@ -28,7 +28,7 @@ ROUNDS = 50
 SETTLED, _ACCEPTED = 1e-6, 1e-3
 # The same for the fall that a step of the unknowns promises, as a share of the objective.
 _SETTLED_FALL, _ACCEPTED_FALL = 1e-8, 1e-6
-_EXACT = 1e-12  # Of the data's length. A smaller residual is rounding error.
+_EXACT = 1e-10  # Of the data's length. The search for atoms neglects a smaller residual.
 # A smoothing weight or the sets' levels could jump for ever, as atoms come and go. So they are kept
 # from this change on, or from this round.
 NEARLY_SETTLED, TUNING_ROUNDS = 0.01, 5
@@ -37,6 +37,7 @@ NEARLY_SETTLED, TUNING_ROUNDS = 0.01, 5
 _LOCAL, _CLEAN = 0.02, 0.1
 # A step that makes the fit worse is cut to a share within these limits, so many times.
 _LEAST_SHARE, _MOST_SHARE, _TRIALS = 0.05, 0.3, 7
+_GROWTH = 2.0  # After a step that needed no cut, the next may be this many times as long.
 
 
 class Settled(NamedTuple):
@@ -64,7 +65,6 @@ class Loop:
     def settle(
         self, conditions: Conditions, rounds: int = ROUNDS, least_fall: float = _SETTLED_FALL
     ) -> Settled:
-        unknowns = self._unknowns
         if self.problem.smoothing is not None:  # The penalty itself follows the fit.
             least_fall = max(least_fall, _ACCEPTED_FALL)
         now = self._fit(conditions)
@@ -75,18 +75,15 @@ class Loop:
                 break
             if done >= TUNING_ROUNDS or (change < NEARLY_SETTLED and fall < NEARLY_SETTLED**2):
                 self.tuning, self.earlier = False, self.earlier or now.fit.mixtures
-            after = (
-                self._moved(now, conditions, step, change > SETTLED) if fall > least_fall else None
-            )
+            after = None
+            if fall > least_fall:
+                after = self._moved(now, conditions, step, is_reweighed=change > SETTLED)
             if after is None and change <= SETTLED:  # At a kink, or at the limit of precision
                 fall = 0.0
                 break
             after = after or self._fit(conditions)
-            if now.model and after.model:
-                step = unknowns.of(after.conditions) - unknowns.of(now.conditions)
-                length = step @ now.model.hessian @ step
-                if fall < _LOCAL and change**2 * noise_variance(now.fit) < _CLEAN**2 * length:
-                    self._secants.append((step, after.model.gradient - now.model.gradient))
+            if fall < _LOCAL:
+                self._note_curvature(now, after, change)
             now = after
         proven = now.fit.mixtures.converged | (now.fit.squares <= _rounding(now.fit))
         converged = proven & (change <= _ACCEPTED and fall <= _ACCEPTED_FALL)
@@ -104,8 +101,16 @@ class Loop:
         self._evaluations += fit.mixtures.evaluations[0]
         if least_squares.problem is not problem:
             self._evaluations += len(least_squares.nodes)
+            self.problem = least_squares.problem  # Its sample serves until the values move again.
         needed = len(self._unknowns) or len(problem.sets) > 1
         return Settled(fit, conditions, quadratic(fit, self._unknowns) if needed else None)
+
+    def _note_curvature(self, now: Settled, after: Settled, change: float) -> None:
+        """Keep a step for the Hessian, unless the weights' `change` blurs what it shows."""
+        if now.model and after.model:
+            step = self._unknowns.of(after.conditions) - self._unknowns.of(now.conditions)
+            if change**2 * noise_variance(now.fit) < _CLEAN**2 * (step @ now.model.hessian @ step):
+                self._secants.append((step, after.model.gradient - now.model.gradient))
 
     def _reweighed(self, now: Settled) -> tuple[Conditions, float]:
         """The phases, weights and levels that a fit implies, and how much they differ."""
@@ -139,25 +144,28 @@ class Loop:
         self, now: Settled, conditions: Conditions, step: Floats, is_reweighed: bool
     ) -> Settled | None:
         """The fit after as much of the step as improves it. That sets the trust radius."""
-        vector, growth = self._unknowns.of(conditions), 2.0
+        assert now.model is not None
+        vector = self._unknowns.of(conditions)
         step = step * min(self._radius / np.abs(step).max(), 1.0)
-        for _ in range(_TRIALS):
+        for cuts in range(_TRIALS):
             share = _MOST_SHARE
             with suppress(NoMixtureError):
                 after = self._fit(self._unknowns.moved(conditions, vector + step))
                 if self._is_better(after, now, is_reweighed):
-                    self._radius = max(
-                        self._radius if growth > 1 else 0.0, growth * np.abs(step).max()
-                    )
+                    length = np.abs(step).max()
+                    self._radius = length if cuts else max(self._radius, _GROWTH * length)
                     return after
                 assert after.model is not None  # It knows best where the slope that it met begins.
                 gradient, hessian, _ = after.model
                 share = 1 - float(gradient @ step / (step @ hessian @ step))
-            step, growth = step * min(max(share, _LEAST_SHARE), _MOST_SHARE), 1.0
+            step = step * min(max(share, _LEAST_SHARE), _MOST_SHARE)
+            if -now.model.gradient @ step < _ACCEPTED_FALL * now.fit.squares[0]:
+                break  # So little could be gained that the gradient's error may be all there is.
         return None
 
     def _is_better(self, after: Settled, now: Settled, is_reweighed: bool) -> bool:
-        rise = float(deviance_changes(now.fit, after.fit) @ now.conditions.levels**-2.0)
+        # Under the earlier levels, even a step of no length would be a loss.
+        rise = float(deviance_changes(now.fit, after.fit) @ after.conditions.levels**-2.0)
         if rise <= max(penalty_of(now.fit) - penalty_of(after.fit), 0.0):
             return True
         # New weights and a new penalty also change the deviance a little.

@@ -218,7 +218,11 @@ def checked_problem(
     solver = _checks.choice("solver", solver, SOLVERS)
     shared = checked_nuisance(sets, own_nuisance, nuisance, domain.names)
     problem = Problem(
-        *(tuple(sets), domain, checked_moments(moments), _checked_smoothing(smoothing), solver),
+        tuple(sets),
+        domain,
+        checked_moments(moments),
+        _checked_smoothing(smoothing),
+        solver,
         nuisance=shared,
         values=tuple(typical_values(shared).tolist()),
     )

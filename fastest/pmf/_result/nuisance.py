@@ -67,11 +67,8 @@ class SetFit(Part, BoundsOfOne):
         >>> int(fit.profile("capacity", [45, 50, 55]).argmin())
         1
         """
-        outcome, j, points = (
-            self._outcome,
-            self._outcome.shared.nuisance_place(name, self._number),
-            _checks.finite("values", values),
-        )
+        outcome, points = self._outcome, _checks.finite("values", values)
+        j = outcome.shared.nuisance_place(name, self._number)
         outcome.require_same_functions()
         problem, curve = outcome.problem, outcome.problem.split(outcome.curves.values)
         if problem.smoothing is not None:
@@ -87,8 +84,8 @@ def nuisance_notes(outcome: Outcome) -> Iterator[str]:
         name = one.name if one.common else f"{one.name} of data set {one.sets[0]}"
         if found.undetermined[0, j]:
             yield (
-                f"the data do not determine {name}: other values from {one.low:g} to "
-                f"{one.high:g} fit about as well as {found.nuisance[0, j]:.4g}, with another "
+                f"the data do not determine {name}: a far different value between {one.low:g} and "
+                f"{one.high:g} fits about as well as {found.nuisance[0, j]:.4g}, with another "
                 "distribution. Fix it or narrow its range in `nuisance`, or trust only the bounds"
             )
         elif one.free and (value := found.nuisance[0, j]) in (one.low, one.high):

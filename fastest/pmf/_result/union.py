@@ -140,8 +140,9 @@ class Union(Evidence):
             found[float(best.x)] = best.fun
         order, runs = sorted(found), []
         for inside, group in groupby(range(len(order)), lambda k: found[order[k]] <= 0):
-            first, *_, last = 2 * list(group)
             if inside:
+                members = list(group)
+                first, last = members[0], members[-1]
                 low = _crossing(excess, order[first], order[first - 1]) if first else 0.0
                 high = _crossing(excess, order[last], order[last + 1]) if order[last] < 1 else 1.0
                 runs.append((low, high))
@@ -156,10 +157,8 @@ class Union(Evidence):
             if not len(inside := np.flatnonzero(~np.isnan(ends))):
                 count = min(2 * count - 1, _MOST_POINTS)
                 continue
-            run, ever = (
-                (places[max(inside[0] - 1, 0)], places[min(inside[-1] + 1, len(places) - 1)]),
-                True,
-            )
+            first, last = max(inside[0] - 1, 0), min(inside[-1] + 1, len(places) - 1)
+            run, ever = (places[first], places[last]), True
             if len(inside) >= len(places) - 2:
                 break
         return [run] if ever else []
