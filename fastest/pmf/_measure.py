@@ -31,6 +31,12 @@ class Measure(Stored, kind="pmf.Measure"):
     ----------
     nodes, weights : ndarray
         Read-only copies.
+
+    Examples
+    --------
+    >>> law = Measure([1.0, 3.0], [1, 3])
+    >>> float(law.mean()), float(law.cdf(2.0))
+    (2.5, 0.25)
     """
 
     nodes: Floats

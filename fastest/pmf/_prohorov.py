@@ -34,6 +34,11 @@ def prohorov(P: Measure, Q: Measure) -> float:
     -------
     float
         Between 0 and 1.
+
+    Examples
+    --------
+    >>> round(prohorov(Measure([0.0]), Measure([0.0, 5.0], [0.9, 0.1])), 6)
+    0.1
     """
     (x, p), (y, q) = _atoms("P", P), _atoms("Q", Q)
     if x.shape[1] != y.shape[1]:

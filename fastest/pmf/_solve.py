@@ -41,6 +41,12 @@ class Solution(Stored, kind="pmf.Solution"):
     solver : str
         The engine that found the support: "active-set", "osqp" or "interior-point". If a batch's
         curves needed several, their names are joined by "+".
+
+    Examples
+    --------
+    >>> found = solve(np.eye(2), [1.0, 3.0], scale="fit")
+    >>> found.weights, round(found.scale, 6), found.solver
+    (array([0.25, 0.75]), 4.0, 'active-set')
     """
 
     weights: Floats

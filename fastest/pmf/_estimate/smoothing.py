@@ -24,6 +24,15 @@ class Smoothing(Stored, kind="pmf.Smoothing"):
         The weights that were tried, in increasing order, and the criterion at each:
         (RSS/n) / (1 − freedom/n)³ in the whitened data. `weight` is where it is least, of
         those that leave no more residual than noise could.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> t = np.linspace(0.1, 20, 50)
+    >>> v = 1 / (1 + t) + 1e-3 * np.random.default_rng(0).standard_normal(50)
+    >>> found = pmf.fit(pmf.models.decay, t, v, (0.05, 500), smoothing="auto").smoothing
+    >>> bool(found.weight == found.weights[found.criterion.argmin()])
+    True
     """
 
     weight: float

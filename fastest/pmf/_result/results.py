@@ -39,6 +39,14 @@ class Fit(SetFit, Stored, kind="pmf.Fit", needs_functions=False):
         The nuisance parameters, each data set's share of a global fit, and how likely it is.
     t, t0, v, n, residuals, bounds, log, names
         The data and the box.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> t = np.linspace(0.1, 20, 50)
+    >>> fit = pmf.fit(pmf.models.decay, t, 2 * np.exp(-t) + 6 * np.exp(-t / 5))
+    >>> fit.measure, round(fit.scale, 6)
+    (Measure(nodes=[1., 5.], weights=[0.25, 0.75]), 8.0)
     """
 
     _known_notes: tuple[str, ...] | None = None
@@ -260,6 +268,14 @@ class Fits(FitArrays, BoundsOfMany, Stored, kind="pmf.Fits", needs_functions=Fal
     -----
     In the bootstrap of a global fit, `scale`, `phase`, `baseline`, `sigma` and `gamma` have a last
     axis of data sets.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> t = np.linspace(0.1, 20, 50)
+    >>> fits = pmf.fit_many(pmf.models.decay, t, [np.exp(-t), np.exp(-t / 5)])
+    >>> fits.expect(lambda tau: tau).round(6), fits[1].converged
+    (array([1., 5.]), True)
     """
 
     @overload

@@ -67,6 +67,22 @@ class Decay(_Fixed, kind="pmf.models.decay"):
 
     By default a fit has a free scale, no baseline, and τ on a log axis from the smallest positive t
     to twice the largest.
+
+    Parameters
+    ----------
+    t : array_like
+        The times.
+    tau : array_like
+
+    Returns
+    -------
+    ndarray
+        In the shape to which both broadcast.
+
+    Examples
+    --------
+    >>> decay([0.0, 2.0], 2.0).round(3)
+    array([1.   , 0.368])
     """
 
     starts_at_origin = True
@@ -80,6 +96,22 @@ class Recovery(_Fixed, kind="pmf.models.recovery"):
     """1 − 2 exp(−t/τ), called as `recovery(t, tau)`: inversion recovery.
 
     The defaults are those of `decay`, and a free constant, which absorbs an incomplete inversion.
+
+    Parameters
+    ----------
+    t : array_like
+        The times since the inversion.
+    tau : array_like
+
+    Returns
+    -------
+    ndarray
+        In the shape to which both broadcast.
+
+    Examples
+    --------
+    >>> recovery([0.0, 2.0], 2.0).round(3)
+    array([-1.   ,  0.264])
     """
 
     slow_limit = -1.0
@@ -99,6 +131,22 @@ class Debye(_Fixed, kind="pmf.models.debye"):
 
     By default a fit has a free scale, τ on a log axis from 1/(2π f_max) to 2/(2π f_min), and the
     free terms R + 2πi f L, whose series resistance and inductance are its `baseline`.
+
+    Parameters
+    ----------
+    f : array_like
+        The frequencies.
+    tau : array_like
+
+    Returns
+    -------
+    ndarray
+        In the shape to which both broadcast.
+
+    Examples
+    --------
+    >>> complex(debye(1.0, 1 / (2 * np.pi)).round(3))
+    (0.5-0.5j)
     """
 
     def __call__(self, f: ArrayLike, tau: ArrayLike) -> NDArray[np.complex128]:

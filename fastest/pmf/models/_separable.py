@@ -142,6 +142,18 @@ def separable(first: Callable[..., Any], second: Callable[..., Any]) -> Separabl
         Real models of one regressor each. Each lends its default bounds and axis. Its default
         baseline is free along its own axis: with `recovery` first, every t2 has its own offset.
         The scale is fitted by default if that is either factor's default.
+
+    Returns
+    -------
+    callable
+        `model((t1, t2), *params)`, with the first factor's parameters first.
+
+    Examples
+    --------
+    >>> from fastest import pmf
+    >>> separable(pmf.models.recovery, pmf.models.decay)(([0, 9], [0, 1, 2]), 1.0, 1.0).round(1)
+    array([[-1. , -0.4, -0.1],
+           [ 1. ,  0.4,  0.1]])
     """
     for name, model in (("first", first), ("second", second)):
         if not callable(model) or isinstance(model, Separable):
