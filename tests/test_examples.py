@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -26,16 +27,28 @@ PUBLIC = {
 }
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_examples_of_a_module(name, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
     matplotlib.use("agg")
     from matplotlib import pyplot
 
     monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_examples_of_a_module(name):
     found = doctest.testmod(
         import_module(name), extraglobs={"np": np}, optionflags=doctest.NORMALIZE_WHITESPACE
     )
-    pyplot.close("all")
+    assert (found.failed, found.attempted > 0) == (0, True)
+
+
+def test_the_examples_of_the_readme():
+    readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+    text = "".join(re.findall(r"(?ms)^```pycon\n(.*?)^```", readme))
+    found = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "", "", 0))
     assert (found.failed, found.attempted > 0) == (0, True)
 
 

@@ -32,6 +32,14 @@ class Table(Stored, kind="Table"):
         Each row's line in the file, counted from 1.
     notes : tuple of str
         What was left out or could be read another way, in words.
+
+    Examples
+    --------
+    >>> import io
+    >>> import fastest
+    >>> table = fastest.read_table(io.StringIO("time,signal\\n0,1.0\\n2,0.5"))
+    >>> table.names, table["signal"]
+    (('time', 'signal'), array([1. , 0.5]))
     """
 
     values: NDArray[Any]
