@@ -355,3 +355,14 @@ def test_the_search_recovers_from_a_start_at_which_the_modes_explode(seed):
     model = spde.heat(10, noise="additive", u0=0)
     found = spde.estimate(model, spde.simulate(model, 1, dt=0.25, rng=seed))
     assert found.loglik(found.mle) >= found.loglik(np.linspace(-2, 4, 61)).max()
+
+
+@pytest.mark.parametrize("boundary", ["dirichlet", "neumann"])
+def test_with_a_stationary_start_each_estimate_and_limit_has_modes_that_decay(boundary):
+    model = spde.heat(5, noise="additive", u0="stationary", reaction=True, boundary=boundary)
+    fit = replace(model, sigma=None)
+    out = spde.study(model, [1, 2], fit=fit, dt=0.02, replicates=1000, rng=1)
+    assert (out.mle @ model.mu.T > 0).all()
+    low, high = out.interval()
+    assert ((2 * out.stderr < high - low) & (high - low < 20 * out.stderr)).all()
+    assert out.summary().coverage == pytest.approx([0.95, 0.95], abs=0.02)

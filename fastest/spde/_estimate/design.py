@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.spde.terms import ERROR, RATE, VARIANCE, to_modes, to_parameters
-from fastest._types import Floats
+from fastest._types import Floats, Ints
 from fastest.spde._estimate.scoring import Point, solve
 from fastest.spde._laws.aliased import ALIASING, DIFFUSIVITY
 from fastest.spde._laws.law import Start, ratio
@@ -57,6 +57,14 @@ class Design(NamedTuple):
         to_parameters(self.matrix, terms, sums)
         loglik = np.where(np.isfinite(sums.sum(axis=0)), sums[0], -np.inf)
         return Point(x, loglik, sums[1 : 1 + size], sums[1 + size :].reshape(size, size, -1))
+
+    def with_decay(self, x: Floats, entries: Ints, least: Floats) -> Floats:
+        """The parameters with these entries of θ raised, until no mode's rate is below `least`."""
+        x = x.copy()
+        for entry in entries:
+            mu = self.matrix[RATE, :, entry, None]
+            x[entry] += ratio(least - self.local(x)[RATE], mu.clip(0)).max(axis=0, initial=0.0)
+        return x
 
     def first_guess(self, model: Model, start: Start, counts: Floats) -> Floats:
         """From a regression of the modes' own rates on μ."""

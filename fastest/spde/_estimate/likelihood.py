@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fastest._kernels.spde.terms import ERROR, VARIANCE
+from fastest._kernels.spde.terms import ERROR, RATE, VARIANCE
 from fastest._store import Stored
 from fastest._types import Bools, Floats, Ints
 from fastest.spde._estimate.design import Design
@@ -21,7 +21,7 @@ FEWEST_FOR_LEVEL = 3  # With fewer increments, a mode's own level could fall to 
 # Gains in log-likelihood below which the search for the maximum, a profile or a level stops.
 _AT_MAXIMUM, _ON_PROFILE, _AT_LEVEL = 1e-8, 1e-5, 1e-12
 _LEVEL_FACTOR, _MOST_LEVEL_STEPS = 10.0, 100  # The most by which one step changes a level
-_LEAST_START = 0.1  # Of its value at the maximum, for a variance on a profile
+_LEAST_START = 0.1  # Of its value at the maximum, for a variance or a rate on a profile
 _AT_LIMIT = 1e-3  # In the root of the deviance
 
 
@@ -165,8 +165,11 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         cov = self.covariance[:, fixed][..., rows]
         guess = x + ~fixed[:, None] * (cov * solve(cov[fixed], shift[:, None])[:, 0]).sum(axis=1)
         guess[self._positive] = np.fmax(guess, _LEAST_START * x)[self._positive]
+        if self.model._stationary:  # Only modes that decay have a stationary law.
+            slowest = self.design.local(self.maximum[0].x[:, rows])[RATE].min(axis=0)
+            guess = self.design.with_decay(guess, np.flatnonzero(~given), _LEAST_START * slowest)
         point = self._climb(guess, rows, fixed, tolerance)[0]
-        if (failed := np.isinf(point.loglik)).any():  # The guess may have no stationary law.
+        if (failed := np.isinf(point.loglik)).any():
             point = self._climb(np.where(failed, x, guess), rows, fixed, tolerance)[0]
         return point
 

@@ -52,7 +52,7 @@ def maximise(
     rows, curvature, length = np.arange(count), point.information, np.ones(count)
     for left in range(_MOST_ITERATIONS, -1, -1):
         step = _step(point, curvature, fixed, positive)
-        gain = (step * point.gradient).sum(axis=0) / 2
+        gain = np.where(point.loglik > -np.inf, (step * point.gradient).sum(axis=0) / 2, np.nan)
         near = np.abs(gain) <= tolerance
         done = near | ~(length > _SHORTEST_STEP) | ~np.isfinite(gain) | (left == 0)
         if done.any():
