@@ -148,7 +148,7 @@ def _paths(
     try:
         if options.field:
             x = _positions(len(columns), options)
-            return fastest.spde.Paths.from_field(t, x, table.T, model)
+            return fastest.spde.Paths.from_field(t, x, table.T, model, **given(options, "check"))
         return fastest.spde.Paths(t, table)
     except ValueError as error:
         source.refuse(str(error))

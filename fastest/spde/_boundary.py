@@ -1,83 +1,147 @@
-"""Whether a measured field obeys its model's boundary condition."""
+"""Whether a measured field obeys its model's boundary condition.
+
+Each condition makes something vanish at the ends: the field, its slope, or the difference between
+its two ends. The tests take that quantity as an array (2 ends, times, lines, points), in which the
+points run inwards. A box has several lines along each axis.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastest._types import Floats
-from fastest.spde._basis import Basis, Grid
+from fastest.spde._basis import Axis, Basis, Grid
 
-# An end's value counts if it is this many times its own uncertainty; more so where few points or
-# times leave that uncertain too.
-_BOUNDARY_MARGIN, _WIDE_MARGIN, _FEW_POINTS, _FEW_TIMES = 3, 10, 12, 8
-_HIGHEST_ORDER, _MOST_TIMES, _MOST_LINES = 7, 64, 9  # Of the search for such values
-# An end that is held at zero has at most the variance of the field's steps in space. A wandering
-# one has this many times that, over enough independent times to rule out chance.
-_WANDERING, _INDEPENDENT_TIMES = 4.5, 20
+_MOST_TIMES, _MOST_ROUGH_TIMES, _MOST_LINES = 64, 256, 9  # That are looked at
+_HIGHEST_ORDER = 7  # Of the polynomials that extrapolate to an end
+# An end's value counts if it is so many times its own uncertainty: at most times; in the mean over
+# time; and where few points or times leave that uncertainty uncertain too.
+_MARGIN, _MEAN_MARGIN, _WIDE_MARGIN = 3, 5, 10
+_FEW_POINTS, _FEW_TIMES = 12, 8
+# In a rough field, an end that is held at zero has at most the variance of a step in space, and a
+# free end at least that of any other point. Over n independent times, chance does not take the log
+# of such a ratio beyond _CHANCE/√n. Real fields may depart by the _LEAST_RATIO.
+_CHANCE, _LEAST_RATIO, _INDEPENDENT_TIMES = 7.0, 2.5, 20
+_INSIDE = slice(3, 7)  # Here a field that is held at zero has 9 times its first cell's variance.
+_TIED_SHARE = (
+    0.1  # Of neighbours. If more are equal, the field's roughness is that of its rounding.
+)
+_SYMPTOMS = {"dirichlet": "is not zero", "neumann": "has a slope", "periodic": "does not join up"}
+
+
+class _Sample(NamedTuple):
+    """Values (times, lines, points) along one axis, and their errors (times,)."""
+
+    lines: Floats
+    errors: Floats
 
 
 def check_boundary(basis: Basis, grids: Sequence[Grid], field: Floats, errors: Floats) -> None:
-    """Refuse a field whose values plainly break the boundary condition, most of the time."""
-    times = np.flatnonzero(np.isfinite(errors))
-    times = times[:: max(1, math.ceil(times.size / _MOST_TIMES))]
+    """Refuse a field (n, *points), with these errors (n,), that plainly breaks the condition."""
+    if not (seen := np.flatnonzero(np.isfinite(errors))).size:
+        return
+    later = seen[seen.size // 4 :]  # The start need not obey the condition.
+    weights = np.bincount(later, minlength=len(field)) / later.size
+    mean = np.tensordot(weights, field if seen.size == len(field) else np.nan_to_num(field), 1)
+    times = seen[:: math.ceil(seen.size / _MOST_TIMES)]
+    late_times = later[:: math.ceil(later.size / _MOST_ROUGH_TIMES)]
     for number, (axis, grid) in enumerate(zip(basis.axes, grids, strict=True), 1):
-        lines = np.moveaxis(field[times], number, -1)[..., grid.inner]
-        lines = lines.reshape(times.size, math.prod(lines.shape[1:-1]), lines.shape[-1])
-        lines = lines[:, :: math.ceil(lines.shape[1] / _MOST_LINES)]
-        # Each condition makes something vanish at so many cells before its first value.
-        if axis.boundary == "dirichlet":
-            symptom, values, distance = "is not zero", lines, grid.start
-        elif axis.boundary == "neumann":
-            symptom, values, distance = "has a slope", np.diff(lines), grid.start + 0.5
-        else:
-            symptom, values, distance = "does not join up", lines - lines[..., ::-1], 0.5
-        ends = np.array([values, values[..., ::-1]])
-        if times.size and (_wanders(ends) or not _vanishes(ends, distance, errors[times])):
+        spread = _Sample(_lines(field[times], number), errors[times])
+        average = _Sample(_lines(mean[None], number), errors[later].max(keepdims=True))
+        if symptom := _fault(axis, grid, spread, average, _lines(field[late_times], number)):
             along = f" along axis {number}" if len(grids) > 1 else ""
             raise ValueError(
                 f"the field {symptom} at its ends{along}, so they are not {axis.boundary!r}. Use a "
-                "model with the right `boundary`, or subtract the field's offset or steady state"
+                "model with the right `boundary`, or subtract the field's offset or steady state. "
+                "If the grid is only too coarse to show the ends, pass `check=False`"
             )
 
 
-@np.errstate(all="ignore")
-def _wanders(values: Floats) -> bool:
-    """Whether the first of values (ends, times, lines, points) is free to move.
-
-    This serves for additive noise, whose fields are too rough to extrapolate.
-    """
-    if values.shape[-1] < _FEW_POINTS:
-        return False
-    values = values - values.mean(axis=1, keepdims=True)
-    steps = np.diff(values)
-    size = np.abs(steps).sum(axis=(0, 2, 3), keepdims=True)
-    values, steps = values / size, steps / size  # Each time counts alike, though the field decays.
-    memory = ((steps[:, 1:] * steps[:, :-1]).sum() / (steps**2).sum()) ** 2
-    if not values.shape[1] * (1 - memory) / (1 + memory) >= _INDEPENDENT_TIMES:
-        return False
-    usual = np.maximum((steps[..., 0] ** 2).mean(axis=(1, 2)), (steps**2).mean())
-    return bool(((values[..., 0] ** 2).mean(axis=(1, 2)) > _WANDERING * usual).any())
+def _lines(field: Floats, axis: int) -> Floats:
+    """Shape (times, lines, points)."""
+    lines = np.moveaxis(field, axis, -1)
+    lines = lines.reshape(len(field), -1, lines.shape[-1])
+    return lines[:, :: math.ceil(lines.shape[1] / _MOST_LINES)]
 
 
-def _vanishes(values: Floats, distance: float, errors: Floats) -> bool:
-    """Whether values (ends, times, lines, points) extrapolate to zero, by Newton's series.
+def _fault(axis: Axis, grid: Grid, spread: _Sample, average: _Sample, late: Floats) -> str | None:
+    values, distances = _vanishing(axis, grid, spread.lines)
+    few_points = values.shape[-1] < _FEW_POINTS
+    margin = _WIDE_MARGIN if few_points or len(spread.lines) < _FEW_TIMES else _MARGIN
+    if not _extrapolates_to_zero(values, distances, spread.errors, margin):
+        return _SYMPTOMS[axis.boundary]
+    if few_points:
+        return None
+    # Additive noise makes a field too rough to extrapolate. Its mean over time is smoother, and
+    # its fluctuations show whether an end is free to move.
+    values = _fluctuations(_vanishing(axis, grid, late)[0])
+    if (limit := _ratio_beyond_chance(values)) < math.inf:
+        means = _vanishing(axis, grid, average.lines)[0]
+        centred = _extrapolates_to_zero(means, distances, average.errors, _MEAN_MARGIN)
+        if not centred or _end_to_step(values) > limit:
+            return _SYMPTOMS[axis.boundary]
+    if axis.boundary != "dirichlet":
+        ends = _fluctuations(np.array([late, late[..., ::-1]]))
+        inside, end = np.abs(ends[..., _INSIDE]).mean(), np.abs(ends[..., 0]).mean()
+        if inside**2 / _ratio_beyond_chance(ends) > end**2 and _end_to_step(ends) < 1:
+            return "hardly moves"
+    return None
 
-    The error at each order is judged by the differences of the next two orders.
-    """
-    times, points = values.shape[1], values.shape[-1]
-    margin = _WIDE_MARGIN if points < _FEW_POINTS or times < _FEW_TIMES else _BOUNDARY_MARGIN
+
+def _vanishing(axis: Axis, grid: Grid, lines: Floats) -> tuple[Floats, Floats]:
+    """What must vanish, and for each end how many cells before its first point."""
+    count = lines.shape[-1]
+    first, stop, _ = grid.inner.indices(count)
+    if axis.boundary == "dirichlet":
+        values, distances = lines, [grid.start - first, grid.start - (count - stop)]
+    elif axis.boundary == "neumann":
+        values, distances = np.diff(lines), [grid.start + 0.5] * 2
+    else:
+        values, distances = lines - lines[..., ::-1], [0.5 * (stop == count)] * 2
+    return np.array([values, values[..., ::-1]]), np.reshape(distances, (2, 1, 1))
+
+
+def _extrapolates_to_zero(values: Floats, distances: Floats, errors: Floats, margin: float) -> bool:
+    """By Newton's series, whose error at each order is judged by the next two differences."""
     # In units of their size, lest squares underflow
     unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])
     differences, errors = [values / unit[..., None]], errors[:, None] / unit
-    for _ in range(min(_HIGHEST_ORDER + 2, points - 3)):
+    for _ in range(min(_HIGHEST_ORDER + 2, values.shape[-1] - 3)):
         differences.append(np.diff(differences[-1]))
     sizes = [np.maximum(abs(d[..., 0]), np.std(d, axis=-1)) for d in differences[1:]]
-    total, binomial = np.zeros(unit.shape), 1.0
+    total, binomial = np.zeros(unit.shape), np.ones(distances.shape)
     for order in range(len(sizes) - 1):
         total += binomial * differences[order][..., 0]
-        binomial *= -(distance + order) / (order + 1)
+        binomial *= -(distances + order) / (order + 1)
         error = np.maximum(np.maximum(sizes[order], sizes[order + 1]), 2**order * errors)
         if ((abs(total) > margin * error).mean(axis=(1, 2)) > 0.5).any():
             return False
     return True
+
+
+def _fluctuations(values: Floats) -> Floats:
+    """About the median over time. Each time counts alike, though the field decays."""
+    values = values - np.median(values, axis=1, keepdims=True)
+    sizes = np.abs(np.diff(values)).sum(axis=(0, 2, 3), keepdims=True)
+    return values / np.where(sizes > 0, sizes, np.inf)
+
+
+def _ratio_beyond_chance(fluctuations: Floats) -> float:
+    """Infinite unless the steps in space are renewed often enough to judge variances by."""
+    steps = np.diff(fluctuations)
+    if (steps == 0).mean() > _TIED_SHARE:
+        return math.inf
+    memory = ((steps[:, 1:] * steps[:, :-1]).sum() / (steps**2).sum()) ** 2
+    times = steps.shape[1] * (1 - memory) / (1 + memory)
+    if times < _INDEPENDENT_TIMES:
+        return math.inf
+    return max(math.exp(_CHANCE / math.sqrt(times)), _LEAST_RATIO)
+
+
+def _end_to_step(fluctuations: Floats) -> float:
+    """The variance of the freer end, over that of a step in space."""
+    steps = np.abs(np.diff(fluctuations))
+    usual = np.maximum(steps[..., 0].mean(axis=(1, 2)), steps.mean())
+    return float((np.abs(fluctuations[..., 0]).mean(axis=(1, 2)) / usual).max() ** 2)

@@ -1,26 +1,21 @@
-"""What measured values show beside their modes: their rounding, their noise and their grid."""
+"""What a measured field shows beside its modes: its noise and its grid."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastest._types import Bools, Floats
+from fastest._kernels.spde.field import copy_above_floor
+from fastest._types import Floats
 from fastest.spde._basis import Basis, Grid
 
-Reals: TypeAlias = NDArray[np.floating]  # In the dtype that the user gave
-
 _NOISE_MARGIN = 300  # A mode is used while it is this many times the field's noise.
-_OVERSHOOT = 2.0  # A mode may fall this far below the floor in its last step.
-_FEWEST_FLIPS = 2
+_FEWEST_FLIPS = 2  # Of sign, among the modes at one time, for them to count as noise
+_MOST_NOISE_TIMES = 1024  # The noise changes slowly, and is interpolated between so many.
 # If noise drowns all modes before they have fallen this far, their changes of sign are their own.
 _LEAST_RANGE = 5
 # An empty mode lies within this many rounding errors of zero, at all but this share of times.
 _EMPTY_MODE, _EMPTY_SHARE = 100, 0.1
-_FEWEST_ROUNDED = 10  # So many values lie on a decimal lattice only if they were rounded.
-_PROBES = np.arange(64) * (5**0.5 - 1) / 2 % 1  # Shares of an array, which line up with no column
-_PLACES, _FLOATS_PER_UNIT = 10.0 ** -np.arange(15), 100
 
 
 class Origin(NamedTuple):
@@ -28,7 +23,8 @@ class Origin(NamedTuple):
 
     Their values were rounded to multiples of `resolution`, or have as large an error. `periods`
     are those of a grid on which higher modes alias, and `roughness` is the mean squared step of its
-    mode with the index `top`. Modes that were `cut` are zero from when they met a field's floor.
+    mode with the index `top`. Modes that were `cut` are zero from when they met a field's floor,
+    and `highest` is the size at each time of that field's highest modes.
     """
 
     basis: Basis = Basis()
@@ -37,48 +33,7 @@ class Origin(NamedTuple):
     top: int = 0
     roughness: float = 0.0
     cut: bool = False
-
-
-def resolution(values: Reals) -> float:
-    """The last decimal place of values that were rounded to one, such as 0.0001; or else 0."""
-    epsilon = float(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
-    probes = values.flat[(_PROBES * values.size).astype(np.int64)].astype(float)
-    if not _last_place(probes, epsilon) or np.count_nonzero(values) < _FEWEST_ROUNDED:
-        return 0.0
-    sizes = np.abs(values, out=np.empty(values.shape))
-    least = sizes.min(where=sizes > 0, initial=np.inf)
-    first = _last_place(np.append(probes, least), epsilon)
-    for place in (first, first / 10) if first else ():  # Probes may all end in 0.
-        if _on_lattice(sizes, np.array(place), epsilon).all():
-            return place
-    return 0.0
-
-
-def _last_place(values: Floats, epsilon: float) -> float:
-    """Places near the spacing of floats are not tried, since any value lies on their lattice."""
-    least = np.abs(values).min(where=np.abs(values) > 0, initial=np.inf)
-    places = _PLACES[_FLOATS_PER_UNIT * epsilon * (least if least < np.inf else 0.0) < _PLACES]
-    fits = _on_lattice(values[:, None], places, epsilon).all(axis=0)
-    return float(places[fits.argmax()]) if fits.any() else 0.0
-
-
-def _on_lattice(values: Reals, places: Reals, epsilon: float) -> Bools:
-    with np.errstate(over="ignore", invalid="ignore"):
-        units = values / places
-        return ~(np.abs(units - np.rint(units)) > 2 * epsilon * np.abs(units))
-
-
-def rounding(field: Reals) -> tuple[Floats, float]:
-    """The rounding error of floats at each time, and their ε; float32's if that holds them all."""
-    with np.errstate(over="ignore", under="ignore"):
-        # The first row usually settles it.
-        parts = field[0], field
-        single = not any((abs(part.astype(np.float32) - part) > 0).any() for part in parts)
-    dtype = np.float32 if single else np.float64
-    precision = np.finfo(np.float16 if field.dtype == np.float16 else dtype)
-    rows = field.reshape(len(field), -1)
-    size = np.maximum(rows.max(axis=1).astype(float), -rows.min(axis=1).astype(float))
-    return size * float(precision.eps) + float(precision.tiny), float(precision.eps)
+    highest: Floats | None = None
 
 
 def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
@@ -94,21 +49,12 @@ def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
     return np.maximum(errors / epsilon ** (1 / 3), noise)  # There a third of the digits are left.
 
 
-def cut(modes: Floats, floor: Floats) -> None:
-    """Set each mode to zero from when it is due to meet the floor.
-
-    That is judged from its two samples before: cutting where it has met the floor would drop steps
-    for being steep, and so bias θ̂.
-    """
-    if not (seen := np.isfinite(floor)).any():
-        return
-    sizes, floor = np.abs(modes if seen.all() else modes[:, seen]), floor[seen]
-    low = sizes < floor / _OVERSHOOT
-    low[:, :2] = sizes[:, :2] < floor[:2]
-    with np.errstate(all="ignore"):
-        low[:, 2:] |= sizes[:, 1:-1] / sizes[:, :-2] * sizes[:, 1:-1] < floor[2:]
-    first = np.where(low.any(axis=1), np.flatnonzero(seen)[low.argmax(axis=1)], seen.size)
-    modes[(np.arange(seen.size) >= first[:, None]) & seen] = 0.0
+def cut(modes: Floats, floor: Floats) -> Floats:
+    """The modes, each of which is zero from when it is due to meet the floor."""
+    out = np.zeros(modes.shape)
+    out[:, np.isnan(floor)] = np.nan
+    copy_above_floor(np.ascontiguousarray(modes.T), floor, out)
+    return out
 
 
 def _noise(modes: Floats) -> Floats:
@@ -118,15 +64,24 @@ def _noise(modes: Floats) -> Floats:
     Their median is taken, since errors may cancel. Other times take it from their neighbours.
     """
     seen = np.flatnonzero(~np.isnan(modes[0]))
-    positive, negative = (modes > 0).take(seen, axis=1), (modes < 0).take(seen, axis=1)
-    flipped = positive[:, 1:] & negative[:, :-1] | negative[:, 1:] & positive[:, :-1]
-    counts = flipped.sum(axis=0)
+    picks = np.arange(1, seen.size, math.ceil((1 + seen.size) / _MOST_NOISE_TIMES))
+    before, after = modes.T[seen[picks - 1]], modes.T[seen[picks]]
+    flipped = np.sign(before) * np.sign(after) < 0
+    counts = flipped.sum(axis=1)
     known = np.flatnonzero(counts >= _FEWEST_FLIPS)
     if not known.size:
         return np.zeros(modes.shape[1])
-    sizes = np.sort(np.abs(modes.T[seen[known + 1]]) * flipped.T[known], axis=1)
+    sizes = np.sort(np.abs(after[known]) * flipped[known], axis=1)
     medians = sizes[np.arange(known.size), -((counts[known] + 1) // 2)]
-    return np.exp(np.interp(np.arange(modes.shape[1]), seen[known + 1], np.log(medians)))
+    return np.exp(np.interp(np.arange(modes.shape[1]), seen[picks[known]], np.log(medians)))
+
+
+def highest_modes(coefficients: Floats) -> Floats:
+    """At each time, the greatest size among the last modes along any axis of (*indices, n)."""
+    sides = (np.moveaxis(coefficients, axis, 0) for axis in range(coefficients.ndim - 1))
+    # Two of them, since a symmetric field lacks every other mode. The first is never among them.
+    lasts = (side[max(len(side) - 2, 1) :].reshape(-1, side.shape[-1]) for side in sides)
+    return np.max([np.abs(last).max(axis=0, initial=0.0) for last in lasts], axis=0)
 
 
 def on_grid(

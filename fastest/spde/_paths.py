@@ -12,7 +12,7 @@ from fastest import _checks
 from fastest._kernels.spde.paths import take_logs, undo_logs
 from fastest._store import State, Stored
 from fastest._types import Floats, Ints
-from fastest.spde import _field
+from fastest.spde import _field, _rounding
 from fastest.spde._basis import Basis
 from fastest.spde._boundary import check_boundary
 from fastest.spde._field import Origin
@@ -32,8 +32,8 @@ class Paths(Stored, kind="spde.Paths"):
         Increasing times, even or not.
     u : array_like, shape (N, n), or (n,) for one mode
         The modes; NaN where one was not observed. Under multiplicative noise, values that are zero
-        or subnormal in the dtype of `u` have underflowed, and are not used. Rounding to a number of
-        decimals is recognised and allowed for.
+        or subnormal in the dtype of `u` have underflowed, and are not used. Rounding, to some
+        decimals or to an instrument's steps, is recognised and allowed for.
 
     Attributes
     ----------
@@ -62,7 +62,7 @@ class Paths(Stored, kind="spde.Paths"):
                 f"but has shape {u.shape}{hint}"
             )
         numbers, sign = _numbers_and_signs(u)
-        self._hold(t, numbers, sign, Origin(resolution=_field.resolution(u)))
+        self._hold(t, numbers, sign, Origin(resolution=_rounding.resolution(u)))
 
     @classmethod
     def from_field(
@@ -71,12 +71,14 @@ class Paths(Stored, kind="spde.Paths"):
         x: ArrayLike,
         field: ArrayLike,
         model: Model | None = None,
+        *,
+        check: bool = True,
     ) -> Self:
         """The modes of a field u(t, x), in a model's basis.
 
         Under multiplicative noise with no absolute error, a mode is zero from when it first comes
-        near the field's rounding or noise. Under additive noise, `estimate` allows for the higher
-        modes that alias onto these.
+        near the field's rounding or noise. `estimate` allows for the higher modes that alias onto
+        these.
 
         Parameters
         ----------
@@ -89,6 +91,8 @@ class Paths(Stored, kind="spde.Paths"):
         model : Model, optional
             Gives the basis, the kind of noise, and the most modes that are wanted. By default there
             is a sine on [0, π] for each point inside.
+        check : bool
+            Refuse a field that plainly breaks the boundary condition.
 
         Returns
         -------
@@ -112,10 +116,12 @@ class Paths(Stored, kind="spde.Paths"):
                 f"field has shape {field.shape} and x {', '.join(str(a.shape) for a in axes)}"
             )
         values = _checks.floats("field", field)
-        _checks.require("field", field, ~np.isinf(values), "finite or NaN")
         grids = [axis.grid(points) for axis, points in zip(basis.axes, axes, strict=True)]
-        (errors, epsilon), resolution = _field.rounding(field), _field.resolution(field)
-        check_boundary(basis, grids, values, errors + resolution / 2)
+        (errors, epsilon), resolution = _rounding.float_errors(field), _rounding.resolution(field)
+        if not np.isfinite(errors).all():
+            _checks.require("field", field, ~np.isinf(values), "finite or NaN")
+        if check:
+            check_boundary(basis, grids, values, errors + resolution / 2)
         coefficients = basis.analyse(grids, values)
         coefficients[..., np.isnan(errors)] = np.nan
         everything = coefficients.reshape(-1, t.size)
@@ -125,8 +131,8 @@ class Paths(Stored, kind="spde.Paths"):
         if floor is None:
             origin = _field.on_grid(basis, grids, everything, errors, resolution)
         else:
-            _field.cut(modes, floor)
-            origin = Origin(basis, cut=True)
+            modes = _field.cut(modes, floor)
+            origin = Origin(basis, cut=True, highest=_field.highest_modes(coefficients))
         paths = cls._from_values(t, modes, origin)
         if floor is not None or (model is not None and in_logs):
             paths._require_one_sign(len(modes), model)
@@ -154,7 +160,7 @@ class Paths(Stored, kind="spde.Paths"):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        origin = Origin(*(state[name] for name in Origin._fields))
+        origin = Origin(**{name: state[name] for name in Origin._fields if name in state})
         return cls._from_logs(state["t"], state["numbers"], state["sign"], origin)
 
     def __repr__(self) -> str:
@@ -210,7 +216,8 @@ class Paths(Stored, kind="spde.Paths"):
         return {"t": self.t.copy(), **{f"u{k}": row for k, row in enumerate(self.u, first)}}
 
     def _at(self, times: Ints) -> Self:
-        return self._from_logs(self.t[times], self._numbers[:, times], self.sign, self._origin)
+        origin = Origin(self._origin.basis)
+        return self._from_logs(self.t[times], self._numbers[:, times], self.sign, origin)
 
     @property
     def _changes_sign(self) -> bool:
@@ -254,7 +261,7 @@ def _axes(basis: Basis, x: ArrayLike) -> list[Floats]:
     return [_checks.finite("x", x)]
 
 
-def _numbers_and_signs(u: _field.Reals) -> tuple[Floats, Floats]:
+def _numbers_and_signs(u: _rounding.Reals) -> tuple[Floats, Floats]:
     # A float32 subnormal has few digits left, though it looks normal once converted.
     narrow = u.dtype.kind == "f" and u.dtype.itemsize < 8
     smallest = float(np.finfo(u.dtype if narrow else np.float64).smallest_normal)

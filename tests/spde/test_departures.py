@@ -1,5 +1,6 @@
 """Data that depart from their model get the right interval, or a refusal with a mend that works."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +33,10 @@ def coverage(fit, model, dt, spoil=lambda u: u, trials=400):
         (spde.heat(5, sigma=0.5), 0.002, lambda u: np.float32(u.round(4))),
         (spde.heat(5, sigma=0.005), 0.1, lambda u: (1e4 * u).round().astype(int)),
         (ADDITIVE, 0.01, lambda u: u.round(1)),
+        (spde.heat(5, sigma=0.5), 0.02, lambda u: u.round(4) / 2.54),
+        (spde.heat(5, sigma=0.5), 0.02, lambda u: ((u * 2**14).round() / 2**14).round(7)),
     ],
-    ids=["decimals", "single", "counts", "additive"],
+    ids=["decimals", "single", "counts", "additive", "other units", "converter"],
 )
 def test_rounded_values_give_the_answer(known, model, dt, spoil):
     assert coverage(fitted(model, known), model, dt, spoil) == pytest.approx(0.95, abs=0.033)
@@ -168,3 +171,26 @@ def test_valid_data_keep_the_models_own_answer(known, steps, model):
         paths = spde.simulate(model, theta, T=steps / 100, dt=0.01, rng=seed)
         checked, unchecked = (spde.estimate(fit, paths, check=check) for check in (True, False))
         np.testing.assert_array_equal(checked.stderr, unchecked.stderr)
+
+
+def test_a_steady_state_is_refused():
+    paths = spde.simulate(ADDITIVE, 1, T=5, dt=0.01, rng=0)
+    shifted = spde.Paths(paths.t, paths.u + 0.5 / np.arange(1, 11)[:, None])
+    with pytest.raises(ValueError, match="steady state, subtract it"):
+        spde.estimate(replace(ADDITIVE, sigma=None), shifted)
+
+
+def test_heavy_tails_widen_the_interval_under_additive_noise():
+    fit, scores = replace(ADDITIVE, sigma=None), []
+    decay = np.exp(-0.01 * ADDITIVE.mu)
+    for seed in range(200):
+        noise, u = np.random.default_rng(seed).standard_t(4, (100, 10)), np.zeros((101, 10))
+        for i, step in enumerate(noise * np.sqrt((1 - decay**2) / ADDITIVE.mu)):
+            u[i + 1] = decay * u[i] + step
+        with suppress(
+            ValueError
+        ):  # A gross outlier can spoil the whole fit, which is then refused.
+            found = spde.estimate(fit, spde.Paths(0.01 * np.arange(101), u.T))
+            scores.append((found.mle - 1) / found.stderr)
+    assert len(scores) >= 198
+    assert np.std(scores) == pytest.approx(1, abs=0.15)

@@ -182,3 +182,55 @@ def test_the_pacifics_rates(public_file):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def rough(boundary, seed=0, u0=0, T=1):
+    model = spde.heat(300, boundary=boundary, noise="additive", u0=u0)
+    paths = spde.simulate(model, 1, T=T, dt=0.01, rng=seed)
+    return paths.t, centres(32), paths.field(centres(32))
+
+
+@pytest.mark.parametrize("assumed", ["neumann", "periodic"])
+def test_held_ends_of_a_rough_field_are_refused(assumed):
+    model = spde.heat(10, noise="additive", boundary=assumed)
+    for seed in range(5):
+        with pytest.raises(ValueError, match=r"hardly moves.*`check=False`"):
+            spde.Paths.from_field(*rough("dirichlet", seed, T=2), model)
+    assert spde.Paths.from_field(*rough("dirichlet"), model, check=False).sign.size == 10
+
+
+def test_an_offset_within_a_rough_fields_own_scatter_is_refused():
+    for seed in range(5):
+        t, x, field = rough("dirichlet", seed)
+        with pytest.raises(ValueError, match="subtract the field's offset"):
+            spde.Paths.from_field(t, x, field + 0.5, spde.heat(10, noise="additive"))
+
+
+@BOUNDARIES
+def test_a_start_that_breaks_the_boundary_condition_is_not_refused(boundary):
+    model = spde.heat(10, noise="additive", boundary=boundary)
+    for seed in range(10):
+        t, x, field = rough(boundary, seed, u0=lambda x: 3 * x)
+        assert spde.Paths.from_field(t, x, field, model).sign.size == 10
+
+
+def test_samples_that_a_grid_has_aliased_are_left_out_under_multiplicative_noise():
+    model, scores = spde.heat(20), []
+    for seed in range(100):
+        paths = spde.simulate(spde.heat(100), 1, T=0.2, dt=0.001, rng=seed)
+        modes = spde.Paths.from_field(paths.t, centres(20), paths.field(centres(20)), model)
+        both = (spde.estimate(model, modes, check=check) for check in (True, False))
+        scores.append([(found.mle - 1) / found.stderr for found in both])
+    checked, unchecked = np.mean(scores, axis=0)
+    assert abs(checked) < 0.3 < 2 < unchecked
+
+
+def test_a_grid_that_resolves_no_mode_is_refused():
+    model = spde.heat(4, u0=1)
+    paths = spde.simulate(model, 1, T=0.01, dt=0.001, rng=0)
+    modes = spde.Paths.from_field(paths.t, centres(4), paths.field(centres(4)), model)
+    with pytest.raises(ValueError, match=r"does not resolve.*`check=False`"):
+        spde.estimate(model, modes)
+    assert spde.estimate(model, modes, check=False).mle == pytest.approx(
+        spde.estimate(model, paths).mle
+    )

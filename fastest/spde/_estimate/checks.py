@@ -30,7 +30,8 @@ from fastest.spde._paths import Paths
 _SAMPLES = (4096, 2), (1024, 10), (512, 200), (128, math.inf)  # So many times, up to so many modes
 # Of the noise, outside the range of the loadings; and as much as rounded samples may have
 _MOST_MISFIT, _ROUNDED_MISFIT = 0.01, 0.3
-_MOST_NAMED = 20
+_MOST_NAMED = 20  # Modes in a message
+_STEADY_STATE = "if the data have an offset or a steady state, subtract it"
 
 
 def check_increments(increments: Increments, stops: Ints, sums: Floats) -> Floats | float:
@@ -75,8 +76,9 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
     if model.q is None:  # Each score counts only as far as the mode's own level cannot take it up.
         information = law.terms(local)[1 + law.quantities * (1 + VARIANCE) :][:size]
         scores -= ratio(information, information[VARIANCE]) * scores[VARIANCE].copy()
+    samples = (counts + law.stationary) * (counts > 0)
     if refuse:
-        total, samples = scores[RATE].sum(axis=1), (counts + law.stationary) * (counts > 0)
+        total = scores[RATE].sum(axis=1)
         scatter = np.vecdot(scores[RATE], scores[RATE]) - ratio(total**2, samples)
         drifts = Drifts(total, terms[1 + size, :, 0].copy(), scatter, samples)
         wrong = residuals.wrong_spreads(z, samples)
@@ -84,9 +86,14 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
             wrong &= np.vecdot(z, z) > samples
         fault = Fault(wrong, "their spread is not the model's") if wrong.any() else None
         _judge(model, z, fault, residuals.drifts_disagree(drifts, p, scores[RATE]))
+        if model._additive and residuals.means_are_off(z, samples):
+            _refuse("the increments", "the modes do not decay towards zero", [_STEADY_STATE])
     cov = likelihood.covariance[:p, :, 0]
     shares = np.einsum("cki,ckn->ikn", likelihood.design.matrix @ cov.T, scores, order="C")
-    return np.array([*map(residuals.inflation, shares, likelihood.fit.cov[..., 0].diagonal())])
+    # A quasi-likelihood expects its heavy tails, and its covariance allows for them.
+    heavy_tails = not model._quasi and residuals.has_heavy_tails(z, samples.sum())
+    pairs = zip(shares, likelihood.fit.cov[..., 0].diagonal(), strict=True)
+    return np.array([residuals.inflation(*pair, heavy_tails) for pair in pairs])
 
 
 def _check_loadings(loadings: Loadings, *, rounded: bool) -> None:
@@ -155,7 +162,7 @@ def _drift_mends(model: Model) -> list[str]:
     mends = ["if the ends of the domain are of another kind, change `boundary` or `mu`"]
     if model.mu.ndim == 1:
         mends.insert(0, "if all modes share a further rate of decay, use `reaction=True`")
-    return mends
+    return mends + [_STEADY_STATE] * model._additive
 
 
 def _sigma_mends(model: Model) -> list[str]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastest import _checks
 from fastest._kernels.spde.increments import even_step
-from fastest._kernels.spde.paths import thin
 from fastest._types import Floats
 from fastest.spde._estimate.likelihood import Likelihood
 from fastest.spde._laws.additive import AdditiveSums
@@ -19,11 +18,7 @@ from fastest.spde._paths import Paths
 
 METHODS = ("exact", "ito")
 _NEGLIGIBLE = 1e-3  # Rounding that is this share of a step's noise changes its variance by 2e-7.
-# A rounded sample is used if it is likely to be 5 units of the last place, and its noise 2. Its
-# rounding then adds at most 4% to the variance of an increment.
-_SMALLEST, _FINEST = 5.0, 2.0
 _FEWEST_UNITS = 2.5  # An additive mode that spans fewer units has no white rounding error.
-_PILOT_UNITS, _MOST_PILOTS, _SAME_SHARE = 10.0, 5, 0.99
 _ALIASING_EVIDENCE = 5.4  # A gain in log-likelihood that chance gives once in 1,000
 
 
@@ -91,29 +86,3 @@ def numbers_of(model: Model, paths: Paths) -> Floats:
     if model._in_logs:
         return paths.log_abs[None, :count]
     return np.where(paths.sign[:count, None] == 0, np.nan, paths.u[:count])[None]
-
-
-def without_rounded(model: Model, paths: Paths) -> Paths:
-    """For a model of log|u|, paths without the samples whose rounding would bias the estimate."""
-    unit, count = paths._origin.resolution, len(model.mu)
-    if not (unit and model._in_logs):
-        return paths
-    logs, q = paths.log_abs[:count], None if model.q is None else model._q
-    pilot = replace(model, q=q, error=0.0, relative=False)
-    kept = np.where(logs >= np.log(_PILOT_UNITS * unit), logs, np.nan)
-    for _ in range(_MOST_PILOTS):  # Rounding inflates the first estimates of the noise.
-        likelihood = Likelihood(pilot, LogSums.of(paths.t, kept[None]))
-        if not likelihood.fit.converged.all():
-            break
-        rates, variances = likelihood.local(likelihood.maximum[0].x)[0][..., 0]
-        before, kept = np.isfinite(kept).sum(), logs.copy()
-        falls, spreads = rates + variances / 2, np.sqrt(variances)
-        thin(paths.t, falls, spreads, _SMALLEST * unit, _FINEST * unit, kept)
-        if np.isfinite(kept).sum() >= _SAME_SHARE * before:
-            break
-    if np.isfinite(kept).sum(axis=1).max() < 2 <= np.isfinite(logs).sum(axis=1).max():
-        raise ValueError(
-            f"the values are rounded to {unit:g}, which hides the model's noise; allow for that "
-            f"with `error={unit / 12**0.5:.2g}`" + " and `relative=False`" * model.relative
-        )
-    return Paths._from_logs(paths.t, kept, paths.sign[:count], paths._origin)

@@ -11,6 +11,7 @@ from fastest.spde._estimate.counts import Modes, distinct, mode_counts, require_
 from fastest.spde._estimate.intervals import Intervals, Normal, Profiles, Unbiased, UnknownSigma
 from fastest.spde._estimate.likelihood import FEWEST_FOR_LEVEL, Likelihood
 from fastest.spde._estimate.result import Estimate
+from fastest.spde._estimate.samples import without_aliased, without_rounded
 from fastest.spde._laws.bilinear import Increments
 from fastest.spde._laws.ito import ItoSum
 from fastest.spde._laws.loadings import Loadings
@@ -44,8 +45,8 @@ def estimate(
     modes : int or list of int, optional
         Use only this many leading modes. With a list, each result has an entry for each count.
     check : bool
-        Refuse data that plainly contradict the model, and widen the standard error if the modes
-        are correlated.
+        Refuse data that plainly contradict the model, widen the standard error if the modes are
+        correlated, and under multiplicative noise leave out samples that a grid has aliased.
     workers : int, optional
         Threads for the paper's model, by default all cores. The result does not depend on it.
 
@@ -64,7 +65,7 @@ def estimate(
     method = choice.checked_method(checked_model(model), method)
     counts, workers = _usable_counts(model, paths, modes), _run.thread_count(workers)
     model = model._leading(int(counts.max()))
-    paths = choice.without_rounded(model, paths)
+    paths = without_rounded(model, without_aliased(model, paths) if check else paths)
     if model._bilinear:
         increments = Increments(model, paths, workers, ito=method == "ito")
         return _in_closed_form(increments, counts, method, check)

@@ -20,6 +20,7 @@ _WIDENING, _WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a 
 # Smaller departures hardly move θ̂, though long paths show them. Rounding may leave such a one.
 _LEAST_CORRELATION, _LEAST_DRIFT_RATIO = 0.02, 2.0
 _POOLED_FACTOR, _MODE_FACTOR = 1.1, 2.0  # In the variance of all modes, and of one
+_KURTOSIS_Z = 6.0  # A sample's kurtosis is skewed, so chance reaches further than for a normal z.
 _FEWEST_TIMES = 8  # For judging the correlation in time by its own scatter over time
 _MOST_BLOCKS = 256  # Of times, from which the correlation between modes is judged
 
@@ -84,14 +85,16 @@ def _independent_modes(z: Floats) -> float:
     return modes**2 / max(squares, modes)
 
 
-def inflation(shares: Floats, expected: float) -> float:
+def inflation(shares: Floats, expected: float, heavy_tails: bool = False) -> float:
     """The factor by which the variance of Σ shares (modes, times) exceeds the `expected` one.
 
     That is by correlation between modes, or by more noise than the model has. Either counts only
-    where it is beyond chance, so valid data keep the model's own standard error.
+    where it is beyond chance, so valid data keep the model's own standard error. But `heavy_tails`
+    make an excess both likely and hard to prove, and then any counts.
     """
     together, apart, spread, fourth = cross_sums(shares, np.zeros((2, shares.shape[1])))
-    factor = apart / expected if apart - expected > _WIDENING_Z * fourth**0.5 else 1.0
+    chance = 0.0 if heavy_tails else _WIDENING_Z * fourth**0.5
+    factor = apart / expected if apart - expected > chance else 1.0
     variance = 2 * (spread - fourth)
     if not together - apart > _WIDENING_Z * max(variance, 0.0) ** 0.5 > 0:
         return factor
@@ -103,6 +106,20 @@ def inflation(shares: Floats, expected: float) -> float:
     times = max(apart**2 / spread, 2.0)  # The factor is itself an estimate, from so many times.
     student = (quantile(LEVEL, times - 1) / quantile(LEVEL)) ** 2 * times / (times - 1)
     return float(factor * together / apart * student)
+
+
+def has_heavy_tails(z: Floats, count: float) -> bool:
+    """Whether the kurtosis of so many increments is plainly above a normal law's."""
+    squares = np.square(z).ravel()
+    excess = count * (squares @ squares) / squares.sum() ** 2 - 3
+    return bool(excess > _KURTOSIS_Z * (24 / count) ** 0.5)
+
+
+def means_are_off(z: Floats, counts: Floats) -> bool:
+    """Whether the modes' increments have means, as a constant term in the equation gives them."""
+    totals = z.sum(axis=1)
+    scatter = np.vecdot(z, z) - ratio(totals**2, counts)
+    return drifts_disagree(Drifts(totals, counts.copy(), scatter, counts), 0, z)
 
 
 def wrong_spreads(z: Floats, counts: Floats) -> Bools:
