@@ -269,3 +269,22 @@ def test_names_that_a_spreadsheet_would_change_stay_text(command):
     command.text(f"{DECAY} --t 1 --v 2-7 --summary s.csv")
     names = [line.split(",")[1] for line in Path("s.csv").read_text().splitlines()[1:]]
     assert names == ["'007", "'1E5", "'2-3", "'1.10", "400", "A1"]
+
+
+def test_temperatures_in_turn_are_not_pooled_in_silence(command):
+    save("f,T (K),Z',Z''", F.repeat(2), [300, 310] * 31, Z.real.repeat(2), Z.imag.repeat(2))
+    assert "whatever column 2 'T (K)' says" in command.text(DEBYE)
+
+
+def test_an_index_before_the_times_is_no_data(command):
+    save(",t,v", np.arange(len(T)), T, V)
+    assert command.json(DECAY)["columns"] == {"t": [2], "v": [3]}
+
+
+def test_a_growth_by_the_clock_is_pointed_to_its_origin(command):
+    hours = np.arange(14)
+    growth = pmf.models.logistic(0.01, 1.1)(hours, 0.6)
+    Path("a.csv").write_text("Time,OD\n" + rows([f"{9 + h}:00:00" for h in hours], growth))
+    line = "fit a.csv --model logistic:0.01,1.1 --bounds 0.05 3 --no-intervals"
+    assert "give --t0 9" in command.text(line)
+    assert command.json(f"{line} --t0 9")["mean"] == pytest.approx(0.6)

@@ -44,7 +44,7 @@ def choose_columns(source: Source, options: Namespace) -> Columns:
 
 def _named_in_spectrum(source: Source, given: Columns) -> Columns:
     """With the frequency and the two parts, as far as their names tell."""
-    free = _free(source, given)
+    free = unused(source, given)
     t = given.t or _only(source, free, "frequency") or _only(source, free, "angular frequency")
     pairs = [
         (given.v or _only(source, free, first), given.imag or _only(source, free, second))
@@ -58,7 +58,7 @@ def _named_in_spectrum(source: Source, given: Columns) -> Columns:
 
 def _named_in_curve(source: Source, given: Columns, options: Namespace) -> Columns:
     """With the data, if they are named as complex parts or as wells, or are all the other rows."""
-    free = _free(source, given)
+    free = unused(source, given)
     if options.dt and not given.t and len(free) > (not given.v) and source.is_index(free[0]):
         given = given._replace(t=[free.pop(0)])  # It counts the channels.
     if given.v or given.imag:
@@ -80,7 +80,7 @@ def _named_in_curve(source: Source, given: Columns, options: Namespace) -> Colum
 
 def _completed(source: Source, named: Columns, options: Namespace) -> Columns:
     """With the columns that are still lacking, by their places."""
-    (t, v, imag, sigma), free = named, _free(source, named)
+    (t, v, imag, sigma), free = named, unused(source, named)
     is_complex = options.model.name == "debye"
     needs_t = not t and (is_complex or not options.dt)
     wanted = "--t, --v and --imag" if is_complex else "--t and --v"
@@ -103,6 +103,8 @@ def _completed(source: Source, named: Columns, options: Namespace) -> Columns:
             _ask(source, wanted)
         t, lacking = [column], lacking - 1
         free.remove(column)
+    if 0 < lacking < len(free) and t and free[0] < t[0] and source.is_index(free[0]):
+        free.pop(0)  # It numbers the rows, as pandas does.
     if 0 < lacking < len(free) or (lacking == 2 and t and min(free) < t[0]):
         _ask(source, wanted)
     return Columns(t, v or free[:1], imag or (free[-1:] if is_complex else []), sigma)
@@ -113,7 +115,7 @@ def _ask(source: Source, wanted: str) -> NoReturn:
     source.ask(wanted + ", or --rows if each row is a curve" * is_wide)
 
 
-def _free(source: Source, columns: Columns) -> list[int]:
+def unused(source: Source, columns: Columns) -> list[int]:
     taken = {column for role in columns for column in role}
     return [column for column in source.filled if column not in taken]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastest._cli.fit import units
-from fastest._cli.fit.columns import Columns, choose_columns, is_spectrum
+from fastest._cli.fit.columns import Columns, choose_columns, is_spectrum, unused
 from fastest._cli.fit.curve import Curve, pooled
 from fastest._cli.fit.sweeps import sweep_starts
 from fastest._cli.inputs import Source, read_all
@@ -45,7 +45,7 @@ def _sweeps(source: Source, options: Namespace, notes: list[str]) -> list[list[C
         for column in columns.sigma:
             _require_positive(source, column, part)
         if not is_one_sweep:
-            notes += _mixed_labels(source, t[part])
+            notes += _mixed_samples(source, columns, t, part)
         if part.size:
             sweeps.append([_cut(group, whole, part, options.t0) for group in groups])
     return sweeps
@@ -94,10 +94,14 @@ def _require_positive(source: Source, column: int, rows: Ints) -> None:
         source.refuse_row(np.arange(len(source.table)) == faulty[0], column, fault)
 
 
-def _mixed_labels(source: Source, t: Floats) -> list[str]:
-    """A table in long form may hold the rows of several samples in turn."""
+def _mixed_samples(source: Source, columns: Columns, t: Floats, rows: Ints) -> list[str]:
+    """A table in long form may hold several samples in turn, told by a word or a few numbers."""
+    if (repeats := len(rows) // max(len(np.unique(t[rows])), 1)) < 2:
+        return []
     labels = [k for k in source.table._text if k not in source.table._timed]
-    if not labels or 2 * len(np.unique(t)) > len(t) or not len(t):
+    values = source.table.values[rows]
+    labels += [k for k in unused(source, columns) if 1 < len(np.unique(values[:, k])) <= repeats]
+    if not labels:
         return []
     return [
         f"{source.name}: rows with the same t were fitted as replicates, whatever column "

@@ -67,7 +67,7 @@ def _origin(curve: Curve) -> Record:
 def _of_curve(result: Found | Failed, options: Namespace) -> Record:
     if isinstance(result, Failed):
         return {"error": in_command_terms(result.error, options)}
-    part, notes = result.part, _rise(result, options)
+    part, notes = result.part, _wrong_origin(result, options)
     common = result.fit.nuisance if options.is_global else ()
     return {
         **{name: getattr(part, name) for name in _OF_CURVE},
@@ -102,17 +102,16 @@ def _of_fit(found: Found, options: Namespace) -> Record:
     }
 
 
-def _rise(found: Found, options: Namespace) -> tuple[str, ...]:
-    """The likeliest cause of a decay's misfit, if its data start well below their peak."""
-    curve, sizes = found.curve, np.abs(found.curve.v)
-    is_plain_decay = options.model.name == "decay" and not options.response and curve.t0 is None
-    if (
-        is_plain_decay
-        and not found.part.adequate
-        and sizes[curve.t.argmin()] < np.nanmax(sizes) / 2
-    ):
+def _wrong_origin(found: Found, options: Namespace) -> tuple[str, ...]:
+    """The likeliest cause of a misfit, if a decay starts well below its peak, or a growth late."""
+    curve, name, t = found.curve, options.model.name, found.curve.t
+    if found.part.adequate or curve.t0 is not None or options.response or t.ndim > 1:
+        return ()
+    if name == "decay" and abs(curve.v[t.argmin()]) < np.nanmax(np.abs(curve.v)) / 2:
         mend = "after a pulse, give `t0='peak'` or `response`"
         return (f"the data rise until t = {curve.peak():g}; {mend}",)
+    if name == "logistic" and t.min() > 0:
+        return (f"y0 holds at t = 0; if it is the first value, give `t0={t.min():g}`",)
     return ()
 
 
