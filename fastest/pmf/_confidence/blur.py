@@ -9,12 +9,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastest._types import Floats
 from fastest.pmf._problem.box import Box, product
 from fastest.pmf._problem.cuts import Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Centres to a width, in one parameter and in more. The kernels are 1% and 8% narrower than w.
 _CENTRES_ON_A_LINE, _CENTRES = 5, 2
@@ -24,7 +28,7 @@ _MARGIN = 3.0  # Centres lie up to so many widths outside the box, so that P may
 # Means are Gauss-Legendre sums of this order, good to about 1e-7, on panels that are no longer than
 # a width or than so many cells of the model's scan.
 _ORDER, _CELLS = 4, 4
-_TAIL = 20.0  # In standard deviations. Weights further out underflow, which slows sums manyfold.
+_TAIL = 9.0  # In standard deviations. Even a kernel outside the box has no weight further out.
 _MOST_ALONG, _MOST = 3000, 60_000  # Centres along an axis and in all, to bound time and memory.
 
 
@@ -56,7 +60,8 @@ class Blur:
         values = table(product([line for line, _ in rules]))
         values = values.reshape(len(values), *(len(line) for line, _ in rules))
         for _, weights in rules:  # Each takes the first axis of nodes, and leaves one at the end.
-            values = np.tensordot(values, weights, (1, 1))
+            rows = np.moveaxis(values, 1, 0)
+            values = (weights @ rows.reshape(len(rows), -1)).T.reshape(*rows.shape[1:], -1)
         return values.reshape(len(values), -1)
 
     def masses_below(self, x: Floats, axis: int) -> Floats:
@@ -72,20 +77,29 @@ class Blur:
         densities /= math.sqrt(2 * math.pi) * deviation * self._inside(axis)
         return self._repeated(densities * ((low <= x) & (x <= high))[:, None], axis)
 
-    def _rule(self, axis: int, cuts: Floats) -> tuple[Floats, Floats]:
-        """Values of one parameter, and their weights under each kernel."""
+    def _rule(self, axis: int, cuts: Floats) -> "tuple[Floats, csr_array]":
+        """Values of one parameter, and their weights under each kernel, which are a narrow band."""
+        from scipy.sparse import csr_array
+
         low, high = self._ends(axis)
         if low == high:
-            return np.array(self.box.bounds[axis][:1]), np.ones((1, 1))
+            return np.array(self.box.bounds[axis][:1]), csr_array(np.ones((1, 1)))
         panels = max(math.ceil((high - low) / self.widths[axis]), self.scan[axis] // _CELLS)
         edges = np.union1d(np.linspace(low, high, panels + 1), self._scaled(cuts, axis))
         (roots, shares), halves = _gauss_legendre(), np.diff(edges)[:, None] / 2
         points = (edges[:-1, None] + halves * (1 + roots)).ravel()
-        scores = self._scores(points, axis).T
-        weights = np.exp(-(scores**2) / 2, out=np.zeros_like(scores), where=np.abs(scores) < _TAIL)
-        weights *= (halves * shares).ravel()
+        centres, deviation = self.centres[axis], self._deviation(axis)
+        firsts, lasts = np.searchsorted(
+            points, centres + [[-_TAIL * deviation], [_TAIL * deviation]]
+        )
+        count = (lasts - firsts).max()
+        places = np.minimum(firsts, len(points) - count)[:, None] + np.arange(count)
+        scores = (points[places] - centres[:, None]) / deviation
+        weights = np.exp(-(scores**2) / 2) * (halves * shares).ravel()[places]
+        weights /= weights.sum(axis=1, keepdims=True)
+        band = weights.ravel(), places.ravel(), count * np.arange(len(centres) + 1)
         values = np.exp(points) if self.box.log[axis] else points
-        return values.clip(*self.box.bounds[axis]), weights / weights.sum(axis=1, keepdims=True)
+        return values.clip(*self.box.bounds[axis]), csr_array(band, (len(centres), len(points)))
 
     def _repeated(self, values: Floats, axis: int) -> Floats:
         """From a column for each centre along one axis to one for each kernel."""
