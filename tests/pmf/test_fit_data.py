@@ -357,4 +357,10 @@ def test_a_known_mean_does_not_drown_the_data_of_a_steep_model(seed):
 @pytest.mark.parametrize(("grid", "points"), [(10**8, 5), (10**7, 10**6)])
 def test_a_huge_grid_is_refused_before_the_model_is_called(grid, points):
     with pytest.raises(MemoryError, match="use fewer nodes"):
-        pmf.fit(lambda t, k: pytest.fail(), np.arange(points), np.ones(points), (1, 2), grid=grid)
+        pmf.fit(
+            lambda t, k: pytest.fail("called"),
+            np.arange(points),
+            np.ones(points),
+            (1, 2),
+            grid=grid,
+        )
