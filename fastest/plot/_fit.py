@@ -146,6 +146,7 @@ def _nyquist(ax: Axes, part: SetFit, fitted: Values, outliers: Values) -> None:
         _points(ax, data.real, -data.imag, outliers[place], shade, part.v.size)
         ax.plot(fitted[place].real, -fitted[place].imag, **_LINE)
     ax.set(xlabel="real part", ylabel="−imaginary part")
+    ax.yaxis.set_label_position("right")  # On the left it would cover the data's panel.
     ax.set_aspect("equal", adjustable="datalim")
 
 

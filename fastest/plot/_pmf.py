@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastest import _checks, pmf
 from fastest._types import Floats
 from fastest.plot._axes import CROWD, Axes, axes, make_logarithmic, require_kind
+from fastest.pmf._result.caveats import in_words
 
 _BAND_POINTS = 100
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -184,10 +185,7 @@ def smoothing(result: pmf.Fit, *, ax: Axes | None = None) -> Axes:
 
 
 def _assumptions(result: pmf.Fit, min_width: float | tuple[float, ...] | None) -> str:
-    sides = zip(result.names, result.assumed_range, strict=True)
-    parts = [
-        f"{low:.3g} ≤ {name} ≤ {high:.3g}".replace("≤ inf", "< ∞") for name, (low, high) in sides
-    ]
+    parts = [in_words(result.names, result.assumed_range)]
     if min_width is not None:
         parts.append("min_width = " + ", ".join(f"{width:g}" for width in np.ravel(min_width)))
     is_free = any(data.baseline.count for data in result._outcome.shared.sets)

@@ -24,9 +24,9 @@ _PARAMETERS, _COLUMNS, _MOST_LEVERAGE = 3, 16, 0.6
 def is_uneven(least_squares: LeastSquares, k: int, values: Values, means: Values) -> Bools:
     """For each curve, whether set k's noise, of which the user said nothing, follows the signal."""
     rows = least_squares.blocks[k]
-    noise, discounts = rows.data.noise, rows.weighting.spread
-    if noise.kind != "absolute" or noise.level or noise.covariance is not None:
+    if not rows.data.noise.is_unstated:
         return np.zeros(len(values), bool)
+    discounts = rows.weighting.spread  # Of outliers, in a robust fit
     residuals = values - means if discounts is None else (values - means) / discounts
     scores = unevenness(residuals / np.sqrt(1 - _leverages(least_squares, k)), means)
     uneven = scores > (_UNEVEN_AMONG_FEW if rows.whitener.freedom < _FEW else UNEVEN)
@@ -49,14 +49,11 @@ def weights_for_bounds(
         law, unit = noise.law(values, mean), 1.0
         if uneven:
             residuals = (values - mean) / law.inflation
-            gamma, floor = function = variance_function(
-                residuals, mean, _leverages(least_squares, k)
-            )
-            law = replace(law, kind="power", gamma=gamma, floor=floor)
+            function = variance_function(residuals, mean, _leverages(least_squares, k))
+            law = replace(law, kind="power", gamma=function.gamma, floor=function.floor)
             # The set keeps its level of noise, which matters among several sets.
-            unit = (
-                np.nanmean(np.abs(residuals / function.spread(mean)) ** 2) ** 0.5 / weighting.level
-            )
+            squares = np.abs(residuals / function.spread(mean)) ** 2
+            unit = np.nanmean(squares) ** 0.5 / weighting.level
         spread = law.spread(_raised(values, mean) if law.gamma else mean)
         true = replace(law, floor=law.floor * (law.kind == "power")).spread(mean) / law.inflation
         silent = (values == 0) & (mean == 0) & (law.gamma > 0)

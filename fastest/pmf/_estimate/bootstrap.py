@@ -86,7 +86,7 @@ def _with_margin(spread: Floats, used: Bools) -> Floats:
 
 def is_uneven(noise: Noise, values: Values, mean: Values, score: float = _SUSPECTED) -> bool:
     """Whether nothing was said of the noise, and the residuals show that it follows the signal."""
-    if noise.kind != "absolute" or noise.level or noise.covariance is not None:
+    if not noise.is_unstated:
         return False
     residuals = values - mean
     if noise.robust:

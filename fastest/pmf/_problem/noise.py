@@ -43,6 +43,11 @@ class Noise(Stored, kind="pmf.noise"):
         """Whether the weights depend on the fit."""
         return self.kind != "absolute" or self.robust
 
+    @property
+    def is_unstated(self) -> bool:
+        """Whether the user said nothing of its size or kind, so that the residuals must tell."""
+        return self.kind == "absolute" and self.level is None and self.covariance is None
+
     def given(self, shape: tuple[int, ...]) -> float | Floats | None:
         """The option `sigma`, as a fit reports it."""
         return self.level if self.pointwise is None else self.pointwise.reshape(shape).copy()

@@ -1,6 +1,7 @@
 """What users must know beside confidence bounds: the range they assume, and their warnings."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -22,13 +23,19 @@ def leaning_note(outcome: Outcome) -> str:
     (ranges,), (unplaced,) = leaning_of(outcome)
     if unplaced < DECISIVE:
         return ""
-    sides = zip(outcome.problem.domain.names, ranges, strict=True)
     return (
         f"the data cannot place {unplaced:.0%} of the mass within the default bounds: it may lie "
         "beyond them, and be more. Confidence bounds allow for "
-        f"{' and '.join(f'{a:.3g} ≤ {name} ≤ {b:.3g}' for name, (a, b) in sides)}; "
+        f"{in_words(outcome.problem.domain.names, ranges)}; "
         "give `bounds` if you know better"
     )
+
+
+def in_words(names: Iterable[str], ranges: Iterable[Iterable[float]]) -> str:
+    """Such as "10 ≤ tau < ∞ and 0.1 ≤ rate ≤ 2000"."""
+    sides = zip(names, ranges, strict=True)
+    text = " and ".join(f"{low:.4g} ≤ {name} ≤ {high:.4g}" for name, (low, high) in sides)
+    return re.sub(r"≤ inf\b", "< ∞", text)
 
 
 def leaning_of(outcome: Outcome) -> tuple[Floats, Floats]:
@@ -41,16 +48,16 @@ def leaning_of(outcome: Outcome) -> tuple[Floats, Floats]:
     return ranges, unplaced
 
 
-def range_warnings(outcome: Outcome, is_open: Bools, noted: bool) -> Iterator[str]:
-    """For curves whose range is open, unless a note has said so, and for those that may need it."""
-    if is_open.any() and not noted:
+def range_warnings(outcome: Outcome, bounded: Bools, is_open: Bools, noted: bool) -> Iterator[str]:
+    """For `bounded` curves whose range is open, unless that was `noted`, or perhaps should be."""
+    if (is_open := is_open & bounded).any() and not noted:
         yield (
             f"{_whose(outcome, is_open)} may hold mass beyond the default bounds. Confidence "
             "bounds allow for that (see assumed_range), so they may be wide or infinite; give "
             "`bounds` if you know better"
         )
     shares = _slow_share_in_baseline(outcome)
-    if (hiding := (shares >= _HIDDEN) & ~is_open).any():
+    if (hiding := (shares >= _HIDDEN) & bounded & ~is_open).any():
         yield (
             f"{_whose(outcome, hiding)} may hide slow mass in the fitted baseline, which looks "
             f"just like {np.median(shares[hiding]):.0%} of the mass beyond the default bounds. "

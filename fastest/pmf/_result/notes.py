@@ -108,8 +108,7 @@ def _outlying(outcome: Outcome, k: int) -> str:
 
 def _uneven_noise(outcome: Outcome, k: int) -> str:
     found, noise = outcome.estimates, outcome.problem.sets[k].noise
-    unsaid = noise.kind == "absolute" and noise.level is None and noise.covariance is None
-    if not (unsaid and found.symptom[0, k] == UNEVEN and found.adequate[0, k]):
+    if not (noise.is_unstated and found.symptom[0, k] == UNEVEN and found.adequate[0, k]):
         return ""
     if (mean := _mean(outcome, k)) is None:
         return ""

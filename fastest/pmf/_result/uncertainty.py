@@ -215,7 +215,7 @@ class Bounds(ABC):
             unseen = evidence.unseen_node(confidence.level) if unseen is None else unseen
         for message in (
             *bound_warnings(outcome, confidence, empty, strained & ~empty, unseen),
-            *range_warnings(outcome, is_open, noted=bool(is_open.any()) and self._notes_leaning),
+            *range_warnings(outcome, ~empty, is_open, bool(is_open.any()) and self._notes_leaning),
         ):
             warnings.warn(message, RuntimeWarning, stacklevel=4 if groups else 3)
         return self._of_curves(ends[0]), self._of_curves(ends[1])
