@@ -360,3 +360,16 @@ def test_exact_data_with_two_parameters_converge():
     fit = pmf.fit(logistic((0.01, 9), (10, 1000)), t, v, (0.1, 2.5))
     assert fit.nuisance == pytest.approx({"y0": 1.714, "capacity": 70.957}, rel=1e-7)
     assert fit.converged
+
+
+def test_a_descent_goes_on_after_an_amplitude_has_reached_zero():
+    def model(t, rate, *, depth, pitch, phase):
+        return np.exp(-rate * t) * (1 + depth * np.cos(pitch * t + phase))
+
+    t, truth = np.linspace(0, 6, 50), {"depth": 0.03, "pitch": 4, "phase": 1}
+    v = model(t[:, None], np.array([0.3, 1.1]), **truth) @ [0.4, 0.6]
+    v += np.random.default_rng(33).normal(0, 0.01, len(t))
+    ranges = {"depth": (0, 0.3), "pitch": (1, 10), "phase": (-3.2, 3.2)}
+    with warnings.catch_warnings(action="ignore"):  # So faint a term is hardly determined.
+        fit, held = (pmf.fit(model, t, v, (0.1, 3), nuisance=one) for one in (ranges, truth))
+    assert fit.objective <= held.objective

@@ -36,11 +36,14 @@ class Quadratic(NamedTuple):
     def corrected(self, secants: Sequence[tuple[Floats, Floats]]) -> "Quadratic":
         """By the BFGS formula, for steps and the changes in the gradient that they made."""
         hessian = self.hessian
-        for step, change in secants[-_MEMORY:]:
-            expected = hessian @ step
+        # An unknown may have lost its effect, as a term's shape does when its amplitude reaches 0.
+        has_effect = hessian.diagonal() > TINY
+        for step, whole_change in secants[-_MEMORY:]:
+            expected, change = hessian @ step, whole_change * has_effect
             if step @ change > _LEAST_CURVATURE * (step @ expected) > 0:
                 hessian = hessian + np.outer(change, change) / (step @ change)
                 hessian -= np.outer(expected, expected) / (step @ expected)
+                hessian += np.diag(_DAMPING * hessian.diagonal())  # Rounding can make it singular.
         return self._replace(hessian=hessian)
 
     def step(self, vector: Floats, unknowns: Unknowns) -> tuple[Floats, float]:
