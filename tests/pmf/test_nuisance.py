@@ -362,13 +362,20 @@ def test_exact_data_with_two_parameters_converge():
     assert fit.converged
 
 
-def test_a_descent_goes_on_after_an_amplitude_has_reached_zero():
+@pytest.mark.parametrize(
+    ("truth", "seed"),
+    [
+        ({"depth": 0.03, "pitch": 4, "phase": 1}, 33),  # The depth reaches 0 on the way.
+        ({"depth": 0.1, "pitch": 8.69, "phase": -1.75}, 10),  # If missed, it passes for noise.
+    ],
+)
+def test_a_faint_or_fast_term_is_found(truth, seed):
     def model(t, rate, *, depth, pitch, phase):
         return np.exp(-rate * t) * (1 + depth * np.cos(pitch * t + phase))
 
-    t, truth = np.linspace(0, 6, 50), {"depth": 0.03, "pitch": 4, "phase": 1}
+    t = np.linspace(0, 6, 50)
     v = model(t[:, None], np.array([0.3, 1.1]), **truth) @ [0.4, 0.6]
-    v += np.random.default_rng(33).normal(0, 0.01, len(t))
+    v += np.random.default_rng(seed).normal(0, 0.01, len(t))
     ranges = {"depth": (0, 0.3), "pitch": (1, 10), "phase": (-3.2, 3.2)}
     with warnings.catch_warnings(action="ignore"):  # So faint a term is hardly determined.
         fit, held = (pmf.fit(model, t, v, (0.1, 3), nuisance=one) for one in (ranges, truth))

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fastest._types import TINY, Values
+from fastest._types import TINY, Bools, Values
 from fastest.pmf._estimate.conditions import Conditions, Unknowns, plain_conditions
 from fastest.pmf._estimate.estimates import Estimates, summarised
 from fastest.pmf._estimate.estimator import Estimator
@@ -42,22 +42,23 @@ def estimate_with_means(
         return summarised(fit), fit.means
     for data, own in zip(problem.sets, values, strict=True):
         data.noise.require_valid(own)
-    first = starts(problem, values)
-    (start, *others), doubtful = first
-    minima = [Loop(problem, values, usual).settle(start), *_settled(problem, values, others)]
+    tried, doubtful = starts(problem, values)
+    minima = [Loop(problem, values, usual).settle(tried[0]), *_settled(problem, values, tried[1:])]
     best = _most_likely(minima)
-    if _may_be_local(problem, best):
-        more, doubtful = starts(problem, values, thorough=True)
-        seen = [*first.conditions, *(one.conditions for one in minima)]
-        minima += _settled(problem, values, [one for one in more if is_new(problem, one, seen)])
-        best = _most_likely(minima)
+    is_open = undetermined(problem, values, best, minima, doubtful)
+    if _may_be_local(problem, best, is_open):
+        more, _ = starts(problem, values, thorough=True)
+        tried += [one.conditions for one in minima]
+        if new := _settled(problem, values, [one for one in more if is_new(problem, one, tried)]):
+            best = _most_likely(minima := minima + new)
+            is_open = undetermined(problem, values, best, minima, doubtful)
     mixtures = best.fit.mixtures
     evaluations = np.sum([one.fit.mixtures.evaluations for one in minima], axis=0)
     parameters = mixtures.parameters + len(Unknowns(problem))
     mixtures = mixtures._replace(evaluations=evaluations, parameters=parameters)
     found = summarised(best.fit._replace(mixtures=mixtures))._replace(
         phase=np.angle(np.exp(1j * best.conditions.phases))[None],
-        undetermined=undetermined(problem, values, best, minima, doubtful)[None],
+        undetermined=is_open[None],
     )
     return found, best.fit.means
 
@@ -72,10 +73,12 @@ def _settled(
     return found
 
 
-def _may_be_local(problem: Problem, best: Settled) -> bool:
-    """Whether the fit is poor, and has unknowns that were not scanned together."""
+def _may_be_local(problem: Problem, best: Settled, is_open: Bools) -> bool:
+    """Whether unknowns were scanned one at a time, and the fit is poor or makes no use of one."""
     unknowns = Unknowns(problem)
-    return bool(unknowns.nuisance) and len(unknowns) > 1 and not summarised(best.fit).adequate.all()
+    if not unknowns.nuisance or len(unknowns) == 1:
+        return False
+    return bool(is_open[unknowns.nuisance].any() or not summarised(best.fit).adequate.all())
 
 
 def _most_likely(minima: Sequence[Settled]) -> Settled:
