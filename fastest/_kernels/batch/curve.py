@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.batch.density import Smoother, smooth
-from fastest._kernels.batch.gram import Design, Solver, forget, restart, solve
+from fastest._kernels.batch.gram import Design, Solver, certify, forget, restart, solve
 from fastest._kernels.batch.noise import ABSOLUTE, POISSON, Noise, drift, follow, new_noise
 from fastest._kernels.batch.vectors import copy, inner, multiply, zeros
 from fastest._kernels.jit import inlined, lean, piece, summing
 from fastest._types import Bools, Floats, Ints
 
 _ROUNDS = 100  # A curve that needs more goes the general route.
-# Members are kept from this change of the weights on, until the next round may be the last.
-_SLIGHT, _NEAR = 0.1, 10.0
+_SLIGHT = 0.1  # From this change of the weights on, the members are kept until the weights settle.
 
 
 class Options(NamedTuple):
@@ -111,10 +110,12 @@ def settle(
             return False
         turn = _turn(curve, solver) if options.phased else 0.0
         change = max(abs(turn), drift(curve.noise, solver.fitted))
-        if change <= options.settled and not closed:
+        if closed:
+            forget(own)
+        if change <= options.settled and (not closed or certify(solver, own, own.gram, 0.0)[2]):
             return True
         if smoother is None:
-            closed = options.noise != ABSOLUTE and _NEAR * options.settled < change < _SLIGHT
+            closed = options.noise != ABSOLUTE and options.settled < change < _SLIGHT
         elif change >= options.nearly_settled and done < options.tuning_rounds:
             smoother.tried[0] = 0
         if options.noise != ABSOLUTE:
