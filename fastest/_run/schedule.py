@@ -9,12 +9,19 @@ from typing import Any
 
 from fastest._run.blas import one_blas_thread
 from fastest._run.parcels import Done, Items, Parcel, Task, forget, work_remotely
+from fastest._types import TINY
 
 # Ctrl-C waits for this process's parcels; a cluster's must outweigh its scheduler's cost.
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.04, 0.7
 _OVERRUN = 4  # A parcel is cut short at this multiple of those.
 _PARCEL_BYTES = 2**22
-_WIDEST_WINDOW = 20_000
+_MOST_GROWTH = 8  # Of a parcel over the last, whose time may have been a poor guide
+_WIDEST_WINDOW = 20_000  # Parcels under way
+_WAITING_WINDOWS = 4  # Results behind a slow parcel must wait, and their memory must stay bounded.
+# A parcel's time away over its time at work. Below the first it hardly queued, so there are more
+# workers than the window feeds; above the second there are fewer.
+_PROMPT, _QUEUED = 2, 4
+_POLL_SECONDS = 0.25  # With a timeout, Ctrl-C gets through on Windows too.
 
 
 class Schedule:
@@ -59,15 +66,13 @@ class Schedule:
         try:
             while start < stop:
                 while unsent and len(pending) < self._window:
-                    # Results behind a slow parcel wait in `early`, which must stay bounded too.
-                    if len(early) >= 4 * self._window and unsent[0][0] > max(early):
+                    if len(early) >= _WAITING_WINDOWS * self._window and unsent[0][0] > max(early):
                         break
                     first, last = heapq.heappop(unsent)
                     parcel = self._next_parcel(first, last)
                     pending[self._submit(executor, parcel)] = parcel, time.perf_counter()
                     _put_back(unsent, parcel.stop, last)
-                # With a timeout, Ctrl-C gets through on Windows too.
-                for future in wait(pending, 0.25, FIRST_COMPLETED).done:
+                for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
                     parcel, sent = pending.pop(future)
                     if (result := future.result()) is None:
                         pending[self._submit(executor, parcel, self._task)] = parcel, sent
@@ -102,13 +107,13 @@ class Schedule:
     def _resize(self, parcel: Parcel, done: Done, seconds: float) -> None:
         size = sum(array.nbytes for array in done.arrays.values())
         size += 0 if parcel.items is None else parcel.items[: done.stop - done.start].nbytes
-        growth = min(self._seconds / (seconds + 1e-9), _PARCEL_BYTES / (size + 1), 8)
+        growth = min(self._seconds / (seconds + TINY), _PARCEL_BYTES / (size + 1), _MOST_GROWTH)
         self._chunks = max(1, int(growth * (done.stop - done.start) / self._chunk))
 
     def _rewindow(self, working: float, away: float) -> None:
         """An executor does not say how many workers it has; parcels that hardly queue show more."""
         if self._executor is not None:
-            change = 1 if away < 2 * working else -1 if away > 4 * working else 0
+            change = 1 if away < _PROMPT * working else -1 if away > _QUEUED * working else 0
             self._window = min(max(self._window + change, 2 * self._workers), _WIDEST_WINDOW)
 
 

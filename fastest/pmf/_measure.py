@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from fastest import _checks
 from fastest._kernels.search import count_at_most
 from fastest._store import Stored
-from fastest._types import Floats, Ints, Rng, Values
+from fastest._types import EPS, Floats, Ints, Rng, Values
 
-_ROUNDING = 4 * np.finfo(np.float64).eps
+_ROUNDING = 4 * EPS  # Of a sum of weights
+_FEW_KEYS = 1000  # A search for fewer is not worth loading a kernel.
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -198,7 +199,7 @@ def _probabilities(weights: ArrayLike, count: int) -> Floats:
 
 def _ranks(table: Floats, keys: Floats) -> Ints:
     """How many of the sorted entries are at most each key."""
-    if keys.size < 1000:  # Not worth loading a kernel
+    if keys.size < _FEW_KEYS:
         return table.searchsorted(keys, "right")
     out = np.zeros(keys.size, np.int64)
     count_at_most(table, keys.flatten(), out)

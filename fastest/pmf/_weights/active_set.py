@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import TOLERANCE
-from fastest._types import TINY, Bools, Floats, Ints
+from fastest._types import EPS, TINY, Bools, Floats, Ints
 from fastest.pmf._weights.certificate import Answer, certify, is_perfect
 from fastest.pmf._weights.dense import Answers, by_cholesky, nearest_weights
 from fastest.pmf._weights.matrix import spread

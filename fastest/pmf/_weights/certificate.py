@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import ROUNDING, TOLERANCE, judge
-from fastest._types import Floats
+from fastest._types import EPS, Floats
 from fastest.pmf._weights.problem import WeightProblem
 
 

@@ -12,7 +12,7 @@ from fastest._kernels.fisher_kpp import evolve
 from fastest._kernels.ode.lanes import LANES
 from fastest._run import in_threads, thread_count
 from fastest._store import Stored
-from fastest._types import Floats
+from fastest._types import TINY, Floats
 from fastest.pmf.models._arguments import flat_call, grid_repr, place_and_time, profile
 from fastest.pmf.models._constants import Constant, WithConstants
 
@@ -24,7 +24,6 @@ _ACCURACY = 1e-3  # in units of the capacity
 _ROUNDING = 1e-9  # An interval that is a whole number of cells but for this gets no more.
 _OUTSIDE = 1e-6  # of the domain. A position in single precision may lie this far beyond it.
 _WIDER = 1.01  # A cell is halved only if it exceeds the width sought by more than rounding.
-_TINY = 1e-300  # Keeps ρ/D from being 0/0.
 _WORK_ROWS = 6  # that the kernel keeps for each point of the mesh
 
 
@@ -115,7 +114,7 @@ class FisherKpp(WithConstants, Stored, kind="pmf.models.fisher_kpp"):
         with np.errstate(over="ignore"):
             # A front's error grows as ρt, and as the square of a cell over its width.
             needed = _CELLS_PER_FRONT * np.sqrt(np.clip(rate * end, *_FAR) / _FAR[0])
-            sharpness = needed * self._cell * np.sqrt(rate / (diffusivity + _TINY))
+            sharpness = needed * self._cell * np.sqrt(rate / (diffusivity + TINY))
         most = np.where(diffusivity > 0, _HALVINGS, _HALVINGS_EVERYWHERE)  # Or no front moves
         fraction, whole = np.modf(np.log2(sharpness.clip(1, 2**most)))
         return whole + np.sin(np.pi * np.minimum(fraction, 0.5)) ** 2

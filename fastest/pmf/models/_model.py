@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Model(ABC):
     thread_safe: ClassVar[bool] = True
     starts_at_origin: ClassVar[bool] = False  # Whether it describes what follows an event at t = 0.
     slow_limit: ClassVar[float] = 0.0  # The constant that it tends to as its lifetime grows, or 0.
+    # How instruments may save its values with other signs than its own, if they do
+    other_signs: ClassVar[Literal["", "magnitudes", "conjugate"]] = ""
     value_axes: ClassVar[int | None] = None  # Those of a curve, if known without a call.
 
     @abstractmethod

@@ -115,6 +115,7 @@ class Recovery(_Fixed, kind="pmf.models.recovery"):
     """
 
     slow_limit = -1.0
+    other_signs = "magnitudes"
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
         values = _exponentials(t, tau)
@@ -148,6 +149,8 @@ class Debye(_Fixed, kind="pmf.models.debye"):
     >>> complex(debye(1.0, 1 / (2 * np.pi)).round(3))
     (0.5-0.5j)
     """
+
+    other_signs = "conjugate"
 
     def __call__(self, f: ArrayLike, tau: ArrayLike) -> NDArray[np.complex128]:
         f, tau = np.asarray(f, float), np.asarray(tau, float)
