@@ -6,8 +6,19 @@ from pathlib import Path
 import pytest
 
 from fastest._cli import main
+from tests.signatures import sort_the_list, watch_kernels  # noqa: F401
 
 PUBLIC_FILES = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record-signatures", action="store_true", help="for `fastest compile`")
+
+
+def pytest_sessionfinish(session):
+    is_worker = hasattr(session.config, "workerinput")  # Of pytest-xdist
+    if session.config.getoption("--record-signatures") and not is_worker:
+        sort_the_list()
 
 
 @pytest.fixture(scope="session")

@@ -45,6 +45,9 @@ def _run(options: Namespace) -> int:
     if options.command == "demo":
         command.run_demo(options.out)
         return 0
+    if options.command == "compile":
+        command.run_compile(options.workers)
+        return 0
     # What a user's model prints must not get into the JSON.
     with redirect_stdout(sys.stderr), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default", RuntimeWarning)

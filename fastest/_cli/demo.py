@@ -8,14 +8,25 @@ from scipy import stats
 
 from fastest import plot, pmf, spde
 from fastest._cli.output import figure
+from fastest._kernels.ahead import FIRST_FIT, compile_early
+from fastest._run import thread_count
 
 _MODES, _THETA, _ALPHAS = 20, 1.0, (0.0, 0.999)
 _REPLICATES = 1000
+# Those that take longest to compile. Any others are compiled when they are called.
+_KERNELS = (
+    ("posterior.distribution.at_points",),
+    *FIRST_FIT,
+    ("spde.study.ito_sums", "spde.study.endpoint_sums", "spde.paths.draw_paths"),
+    ("spde.increments.summarise", "spde.increments.sum_growth", "spde.increments.growth_bias"),
+    ("spde.floor.last_increments", "spde.floor._best_floor"),
+    ("spde.modes.screen_spreads", "spde.modes.fit_leading", "spde.residuals.sample_residuals"),
+)
 
 
 def run_demo(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    print("The first run compiles the kernels, which takes most of a minute.\n", flush=True)
+    compile_early(_KERNELS, thread_count(None))
     with figure(folder / "spde.png", rows=2, columns=3) as axes:
         _one_path(axes[:, :2], axes[0, 2])
         _studies(axes[1, 2])

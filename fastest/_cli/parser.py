@@ -26,6 +26,7 @@ _COMMANDS = {
         "--modes N ",
         "--modes 2,4,20 --replicates 1000 --method ito --seed 1 --checkpoint saved",
     ),
+    "compile": ("compile all kernels now, so that no later call waits", "", "--workers 4"),
 }
 
 

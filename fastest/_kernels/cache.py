@@ -39,19 +39,20 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler, though machine code needs only the runtime.
         rtsys.initialize(context)
-        name = self._file_name(signature, context.codegen())
-        for locator in self._locators():
-            if payload := _read(Path(locator.get_cache_path(), name), signature):
-                return CompileResult._rebuild(context, *payload)
-            if _is_writable(locator):
-                break
-        return None
+        payload = self._payload(signature, context)
+        return CompileResult._rebuild(context, *payload) if payload else None
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        return self._payload(signature, context) is not None
+
+    def writable_folder(self) -> Path | None:
+        locator = next(filter(_is_writable, self._locators()), None)
+        return Path(locator.get_cache_path()) if locator else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        locator = next(filter(_is_writable, self._locators()), None)
-        if locator is None or compiled.library.has_dynamic_globals:  # Addresses in this process
+        folder = self.writable_folder()
+        if folder is None or compiled.library.has_dynamic_globals:  # Addresses in this process
             return
-        folder = Path(locator.get_cache_path())
         data = serialize.dumps((signature, compiled._reduce()))
         with suppress(OSError):  # A full disk should cost a compilation, not the result.
             with whole_file(folder / self._file_name(signature, compiled.codegen)) as file:
@@ -59,6 +60,15 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             for path in folder.glob(f"{self._prefix}*.nb[ci]"):
                 if self._stamp not in path.name:
                     path.unlink(missing_ok=True)
+
+    def _payload(self, signature: Any, context: Any) -> tuple[Any, ...] | None:
+        name = self._file_name(signature, context.codegen())
+        for locator in self._locators():
+            if payload := _read(Path(locator.get_cache_path(), name), signature):
+                return payload
+            if _is_writable(locator):
+                break
+        return None
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         captured = [cell.cell_contents for cell in self._function.__closure__ or ()]

@@ -1,17 +1,47 @@
 """How every kernel is compiled."""
 
+import gc
+import multiprocessing
+import sys
 from collections.abc import Callable
-from functools import cached_property, wraps
+from contextlib import suppress
+from functools import cache, cached_property, wraps
 from typing import Any, NoReturn, TypeVar
 
 import numba
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from fastest._kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_DEFAULT_FLAGS = Flags().values()
+
+
+class _Flags(Flags):  # type: ignore[misc]
+    """Numba compares flags for each operator that it looks up, and would read them one by one."""
+
+    def values(self) -> Any:
+        return _DEFAULT_FLAGS | self._values
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    """It makes the same code as Numba's own, sooner."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        _announce()
+        self.state.flags = _Flags(self.state.flags)
+        collecting = gc.isenabled()
+        gc.disable()  # Compiling makes millions of objects, and nearly all stay until its end.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -25,7 +55,7 @@ class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class _PieceCompiler(Compiler):  # type: ignore[misc]
+class _PieceCompiler(_Compiler):
     """Numba would optimise a piece and its callees anew at each level of calls."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
@@ -51,14 +81,44 @@ class _Piece(CPUDispatcher):  # type: ignore[misc]
         pass
 
 
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """What Python calls. Other kernels call it `as_piece`, which needs no machine code."""
+
+    @cached_property
+    def as_piece(self) -> Any:
+        return _piece(self.py_func, **self.piece_options)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.as_piece._numba_type_
+
+    def compile(self, signature: tuple[Any, ...]) -> Any:
+        """Read-only arrays, as from pandas or a mapped file, share the code of writable ones.
+
+        Numba then cannot refuse a write to one. So kernels write only to arrays that the library
+        has made for them, which `tests/signatures.py` checks.
+        """
+        usual = tuple(map(_writable, signature))
+        with global_compiler_lock:
+            entry = super().compile(usual)
+            if usual != signature and signature not in self._aliases:
+                self._aliases.add(signature)
+                self._insert([kind._code for kind in signature], entry, False)
+            return entry
+
+    @cached_property
+    def _aliases(self) -> set[tuple[Any, ...]]:
+        return set()
+
+
 def kernel(function: Function) -> Function:
     """An entry point for Python, cached on disk: serial, strict IEEE arithmetic, no GIL."""
-    return _cached(_compile(function))
+    return _kernel(function)
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that cannot allocate, and so need not count references to its many small views."""
-    return _cached(_compile(function, _nrt=False))
+    return _kernel(function, _nrt=False)
 
 
 def piece(function: Function) -> Function:
@@ -88,10 +148,26 @@ def _piece(function: Function, **options: Any) -> Function:
     return dispatcher
 
 
-def _cached(dispatcher: Any) -> Any:
+def _kernel(function: Function, **options: Any) -> Function:
+    dispatcher: Any = _compile(function, pipeline_class=_Compiler, **options)
     if isinstance(dispatcher, CPUDispatcher):
-        dispatcher._cache = KernelCache(dispatcher.py_func)
+        dispatcher.__class__, dispatcher._cache = Kernel, KernelCache(function)
+        dispatcher.piece_options = options
     return dispatcher
+
+
+def _writable(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        return kind.from_types([*map(_writable, kind)], getattr(kind, "instance_class", tuple))
+    return kind.copy(readonly=False) if isinstance(kind, numba.types.Array) else kind
+
+
+@cache
+def _announce() -> None:
+    """Once, and only on a terminal. A pool's workers share their parent's, and stay silent."""
+    with suppress(AttributeError, ValueError, OSError):  # No stream, or a closed one
+        if sys.stderr.isatty() and not multiprocessing.parent_process():
+            print("fastest: compiling kernels, which later runs will reuse", file=sys.stderr)
 
 
 def _compile(function: Function, fastmath: set[str] | bool = False, **options: Any) -> Function:

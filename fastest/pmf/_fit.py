@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from fastest._kernels.ahead import FIRST_FIT, compile_early
+from fastest._run import thread_count
 from fastest._types import Values
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate_with_means
@@ -132,6 +134,8 @@ def fit(
 
 def reported(problem: Problem, curve: Values) -> Fit:
     """The fit of one flat curve on a first axis. The caller's caller is warned of its notes."""
+    if problem.domain.nodes is None:
+        compile_early(FIRST_FIT, thread_count(None))
     require_origin(problem, curve)
     signed = with_right_signs(problem, Curves(curve))
     found, flat = estimate_with_means(problem, signed.values)

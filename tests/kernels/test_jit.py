@@ -1,5 +1,6 @@
 """Rules that keep the shortcuts of jit.py safe."""
 
+import dis
 import pkgutil
 import typing
 from importlib import import_module
@@ -27,8 +28,10 @@ def holds_arrays(kind):
 def calls(function, counts, seen):
     """Each call of a piece: whether its caller counts references, and whether it does itself."""
     plain = function.py_func
-    for callee in map(plain.__globals__.get, plain.__code__.co_names):
-        if isinstance(callee, CPUDispatcher) and hasattr(callee, "options"):
+    names = (step.argval for step in dis.get_instructions(plain) if step.opname == "LOAD_GLOBAL")
+    for callee in map(plain.__globals__.get, names):
+        if isinstance(callee, CPUDispatcher):
+            callee = getattr(callee, "as_piece", callee)
             call = callee, counts, callee.options.get("_nrt", counts)
             if call not in seen:
                 seen.add(call)
@@ -43,5 +46,5 @@ def test_no_array_is_returned_to_both_lean_and_counting_code():
         calls(kernel, kernel.targetoptions.get("_nrt", True), seen)
     for piece, *counting in seen:
         if holds_arrays(typing.get_type_hints(piece.py_func)["return"]):
-            kinds.setdefault(piece.__name__, set()).update(counting)
+            kinds.setdefault(piece, set()).update(counting)
     assert {frozenset(found) for found in kinds.values()} == {frozenset([True]), frozenset([False])}

@@ -1,0 +1,119 @@
+"""Compiling kernels before they are called, on several cores.
+
+Numba compiles one function at a time in a process. So other processes help, and hand over their
+code through the cache. They are new interpreters, since multiprocessing would run the user's script
+again, or fork its threads. Whatever they fail to compile is compiled here.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from numba.core import config
+
+from fastest._kernels.signatures import listed, parsed
+
+Task = tuple[str, ...]  # Kernels that one process compiles, because they share pieces
+
+# What an adaptive fit and its bounds need, with the longest task first
+FIRST_FIT: tuple[Task, ...] = (
+    ("fit.slide.slide",),
+    ("confidence.extremes.least_means", "fit.confirm.confirm_each"),
+    ("fit.residuals.diagnose_all",),
+    ("confidence.lattice.interpolate",),
+)
+_MOST_PROCESSES = 8  # Each takes some hundred megabytes, and the longest task soon sets the time.
+_MPI_RANKS = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"
+_HELPER = "import sys, fastest._kernels.ahead as ahead; ahead.take_tasks(sys.argv[1], sys.argv[2:])"
+
+
+@cache
+def compile_early(tasks: tuple[Task, ...], cores: int) -> None:
+    """Compile what is about to be called, if its first kernel is missing and cores are free."""
+    if cores == 1 or _is_worker():
+        return
+    with suppress(Exception):  # Each kernel is then compiled when it is called, and may fail there.
+        if _missing(tasks[0][:1]) and _is_writable(tasks[0][0]):
+            _share(tasks, cores)
+
+
+def compile_all(cores: int) -> int:
+    """Fill the cache, and return the number of kernels in it."""
+    if config.DISABLE_JIT:
+        raise RuntimeError("fastest needs Numba's compiler; unset NUMBA_DISABLE_JIT")
+    modules: dict[str, Task] = {}
+    for name in _missing(listed()):
+        module = name.rpartition(".")[0]
+        modules[module] = (*modules.get(module, ()), name)
+    if modules and _is_writable(name):
+        _share([*modules.values()], cores)
+        _compile(_missing(listed()))
+    if _missing(listed()):
+        raise OSError("cannot write the cache; set NUMBA_CACHE_DIR to a writable folder with room")
+    return len(listed())
+
+
+def take_tasks(claims: str, tasks: Iterable[str]) -> None:
+    """Do each task that no other process has claimed, by making a folder of its number."""
+    for number, task in enumerate(tasks):
+        try:
+            Path(claims, str(number)).mkdir()
+        except FileExistsError:
+            continue
+        _compile(task.split())
+
+
+def _is_worker() -> bool:
+    """Whether this is one of many threads, processes or ranks, which would all start helpers."""
+    return (
+        threading.current_thread() is not threading.main_thread()
+        or multiprocessing.parent_process() is not None
+        or any(name in os.environ for name in _MPI_RANKS)
+    )
+
+
+def _share(tasks: Sequence[Task], cores: int) -> None:
+    texts = [" ".join(task) for task in tasks]
+    paths = os.pathsep.join(map(os.path.abspath, sys.path))
+    settings = os.environ | {"PYTHONPATH": paths, "NUMBA_CACHE_DIR": str(config.CACHE_DIR)}
+    # Where Python is frozen or embedded, its executable is the application.
+    is_python = Path(sys.executable or "").name.lower().startswith("python")
+    count = min(cores, len(tasks), _MOST_PROCESSES) - 1 if is_python else 0
+    with tempfile.TemporaryDirectory() as claims, ExitStack() as stack:
+        command, helpers = [sys.executable, "-Pc", _HELPER, claims, *texts], []
+        for _ in range(count):
+            quiet = subprocess.DEVNULL
+            helper = subprocess.Popen(
+                command, stdin=quiet, stdout=quiet, stderr=quiet, env=settings
+            )
+            helpers.append(stack.enter_context(helper))
+            stack.callback(helper.kill)  # After Ctrl-C or an error
+        take_tasks(claims, texts)
+        for helper in helpers:
+            helper.wait()
+
+
+def _compile(names: Iterable[str]) -> None:
+    for name in names:
+        for kernel, signature in map(parsed, listed()[name]):
+            kernel.compile(signature)
+
+
+def _missing(names: Iterable[str]) -> list[str]:
+    return [
+        name
+        for name in names
+        for kernel, signature in map(parsed, listed()[name])
+        if not kernel._cache.holds(signature, kernel.targetctx)
+    ]
+
+
+def _is_writable(name: str) -> bool:
+    return parsed(listed()[name][0])[0]._cache.writable_folder() is not None
