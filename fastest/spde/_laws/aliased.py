@@ -6,11 +6,12 @@ the variance of its members, and that of their short steps.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fastest._kernels.spde.aliased import innovations
+from fastest._kernels.spde.aliased import difference_terms, innovations
 from fastest._kernels.spde.terms import ERROR, LOG_TWO_PI, RATE, VARIANCE
 from fastest._types import Floats
 from fastest.spde._field import Origin
@@ -61,23 +62,8 @@ class Aliased(Filtered, kind="spde.Aliased"):
         law = super().leading(count)
         return replace(law, gaps=self.gaps[:, :count], shares=self.shares[:, :count])
 
-    def terms(self, local: Floats) -> Floats:
-        z, variances, shifts, stretches = self._derivatives(local)
-        loglik = -(z**2 + np.log(variances)).sum(axis=0) / 2
-        loglik -= LOG_TWO_PI / 2 * (self.counts()[:, 0] + self.stationary)
-        scores = (z * shifts + (z**2 - 1) / 2 * stretches).sum(axis=1)
-        information = np.einsum("cik,dik->cdk", shifts, shifts)
-        information += np.einsum("cik,dik->cdk", stretches, stretches) / 2
-        return np.vstack([loglik, scores, *information])[..., None]
-
-    def trace(self, local: Floats) -> Floats:
-        z, _, shifts, stretches = self._derivatives(local)
-        return np.array([z, *(z * shifts + (z**2 - 1) / 2 * stretches)]).swapaxes(1, 2).copy()
-
-    def _derivatives(self, local: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Standardised innovations and variances (n, N) of one replicate, and for each quantity
-        the derivatives of the prediction, in standard deviations, and of the log of its variance.
-        """
+    def _run(self, local: Floats, trace: Floats) -> Floats:
+        """For one replicate. The derivatives are finite differences, all filtered in one pass."""
         local, duration = local[..., 0], self.t[-1] - self.t[0]
         steps = np.abs(local)
         steps[RATE] += 1 / duration
@@ -88,15 +74,23 @@ class Aliased(Filtered, kind="spde.Aliased"):
         moved = local[:, None] + variants * steps[:, None]
         rates = np.array([moved[RATE], *(moved[RATE] + moved[DIFFUSIVITY] * self.gaps[:, None])])
         shares = np.array([np.ones_like(moved[RATE]), *(moved[ALIASING] * self.shares[:, None])])
-        values = np.tile(self.data[..., 0], 1 + self.quantities)
+        values = self._repeated
         out, shape = np.empty((2, *values.shape)), (len(rates), -1)
         states = rates.reshape(shape), (moved[VARIANCE] * shares).reshape(shape)
         innovations(self.stationary, self.widths, values, *states, moved[ERROR].ravel(), out)
-        errors, variances = out.reshape(2, self.t.size, 1 + self.quantities, -1).swapaxes(1, 2)
-        sds = np.sqrt(variances[0])
-        shifts = (errors[0] - errors[1:]) / (steps[:, None] * sds)
-        stretches = (variances[1:] / variances[0] - 1) / steps[:, None]
-        return errors[0] / sds, variances[0], shifts, stretches
+        terms = np.zeros((1 + self.quantities + self.quantities**2, steps.shape[1]))
+        difference_terms(out, steps, terms, trace)
+        terms[0] -= LOG_TWO_PI / 2 * self._samples
+        return terms[..., None]
+
+    @cached_property
+    def _samples(self) -> Floats:
+        return self.counts()[:, 0] + self.stationary
+
+    @cached_property
+    def _repeated(self) -> Floats:
+        """The samples, once as they are and once for each quantity that is moved."""
+        return np.tile(self.data[..., 0], 1 + self.quantities)
 
 
 def as_rough_as_predicted(
