@@ -1,12 +1,14 @@
 """Whether a measured field obeys its model's boundary condition.
 
-Each condition makes something vanish at the ends: the field, its slope, or the difference between
-its two ends. The tests take that quantity as an array (2 ends, times, lines, points), in which the
-points run inwards. A box has several lines along each axis.
+Each condition makes something vanish at the ends: the field, or its slope. With periodic ends, the
+part of the field that is odd about the middle vanishes, and the slope of the even part. The tests
+take such a quantity as an array (2 ends, times, lines, points), in which the points run inwards. A
+box has several lines along each axis.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from fastest.spde._basis import Axis, Basis, Grid
 
 _MOST_TIMES, _MOST_ROUGH_TIMES, _MOST_LINES = 64, 256, 9  # That are looked at
 _HIGHEST_ORDER = 7  # Of the polynomials that extrapolate to an end
+_FEWEST_POINTS = 5  # They give three second differences, to judge the lowest order by.
 # An end's value counts if it is so many times its own uncertainty: at most times; in the mean over
 # time; and where few points or times leave that uncertainty uncertain too.
 _MARGIN, _MEAN_MARGIN, _WIDE_MARGIN = 3, 5, 10
@@ -25,9 +28,8 @@ _FEW_POINTS, _FEW_TIMES = 12, 8
 # of such a ratio beyond _CHANCE/√n. Real fields may depart by the _LEAST_RATIO.
 _CHANCE, _LEAST_RATIO, _INDEPENDENT_TIMES = 7.0, 2.5, 20
 _INSIDE = slice(3, 7)  # Here a field that is held at zero has 9 times its first cell's variance.
-_TIED_SHARE = (
-    0.1  # Of neighbours. If more are equal, the field's roughness is that of its rounding.
-)
+_TIED_SHARE = 0.1  # If more neighbours are equal, the field's roughness is that of its rounding.
+_ORDERS = {"dirichlet": [0], "neumann": [1], "periodic": [0, 1]}  # Of the differences that vanish
 _SYMPTOMS = {"dirichlet": "is not zero", "neumann": "has a slope", "periodic": "does not join up"}
 
 
@@ -67,58 +69,83 @@ def _lines(field: Floats, axis: int) -> Floats:
 
 
 def _fault(axis: Axis, grid: Grid, spread: _Sample, average: _Sample, late: Floats) -> str | None:
-    values, distances = _vanishing(axis, grid, spread.lines)
-    few_points = values.shape[-1] < _FEW_POINTS
-    margin = _WIDE_MARGIN if few_points or len(spread.lines) < _FEW_TIMES else _MARGIN
-    if not _extrapolates_to_zero(values, distances, spread.errors, margin):
-        return _SYMPTOMS[axis.boundary]
-    if few_points:
-        return None
-    # Additive noise makes a field too rough to extrapolate. Its mean over time is smoother, and
-    # its fluctuations show whether an end is free to move.
-    values = _fluctuations(_vanishing(axis, grid, late)[0])
-    if (limit := _ratio_beyond_chance(values)) < math.inf:
-        means = _vanishing(axis, grid, average.lines)[0]
-        centred = _extrapolates_to_zero(means, distances, average.errors, _MEAN_MARGIN)
-        if not centred or _end_to_step(values) > limit:
+    for order in _ORDERS[axis.boundary]:
+        if not _vanishes(partial(_at_ends, axis, grid, order), order, spread, average, late):
             return _SYMPTOMS[axis.boundary]
-    if axis.boundary != "dirichlet":
-        ends = _fluctuations(np.array([late, late[..., ::-1]]))
-        inside, end = np.abs(ends[..., _INSIDE]).mean(), np.abs(ends[..., 0]).mean()
-        if inside**2 / _ratio_beyond_chance(ends) > end**2 and _end_to_step(ends) < 1:
-            return "hardly moves"
+    if axis.boundary != "dirichlet" and late.shape[-1] > _INSIDE.stop and _is_held(late):
+        return "hardly moves"
     return None
 
 
-def _vanishing(axis: Axis, grid: Grid, lines: Floats) -> tuple[Floats, Floats]:
-    """What must vanish, and for each end how many cells before its first point."""
+def _vanishes(
+    at_ends: Callable[[Floats], tuple[Floats, Floats]],
+    order: int,
+    spread: _Sample,
+    average: _Sample,
+    late: Floats,
+) -> bool:
+    """Whether the field's difference of this order is zero at the ends."""
+    values, distances = at_ends(spread.lines)
+    few_points = values.shape[-1] < _FEW_POINTS
+    margin = _WIDE_MARGIN if few_points or len(spread.lines) < _FEW_TIMES else _MARGIN
+    if not _extrapolates_to_zero(values, distances, spread.errors, margin):
+        return False
+    # Additive noise makes a field too rough to extrapolate. Its mean over time is smoother, and
+    # its fluctuations show whether an end is free to move.
+    values = _fluctuations(at_ends(late)[0])
+    if few_points or (limit := _ratio_beyond_chance(values)) == math.inf:
+        return True
+    # A rough field's slope is as large at any end as inside, so its variance shows nothing.
+    if order == 0 and _end_to_step(values) > limit:
+        return False
+    return _extrapolates_to_zero(*at_ends(average.lines), average.errors, _MEAN_MARGIN)
+
+
+def _is_held(lines: Floats) -> bool:
+    """Whether a rough field's ends move much less than its inside."""
+    ends = _fluctuations(np.array([lines, lines[..., ::-1]]))
+    inside, end = np.abs(ends[..., _INSIDE]).mean(), np.abs(ends[..., 0]).mean()
+    return inside**2 / _ratio_beyond_chance(ends) > end**2 and _end_to_step(ends) < 1
+
+
+def _at_ends(axis: Axis, grid: Grid, order: int, lines: Floats) -> tuple[Floats, Floats]:
+    """The differences of this order that must vanish, and for each end how many cells before."""
     count = lines.shape[-1]
     first, stop, _ = grid.inner.indices(count)
-    if axis.boundary == "dirichlet":
-        values, distances = lines, [grid.start - first, grid.start - (count - stop)]
-    elif axis.boundary == "neumann":
-        values, distances = np.diff(lines), [grid.start + 0.5] * 2
-    else:
-        values, distances = lines - lines[..., ::-1], [0.5 * (stop == count)] * 2
-    return np.array([values, values[..., ::-1]]), np.reshape(distances, (2, 1, 1))
+    distances = [grid.start - first, grid.start - (count - stop)]
+    if axis.boundary == "periodic":
+        lines, distances = lines - (-1) ** order * lines[..., ::-1], [0.5 * (stop == count)] * 2
+    values = np.diff(lines, order)
+    return np.array([values, values[..., ::-1]]), np.reshape(distances, (2, 1, 1)) + order / 2
 
 
 def _extrapolates_to_zero(values: Floats, distances: Floats, errors: Floats, margin: float) -> bool:
-    """By Newton's series, whose error at each order is judged by the next two differences."""
+    """By Newton's series, whose error at each order is judged by the next two differences.
+
+    Until the field has diffused over a cell, the condition holds only in a layer that the grid
+    misses. Beside that layer, an end drifts by up to its own second difference.
+    """
+    if (highest := min(_HIGHEST_ORDER, values.shape[-1] - _FEWEST_POINTS)) < 0:
+        return True
     # In units of their size, lest squares underflow
     unit = np.maximum(np.abs(values).max(axis=-1, initial=0), errors[:, None])
     differences, errors = [values / unit[..., None]], errors[:, None] / unit
-    for _ in range(min(_HIGHEST_ORDER + 2, values.shape[-1] - 3)):
+    for _ in range(highest + 2):
         differences.append(np.diff(differences[-1]))
-    sizes = [np.maximum(abs(d[..., 0]), np.std(d, axis=-1)) for d in differences[1:]]
-    total, binomial = np.zeros(unit.shape), np.ones(distances.shape)
-    for order in range(len(sizes) - 1):
-        total += binomial * differences[order][..., 0]
-        binomial *= -(distances + order) / (order + 1)
-        error = np.maximum(np.maximum(sizes[order], sizes[order + 1]), 2**order * errors)
-        if ((abs(total) > margin * error).mean(axis=(1, 2)) > 0.5).any():
-            return False
-    return True
+    firsts = np.array([difference[..., 0] for difference in differences])
+    sizes = np.maximum(np.abs(firsts[1:]), [np.std(d, axis=-1) for d in differences[1:]])
+    orders = np.arange(highest + 1).reshape(-1, 1, 1, 1)
+    error = np.maximum(np.maximum(sizes[:-1], sizes[1:]), 2**orders * errors)
+    ends, curvatures = _newton_sums(firsts[:-2], distances), _newton_sums(firsts[2:], distances + 1)
+    beyond = np.abs(ends) > margin * error + np.abs(curvatures)
+    return not (beyond.mean(axis=(2, 3)) > 0.5).any()
+
+
+def _newton_sums(differences: Floats, distances: Floats) -> Floats:
+    """The value so many cells before the first point, from its differences up to each order."""
+    orders = np.arange(len(differences)).reshape(-1, 1, 1, 1)
+    factors = np.where(orders > 0, -(distances + orders - 1) / np.maximum(orders, 1), 1.0)
+    return (factors.cumprod(axis=0) * differences).cumsum(axis=0)
 
 
 def _fluctuations(values: Floats) -> Floats:

@@ -234,3 +234,20 @@ def test_a_grid_that_resolves_no_mode_is_refused():
     assert spde.estimate(model, modes, check=False).mle == pytest.approx(
         spde.estimate(model, paths).mle
     )
+
+
+@pytest.mark.parametrize("boundary", ["dirichlet", "periodic"])
+@pytest.mark.parametrize("cells", [12, 16])
+def test_a_record_too_short_to_diffuse_over_a_cell_is_not_refused(boundary, cells):
+    model = spde.heat(200, sigma=0.01, boundary=boundary)
+    paths = spde.simulate(model, 1, T=0.001, dt=1e-4, rng=0)
+    found = spde.Paths.from_field(paths.t, centres(cells), paths.field(centres(cells)), model)
+    assert found.sign.size >= cells - 1
+
+
+def test_periodic_ends_must_join_in_their_slope_too():
+    for seed in range(5):
+        paths = spde.simulate(spde.heat(10), 1, dt=0.01, rng=seed)
+        field, model = paths.field(centres(16)), spde.heat(9, boundary="periodic")
+        with pytest.raises(ValueError, match="does not join up"):
+            spde.Paths.from_field(paths.t, centres(16), field, model)
