@@ -39,5 +39,5 @@ def test_many_oscillations_are_not_taken_for_stiffness():
 def test_an_inputs_jumps_and_peaks_are_found(forced, times, within, is_sharp):
     rhs, slopes, found = compiled_rhs(Equation(forced, 2, 1)), np.empty((2, 1600)), np.empty(3200)
     result = rhs.run(find_inputs, 0.0, 7.0, np.ones(2), np.array([2.0]), slopes, found)
-    assert result == (len(times), is_sharp, len(times) > 0)
+    assert result == (len(times), is_sharp * len(times), is_sharp, len(times) > 0)
     assert found[: len(times)] == pytest.approx(times, abs=within)
