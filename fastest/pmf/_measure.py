@@ -53,24 +53,68 @@ class Measure(Stored, kind="pmf.Measure"):
         self._hold(points, _probabilities(masses, len(points)))
 
     def mean(self) -> Any:
-        """∫ θ dP: a number, or shape (d,)."""
+        """∫ θ dP.
+
+        Returns
+        -------
+        float, or ndarray of shape (d,)
+
+        Examples
+        --------
+        >>> Measure([[1.0, 10.0], [3.0, 20.0]]).mean()
+        array([ 2., 15.])
+        """
         return self.weights @ self.nodes
 
     def var(self) -> Any:
-        """The variance of each parameter: a number, or shape (d,)."""
+        """The variance of each parameter.
+
+        Returns
+        -------
+        float, or ndarray of shape (d,)
+
+        Examples
+        --------
+        >>> float(Measure([1.0, 3.0]).var())
+        1.0
+        """
         return self.weights @ (self.nodes - self.mean()) ** 2
 
     def cov(self) -> Floats:
-        """The covariance matrix, of shape (d, d); (1, 1) for one parameter."""
+        """The covariance matrix.
+
+        Returns
+        -------
+        ndarray, shape (d, d)
+            (1, 1) for one parameter.
+
+        Examples
+        --------
+        >>> Measure([[1.0, 10.0], [3.0, 20.0]]).cov().round(6)
+        array([[ 1.,  5.],
+               [ 5., 25.]])
+        """
         spread = (self._columns.T - self.mean()) * np.sqrt(self.weights)[:, None]
         return spread.T @ spread
 
     def expect(self, g: Callable[..., ArrayLike]) -> Any:
         """∫ g dP.
 
-        `g(*params)` gets one array for each parameter, at the nodes that carry mass, and returns
-        values with those nodes on the last axis. A one-argument ufunc such as `np.log` acts on
-        every parameter.
+        Parameters
+        ----------
+        g : callable
+            `g(*params)` gets one array for each parameter, at the nodes that carry mass, and
+            returns values with those nodes on the last axis. A one-argument ufunc such as `np.log`
+            acts on every parameter.
+
+        Returns
+        -------
+        float, or ndarray if g has several values at each node
+
+        Examples
+        --------
+        >>> float(Measure([1.0, 3.0], [1, 3]).expect(lambda x: x > 2))
+        0.75
         """
         columns, weights = self._atoms
         return evaluate("g", g, columns.copy()) @ weights
@@ -78,9 +122,21 @@ class Measure(Stored, kind="pmf.Measure"):
     def map(self, f: Callable[..., ArrayLike]) -> "Measure":
         """The law of f(θ).
 
-        `f(*params)` gets one array of shape (M,) for each parameter, and returns one such array or
-        a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter. Nodes
-        without mass are left out if f is not finite there.
+        Parameters
+        ----------
+        f : callable
+            `f(*params)` gets one array of shape (M,) for each parameter, and returns one such array
+            or a tuple of them. A one-argument ufunc such as `np.log` acts on every parameter.
+
+        Returns
+        -------
+        Measure
+            Nodes without mass are left out if f is not finite there.
+
+        Examples
+        --------
+        >>> Measure([1.0, 4.0]).map(lambda rate: 1 / rate).nodes
+        array([1.  , 0.25])
         """
         with np.errstate(all="ignore"):
             values = _checks.floats("the result of f", evaluate("f", f, self._columns.copy()))
@@ -93,13 +149,45 @@ class Measure(Stored, kind="pmf.Measure"):
         return Measure(values.T[kept], self.weights[kept])
 
     def marginal(self, axis: int) -> "Measure":
-        """The law of one parameter, with its nodes sorted and equal ones merged."""
+        """The law of one parameter.
+
+        Parameters
+        ----------
+        axis : int
+
+        Returns
+        -------
+        Measure
+            With its nodes sorted, and equal ones merged.
+
+        Examples
+        --------
+        >>> Measure([[1.0, 10.0], [3.0, 10.0]]).marginal(1)
+        Measure(nodes=[10.], weights=[1.])
+        """
         column = self._columns[_checks.axis(axis, len(self._columns))]
         nodes, groups = np.unique(column, return_inverse=True)
         return Measure(nodes, np.bincount(groups, self.weights))
 
     def sample(self, size: int | tuple[int, ...], *, rng: Rng = None) -> Floats:
-        """Independent draws, of shape `size`, plus a last axis if the nodes have one."""
+        """Independent draws.
+
+        Parameters
+        ----------
+        size : int or tuple of int
+        rng : optional
+            Anything that `numpy.random.default_rng` takes.
+
+        Returns
+        -------
+        ndarray
+            Of shape `size`, plus a last axis if the nodes have one.
+
+        Examples
+        --------
+        >>> Measure([1.0, 3.0], [0, 1]).sample(2, rng=0)
+        array([3., 3.])
+        """
         counts = size if isinstance(size, tuple | list) else (size,)
         shape = tuple(_checks.count("size", count, least=0) for count in counts)
         needed = 8 * (len(self._columns) + 2) * np.prod(shape, dtype=float)
@@ -108,13 +196,42 @@ class Measure(Stored, kind="pmf.Measure"):
         return self.nodes.take(chosen, axis=0)
 
     def cdf(self, x: ArrayLike) -> Any:
-        """P(θ ≤ x) for one parameter, in the shape of `x`."""
+        """P(θ ≤ x), for one parameter.
+
+        Parameters
+        ----------
+        x : array_like
+
+        Returns
+        -------
+        float, or ndarray in the shape of x
+
+        Examples
+        --------
+        >>> Measure([1.0, 3.0]).cdf([0, 1, 5])
+        array([0. , 0.5, 1. ])
+        """
         points = _checks.floats("x", x)
         nodes, levels = self._steps
         return np.where(np.isnan(points), np.nan, levels[_ranks(nodes, points)])[()]
 
     def ppf(self, q: ArrayLike) -> Any:
-        """The least node with mass at which `cdf` reaches q, in the shape of `q`."""
+        """The least node with mass at which `cdf` reaches q.
+
+        Parameters
+        ----------
+        q : array_like
+            Between 0 and 1.
+
+        Returns
+        -------
+        float, or ndarray in the shape of q
+
+        Examples
+        --------
+        >>> Measure([1.0, 3.0]).ppf([0.5, 0.6])
+        array([1., 3.])
+        """
         shares = _checks.floats("q", q)
         _checks.require("q", shares, (shares >= 0) & (shares <= 1), "between 0 and 1")
         nodes, levels = self._steps

@@ -15,7 +15,7 @@ from fastest.pmf._weights.batch import Batch
 from fastest.pmf._weights.constraints import checked_limits, cone_of
 from fastest.pmf._weights.dispatch import ENGINES
 from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, check_size
-from fastest.pmf._weights.mixtures import Mixture, simplified
+from fastest.pmf._weights.substitutions import Substitution, simplified
 
 SOLVERS = ("auto", *ENGINES)
 
@@ -165,12 +165,12 @@ def solve_from(
     if A.sparse:
         A.check()
     roughness, cone = _checked_penalty(penalty, count), None
-    mixtures: list[Mixture] = []
+    substitutions: list[Substitution] = []
     if constraints is not None:
-        A, roughness, limits, mixtures = simplified(
+        A, roughness, limits, substitutions = simplified(
             A, roughness, checked_limits(constraints, count)
         )
-        cone, start = cone_of(limits), None if mixtures else start
+        cone, start = cone_of(limits), None if substitutions else start
     batch = Batch(A, np.ascontiguousarray(targets), bool(fixed), roughness, cone)
     (weights, objectives, gaps, converged), used = batch.solve(solver, start, thread_count(workers))
     if fixed:
@@ -182,8 +182,8 @@ def solve_from(
             A.check()  # Its squares may have underflowed.
             weights[scales == 0] = cone.feasible if cone else 1 / A.shape[1]
         weights /= np.where(scales > 0, scales, 1.0)[:, None]
-    for mixture in reversed(mixtures):
-        weights = mixture.weights(weights)
+    for substitution in reversed(substitutions):
+        weights = substitution.weights(weights)
     if data.ndim == 2:
         return Solution(weights, scales, objectives, gaps, converged, used)
     return Solution(

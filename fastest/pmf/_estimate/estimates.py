@@ -98,7 +98,7 @@ def failed(problem: Problem, error: str) -> Estimates:
         coefficients=unknown(sum(data.baseline.count for data in problem.sets)),
         smoothing=unknown(packed_width(problem.smoothing)),
         nuisance=unknown(len(problem.nuisance)),
-        undetermined=all_determined(problem)[None],
+        undetermined=none_undetermined(problem)[None],
         scale=unknown(count),
         phase=unknown(count),
         sigma=unknown(count),
@@ -111,7 +111,7 @@ def failed(problem: Problem, error: str) -> Estimates:
     )
 
 
-def all_determined(problem: Problem) -> Bools:
+def none_undetermined(problem: Problem) -> Bools:
     """A row of `undetermined`."""
     scales = len(problem.sets) if len(problem.sets) > 1 else 0
     return np.zeros(len(problem.nuisance) + scales, bool)
@@ -141,7 +141,7 @@ def summarised(fit: LinearFit) -> Estimates:
         coefficients=side_by_side(fit.coefficients),
         smoothing=np.empty((count, 0)) if found.smoothing is None else found.smoothing,
         nuisance=np.tile(least_squares.problem.values, (count, 1)),
-        undetermined=all_determined(least_squares.problem)[None].repeat(count, axis=0),
+        undetermined=none_undetermined(least_squares.problem)[None].repeat(count, axis=0),
         scale=np.outer(units if least_squares.simplex else units * totals, ratios),
         phase=np.zeros(sigma.shape),
         sigma=sigma,

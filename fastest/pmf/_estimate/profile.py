@@ -6,7 +6,7 @@ import numpy as np
 
 from fastest._types import Bools, Values
 from fastest.pmf._estimate.conditions import Conditions, Unknowns
-from fastest.pmf._estimate.estimates import all_determined
+from fastest.pmf._estimate.estimates import none_undetermined
 from fastest.pmf._estimate.linear import LinearFit, NoMixtureError
 from fastest.pmf._estimate.outer import (
     ROUNDS,
@@ -35,7 +35,7 @@ def undetermined(
 
     That may be to another of the `minima`, along a flat direction, or to `doubtful` places.
     """
-    found, unknowns = all_determined(problem), Unknowns(problem)
+    found, unknowns = none_undetermined(problem), Unknowns(problem)
     if not (best.model and len(unknowns)):
         return found
     allowed, vector = UNNOTICED * noise_variance(best.fit), unknowns.of(best.conditions)

@@ -26,7 +26,7 @@ _DENSITY_NODES, _MOST_NODES, _THINNING = {1: 40, 2: 16}, 256, 4
 _ROUNDS, _LEAST_FALL = 20, 1e-2
 
 
-class Trial(NamedTuple):
+class RoughFit(NamedTuple):
     objective: float
     conditions: Conditions
     fit: LinearFit | None = None
@@ -38,12 +38,12 @@ class Rough(NamedTuple):
     problem: Problem
     values: Sequence[Values]
 
-    def descended(self, conditions: Conditions, rounds: int = _ROUNDS) -> Trial:
+    def descended(self, conditions: Conditions, rounds: int = _ROUNDS) -> RoughFit:
         with suppress(NoMixtureError):
             loop = Loop(self.problem, self.values, tuning=False)
             fit, conditions, _ = loop.settle(conditions, rounds, _LEAST_FALL)
-            return Trial(fit.squares[0], conditions, fit)
-        return Trial(self.objective(conditions), conditions)
+            return RoughFit(fit.squares[0], conditions, fit)
+        return RoughFit(self.objective(conditions), conditions)
 
     def objective(self, conditions: Conditions) -> float:
         return self.solved(conditions.least_squares(self.problem, self.values))[0]

@@ -16,7 +16,7 @@ from fastest.pmf._estimate.levels import Scatter, noise_levels
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._estimate.minima import LOW, minima, refine
 from fastest.pmf._estimate.phase import principal_phase
-from fastest.pmf._estimate.rough import Rough, Trial, roughened
+from fastest.pmf._estimate.rough import Rough, RoughFit, roughened
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf.models._model import Range
 
@@ -138,16 +138,16 @@ class _Search:
 
     def _alone(
         self, part: Rough, conditions: Conditions, j: int
-    ) -> tuple[list[Trial], dict[float, float]]:
+    ) -> tuple[list[RoughFit], dict[float, float]]:
         """The minima in the only unknown, and the objective at the places that were tried."""
         objectives = part.scan(conditions, j)
         refine(objectives, lambda x: part.objective(part.placed(conditions, j, x)), self._cells)
         dips = minima(objectives)
-        return [Trial(least, part.placed(conditions, j, x)) for least, x in dips], objectives
+        return [RoughFit(least, part.placed(conditions, j, x)) for least, x in dips], objectives
 
     def _with_others(
-        self, part: Rough, best: Trial, j: int
-    ) -> tuple[list[Trial], dict[float, float]]:
+        self, part: Rough, best: RoughFit, j: int
+    ) -> tuple[list[RoughFit], dict[float, float]]:
         """The same beside other unknowns. They follow along if a better minimum may be hidden."""
         nuisance, conditions = part.problem.nuisance[j], best.conditions
         objectives = part.scan(conditions, j)
@@ -164,7 +164,7 @@ class _Search:
         nearest = [min(followed, key=lambda x: abs(x - share)) for share in dips]
         return [part.descended(followed[share]) for share in nearest], objectives
 
-    def _distinct(self, problem: Problem, trials: Sequence[Trial]) -> list[Conditions]:
+    def _distinct(self, problem: Problem, trials: Sequence[RoughFit]) -> list[Conditions]:
         """Those of the best trial, and then of other minima that are low enough to rival it."""
         best, *others = sorted(trials, key=lambda trial: trial.objective)
         kept = [best.conditions]
@@ -175,7 +175,7 @@ class _Search:
         return kept
 
 
-def _in_turn(part: Rough, conditions: Conditions, order: Sequence[int]) -> Trial:
+def _in_turn(part: Rough, conditions: Conditions, order: Sequence[int]) -> RoughFit:
     """Scan these parameters one after another, and only then descend.
 
     A descent from afar can switch a term off by its amplitude, which hides the term's other
@@ -188,7 +188,7 @@ def _in_turn(part: Rough, conditions: Conditions, order: Sequence[int]) -> Trial
     return part.descended(conditions)
 
 
-def _may_be_beaten(best: Trial, dips: list[tuple[float, float]]) -> bool:
+def _may_be_beaten(best: RoughFit, dips: list[tuple[float, float]]) -> bool:
     """With the other unknowns held, a better minimum can look far worse than a poor fit."""
     if best.fit is None or dips[0][0] * LOW < best.objective:
         return True

@@ -121,6 +121,14 @@ class Part:
         Returns
         -------
         ndarray
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 20, 50)
+        >>> pmf.fit(pmf.models.decay, t, 2 * np.exp(-t / 5)).predict([0, 5]).round(3)
+        array([2.   , 0.736])
         """
         if t is None or _same(t := checked_regressors(t), self._data.t):
             return self._means[self._k].copy()

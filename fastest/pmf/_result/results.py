@@ -154,11 +154,23 @@ class Fit(SetFit, Stored, kind="pmf.Fit", needs_functions=False):
         """The measure with each group of neighbouring fixed nodes gathered into one atom.
 
         A grid splits an atom among the nodes around it. Each peak lies at its group's mean, taken
-        in logs on a log axis. Listed `nodes` are neighbours along an axis only if it has at least
-        eight values, and not across a step five times as long as those around it.
+        in logs on a log axis. Listed `nodes` are neighbours only where they form a grid. Adaptive
+        atoms are peaks already. A smooth density gives an atom for each hill that is neither faint
+        nor a mere shoulder of another.
 
-        Adaptive atoms are peaks already. A smooth density gives an atom for each of its hills that
-        has 1% of the mass and stands clear of the pass to a higher one.
+        Returns
+        -------
+        Measure
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 20, 50)
+        >>> v = np.exp(-t / 5) + np.random.default_rng(0).normal(0, 0.001, 50)
+        >>> fit = pmf.fit(pmf.models.decay, t, v, (1, 20), grid=50)
+        >>> peaks = fit.peaks()
+        >>> float(peaks.nodes[peaks.weights.argmax()].round(1))
+        5.0
         """
         problem = self._outcome.problem
         return estimator_for(problem).peaks(self.measure, problem.domain)
@@ -184,13 +196,35 @@ class Fit(SetFit, Stored, kind="pmf.Fit", needs_functions=False):
         Returns
         -------
         Fits
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 20, 50)
+        >>> v = np.exp(-t / 5) + np.random.default_rng(0).normal(0, 0.001, 50)
+        >>> resamples = pmf.fit(pmf.models.decay, t, v).bootstrap(100, rng=0)
+        >>> round(float(np.median(resamples.expect(lambda tau: tau))), 1)
+        5.0
         """
         return Fits(
             resampled(self._outcome, self._means, n, rng, workers=workers, progress=progress)
         )
 
     def table(self) -> dict[str, Floats]:
-        """A row for each node: its parameters by name, its "weight", and any "density"."""
+        """A row for each node, as `pandas.DataFrame` takes it.
+
+        Returns
+        -------
+        dict of ndarray
+            Its parameters by name, its "weight", and any "density".
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 20, 50)
+        >>> list(pmf.fit(pmf.models.decay, t, np.exp(-t / 5)).table())
+        ['tau', 'weight']
+        """
         nodes = self.measure.nodes.reshape(len(self.measure.weights), -1)
         own = {"weight": self.measure.weights.copy()}
         if (density := self.density) is not None:

@@ -14,6 +14,8 @@ from fastest.pmf._weights.problem import WeightProblem
 
 _ROUNDS = 500  # A safeguard: columns in no order take some tens.
 _FIRST = 192  # Columns in the first working set.
+_FRESH = 16  # Columns that enter in a round, beyond as many as the support has.
+_CROWDED = 12  # A support of one in so many columns is cheaper to solve for among them all.
 _ZOOM = 6  # Each closer look is this many times finer.
 _LARGEST_COPY = 2**24  # The most entries of a sparse matrix that are made dense for speed.
 _GAIN = 1e-12  # A smaller relative fall in the objective may be rounding error.
@@ -56,7 +58,7 @@ def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> An
             best, tried, kept = found.objective, found.among, support
         else:  # Nothing is dropped, so the loop cannot cycle, and the multipliers answer to all.
             tried = kept = found.among
-        fresh = _promising(problem, priced, tried, 16 + support.size)
+        fresh = _promising(problem, priced, tried, _FRESH + support.size)
         if not fresh.size:
             break
         index = np.union1d(kept, fresh)
@@ -89,7 +91,7 @@ def _joined(index: Ints, chosen: Bools) -> Ints:
 def _crowded(problem: WeightProblem, support: Ints) -> bool:
     """Whether the support is so wide that taking all columns beats refactorising it repeatedly."""
     too_large = problem.A.sparse and problem.A.size > _LARGEST_COPY
-    return 12 * support.size > problem.count and not (too_large or problem.penalty)
+    return _CROWDED * support.size > problem.count and not (too_large or problem.penalty)
 
 
 def _beyond_doubt(problem: WeightProblem, answer: Answer) -> bool:

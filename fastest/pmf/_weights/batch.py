@@ -20,6 +20,7 @@ _SMALL = 2**19  # A matrix of up to this many entries is copied and given to the
 _MOST_COPIES = 32  # Many curves repay up to this many times more, and so does a penalty.
 _MANY_CURVES = 64  # From here on, compressing the matrix pays,
 _LABORIOUS = 2e7  # and with a penalty from this many operations on a tall one.
+_CHUNK_WORK, _MOST_CURVES = 2**27, 128  # Operations in a call of the kernel, which Ctrl-C waits for
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Batch:
         # Even if every column enters, a chunk takes a fraction of a second.
         support = len(columns) if self.penalty else min(short_columns.shape)
         cost = columns.size * 8 + short_columns.size * support
-        in_threads(work, len(self.targets), max(1, min(128, 2**27 // cost)), workers)
+        in_threads(work, len(self.targets), max(1, min(_MOST_CURVES, _CHUNK_WORK // cost)), workers)
 
     def _shortened(self) -> tuple[Floats, Floats]:
         """The columns and targets, compressed if that pays."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastest._types import Floats
-from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf._weights.matrix import TALL_TILE, Matrix, spread
 from fastest.pmf._weights.threads import serial_blas
 
 _ROUNDING = 2e-15  # A smaller share of a column is no direction of its own.
@@ -78,7 +78,7 @@ def _projected(A: Matrix, basis: Floats, origin: Floats) -> Floats:
     if A.sparse:
         return np.ascontiguousarray(basis.T @ A.values - (origin @ basis)[:, None])
     out = np.zeros((basis.shape[1], A.shape[1]))
-    for rows, columns, tile in A.tiles(origin, 256):
+    for rows, columns, tile in A.tiles(origin, TALL_TILE):
         out[:, columns] += basis[rows].T @ tile
     return out
 

@@ -5,7 +5,7 @@ import numpy as np
 from fastest._types import Bools, Floats
 from fastest.pmf._weights.certificate import Answer
 from fastest.pmf._weights.problem import WeightProblem
-from fastest.pmf._weights.program import LEAST_SQUARE, Point, Program
+from fastest.pmf._weights.standard_form import LEAST_SQUARE, Point, StandardForm
 
 _STEPS = 150  # A safeguard: 10 to 40 are usual.
 _SOLVES = 6  # The path leaves only a few nodes in doubt.
@@ -24,54 +24,54 @@ _SHORTEST = 1e-8  # A shorter step means that the linear systems have lost their
 def solve(problem: WeightProblem, start: Floats) -> Answer:
     """The best answer found from near `start`, which may be all zeros. It may be unproved."""
     with np.errstate(all="ignore"):  # A step that overflows is found out, and ends the search.
-        program = Program(problem)
-        before, point = _follow_path(program, _first_point(program, start))
+        form = StandardForm(problem)
+        before, point = _follow_path(form, _first_point(form, start))
         # Of a weight and its multiplier, the one that tends to 0 falls faster.
-        exact, _ = program.finish(point, point.x * before.z > point.z * before.x, _SOLVES)
-        if _value(program, exact) <= _value(program, point) * (1 + _NO_WORSE):
-            answer = program.certified(exact)
+        exact, _ = form.finish(point, point.x * before.z > point.z * before.x, _SOLVES)
+        if _value(form, exact) <= _value(form, point) * (1 + _NO_WORSE):
+            answer = form.certified(exact)
             if answer.converged:
                 return answer
-        return program.certified(point)
+        return form.certified(point)
 
 
-def _value(program: Program, point: Point) -> float:
-    weights = np.maximum(point.x[: program.count], 0)
-    return program.objective(weights / weights.sum() if program.simplex else weights)[0]
+def _value(form: StandardForm, point: Point) -> float:
+    weights = np.maximum(point.x[: form.count], 0)
+    return form.objective(weights / weights.sum() if form.simplex else weights)[0]
 
 
-def _first_point(program: Program, start: Floats) -> Point:
-    total = program.likely_total if program.simplex or not start.any() else float(start.sum())
-    weights = even = np.full(program.count, total / program.count)
+def _first_point(form: StandardForm, start: Floats) -> Point:
+    total = form.likely_total if form.simplex or not start.any() else float(start.sum())
+    weights = even = np.full(form.count, total / form.count)
     if start.any():
         weights = (1 - _CENTRING) * start * (total / start.sum()) + _CENTRING * even
-    margins = program.margins(weights, total)
-    value = program.objective(weights)[0] + LEAST_SQUARE * total**2
-    if constraints := program.problem.constraints:
+    margins = form.margins(weights, total)
+    value = form.objective(weights)[0] + LEAST_SQUARE * total**2
+    if constraints := form.problem.constraints:
         least = _LEAST_MARGIN * constraints.sizes(weights) / constraints.equal.size
         margins[:-1] = np.maximum(abs(margins[:-1]), least)
         if not constraints.hold(weights):  # Then the optimum may be far worse than the start.
-            value = max(value, program.objective(even)[0])
-    x = np.concatenate([weights, margins]) * program.signed
-    return Point(x, np.where(program.signed, value / program.signed.sum() / x, 0.0), total)
+            value = max(value, form.objective(even)[0])
+    x = np.concatenate([weights, margins]) * form.signed
+    return Point(x, np.where(form.signed, value / form.signed.sum() / x, 0.0), total)
 
 
-def _follow_path(program: Program, point: Point) -> tuple[Point, Point]:
+def _follow_path(form: StandardForm, point: Point) -> tuple[Point, Point]:
     """The last two points of Mehrotra's predictor–corrector method."""
-    before, signed, error = point, program.signed, np.inf
+    before, signed, error = point, form.signed, np.inf
     for _ in range(_STEPS):
-        value, residuals = program.residuals(point)
-        gap, weights = point.x @ point.z, point.x[: program.count]
-        enough = _GAP * value + _PERFECT_GAP * (weights @ program.lengths) ** 2
-        error, earlier = abs(residuals[: program.count]).max() * point.total, error
+        value, residuals = form.residuals(point)
+        gap, weights = point.x @ point.z, point.x[: form.count]
+        enough = _GAP * value + _PERFECT_GAP * (weights @ form.lengths) ** 2
+        error, earlier = abs(residuals[: form.count]).max() * point.total, error
         if not (gap > enough or _DUAL_ERROR * enough < error < _STALLED * earlier):
             break
         inverse = np.where(signed, 1 / point.x, 0.0)
-        program.factor(point.z * inverse, last=bool(gap < _LAST_STEPS * enough))
-        step = program.step(point, residuals, -point.z * signed)
+        form.factor(point.z * inverse, last=bool(gap < _LAST_STEPS * enough))
+        step = form.step(point, residuals, -point.z * signed)
         trial = point.moved(step, min(1, _room(point, step, signed)))
         aim = max((trial.x @ trial.z / gap) ** 3 * gap, _LEAST_AIM * enough) / signed.sum()
-        step = program.step(point, residuals, (aim - step.x * step.z) * inverse - point.z * signed)
+        step = form.step(point, residuals, (aim - step.x * step.z) * inverse - point.z * signed)
         length = min(_TO_BOUNDARY * _room(point, step, signed), 1)
         if not length > _SHORTEST:
             break

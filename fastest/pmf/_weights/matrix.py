@@ -20,6 +20,8 @@ LARGEST = 1e140  # Sums of squares must neither overflow nor underflow.
 _BLOCK = 2**17  # Entries converted at a time.
 _LONG_BLOCK = 2**26  # Entries read at a time, when nothing is converted.
 _TILE = 2**15  # Entries that stay in cache.
+TALL_TILE, _BAND = 256, 128  # Rows of a tile that runs down the columns, and of a transposition.
+_VECTOR = 16  # Entries that fill whole vector registers on any processor.
 
 
 class Matrix:
@@ -85,8 +87,8 @@ class Matrix:
         if self._by_columns:
             return np.array(self.values.T[index], np.float64, order="C")
         out = np.empty((self.values[0, index].size, self.shape[0]))
-        for start in range(0, self.shape[0], 128):  # In bands, so that transposing stays in cache.
-            out[:, start : start + 128] = self.values[start : start + 128, index].T
+        for start in range(0, self.shape[0], _BAND):  # So that transposing stays in cache
+            out[:, start : start + _BAND] = self.values[start : start + _BAND, index].T
         return out
 
     def gather_touched(self, index: Ints) -> tuple[Floats, Ints]:
@@ -108,7 +110,7 @@ class Matrix:
         support, out = weights.nonzero()[0], np.zeros(self.shape[0])
         if 8 * support.size < weights.size or self.size < _TILE // 2:
             return weights[support] @ (self.gather(support) - shift)
-        height = 256 if self._by_columns else max(4, _TILE // self.shape[1])  # Along memory.
+        height = TALL_TILE if self._by_columns else max(4, _TILE // self.shape[1])  # Along memory
         for rows, columns, tile in self.tiles(shift, height):
             out[rows] += tile @ weights[columns]
         return out
@@ -210,7 +212,7 @@ def dense(values: DenseOrSparse) -> Floats:
 
 def padded(array: Floats) -> Floats:
     """Rows lengthened with zeros to whole vector registers, which is faster than a ragged end."""
-    out = np.zeros((len(array), max(16, -(-array.shape[1] // 16) * 16)))
+    out = np.zeros((len(array), max(-(-array.shape[1] // _VECTOR), 1) * _VECTOR))
     out[:, : array.shape[1]] = array
     return out
 

@@ -13,6 +13,8 @@ from fastest._types import TINY, Bools, Floats, Ints
 from fastest.pmf._weights.matrix import DenseOrSparse, Sparse, dense, spans
 
 _NARROW = 8  # Up to this bandwidth, rotations cost little more than Cholesky's method.
+_CALL_WORK = 2**28  # Operations in a call of a kernel, which Ctrl-C waits for
+_GRAM_ROWS = 256  # Sparse rows that are made dense at a time
 _FAINT = 1e-3  # A dense row that changes the answer by a smaller share is left to refinement.
 _CANCELLING = 1e12  # A Schur complement this much above its softness keeps too few digits of it.
 # Diagonals grow by these shares, lest rounding error or repeated equalities make a factor singular.
@@ -138,7 +140,7 @@ class _Banded:
 
     def halves(self, sides: Floats) -> tuple[Floats, Floats]:
         """Two factors of sidesᵀ N⁻¹ sides, of which the second is `half` of each side."""
-        sides, step = sides.copy(), 1 + 2**28 // (self.width * sides.shape[1])
+        sides, step = sides.copy(), 1 + _CALL_WORK // (self.width * sides.shape[1])
         for start in range(0, self.count, step):
             solve_forward(self.band, sides, start, min(start + step, self.count))
         return sides, sides
@@ -213,7 +215,8 @@ def _gram(rows: Sparse) -> DenseOrSparse:
     """rowsᵀ rows. BLAS is faster when they are well filled, and gets a few at a time."""
     if 8 * rows.nnz < rows.shape[0] * rows.shape[1]:
         return rows.T @ rows
-    blocks = (rows[start : start + 256].toarray() for start in range(0, rows.shape[0], 256))
+    starts = range(0, rows.shape[0], _GRAM_ROWS)
+    blocks = (rows[start : start + _GRAM_ROWS].toarray() for start in starts)
     return sum(block.T @ block for block in blocks)
 
 

@@ -26,7 +26,7 @@ from fastest.pmf._weights.certificate import Answer
 from fastest.pmf._weights.matrix import DenseOrSparse, Matrix, Sparse
 from fastest.pmf._weights.newton import triangular
 from fastest.pmf._weights.problem import WeightProblem
-from fastest.pmf._weights.program import Point, Program, is_lowest
+from fastest.pmf._weights.standard_form import Point, StandardForm, is_lowest
 
 _COARSEST = 200  # The active set solves a grid of this size sooner than OSQP is set up.
 # The most that a grid is finer than the next, by the nodes that a row of the penalty spans.
@@ -59,7 +59,7 @@ if hasattr(os, "register_at_fork"):
 class _Grid(NamedTuple):
     """Weights in proportion to `masses` are a flat density. `splines` lead to the finer grid."""
 
-    program: Program
+    form: StandardForm
     masses: Floats
     splines: Sparse
 
@@ -70,44 +70,44 @@ def solve(problem: WeightProblem, widest: int, insist: bool) -> Answer | None:
     Unless told to `insist`, it gives up as soon as a coarser grid proves to be a poor guide.
     """
     with np.errstate(all="ignore"):  # A failed solve gives NaN, which no certificate accepts.
-        program = Program(problem)
-        grids = _grids(program)
-        answer = _from_coarse_grids(grids, insist) if grids else _from_cold(program, widest)
+        form = StandardForm(problem)
+        grids = _grids(form)
+        answer = _from_coarse_grids(grids, insist) if grids else _from_cold(form, widest)
     return answer if answer and answer.converged else None
 
 
 def _from_coarse_grids(grids: list[_Grid], insist: bool) -> Answer | None:
-    point = _optimum(grids[0].program)
+    point = _optimum(grids[0].form)
     if not (insist or _is_resolved(point.x > 0)):
         return None
     for coarse, fine in pairwise(grids):
-        point, support = _iterate(fine.program, *_warm_start(point, coarse, fine))
-        point, settled = fine.program.finish(point, support, _SOLVES, _CORRECTED)
+        point, support = _iterate(fine.form, *_warm_start(point, coarse, fine))
+        point, settled = fine.form.finish(point, support, _SOLVES, _CORRECTED)
         if not (settled or insist):
             break
-    return grids[-1].program.certified(point) if settled else None
+    return grids[-1].form.certified(point) if settled else None
 
 
-def _from_cold(program: Program, widest: int) -> Answer | None:
-    point, support = _iterate(program, None, 1.0)
-    index = np.flatnonzero(support[: program.count])
-    if program.problem.penalty or index.size > widest:
-        point, settled = program.finish(point, support, _SOLVES)
-        if settled and (answer := program.certified(point)).converged:
+def _from_cold(form: StandardForm, widest: int) -> Answer | None:
+    point, support = _iterate(form, None, 1.0)
+    index = np.flatnonzero(support[: form.count])
+    if form.problem.penalty or index.size > widest:
+        point, settled = form.finish(point, support, _SOLVES)
+        if settled and (answer := form.certified(point)).converged:
             return answer
     # Columns that no penalty keeps apart need the QR factors of the active-set kernel.
-    return active_set.solve_on(program.problem, index) if 0 < index.size <= widest else None
+    return active_set.solve_on(form.problem, index) if 0 < index.size <= widest else None
 
 
-def _grids(program: Program) -> list[_Grid]:
-    """From the coarsest to the program's own; none if a coarse grid would be no guide."""
-    if not program.problem.smooth or program.count <= _COARSEST:
+def _grids(form: StandardForm) -> list[_Grid]:
+    """From the coarsest to the problem's own; none if a coarse grid would be no guide."""
+    if not form.problem.smooth or form.count <= _COARSEST:
         return []
-    ratio = _RATIOS.get(program.problem.penalty_span, _LEAST_RATIO)
-    steps = max(1, int(np.ceil(np.log(program.count / _COARSEST) / np.log(ratio))))
-    grids = [_Grid(program, np.ones(program.count), None)]
-    for count in np.geomspace(program.count, _COARSEST, steps + 1)[1:]:
-        fine = grids[0].program
+    ratio = _RATIOS.get(form.problem.penalty_span, _LEAST_RATIO)
+    steps = max(1, int(np.ceil(np.log(form.count / _COARSEST) / np.log(ratio))))
+    grids = [_Grid(form, np.ones(form.count), None)]
+    for count in np.geomspace(form.count, _COARSEST, steps + 1)[1:]:
+        fine = grids[0].form
         splines, masses = _splines(grids[0].masses, round(count))
         constraints = fine.problem.constraints
         if constraints and not (constraints := constraints.on(splines)):
@@ -115,7 +115,7 @@ def _grids(program: Program) -> list[_Grid]:
         A = Matrix("A", fine.matrix @ splines)
         penalty = Matrix("penalty", triangular(fine.penalty @ splines))
         coarse = WeightProblem(A, fine.goal, fine.simplex, penalty, constraints, compression="none")
-        grids.insert(0, _Grid(Program(coarse), masses, splines))
+        grids.insert(0, _Grid(StandardForm(coarse), masses, splines))
     return grids
 
 
@@ -124,23 +124,23 @@ def _is_resolved(support: Bools) -> bool:
     return bool(np.count_nonzero(support) >= _RESOLVED * peaks)
 
 
-def _optimum(program: Program) -> Point:
+def _optimum(form: StandardForm) -> Point:
     """That of the coarsest grid."""
-    answer = active_set.solve_small(program.problem)
-    level = answer.weights @ answer.slopes if program.simplex else 0.0
+    answer = active_set.solve_small(form.problem)
+    level = answer.weights @ answer.slopes if form.simplex else 0.0
     bounds = np.where(answer.weights > 0, 0.0, answer.slopes - level)
     others = np.empty(0) if answer.multipliers is None else answer.multipliers
-    z = np.r_[bounds, others, level] / program.unit**2
+    z = np.r_[bounds, others, level] / form.unit**2
     return Point(answer.weights, z, float(answer.weights.sum()))
 
 
 def _warm_start(point: Point, coarse: _Grid, fine: _Grid) -> tuple[Point, float]:
     """A coarse grid's point on the next finer one, and the step size that suits what it lacks."""
-    count, splines, square = coarse.program.count, coarse.splines, coarse.program.unit**2
+    count, splines, square = coarse.form.count, coarse.splines, coarse.form.unit**2
     weights = splines @ point.x[:count]
     multipliers = splines @ (point.z[:count] * coarse.masses) / fine.masses
     start = Point(weights, np.r_[multipliers, point.z[count:]] * square, point.total)
-    curvature = square * (norm(coarse.program.penalty.data) / norm(splines.data)) ** 2
+    curvature = square * (norm(coarse.form.penalty.data) / norm(splines.data)) ** 2
     return start, _RHO * float(curvature)
 
 
@@ -157,54 +157,54 @@ def _splines(masses: Floats, count: int) -> tuple[Sparse, Floats]:
     return sparse.csr_array((values / sums[columns], columns, 3 * np.arange(masses.size + 1))), sums
 
 
-def _iterate(program: Program, start: Point | None, rho: float) -> tuple[Point, Bools]:
+def _iterate(form: StandardForm, start: Point | None, rho: float) -> tuple[Point, Bools]:
     """OSQP's last iterate and its support. The step size `rho` is divided into the objective."""
-    count, size = program.count, program.likely_total / program.count  # A typical weight
-    matrix, goal, linear = program.matrix / rho**0.5, program.goal / (size * rho**0.5), 0.0
+    count, size = form.count, form.likely_total / form.count  # A typical weight
+    matrix, goal, linear = form.matrix / rho**0.5, form.goal / (size * rho**0.5), 0.0
     if start:
         squares, directions = np.linalg.eigh(matrix @ matrix.T)
         kept = directions[:, squares > _FAINT].T
         misfit = matrix @ start.x / size - goal
         linear = (misfit - kept @ misfit @ kept) @ matrix
         matrix, goal, misfit = kept @ matrix, kept @ goal, kept @ misfit
-    curvature, rows, low, high = _lifted(program, matrix, goal, rho)
+    curvature, rows, low, high = _lifted(form, matrix, goal, rho)
     solver = osqp.OSQP(algebra="builtin")  # A new one, since a used one remembers its step size.
     linear = np.r_[np.zeros(count) + linear, np.zeros(1 + goal.size)]
     solver.setup(curvature, linear, rows, low, high, **_SETTINGS, **(_WARM if start else _COLD))
     if start:
         x, y = np.r_[start.x, start.total] / size, -start.z / (rho * size)
-        solver.warm_start(np.r_[x, misfit], np.r_[y, program.limits @ y[count:], misfit])
+        solver.warm_start(np.r_[x, misfit], np.r_[y, form.limits @ y[count:], misfit])
     x, y = _run(solver)
-    weights, z = x[:count] * size, -y[: program.signed.size] * (rho * size)
-    total = 1.0 if program.simplex else weights.sum()
-    point = Point(np.r_[weights, program.margins(weights, total)], z, total)
-    support = (rho * point.x > point.z) & program.signed
-    if program.problem.penalty_span > 2:  # ADMM misses a stiff curve that touches 0 at one node.
+    weights, z = x[:count] * size, -y[: form.signed.size] * (rho * size)
+    total = 1.0 if form.simplex else weights.sum()
+    point = Point(np.r_[weights, form.margins(weights, total)], z, total)
+    support = (rho * point.x > point.z) & form.signed
+    if form.problem.penalty_span > 2:  # ADMM misses a stiff curve that touches 0 at one node.
         support[:count] &= ~(is_lowest(weights) & (weights < _TOUCHING * weights.max()))
     return point, support
 
 
 def _lifted(
-    program: Program, matrix: DenseOrSparse, goal: Floats, rho: float
+    form: StandardForm, matrix: DenseOrSparse, goal: Floats, rho: float
 ) -> tuple[Sparse, Sparse, Floats, Floats]:
     """OSQP's P, A, l and u. The unknowns are the weights, their total, and the misfit.
 
     With the misfit as unknowns of its own, P is as sparse as the penalty. The rows are the signs,
     the constraints, the sum, the total, and the misfit's definition.
     """
-    count, misfits = program.count, sparse.eye_array(goal.size)
+    count, misfits = form.count, sparse.eye_array(goal.size)
     blocks = [
         [sparse.eye_array(count), None, None],
-        [program.rows, -program.limits[:-1, None], None],
+        [form.rows, -form.limits[:-1, None], None],
         [np.ones((1, count)), [[-1.0]], None],
         [None, [[1.0]], None],
         [matrix, None, -misfits],
     ]
-    gram = sparse.triu(program.penalty.T @ program.penalty) / rho
+    gram = sparse.triu(form.penalty.T @ form.penalty) / rho
     curvature = sparse.block_diag([gram, [[0.0]], misfits])
-    least, most = (count, count) if program.simplex else (-np.inf, np.inf)
-    low = np.r_[np.zeros(program.signed.size), least, goal]
-    high = np.r_[np.where(program.signed, np.inf, 0.0), most, goal]
+    least, most = (count, count) if form.simplex else (-np.inf, np.inf)
+    low = np.r_[np.zeros(form.signed.size), least, goal]
+    high = np.r_[np.where(form.signed, np.inf, 0.0), most, goal]
     return sparse.csc_matrix(curvature), sparse.csc_matrix(sparse.block_array(blocks)), low, high
 
 

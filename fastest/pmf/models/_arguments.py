@@ -59,7 +59,7 @@ def profile(x: ArrayLike, u0: ArrayLike) -> tuple[Floats, Floats]:
     return grid[order], density[order]
 
 
-def padded(rows: list[Floats]) -> Floats:
+def inf_padded(rows: list[Floats]) -> Floats:
     """The rows as a matrix, with the short ones filled up with inf."""
     matrix = np.full((len(rows), max(map(len, rows))), np.inf)
     for place, row in zip(matrix, rows, strict=True):

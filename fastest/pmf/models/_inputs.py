@@ -14,7 +14,7 @@ from fastest._kernels.ode.lanes import LANES
 from fastest._kernels.ode.rhs import CompiledRhs, Equation, arbitrary
 from fastest._run import in_threads
 from fastest._types import Floats
-from fastest.pmf.models._arguments import padded
+from fastest.pmf.models._arguments import inf_padded
 from fastest.pmf.models._python_rhs import PythonRhs
 
 _SAMPLES = 100_000 + LANES  # One falls within any input that lasts 1e-5 of the span.
@@ -43,7 +43,7 @@ def input_times(
     end: float,
     workers: int | None,
 ) -> Floats:
-    """When the input jumps or peaks: a row for each node, padded with inf, or one row for all.
+    """When the input jumps or peaks: a row for each node, inf_padded with inf, or one row for all.
 
     Each node is searched only if trial nodes disagree, since that takes far longer than its solve.
     One trial is at the state y, with a node like the first.
@@ -71,7 +71,7 @@ def input_times(
             rows[k] = found.times
 
     in_threads(search, len(theta), _CHUNK, workers)
-    return padded(rows)
+    return inf_padded(rows)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._types import Floats
-from fastest.pmf.models._arguments import padded
+from fastest.pmf.models._arguments import inf_padded
 
 NodeFunction: TypeAlias = Callable[..., Any]
 
@@ -26,7 +26,7 @@ def vector(name: str, values: ArrayLike) -> Floats:
 
 
 def at_nodes(name: str, function: NodeFunction, theta: Floats) -> Floats:
-    """The row `function(*node)` for each node, padded with inf.
+    """The row `function(*node)` for each node, inf_padded with inf.
 
     A function that takes arrays, and then agrees on the first and last nodes, is called only once.
     """
@@ -41,7 +41,7 @@ def at_nodes(name: str, function: NodeFunction, theta: Floats) -> Floats:
         agrees = np.abs(rows[[0, -1]] - ends) <= _ROUNDING * np.abs(ends)
         if agrees.all() and np.isfinite(rows).all():
             return rows
-    return padded([vector(name, function(*node)) for node in theta])
+    return inf_padded([vector(name, function(*node)) for node in theta])
 
 
 def arguments_of(function: NodeFunction) -> list[inspect.Parameter]:

@@ -23,7 +23,7 @@ class Allowed(NamedTuple):
         return weights
 
 
-class Shape(NamedTuple):
+class Ramps(NamedTuple):
     """Blocks (`order` 1) or ramps (2) of unit mass, from the first node (1) or the last (−1).
 
     The longest of either kind is level.
@@ -61,24 +61,24 @@ class Shape(NamedTuple):
         return values
 
 
-Mixture = Allowed | Shape
+Substitution = Allowed | Ramps
 
 
 def simplified(
     A: Matrix, penalty: Matrix | None, limits: Limits
-) -> tuple[Matrix, Matrix | None, Limits, list[Mixture]]:
+) -> tuple[Matrix, Matrix | None, Limits, list[Substitution]]:
     """The problem in new unknowns, and the changes that led to them. Its gap is the original's."""
-    mixtures: list[Mixture] = []
+    substitutions: list[Substitution] = []
     # A shape's columns would fill a sparse matrix in.
     for remove in (_forbidden,) if penalty or A.sparse else (_shape, _forbidden):
         if found := remove(limits):
             A.check()
-            mixture, rest = found
-            A = Matrix(A.name, mixture.columns(A.values))
-            penalty = penalty and Matrix(penalty.name, mixture.columns(penalty.values))
-            limits = _restated(limits, rest, mixture)
-            mixtures.append(mixture)
-    return A, penalty, limits, mixtures
+            substitution, rest = found
+            A = Matrix(A.name, substitution.columns(A.values))
+            penalty = penalty and Matrix(penalty.name, substitution.columns(penalty.values))
+            limits = _restated(limits, rest, substitution)
+            substitutions.append(substitution)
+    return A, penalty, limits, substitutions
 
 
 def _forbidden(limits: Limits) -> tuple[Allowed, Bools] | None:
@@ -95,14 +95,14 @@ def _forbidden(limits: Limits) -> tuple[Allowed, Bools] | None:
     return Allowed(~forbidden), ~pinned
 
 
-def _shape(limits: Limits) -> tuple[Shape, Bools] | None:
+def _shape(limits: Limits) -> tuple[Ramps, Bools] | None:
     """The shape, if the weights are to be monotone or convex, and the few rows that say more."""
     if limits.low.size <= FEW:
         return None
     falling, rising, convex = (_signed(limits, s) for s in ((1, -1), (-1, 1), (1, -2, 1)))
     directions = (1,) if falling.any() else (-1,) if rising.any() else (1, -1)
     rest = ~(convex | (falling if falling.any() else rising))
-    return (Shape(2 if convex.any() else 1, directions), rest) if rest.sum() <= FEW else None
+    return (Ramps(2 if convex.any() else 1, directions), rest) if rest.sum() <= FEW else None
 
 
 def _signed(limits: Limits, stencil: tuple[int, ...]) -> Bools:
@@ -119,8 +119,10 @@ def _signed(limits: Limits, stencil: tuple[int, ...]) -> Bools:
     return found
 
 
-def _restated(limits: Limits, rows: Bools, mixture: Mixture) -> Limits:
+def _restated(limits: Limits, rows: Bools, substitution: Substitution) -> Limits:
     try:
-        return limits_on(mixture.columns(limits.matrix[rows]), limits.low[rows], limits.high[rows])
+        return limits_on(
+            substitution.columns(limits.matrix[rows]), limits.low[rows], limits.high[rows]
+        )
     except ValueError:  # It names a row that is impossible only beside the others.
         raise ValueError(IMPOSSIBLE) from None

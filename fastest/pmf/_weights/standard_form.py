@@ -40,7 +40,7 @@ class Point(NamedTuple):
         return Point(self.x * support, self.z * ~support, self.total)
 
 
-class Program:
+class StandardForm:
     """min ½‖F w − goal‖²  with w ≥ 0 and  rows w − limits·total = margins ≥ 0, or = 0.
 
     F is the compressed matrix above the penalty, in a `unit` that gives a typical column the
