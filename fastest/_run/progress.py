@@ -1,39 +1,39 @@
-"""A progress bar that stays out of short runs and logs.
-
-tqdm's own `delay` and `disable` would not do. Even a hidden bar starts a thread and fixes the start
-method of multiprocessing, and `disable=None` hides it in notebooks.
-"""
+"""A progress bar that stays out of short runs and logs."""
 
 import sys
-import time
+import threading
+from functools import cache
 from typing import Any
 
 _PATIENCE = 1.0  # Seconds before a bar appears unasked
 _FORMAT = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-class Progress:
-    def __init__(self, total: int, wanted: bool | None) -> None:
-        if wanted is not None and not isinstance(wanted, bool):
-            raise TypeError(f"progress must be True, False or None, not {wanted!r}")
-        self._total = total
-        self._due = time.monotonic() + (0 if wanted else _PATIENCE)
-        self._wanted = _has_audience() if wanted is None else wanted
-        self._bar: Any = None
+def progress_bar(total: int, wanted: bool | None) -> Any:
+    """With None, it shows after a while, on a terminal or in a notebook."""
+    if wanted is not None and not isinstance(wanted, bool):
+        raise TypeError(f"progress must be True, False or None, not {wanted!r}")
+    return _bar_type()(
+        total=total,
+        bar_format=_FORMAT,
+        miniters=1,
+        delay=0 if wanted else _PATIENCE,
+        disable=not (_has_audience() if wanted is None else wanted),
+    )
 
-    def reach(self, position: int) -> None:
-        if self._bar is not None:
-            self._bar.update(position - self._bar.n)
-        elif self._wanted and time.monotonic() >= self._due:
-            from tqdm import tqdm
 
-            self._bar = tqdm(total=self._total, initial=position, bar_format=_FORMAT)
+@cache
+def _bar_type() -> Any:
+    from tqdm import tqdm  # Here, so that a single fit does not wait for it
 
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+    class Bar(tqdm):
+        monitor_interval = 0  # Or even a hidden bar would leave a thread running.
+
+    Bar.set_lock(threading.RLock())  # tqdm's own would fix the start method of multiprocessing.
+    return Bar
 
 
 def _has_audience() -> bool:
+    """A notebook is no terminal, so tqdm's `disable=None` would hide the bar there."""
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return in_notebook or (sys.stderr is not None and sys.stderr.isatty())

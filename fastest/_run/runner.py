@@ -7,7 +7,7 @@ from typing import Any
 
 from fastest._run.checkpoint import Checkpoint, Folder
 from fastest._run.parcels import Done, Items, Task
-from fastest._run.progress import Progress
+from fastest._run.progress import progress_bar
 from fastest._run.schedule import Schedule
 from fastest._run.threads import thread_count
 
@@ -41,13 +41,13 @@ def run(
         )
     schedule = Schedule(task, chunk, items, uses_blas, thread_count(workers), executor)
     with ExitStack() as stack:
-        bar = stack.enter_context(closing(Progress(total, progress)))
+        bar = stack.enter_context(progress_bar(total, progress))
         if checkpoint is None:
             results = schedule.compute(0, total)
         else:
             results = _resume(schedule, Checkpoint(checkpoint, identity()), total)
         for done in stack.enter_context(closing(results)):
-            bar.reach(done.stop)
+            bar.update(done.stop - bar.n)
             yield done
 
 

@@ -1,6 +1,7 @@
 import io
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -183,3 +184,14 @@ def test_progress_shows_for_long_work_on_a_terminal(stream, long, wanted, shown,
     monkeypatch.setattr(progress, "_PATIENCE", 0 if long else 1e9)
     collect(squares, 100, progress=wanted)
     assert ("100%" in sys.stderr.getvalue()) if shown else not sys.stderr.getvalue()
+
+
+def test_a_bar_leaves_threads_and_the_start_method_alone():
+    program = """
+import multiprocessing, threading
+from fastest._run.progress import progress_bar
+for wanted in (False, True):
+    progress_bar(1, wanted).close()
+print(threading.active_count(), multiprocessing.get_start_method(allow_none=True))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 None\n"
