@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import fdtri
 
 from fastest._errors import option
 from fastest._types import Bools, Floats, Ints, Values
@@ -12,7 +11,6 @@ from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.image import blocks
 from fastest.pmf._problem.data import DataSet, checked_set
 from fastest.pmf._problem.problem import Problem, checked_problem
-from fastest.pmf.models._relaxation import Debye, Recovery
 
 KEPT, MAGNITUDES, CONJUGATED, UNDECIDED = range(4)  # Saved results hold these numbers.
 NOTES = {
@@ -37,7 +35,7 @@ def with_right_signs(problem: Problem, curves: Curves, workers: int | None = Non
     start = 0
     for k, data in enumerate(problem.sets):
         columns, start = slice(start, start + data.seen.size), start + data.seen.size
-        if not isinstance(data.model, Recovery | Debye) or np.max(data.times) <= 0:
+        if not data.model.other_signs or np.max(data.times) <= 0:
             continue
         for block in blocks(len(curves), curves.width):
             values = curves.take(block).values[:, columns]
@@ -55,7 +53,7 @@ def with_right_signs(problem: Problem, curves: Curves, workers: int | None = Non
 
 def _best_signs(data: DataSet, values: Values, workers: int | None) -> tuple[Values, Ints]:
     t, signs = np.asarray(data.times), np.full(len(values), KEPT)
-    is_spectrum = isinstance(data.model, Debye)
+    is_spectrum = data.model.other_signs == "conjugate"
     doubted = _may_be_conjugates(t, values) if is_spectrum else _may_be_magnitudes(values)
     if not doubted.any():
         return values, signs
@@ -106,6 +104,8 @@ def _polarities(t: Floats, magnitudes: Floats) -> Floats:
 
 def _is_significant(own: Floats, least: Floats, freedom: Ints) -> Bools:
     """By an F test, which nothing passes without a degree of freedom."""
+    from scipy.special import fdtri  # Here, so that other fits do not wait for it
+
     return own > least * (1 + fdtri(1, freedom, 1 - _CHANCE) / np.maximum(freedom, 1))
 
 
