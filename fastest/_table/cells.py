@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import repeat
 
@@ -52,20 +52,23 @@ def line_end(text: str, start: int) -> int:
 
 def split(line: str, delimiter: str) -> list[str]:
     """The cells, without their quotes and outer spaces."""
-    if delimiter == SPACES:
-        line = line.replace("\t", " ").strip(" ")
     try:
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        row = next(_rows([line], delimiter))
     except csv.Error:  # A long line without this delimiter is over the limit for a cell.
         row = [line]
     return [cell.strip() for cell in row]
 
 
 def column(lines: list[str], delimiter: str, k: int) -> list[str]:
-    """Cell k of each line, or "". Lines without quotes do not need the slower `csv`."""
-    mark = None if delimiter == SPACES else delimiter
-    rows = (split(line, delimiter) if '"' in line else line.split(mark, k + 1) for line in lines)
-    return [row[k].strip() if k < len(row) else "" for row in rows]
+    """Cell k of each line, or "". A stray quote must not swallow the next line."""
+    closed = (line.replace('"', "") if line.count('"') % 2 else line for line in lines)
+    return [row[k].strip() if k < len(row) else "" for row in _rows(closed, delimiter)]
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    if delimiter == SPACES:
+        lines = (line.replace("\t", " ").strip(" ") for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def joined(rows: Iterable[Iterable[str]]) -> str:

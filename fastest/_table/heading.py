@@ -17,19 +17,20 @@ _UNIT = re.compile(
 _NAME_WITH_UNIT = re.compile(
     r".+?\s*(?:[(（](.+)[)）]|\[(.+)\]|/\s*([^/\s]+)|[_ ]([nuµm]?s|[kM]?Hz))"
 )
-_KEYWORD = re.compile(r"^\s*\w+\s*[:=]\s*(?=\S)")  # As in "Columns: t, v"
+_KEYWORD = re.compile(r"^\s*[^\W\d]{2,}\s*[:=]\s*(?=[^\s,;])")  # "Columns: t", but not "Ch1: U"
+_WIDE_GAP = re.compile(r"(?<=[^\s,;])\s{2,}")
 _SEPARATOR = re.compile(r"[,;\t]|\s\s")  # Unlike one space, which parts the words of a title
 _WORD_AND_UNIT = re.compile(r"\S+(?: +(?:[(\[].*?[)\]]|/ \S+))?")
 
 
 def header_rows(heading: list[Piece], delimiter: str, width: int) -> list[list[str]]:
     """The nearest lines that have a cell for each column, from the top down."""
-    lines = _nearest(heading)
-    rows = [_parted_as_usual(piece, delimiter, width) for piece in lines]
+    lines = [(piece, _parted(piece, delimiter, width)) for piece in _nearest(heading)]
+    rows = [row[:width] if _is_plain(piece, row, delimiter, width) else [] for piece, row in lines]
     if not any(_has_known_name(row) and _are_words(row) for row in rows):
-        for k, piece in enumerate(lines):
-            rows[k] = rows[k] or _parted_otherwise(piece, delimiter, width)
-            if rows[k]:
+        for k, (piece, row) in enumerate(lines):
+            if rows[k] or _are_names(piece, row, width):
+                rows[k] = row[:width]
                 break
     return [*takewhile(bool, dropwhile(operator.not_, rows))][::-1]
 
@@ -75,41 +76,46 @@ def _nearest(heading: list[Piece]) -> list[Piece]:
     return [piece for piece in heading[-_REACH:][::-1] if any(map(str.isalnum, piece.text))]
 
 
-def _parted_as_usual(piece: Piece, delimiter: str, width: int) -> list[str]:
-    """As the rows are; but between spaces and in a comment, in any way. Empty if none fits."""
-    readings = _readings(piece, delimiter)
-    for row in readings if delimiter == cells.SPACES or not piece.cells else readings[:1]:
-        if len(row) >= width and not any(row[width:]) and not row[0].endswith((":", "=")):
-            return row[:width]
-    return []
-
-
-def _parted_otherwise(piece: Piece, delimiter: str, width: int) -> list[str]:
-    """Names with another separator, or too many of them. A title must not pass for these."""
-    for row in _readings(piece, delimiter):
-        names, line = row[:width], piece.text.strip()
-        if len(names) < width or not _are_words(names):
-            continue
-        if any(row[width:]):  # Between spaces, too many words may be names of several words.
-            is_delimited = any(line.count(mark) == len(row) - 1 for mark in ",;")
-            if is_delimited and all(names) and _has_known_name(names):
-                return names
-        elif _has_known_name(names) or _SEPARATOR.search(line):
-            return names
-    return []
-
-
-def _readings(piece: Piece, delimiter: str) -> list[list[str]]:
-    """The line parted as the rows are, and then in other ways, without outer quotes or keyword."""
+def _parted(piece: Piece, delimiter: str, width: int) -> list[str]:
+    """The line's cells, without a comment's mark, outer quotes or a keyword."""
     text = piece.text if piece.cells else piece.text.lstrip(" \t#%/")
-    own, whole = cells.split(text, delimiter), cells.split(piece.text, delimiter)
-    bare = _KEYWORD.sub("", own[0] if len(own) == 1 else text).strip()
-    others = [cells.split(bare, other) for other in cells.DELIMITERS if other != cells.SPACES]
-    others += [re.split(r"\s*\t\s*|\s{2,}", bare), _WORD_AND_UNIT.findall(bare)]
-    if own and _has_known_name([first := _KEYWORD.sub("", own[0])]):
-        own[0] = first  # Before another name, it may be part of that: "Ch1: U"
+    row = cells.split(text, delimiter)
+    if not _fits(row, width):
+        row = _by_own_separator(_KEYWORD.sub("", row[0] if len(row) == 1 else text), width)
+    elif _has_known_name([first := _KEYWORD.sub("", row[0])]):
+        row[0] = first  # Before another name, it may be part of that: "Probe: U"
     # What starts a comment may also be the name of an index, or its unit.
-    return [own, *others, whole] if "#" in whole else [own, *others]
+    whole = cells.split(piece.text, delimiter)
+    return whole if "#" in whole and not _fits(row, width) else row
+
+
+def _by_own_separator(text: str, width: int) -> list[str]:
+    """That is the rarest of those that occur often enough, or else the space between words."""
+    text = _WIDE_GAP.sub("\t", text.strip())
+    if marks := [mark for mark in "\t;," if text.count(mark) >= width - 1]:
+        return cells.split(text, min(marks, key=text.count))
+    return _WORD_AND_UNIT.findall(text)
+
+
+def _fits(row: list[str], width: int) -> bool:
+    return len(row) >= width and not any(row[width:]) and not row[0].endswith((":", "="))
+
+
+def _is_plain(piece: Piece, row: list[str], delimiter: str, width: int) -> bool:
+    """Whether it is parted as the rows are. Between spaces and in a comment, any way will do."""
+    is_free = delimiter == cells.SPACES or not piece.cells
+    return _fits(row, width) and (is_free or _fits(piece.cells, width))
+
+
+def _are_names(piece: Piece, row: list[str], width: int) -> bool:
+    """For a line with another separator, or too many cells. A title must not pass for names."""
+    names, line = row[:width], piece.text.strip()
+    if len(names) < width or not _are_words(names):
+        return False
+    if any(row[width:]):  # Between spaces, too many words may be names of several words.
+        is_delimited = any(line.count(mark) == len(row) - 1 for mark in ",;")
+        return is_delimited and all(names) and _has_known_name(names)
+    return _has_known_name(names) or bool(_SEPARATOR.search(line))
 
 
 def _are_words(row: list[str]) -> bool:
