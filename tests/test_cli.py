@@ -1,4 +1,4 @@
-"""What the commands share: help, errors, Dask, and the manual's examples."""
+"""What the commands share: help, errors and Dask."""
 
 import os
 import re
@@ -152,29 +152,3 @@ def test_a_scheduler_that_does_not_answer(command):
 def test_a_scheduler_needs_dask(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install distributed" in command.error("study --modes 2 --scheduler unused")
-
-
-@pytest.mark.parametrize("page", ["command.md", "command-spde.md", "files.md", "images.md"])
-def test_the_manuals_shell_examples(command, page):
-    text = (ROOT / "docs" / page).read_text("utf-8")
-    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text))
-    step = re.compile(r"(?:cat > (\S+)|python -) <<'END'\n((?s:.*?))END\n|fastest (.*)\n|\n")
-    assert not step.sub("", script)
-    printed = ""
-    for path, body, line in step.findall(script):
-        if line:
-            printed += command.text(line)
-        elif path:
-            Path(path).write_text(body, "utf-8")
-        else:
-            exec(body, {})
-    for shown in re.findall(r"(?ms)^```text\n(.*?)^```", text):
-        # The same words, and numbers that differ by no more than a solver's tolerance allows.
-        fraction = r"(\d+\.?\d*)"
-        words, expected = re.split(fraction, shown)[::2], re.findall(fraction, shown)
-        found = re.search(
-            fraction.join(r"\s+".join(map(re.escape, re.split(r"\s+", word))) for word in words),
-            printed,
-        )
-        assert found, printed
-        assert np.float64(found.groups()) == pytest.approx(np.float64(expected), rel=0.02)

@@ -1,5 +1,8 @@
+"""The manual's examples run and print what they show, and its links and lists are whole."""
+
 import inspect
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import matplotlib
@@ -8,29 +11,65 @@ import pytest
 import fastest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [path.relative_to(ROOT).as_posix() for path in sorted(ROOT.glob("docs/**/*.md"))]
+NUMBER = r"(\d+\.?\d*)"
+SHELL_STEP = re.compile(r"cat > (\S+) <<'END'\n((?s:.*?))END\n|fastest (.*)\n")
 
 
-def code_blocks(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))
+def text_of(page):
+    return (ROOT / page).read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if code_blocks(p)], ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+def blocks_of(page):
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text_of(page))
+
+
+def run_shell(script, command):
+    assert not SHELL_STEP.sub("", script)
+    printed = ""
+    for path, body, line in SHELL_STEP.findall(script):
+        if path:
+            Path(path).write_text(body, "utf-8")
+        else:
+            printed += command.text(line)
+    return printed
+
+
+def assert_shows(shown, printed):
+    """The same words, and numbers within a solver's tolerance or the rounding of a last digit."""
+    one, other = (re.split(NUMBER, text) for text in (shown, printed))
+    assert [part.split() for part in one[::2]] == [part.split() for part in other[::2]], printed
+    for expected, found in zip(one[1::2], other[1::2], strict=True):
+        digit = 10.0 ** Decimal(expected).as_tuple().exponent if "." in expected else 0.0
+        assert float(found) == pytest.approx(float(expected), rel=0.02, abs=1.01 * digit), printed
+
+
+@pytest.mark.parametrize("page", [page for page in MANUAL if blocks_of(page)])
+def test_the_examples_of_a_page(page, command, capsys):
     matplotlib.use("agg")
     from matplotlib import pyplot
 
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for number, block in enumerate(code_blocks(page), start=1):
-        exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
-    pyplot.close("all")
+    namespace, printed = {"__name__": "__main__"}, ""
+    for number, (language, block) in enumerate(blocks_of(page), start=1):
+        name = f"{page}, block {number}"
+        if language == "python":
+            exec(compile(block, name, "exec"), namespace)
+            printed = capsys.readouterr().out
+        elif language == "sh":
+            printed = run_shell(block, command)
+        elif language == "text":
+            assert_shows(block, printed)
+        elif language == "py":  # It needs what the tests lack, such as MPI.
+            compile(block, name, "exec")
+        else:
+            assert language == "console", name
+        pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", *MANUAL])
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        path = page.parent / target if target else page
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = (ROOT / page).parent / target if target else ROOT / page
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
@@ -38,17 +77,21 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in MANUAL if f"({page})" not in text_of("README.md")] == []
 
 
-@pytest.mark.parametrize("module", ["spde", "pmf", "pmf.models", "plot"])
-def test_the_reference_has_every_public_name_and_argument(module):
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    owner = fastest.pmf.models if module == "pmf.models" else getattr(fastest, module)
+@pytest.mark.parametrize(
+    "owner",
+    [fastest, fastest.spde, fastest.pmf, fastest.pmf.models, fastest.plot],
+    ids=lambda owner: owner.__name__,
+)
+def test_the_reference_has_every_public_name_and_argument(owner):
+    reference, module = text_of("docs/reference/api.md"), owner.__name__.removeprefix("fastest.")
     for name in owner.__all__:
+        if inspect.ismodule(public := getattr(owner, name)):
+            continue
         assert f"{module}.{name}" in reference
-        if inspect.isfunction(function := getattr(owner, name)):
-            listed = re.search(rf"`{module}\.{name}\((.*?)\)`", reference)[1]
-            arguments = re.findall(r"(?:^|, )(\w+)", re.sub(r"\([^()]*\)", "", listed))
-            assert arguments == list(inspect.signature(function).parameters), name
+        listed = re.search(rf"`{module}\.{name}\((.*?)\)`", reference)
+        if listed or inspect.isfunction(public):
+            arguments = re.findall(r"(?:^|, )(\w+)", re.sub(r"\([^()]*\)", "", listed[1]))
+            assert arguments == list(inspect.signature(public).parameters), name
