@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 
@@ -95,3 +96,15 @@ def test_the_reference_has_every_public_name_and_argument(owner):
         if listed or inspect.isfunction(public):
             arguments = re.findall(r"(?:^|, )(\w+)", re.sub(r"\([^()]*\)", "", listed[1]))
             assert arguments == list(inspect.signature(public).parameters), name
+
+
+@pytest.mark.parametrize("owner", [fastest.spde, fastest.pmf], ids=lambda owner: owner.__name__)
+def test_the_reference_has_every_method_and_argument(owner):
+    reference = text_of("docs/reference/api.md")
+    for _, kind in inspect.getmembers(owner, inspect.isclass):
+        for name, method in inspect.getmembers(kind, inspect.isfunction):
+            if name.startswith("_") or name in ("save", "table", *dir(Mapping)):
+                continue
+            arguments = list(inspect.signature(method).parameters.values())[1:]
+            plain = inspect.Signature([one.replace(annotation=one.empty) for one in arguments])
+            assert f"`{name}{plain}`" in reference
