@@ -29,6 +29,9 @@ _ALTERNATION = 1.35
 # are cut down to so many times the noise, and must still pass this score. Such noise then does so
 # in about one short curve of 100.
 _CUT, _LASTING = 2.0, 2.9
+# Neighbours' sums show the noise without any alternation. If their variance differs this much
+# between the curve's two halves, the noise is plainly uneven, and the score must be this high.
+_UNEVEN_HALVES, _LASTING_IF_UNEVEN = 8.0, 3.6
 _SUSPECT = 4.0  # Times the mean |residual|. No smaller one is examined as an outlier.
 _WINDOW = 16  # Neighbours that show the noise around a suspect.
 # Up to this many of them may be outliers too. Those are the ones above this share of the suspect.
@@ -154,6 +157,11 @@ def _neighbours(ordered: Floats, links: Floats) -> tuple[float, float]:
 @lean
 def _alternates(ordered: Floats, links: Floats, variance: float) -> bool:
     """Whether, up to some point, the sum with alternating signs is large for its own terms."""
+    half = len(ordered) // 2
+    first = _neighbours(ordered[:half], links[:half])[1]
+    second = _neighbours(ordered[half:], links[half:])[1]
+    is_uneven = max(first, second) > _UNEVEN_HALVES * min(first, second)
+    score = _LASTING_IF_UNEVEN if is_uneven else _LASTING
     limit, total, squares = _CUT * math.sqrt(max(variance, 0.0)) + TINY, 0.0, 0.0
     for k in range(len(ordered)):
         if links[k] == BREAK:
@@ -161,7 +169,7 @@ def _alternates(ordered: Floats, links: Floats, variance: float) -> bool:
         term = min(max(ordered[k] / limit, -1.0), 1.0)
         total = term + (total if links[k] == REPEAT else -total)
         squares += term * term
-        if total * total > _LASTING**2 * squares:
+        if total * total > score**2 * squares:
             return True
     return False
 
