@@ -22,17 +22,19 @@ def fit_resumably(problem: Problem, curves: Curves, folder: Folder | None, **how
     if folder is None:
         return collected(fit_batch(problem, curves, **how))
     identity = _options(problem, curves)
+    own = problem.fingerprint or problem.new_fingerprint()
     if saved := _run.recorded(folder, "fingerprint"):
         # Values are compared within a tolerance, so the first fingerprint stays the job's.
         identity["fingerprint"] = saved
         Checkpoint(folder, identity)  # It names any option that has changed.
-        if changed := problem.changed(Fingerprint(**saved)):
+        known = Fingerprint(**saved)
+        if not known.repeats(own) and (changed := problem.changed(known)):
             raise another_function(folder, changed)
     elif _run.recorded(folder, "job") == identity["job"]:
         migrations = import_module("fastest._migrations.fit")
         return migrations.resumed(problem, curves, folder, identity, how)
     else:
-        identity["fingerprint"] = asdict(problem.fingerprint or problem.new_fingerprint())
+        identity["fingerprint"] = asdict(own)
     return collected(fit_batch(problem, curves, lambda: identity, checkpoint=folder, **how))
 
 

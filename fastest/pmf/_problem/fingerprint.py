@@ -37,6 +37,11 @@ class Fingerprint(Stored, kind="pmf.fingerprint"):
     moments: tuple[float, ...]
     tolerance: float
 
+    def repeats(self, other: "Fingerprint") -> bool:
+        """Whether both show the same functions. If not, they may only have unlike scans."""
+        same_model = _agree(other.model, self.model, self.tolerance)
+        return same_model and _agree(other.moments, self.moments, _ROUNDING)
+
     def matches_model(self, forwards: Sequence[Forward], domain: Domain) -> bool:
         nodes = domain.box.nodes(lattice(self.counts)) if domain.nodes is None else domain.nodes
 
