@@ -34,7 +34,9 @@ def median_width(fits):
         (decay, ECHOES, [5, 60], 0.3, 0.005),
         (decay, ECHOES, [60, 2000], 0.9, 0.005),
         (recovery, np.geomspace(10, 3000, 32), [5, 200], 0.3, 0.003),
+        (recovery, np.geomspace(10, 3000, 32), [200, 20_000], 0.7, 0.003),
         (debye, np.geomspace(1e-3, 0.1, 32), [20, 2000], 0.7, 0.003),
+        (debye, np.geomspace(1e-3, 0.1, 32), [0.2, 20], 0.3, 0.003),
     ],
 )
 def test_mass_beyond_a_default_box_is_covered(model, t, nodes, share, noise):
@@ -52,13 +54,22 @@ def test_a_default_box_on_a_linear_axis_is_widened_too(nodes, share):
     assert covered(fits, truth, lambda tau: tau <= 1.5 * nodes[0]) >= 0.95
 
 
+@pytest.mark.parametrize("slow", [2000, 1e5])
 @pytest.mark.parametrize("model", [decay, recovery])
-def test_slow_mass_that_passes_for_a_baseline_is_reported(model):
-    (v,) = noisy(model, ECHOES, pmf.Measure([60, 1e5], [9, 1]), 0.003, 1)
-    with pytest.warns(RuntimeWarning, match=r"hide slow mass .* like (9|10|11)% of the mass"):
-        low, high = pmf.fit(model, ECHOES, v, baseline="fit").interval(np.log)
-    assert low < np.log(60) < high
-    pmf.fit(model, ECHOES, v, (10, 640), baseline="fit").interval(np.log)  # No warning
+def test_slow_mass_that_passes_for_a_baseline_is_covered(model, slow):
+    truth = pmf.Measure([60, slow], [9, 1])
+    fits = pmf.fit_many(model, ECHOES, noisy(model, ECHOES, truth, 0.005, 60), baseline="fit")
+    assert covered(fits, truth) >= 0.95
+    assert covered(fits, truth, lambda tau: tau > 300) >= 0.95
+
+
+def test_a_level_tail_is_the_baseline_that_was_asked_for():
+    t = 10.0 * np.arange(1, 201)
+    v = noisy(decay, t, pmf.Measure([60], [9]), 0.001, 1)[0] + 0.25
+    with pytest.warns(RuntimeWarning, match=r"hide slow mass .* like 20% of the mass"):
+        low, high = pmf.fit(decay, t, v, baseline="fit").interval(np.log)
+    assert np.log(55) < low < np.log(60) < high < np.log(65)
+    pmf.fit(decay, t, v, (10, 640), baseline="fit").interval(np.log)  # No warning
 
 
 def test_an_incomplete_inversion_is_not_taken_for_slow_mass():

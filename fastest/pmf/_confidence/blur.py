@@ -89,9 +89,8 @@ class Blur:
         (roots, shares), halves = _gauss_legendre(), np.diff(edges)[:, None] / 2
         points = (edges[:-1, None] + halves * (1 + roots)).ravel()
         centres, deviation = self.centres[axis], self._deviation(axis)
-        firsts, lasts = np.searchsorted(
-            points, centres + [[-_TAIL * deviation], [_TAIL * deviation]]
-        )
+        tail = _TAIL * deviation
+        firsts, lasts = np.searchsorted(points, [centres - tail, centres + tail])
         count = (lasts - firsts).max()
         places = np.minimum(firsts, len(points) - count)[:, None] + np.arange(count)
         scores = (points[places] - centres[:, None]) / deviation

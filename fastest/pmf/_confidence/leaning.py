@@ -72,10 +72,16 @@ def trial_nodes(box: Box) -> Floats:
     return product(lines)
 
 
-def reach(least_squares: LeastSquares, box: Box, data: Sequence[Values]) -> Reach:
-    """For least squares on the `trial_nodes` of this box, and rows of data."""
+def reach(least_squares: LeastSquares, box: Box, data: Sequence[Values], constant: bool) -> Reach:
+    """For least squares on the `trial_nodes` of this box, and rows of data.
+
+    If the user expects a `constant`, data that need one are taken to hold that, and do not lean.
+    """
     trials, depths = _Trials(least_squares, data), _depths(box, least_squares.nodes)
     shares = trials.shares(depths.min(axis=(1, 2)) > -_ROUNDING)
+    if constant:
+        moving = depths.min(axis=(1, 2)) > -_FAR - _ROUNDING
+        shares[trials.scores(moving, np.arange(len(shares))) >= _AS_WELL] = 0.0
     octaves, unplaced = np.zeros((len(shares), *depths.shape[1:])), np.zeros(shares.shape, bool)
     certain = np.zeros(len(shares), bool)
     for axis, side in np.ndindex(depths.shape[1:]):

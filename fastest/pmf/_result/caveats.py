@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fastest._types import TINY, Bools, Floats
+from fastest._types import Bools, Floats
 from fastest.pmf._confidence.evidence import Confidence
 from fastest.pmf._diagnostics import DECISIVE
+from fastest.pmf._result.beyond import leans, mass_in_terms
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._result.premises import leans, premises_of
+from fastest.pmf._result.premises import premises_of
 
 _HIDDEN = 0.02  # Of the mass. A baseline that could hide less is within ordinary noise.
 
@@ -56,7 +57,7 @@ def range_warnings(outcome: Outcome, bounded: Bools, is_open: Bools, noted: bool
             "bounds allow for that (see assumed_range), so they may be wide or infinite; give "
             "`bounds` if you know better"
         )
-    shares = _slow_share_in_baseline(outcome)
+    shares = mass_in_terms(outcome.shared, outcome.estimates) * outcome.shared.domain.default_bounds
     if (hiding := (shares >= _HIDDEN) & bounded & ~is_open).any():
         yield (
             f"{_whose(outcome, hiding)} may hide slow mass in the fitted baseline, which looks "
@@ -64,17 +65,6 @@ def range_warnings(outcome: Outcome, bounded: Bools, is_open: Bools, noted: bool
             "Confidence bounds are of the rest alone. Give the `baseline` if you know it, or "
             "`bounds` if there is no such mass"
         )
-
-
-def _slow_share_in_baseline(outcome: Outcome) -> Floats:
-    """For each curve, the mass that would be infinitely slow if that made a fitted constant."""
-    shares = np.zeros(len(outcome))
-    for k, data in enumerate(outcome.shared.sets):
-        limit = data.model.slow_limit
-        if limit and data.baseline.origin == "constant" and outcome.shared.domain.default_bounds:
-            slow = np.maximum(outcome.coefficients[k][:, 0] / limit, 0.0)
-            shares = np.fmax(shares, slow / (slow + np.abs(outcome.estimates.scale[:, k]) + TINY))
-    return shares
 
 
 def _whose(outcome: Outcome, curves: Bools) -> str:

@@ -16,14 +16,12 @@ from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimate import estimate
 from fastest.pmf._estimate.estimates import Estimates, summarised
 from fastest.pmf._estimate.linear import linear_fit
-from fastest.pmf._problem.box import Box
 from fastest.pmf._problem.least_squares import LeastSquares, Weighting
 from fastest.pmf._problem.problem import Problem
+from fastest.pmf._result.beyond import on_box, reach_of, suspects_of
 from fastest.pmf._result.outcome import Outcome
 
 _VALUES = 1 << 21  # Of the curves that are worked on at once, each of which needs a few copies.
-# Of the unplaced mass, a fit has at least about so much near the side.
-_KEPT_BY_ATOMS, _KEPT_BY_SMOOTHING = 0.75, 0.05
 
 
 @dataclass(frozen=True)
@@ -97,26 +95,6 @@ def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
                     yield group[some[k]], final
 
 
-def leans(outcome: Outcome, share: float) -> bool:
-    """Whether this share is certainly unplaced, under the fit's own weights and without another."""
-    problem = outcome.problem
-    kept = _KEPT_BY_ATOMS if problem.smoothing is None else _KEPT_BY_SMOOTHING
-    if not _may_lean(problem, outcome.estimates, kept * share)[0]:
-        return False
-    box, conditions = problem.domain.box, outcome.conditions(outcome.means())
-    trial = conditions.least_squares(_on(problem, box, leaning.trial_nodes(box)), outcome.values)
-    found = leaning.reach(trial, box, outcome.values)
-    return bool(found.certain[0] and found.unplaced[0] >= share)
-
-
-def _may_lean(problem: Problem, found: Estimates, share: float = leaning.MATERIAL) -> Bools:
-    """Which fits have this share of their mass near a side of a box that the user left to us."""
-    domain = problem.domain
-    if not domain.default_bounds:
-        return np.zeros(len(found.sizes), bool)
-    return leaning.mass_near_sides(domain.box, found.nodes, found.weights, found.starts) >= share
-
-
 def _groups(outcome: Outcome) -> Iterator[Ints]:
     """The fitted curves, in groups that have the same gaps, noise and nuisance values."""
     problem, fitted = outcome.shared, outcome.estimates.sizes > 0
@@ -187,23 +165,16 @@ def _reweighted(premises: Premises, uneven: Bools, problem: Problem) -> Premises
 
 def _beyond_the_box(premises: Premises) -> Iterator[tuple[Ints, Premises]]:
     """The curves in groups that lean alike, each fitted again on a box that is wide enough."""
-    problem, count = premises.least_squares.problem, len(premises.adequate)
-    if not len(suspects := np.flatnonzero(_may_lean(problem, premises.estimates))):
-        yield np.arange(count), premises
+    problem = premises.least_squares.problem
+    suspects = suspects_of(problem, premises.estimates)
+    if not suspects.any():
+        yield np.arange(len(premises.adequate)), premises
         return
-    box, octaves = problem.domain.box, np.zeros((count, *premises.octaves.shape))
-    trial = _on(problem, box, leaning.trial_nodes(box))
-    least_squares = LeastSquares(trial, trial.sample, premises.weightings)
-    values, unplaced = [own[suspects] for own in premises.values], np.zeros(count)
-    octaves[suspects], unplaced[suspects], _ = leaning.reach(least_squares, box, values)
+    box = problem.domain.box
+    octaves, unplaced, _ = reach_of(premises.least_squares, premises.values, suspects)
     for own in np.unique(octaves, axis=0):
         some = np.flatnonzero((octaves == own).all(axis=(1, 2)))
         group = replace(premises.take(some), octaves=own, unplaced=unplaced[some])
         if own.any():
-            group = group.refitted(_on(problem, leaning.widened(box, own)), group.weightings)
+            group = group.refitted(on_box(problem, leaning.widened(box, own)), group.weightings)
         yield some, group
-
-
-def _on(problem: Problem, box: Box, nodes: Floats | None = None) -> Problem:
-    domain = replace(problem.domain, bounds=box.bounds, log=box.log, grid=None, listed=nodes)
-    return replace(problem, domain=domain, smoothing=None, fingerprint=None)

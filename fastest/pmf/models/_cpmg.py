@@ -13,6 +13,7 @@ from fastest._kernels.ode.lanes import LANES
 from fastest._store import Stored
 from fastest._types import Floats, Ints
 from fastest.pmf.models._arguments import OFF_GRID, flat_call
+from fastest.pmf.models._forward import Regressors
 from fastest.pmf.models._model import Range
 from fastest.pmf.models._relaxation import Relaxation
 
@@ -57,7 +58,6 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
     spacing: float | None
 
     starts_at_origin = True
-    slow_limit = 1.0  # Nearly, whatever the angle
 
     def __call__(self, t: ArrayLike, t2: ArrayLike, *, angle: float = 180.0) -> Floats:
         (times,), (lifetimes,), shape = flat_call({"t": t}, {"t2": t2})
@@ -70,6 +70,9 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
         decay.flat[: len(lifetimes)] = np.exp(-spacing / lifetimes)
         echo_train(math.exp(-spacing / self.t1), decay, radians, train)
         return train.reshape(count, -1)[echoes - 1, : len(lifetimes)].reshape(shape)[()]
+
+    def mimicked_terms(self, t: Regressors) -> tuple[float, ...]:
+        return (1.0,)  # Nearly, whatever the angle
 
     @property
     def nuisance(self) -> Mapping[str, Range]:

@@ -21,7 +21,6 @@ class Model(ABC):
 
     thread_safe: ClassVar[bool] = True
     starts_at_origin: ClassVar[bool] = False  # Whether it describes what follows an event at t = 0.
-    slow_limit: ClassVar[float] = 0.0  # The constant that it tends to as its lifetime grows, or 0.
     # How instruments may save its values with other signs than its own, if they do
     other_signs: ClassVar[Literal["", "magnitudes", "conjugate"]] = ""
     value_axes: ClassVar[int | None] = None  # Those of a curve, if known without a call.
@@ -70,6 +69,14 @@ class Model(ABC):
     def default_terms(self, t: Regressors) -> list[Values]:
         """For each axis of the data, the (k, n) terms that are free along it. Empty for none."""
         return []
+
+    def mimicked_terms(self, t: Regressors) -> tuple[float, ...]:
+        """What a unit of mass beyond the default bounds adds to each default term's coefficient.
+
+        Without default terms, that is for a fitted constant. It is empty if unknown, and 0 for a
+        term whose usual cause has the same sign, so that the coefficient tells nothing.
+        """
+        return ()
 
     def matching_regressors(self, t: Regressors, shape: Shape) -> Regressors:
         """t as the model takes it, for data of this shape."""

@@ -86,10 +86,12 @@ class Decay(_Fixed, kind="pmf.models.decay"):
     """
 
     starts_at_origin = True
-    slow_limit = 1.0
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
         return _exponentials(t, tau)
+
+    def mimicked_terms(self, t: Regressors) -> tuple[float, ...]:
+        return (1.0,)
 
 
 class Recovery(_Fixed, kind="pmf.models.recovery"):
@@ -114,7 +116,6 @@ class Recovery(_Fixed, kind="pmf.models.recovery"):
     array([-1.   ,  0.264])
     """
 
-    slow_limit = -1.0
     other_signs = "magnitudes"
 
     def __call__(self, t: ArrayLike, tau: ArrayLike) -> Floats:
@@ -125,6 +126,9 @@ class Recovery(_Fixed, kind="pmf.models.recovery"):
 
     def free_terms(self, t: Floats) -> Floats:
         return np.ones((1, len(t)))
+
+    def mimicked_terms(self, t: Regressors) -> tuple[float, ...]:
+        return (-1.0,)  # An incomplete inversion has the other sign.
 
 
 class Debye(_Fixed, kind="pmf.models.debye"):
@@ -166,6 +170,9 @@ class Debye(_Fixed, kind="pmf.models.debye"):
 
     def free_terms(self, t: Floats) -> NDArray[np.complex128]:
         return np.array([np.ones(len(t)), 2j * np.pi * t])
+
+    def mimicked_terms(self, t: Regressors) -> tuple[float, ...]:
+        return 0.0, -self.visible(np.asarray(t))[0]  # Fast mass looks like a negative inductance.
 
 
 def _exponentials(t: ArrayLike, tau: ArrayLike) -> Floats:
