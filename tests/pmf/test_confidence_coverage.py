@@ -99,12 +99,17 @@ def test_the_instruments_log_mean_is_within_the_bounds(public_file, name, skip, 
     assert 0.75 * log_mean < low < log_mean < high < 1.25 * log_mean
 
 
-@pytest.mark.parametrize(("name", "delimiter"), [("CPMG_graphene.csv", ","), ("cpmg.dps", None)])
-def test_good_files_are_not_rejected(public_file, name, delimiter):
-    t, v = np.loadtxt(public_file(f"data/{name}"), delimiter=delimiter).T[-2:]
-    fit = pmf.fit(decay, t, v)
+def test_a_good_file_is_not_rejected(public_file):
+    fit = pmf.fit(decay, *np.loadtxt(public_file("data/cpmg.dps")).T[-2:])
     low, high = fit.interval(np.log)
     assert low < fit.measure.expect(np.log) < high
+
+
+def test_a_file_that_ends_before_its_decay_has_no_upper_bound(public_file):
+    fit = pmf.fit(decay, *np.loadtxt(public_file("data/CPMG_graphene.csv"), delimiter=",").T)
+    with pytest.warns(RuntimeWarning, match="may hold mass beyond the default bounds"):
+        low, high = fit.interval(np.log)
+    assert low < fit.measure.expect(np.log) < high == np.inf
 
 
 def test_a_map_with_systematic_errors_has_wide_bounds(public_file):
