@@ -57,12 +57,16 @@ def _walk(keys: Floats, fastest: int) -> tuple[Ints, Ints]:
     return order, np.append(BREAK, links)
 
 
-def faint(columns: Floats, amplitudes: Floats, sizes: Ints, sigma: Floats) -> Bools:
+def faint(
+    columns: Floats, amplitudes: Floats, sizes: Ints, sigma: Floats, peaks: Floats | None = None
+) -> Bools:
     """Which whitened columns all but vanish; none of a curve's, if they make a plain signal.
 
-    Each curve has `sizes` of them in turn, and its own `sigma`.
+    Each curve has `sizes` of them in turn, and its own `sigma`. Columns that are only coordinates
+    need the `peaks` of their values.
     """
-    peaks, starts = np.abs(columns).max(axis=1), sizes.cumsum() - sizes
+    peaks = np.abs(columns).max(axis=1) if peaks is None else peaks
+    starts = sizes.cumsum() - sizes
     logs, signals = np.log(np.maximum(peaks, TINY)), amplitudes * peaks + TINY
     # In logs, or a trace of one huge column would make all the others faint.
     usual = np.add.reduceat(signals * logs, starts) / np.add.reduceat(signals, starts)

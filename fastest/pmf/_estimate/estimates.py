@@ -10,9 +10,11 @@ from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._diagnostics import TOLERATED, diagnosis, faint, walks
 from fastest.pmf._estimate.linear import LinearFit
 from fastest.pmf._estimate.smoothing import packed_width
+from fastest.pmf._problem.condensed import Condensed
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import side_by_side
+from fastest.pmf.models._factored import Factored
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
 _MOST_OUTLIERS = 0.3  # A robust fit that discounts more of the points has the wrong model.
@@ -193,7 +195,8 @@ def may_vanish(problem: Problem) -> bool:
     """
     if problem.domain.default_bounds or any(data.scale for data in problem.sets):
         return False
-    return not (visible_ranges(problem.sets) or any(one.reduced for one in problem.forwards))
+    is_separable = any(isinstance(one, Factored) for one in problem.forwards)
+    return not (visible_ranges(problem.sets) or is_separable)
 
 
 def _unseen(fit: LinearFit, sigma: Floats) -> Bools:
@@ -201,4 +204,8 @@ def _unseen(fit: LinearFit, sigma: Floats) -> Bools:
     if not may_vanish(least_squares.problem):
         return out_of_sight(least_squares.problem, found.nodes)
     noise = least_squares.sigma or sigma / least_squares.blocks[0].weighting.level
-    return faint(least_squares.whitened(found.raw), found.weights, found.sizes, noise / fit.units)
+    (forward, *_), peaks = least_squares.sample.forwards, None
+    if isinstance(forward, Condensed):
+        peaks = forward.peaks(found.raw, least_squares.blocks[0].whitener)
+    columns = least_squares.whitened(found.raw)
+    return faint(columns, found.weights, found.sizes, noise / fit.units, peaks)

@@ -14,6 +14,7 @@ import numpy as np
 from fastest._store import Stored
 from fastest._types import TINY, Floats, Values
 from fastest.pmf._problem.box import axis_values, lattice
+from fastest.pmf._problem.condensed import Condensed
 from fastest.pmf._problem.domain import Domain
 from fastest.pmf._problem.moments import Moments
 from fastest.pmf._problem.sample import Sample
@@ -51,7 +52,7 @@ class Fingerprint(Stored, kind="pmf.fingerprint"):
             return forward.columns(nodes)
 
         tables = [table for one in forwards for table in one.samples(nodes, partial(columns, one))]
-        return _agree(_digest(tables), self.model, self.tolerance)
+        return _agree(_digest(tables, forwards[0]), self.model, self.tolerance)
 
     def matches_moments(self, moments: Moments, domain: Domain) -> bool:
         return _agree(_of_moments(moments, domain), self.moments, _ROUNDING)
@@ -69,7 +70,8 @@ def fingerprint(sample: Sample, domain: Domain, moments: Moments, accuracy: floa
         table for k, one in forwards for table in one.samples(sample.nodes, partial(columns, k))
     ]
     tolerance = max(_ROUNDING, _ERROR_MARGIN * accuracy)
-    return Fingerprint(counts, refined, _digest(tables), _of_moments(moments, domain), tolerance)
+    digest = _digest(tables, sample.forwards[0])
+    return Fingerprint(counts, refined, digest, _of_moments(moments, domain), tolerance)
 
 
 def _of_moments(moments: Moments, domain: Domain) -> tuple[float, ...]:
@@ -86,14 +88,18 @@ def _agree(digest: tuple[float, ...], other: tuple[float, ...], tolerance: float
     return len(digest) == len(other) and np.allclose(digest, other, 0.0, tolerance)
 
 
-def _digest(tables: Sequence[Values]) -> tuple[float, ...]:
+def _digest(tables: Sequence[Values], forward: Forward | None = None) -> tuple[float, ...]:
     """Random sums of the columns' lengths and directions, which move by the rms relative change."""
     features = []
     for table in tables:
         real = np.ascontiguousarray(table).view(float)
         lengths = np.sqrt(np.vecdot(real, real))
         lengths += _FAINT * (np.sort(lengths)[3 * len(lengths) // 4] or lengths.max()) + TINY
-        features += [np.log(lengths), real @ _random(1, real.shape[1])[0] / lengths]
+        if isinstance(forward, Condensed):  # The digest is that of the whole columns.
+            (direction,) = forward.coordinates(_random(1, forward.seen.size))
+        else:
+            (direction,) = _random(1, real.shape[1])
+        features += [np.log(lengths), real @ direction / lengths]
     joined = np.concatenate(features)
     return tuple((_random(_SUMS, len(joined)) @ joined / np.sqrt(len(joined))).tolist())
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastest import _checks
 from fastest._store import Stored
 from fastest._types import Floats, Values
+from fastest.pmf._problem.condensed import condensed
 from fastest.pmf._problem.cuts import find_cuts
 from fastest.pmf._problem.data import DataSet
 from fastest.pmf._problem.domain import Domain, checked_domain, default_bounds
@@ -52,7 +53,10 @@ class Problem(Stored, kind="pmf.problem"):
     def forward(self, k: int, changes: Mapping[int, float]) -> Forward:
         """Set k's, with some nuisance parameters at other values."""
         values = {self.nuisance[j].name: changes.get(j, self.values[j]) for j in self._of_set[k]}
-        return forward_of(self.sets[k], self.domain, values)
+        forward = forward_of(self.sets[k], self.domain, values)
+        if self.nuisance or len(self.sets) > 1:  # Bounds then need the slopes of whole columns.
+            return forward
+        return condensed(forward, self.sets[k], self.domain)
 
     @cached_property
     def sample(self) -> Sample:

@@ -10,10 +10,8 @@ from fastest._types import Floats, Ints, Values
 from fastest.pmf._problem.box import lattice
 from fastest.pmf._problem.data import DataSet
 from fastest.pmf._problem.domain import Domain
-from fastest.pmf._problem.scan import Scan, scan_box
+from fastest.pmf._problem.scan import SPANNED, Scan, scan_box
 from fastest.pmf.models._forward import Forward, Sampling, Unformed
-
-_SPANNED = 1e-9  # Between the points of a scan with more error, columns could point anywhere.
 
 
 class Sample:
@@ -69,7 +67,7 @@ def forward_of(data: DataSet, domain: Domain, nuisance: Mapping[str, float]) -> 
             distinct = np.unique(own, axis=0) if own.shape[1] > 1 else np.unique(own)[:, None]
             return factor.columns(distinct)
         scan = scan_box(factor.columns, domain.box.part(axes))
-        return scan.columns if scan.error < _SPANNED else np.eye(factor.width)
+        return scan.columns if scan.error < SPANNED else np.eye(factor.width)
 
     own_terms = data.baseline.origin == "factors"
     other_terms = bool(data.baseline.count) and not own_terms

@@ -11,6 +11,7 @@ from fastest._types import Floats, Ints, Values
 from fastest.pmf._problem.box import Box, lattice
 
 MOST_PARAMETERS = 4
+SPANNED = 1e-9  # Between the points of a scan with more error, columns could point anywhere.
 _MOST_VALUES = 1 << 25
 _NOISE = 1e-6  # An error below this that refinement hardly lowers is the model's own.
 _PROGRESS = 1.5  # Halving the spacing lowers the error of interpolation by more than this factor.
@@ -72,14 +73,17 @@ class Scan(NamedTuple):
 
 
 def scan_box(
-    columns_at: Callable[[Floats], Values], box: Box, parts: Sequence[slice] = (slice(None),)
+    columns_at: Callable[[Floats], Values],
+    box: Box,
+    parts: Sequence[slice] = (slice(None),),
+    most: int = _MOST_VALUES,
 ) -> Scan:
     """Sample the box, halving the spacing along the axes that any of the `parts` needs."""
     plan = _PLANS[d := len(box.log)]
     counts, before = [plan.first] * d, [math.inf] * d
     refined: list[int] = []
     columns = columns_at(box.nodes(lattice(counts)))
-    most = min(plan.most, _MOST_VALUES // columns.shape[1])
+    most = min(most, plan.most, _MOST_VALUES // columns.shape[1])
     while True:
         errors = np.max([_errors(columns[:, part], counts, plan.order) for part in parts], axis=0)
         error = errors[axis := int(errors.argmax())]

@@ -46,22 +46,25 @@ class Family:
         unknown: Unknown | None = None,
         pinned: int | None = None,
     ) -> None:
-        self._problem = problem = _unreduced(least_squares.problem)
+        self._problem, self._free = least_squares.problem, np.empty((0, 0))
         self._weightings = [rows.weighting for rows in least_squares.blocks]
+        self.unknown, self.pinned, self.fitted = unknown, pinned, 0.5
+        if not len(Unknowns(self._problem)):
+            return
+        self._problem = problem = _unreduced(self._problem)
         if problem is not least_squares.problem:
             least_squares = LeastSquares(problem, problem.sample, self._weightings)
         fit, unknowns = linear_fit(Atoms(least_squares), values), Unknowns(problem)
         every = [Unknown(True, j) for j in unknowns.nuisance]
         every += [Unknown(False, k) for k in unknowns.ratios]
         variances = np.linalg.inv(quadratic(fit, unknowns).hessian).diagonal()
-        if unknown is None and every:
-            unknown = every[variances.argmax()]
+        if unknown is None:
+            self.unknown = unknown = every[variances.argmax()]
         blocks = list(derivatives(fit, unknowns))
         parts = slices(slopes.shape[1] for _, slopes in blocks)
-        self.unknown, self.pinned, self.fitted = unknown, pinned, 0.5
-        if unknown and unknown.is_nuisance:
+        if unknown.is_nuisance:
             self.fitted = problem.nuisance[unknown.number].share(problem.values[unknown.number])
-        elif unknown:
+        else:
             offset = _suggested_folds(least_squares, values, parts[unknown.number])
             self._folds = abs(offset) + 2 * _FOLDS
             self.fitted = (_FOLDS - min(offset, 0.0)) / self._folds
