@@ -14,7 +14,6 @@ from fastest.pmf._problem.condensed import Condensed
 from fastest.pmf._problem.domain import visible_ranges
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import side_by_side
-from fastest.pmf.models._factored import Factored
 
 _MARGIN = 3.0  # Mass this many times beyond the default bounds is all but unseen.
 _MOST_OUTLIERS = 0.3  # A robust fit that discounts more of the points has the wrong model.
@@ -195,8 +194,8 @@ def may_vanish(problem: Problem) -> bool:
     """
     if problem.domain.default_bounds or any(data.scale for data in problem.sets):
         return False
-    is_separable = any(isinstance(one, Factored) for one in problem.forwards)
-    return not (visible_ranges(problem.sets) or is_separable)
+    lacks_peaks = any(one.reduced and not isinstance(one, Condensed) for one in problem.forwards)
+    return not (visible_ranges(problem.sets) or lacks_peaks)
 
 
 def _unseen(fit: LinearFit, sigma: Floats) -> Bools:
