@@ -4,6 +4,7 @@ Its types must be in `signatures.jsonl`, or `fastest compile` would leave it to 
 it must not change a read-only array, which Numba cannot refuse: see `Kernel.compile`.
 """
 
+import inspect
 import sys
 
 import numpy as np
@@ -37,7 +38,9 @@ def call_unchanged(kernel, arguments):
 def watch_kernels(request):
     lines, call_piece = {}, jit._Piece.__call__
 
-    def watched_kernel(kernel, *arguments):
+    def watched_kernel(kernel, *arguments, **keywords):
+        if keywords:
+            arguments = inspect.signature(kernel.py_func).bind(*arguments, **keywords).args
         if kernel.__module__.startswith("fastest.") and is_library(sys._getframe(1)):
             key = kernel, compute_fingerprint(arguments)
             if key not in lines:
