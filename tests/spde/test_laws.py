@@ -178,6 +178,16 @@ def test_the_profile_covers_on_a_coarse_grid_where_the_standard_error_does_not()
     assert study.summary(level=0.8).coverage == pytest.approx(0.8, abs=0.02)
 
 
+@pytest.mark.parametrize("level", [0.8, 0.99])
+def test_a_study_follows_a_skewed_profile_to_other_levels(level):
+    model = spde.heat(20, noise="additive", u0=0)
+    fit = replace(model, sigma=None)
+    study = spde.study(model, 1, fit=fit, dt=0.1, replicates=12, rng=5)
+    paths = (spde.simulate(model, 1, dt=0.1, rng=5, replicate=r) for r in range(12))
+    exact = np.transpose([spde.estimate(fit, one, check=False).interval(level) for one in paths])
+    np.testing.assert_allclose(study.interval(level) - study.mle, exact - study.mle, rtol=0.05)
+
+
 def test_a_study_of_a_wrong_model_shows_its_failure():
     model = spde.heat(10, error=0.05, relative=True)
     summary = spde.study(

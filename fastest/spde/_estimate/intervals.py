@@ -1,7 +1,7 @@
 """Ways from an estimate to its confidence intervals and its posterior."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from statistics import NormalDist
 from typing import TypeAlias
@@ -20,7 +20,7 @@ from fastest.spde._posterior.reduce import PriorLike
 from fastest.spde._presentation import Numbers
 
 LEVEL = 0.95  # At which a few numbers match a whole profile
-_MOST_SKEW = 1.0  # The greatest |log(above/below)| that is carried to other levels
+_MOST_SKEW = 1.0  # The greatest |log(above/below)| that shifts a posterior
 _MOST_INVERSES = 2048  # More estimates than this are inverted by interpolation.
 _POSTERIOR_REACH = 7.0  # In standard deviations: beyond it lies 1e-12 of a normal law.
 
@@ -38,15 +38,17 @@ def quantile(level: float, freedom: float | Floats = math.inf) -> Numbers:
 
 @dataclass(frozen=True, eq=False)
 class Margins(Stored, kind="spde.Margins"):
-    """Intervals that reach `below` and `above` the centre at LEVEL. All four fields broadcast.
+    """Intervals that reach `below` and `above` the centre at LEVEL. All fields broadcast.
 
-    At other levels the margins follow Student's quantile, and their ratio follows its power.
+    Other levels follow from Student's quantile and the bends, as for `Limits`.
     """
 
     centre: Numbers
     below: Numbers
     above: Numbers
     freedom: Numbers = math.inf
+    bend_below: Numbers = 0.0
+    bend_above: Numbers = 0.0
 
     @classmethod
     def normal(cls, centre: Numbers, stderr: Numbers) -> "Margins":
@@ -55,17 +57,23 @@ class Margins(Stored, kind="spde.Margins"):
 
     def rows(self, rows: slice) -> "Margins":
         """Some of a study's replicates."""
-        parts = self.centre, self.below, self.above, self.freedom
+        parts = (getattr(self, field.name) for field in fields(self))
         return Margins(*(x[rows] if np.ndim(x) == self.centre.ndim else x for x in parts))
 
+    @np.errstate(divide="ignore")
     def interval(self, level: float) -> tuple[Numbers, Numbers]:
         scale = quantile(level, self.freedom) / quantile(LEVEL, self.freedom)
-        skew = np.exp(self._skew() * (scale - 1) / 2)
-        return self.centre - self.below * scale / skew, self.centre + self.above * scale * skew
+        below, above = (
+            scale / np.maximum(np.divide(1, margin) + bend * (1 - scale), 0.0)
+            for margin, bend in ((self.below, self.bend_below), (self.above, self.bend_above))
+        )
+        return self.centre - below, self.centre + above
 
     def normal_form(self) -> tuple[Numbers, Numbers]:
         """The mean and the information of a normal likelihood that stands for this one."""
-        z, skew = quantile(LEVEL), self._skew()
+        with np.errstate(all="ignore"):
+            skew = np.nan_to_num(np.log(np.divide(self.above, self.below)))
+        z, skew = quantile(LEVEL), np.clip(skew, -_MOST_SKEW, _MOST_SKEW)
         sd = np.minimum(self.below, self.above) * np.exp(np.abs(skew) / 2) / z
         # If θ − θ̂ = sd·r·exp(g·r) with r normal, a flat prior moves the mean by 3g·sd.
         shift = np.where(skew == 0, 0.0, sd) * 3 * skew / (2 * z)
@@ -74,11 +82,6 @@ class Margins(Stored, kind="spde.Margins"):
 
     def posterior(self, prior: PriorLike) -> Posterior:
         return Posterior(*self.normal_form(), prior)
-
-    def _skew(self) -> Numbers:
-        with np.errstate(all="ignore"):
-            skew = np.nan_to_num(np.log(np.divide(self.above, self.below)))
-        return np.clip(skew, -_MOST_SKEW, _MOST_SKEW)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +187,8 @@ class Profiles(Stored, kind="spde.Profiles"):
     def interval(self, level: float) -> tuple[Numbers, Numbers]:
         ends = []
         for part, factors in zip(self.parts, self.factors, strict=True):
-            below, above = part.margins(quantile(level, part.fit.freedom) * factors[:, None] ** 0.5)
+            widened = quantile(level, part.fit.freedom) * factors[:, None] ** 0.5
+            below, above = part.limits(widened).margins
             ends.append([part.fit.theta - below, part.fit.theta + above])
         low, high = np.swapaxes(ends, 0, 1).reshape(2, *self.shape)
         return low, high
@@ -197,7 +201,7 @@ class Profiles(Stored, kind="spde.Profiles"):
             return Margins(mle, (high - low) / 2, (high - low) / 2).posterior(prior)
         variances, profiles = [], []
         for part, factors in zip(self.parts, self.factors, strict=True):
-            below, above = part.margins(_POSTERIOR_REACH * factors[:, None] ** 0.5)
+            below, above = part.limits(_POSTERIOR_REACH * factors[:, None] ** 0.5).margins
             for entry, factor in enumerate(factors):
                 centre = part.fit.theta[entry, 0]
                 variances.append(part.fit.cov[entry, entry, 0] * factor)

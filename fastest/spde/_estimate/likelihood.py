@@ -14,7 +14,7 @@ from fastest._store import Stored
 from fastest._types import Bools, Floats, Ints
 from fastest.spde._estimate.design import Design
 from fastest.spde._estimate.scoring import Point, find_limit, inverse, maximise, solve
-from fastest.spde._laws.law import Fit, Law, Start, ratio
+from fastest.spde._laws.law import Fit, Law, Limits, Start, ratio
 from fastest.spde._model import Model
 
 FEWEST_FOR_LEVEL = 3  # With fewer increments, a mode's own level could fall to 0.
@@ -91,20 +91,25 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         return self._profile(theta, np.arange(theta.shape[1]), _AT_MAXIMUM).loglik
 
     @np.errstate(all="ignore")
-    def margins(self, quantile: Floats, tolerance: float = _AT_LIMIT) -> tuple[Floats, Floats]:
-        """The distances (p, R) below and above θ̂ at which a profile rejects.
+    def limits(self, quantile: Floats, tolerance: float = _AT_LIMIT) -> Limits:
+        """Where the profiles reject, for Student's quantile of each entry of θ or of all.
 
-        `quantile` is Student's, for each entry of θ or for all. The last Newton step starts within
-        `tolerance` of it, and errs by a small share of its square.
+        The last Newton step starts within `tolerance` of it, and errs by a share of its square.
         """
         fit = self.fit
         deviances = fit.deviance(quantile**2) * self._correction
-        margins = np.empty((2, *fit.theta.shape))
+        margins, powers = np.empty((2, 2, *fit.theta.shape))
         for entry, root in enumerate(np.sqrt(deviances)):
             stderr = np.sqrt(self.covariance[entry, entry])
-            for out, side in zip(margins, (-1, 1), strict=True):
-                out[entry] = find_limit(partial(self._fall, entry, side), root, stderr, tolerance)
-        return margins[0], margins[1]
+            for side, sign in enumerate((-1, 1)):
+                found = find_limit(partial(self._fall, entry, sign), root, stderr, tolerance)
+                margins[side, entry], powers[side, entry] = found
+        x = quantile**2 / fit.freedom
+        powers *= np.where(x > 0, np.log1p(x) * (1 + 1 / x), 1.0)  # Of t, not of the root
+        # With no limit, the curvature at θ̂ is all that is known of the profile.
+        unlimited = 1 / (quantile * np.sqrt(fit.cov.diagonal().T))
+        bends = np.where(powers > 0, (1 / powers - 1) / margins, 0.0)
+        return Limits(margins, np.where(np.isinf(margins), unlimited, bends))
 
     def deviance(self, theta: Floats) -> Floats:
         """Twice the fall of `loglik` from its maximum, scaled so that it is nearly χ²."""

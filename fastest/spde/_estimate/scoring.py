@@ -86,12 +86,13 @@ def find_limit(
     root: Floats,
     stderr: Floats,
     tolerance: float,
-) -> Floats:
-    """The distance at which the deviance is root², by Newton's method on the logs of both.
+) -> tuple[Floats, Floats]:
+    """The distance at which the deviance is root², and the power of it by which the root grows.
 
+    It is found by Newton's method on the logs of both.
     `fall(distance, rows)` gives the deviance and its derivative.
     """
-    limit, rows = root * stderr, np.arange(root.size)
+    limit, powers, rows = root * stderr, np.ones(root.size), np.arange(root.size)
     inside, outside = np.zeros(rows.size), np.full(rows.size, np.inf)
     for _ in range(_MOST_STRIDES):
         distance = limit[rows]
@@ -99,7 +100,7 @@ def find_limit(
         seen = np.sqrt(np.maximum(deviance, 0.0))
         inside = np.where(seen < root[rows], distance, inside)
         outside = np.where(seen < root[rows], outside, distance)
-        power = slope * distance / (2 * deviance)
+        powers[rows] = power = slope * distance / (2 * deviance)
         newton = distance * np.clip((root[rows] / seen) ** (1 / power), 1 / _STRIDE, _STRIDE)
         sound = (power > 0) & (inside <= newton) & (newton <= outside)
         middle = np.minimum((inside + outside) / 2, _STRIDE * distance)
@@ -110,7 +111,7 @@ def find_limit(
         if not going.any():
             break
         rows, inside, outside = rows[going], inside[going], outside[going]
-    return limit
+    return limit, powers
 
 
 def solve(matrix: Floats, vectors: Floats) -> Floats:

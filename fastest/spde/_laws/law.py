@@ -50,6 +50,17 @@ class Fit(NamedTuple):
             return self.freedom * np.expm1(deviance / (self.freedom + len(self.theta)))
 
 
+class Limits(NamedTuple):
+    """The distances below and above θ̂ at which a test rejects, and how they change with its level.
+
+    At s times the quantile a distance is about s/(1/margin + bend·(1 − s)), which is infinite
+    where a likelihood levels off. Both have the shape (2, p, R).
+    """
+
+    margins: Floats
+    bends: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Law(Stored):
     """The data of N independent modes in R replicates, which are the last two axes of `data`.

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastest._store import Stored
 from fastest._types import Bools, Floats
-from fastest.spde._laws.law import Fit
+from fastest.spde._laws.law import Fit, Limits
 from fastest.spde._model import RANK_TOLERANCE, Model
 
 _ROUNDING = 1e-13  # Of the largest |log u|, with room for the sums that lead to θ̂
@@ -82,13 +82,10 @@ class Loadings(Stored, kind="spde.Loadings"):
     def deviance(self, theta: Floats) -> Floats:
         return -2 * self.loglik(theta)
 
-    def margins(self, quantile: Floats, tolerance: float = 0.0) -> tuple[Floats, Floats]:
-        """The distances (p, R) below and above θ̂ of an interval, for this Student's quantile.
-
-        They are exact, whatever the tolerance.
-        """
+    def limits(self, quantile: Floats, tolerance: float = 0.0) -> Limits:
+        """For this Student's quantile. They are exact, whatever the tolerance."""
         margin = quantile * np.sqrt(self.fit.cov.diagonal().T + self._rounding**2)
-        return margin, margin
+        return Limits(np.array([margin, margin]), np.zeros((2, *margin.shape)))
 
     def misfit(self, theta: Floats, variance: Floats) -> Floats:
         """The noise per √time outside the range of the loadings; 0 if it is only rounding."""

@@ -59,7 +59,7 @@ class ReplicateTask:
     def values(fit: Model) -> int:
         """About how many numbers one estimate has."""
         p = fit._mu.shape[1]
-        return 2 * p**2 + 7 * p + 4 + len(fit.mu) * (fit.q is None)
+        return 2 * p**2 + 9 * p + 4 + len(fit.mu) * (fit.q is None)
 
     @property
     def chunk(self) -> int:
@@ -123,8 +123,9 @@ class ReplicateTask:
         }
         if self.method == "ito" and isinstance(likelihood, Likelihood):
             return results | self._by_ito_sum(likelihood, growth)
-        below, above = likelihood.margins(quantile(LEVEL, fit.freedom), _NEAR_LIMIT)
+        (below, above), bends = likelihood.limits(quantile(LEVEL, fit.freedom), _NEAR_LIMIT)
         each = {"mle": fit.theta, "below": below, "above": above, "freedom": fit.freedom[None]}
+        each |= {"bend_below": bends[0], "bend_above": bends[1]}
         each |= {"bias": np.zeros(below.shape), "sd": np.sqrt(fit.cov.diagonal().T)}
         return results | {name: value[entries] for name, value in each.items()}
 
@@ -137,6 +138,6 @@ class ReplicateTask:
         total = ItoSum.on_even_grid(likelihood.model, self.grid.dt, sizes)
         mle, (mean, _, sd) = total.estimate(sums), total.moments(fit.theta[0], fit.sigma)
         centre, stderr = total.inverse(mle, fit.sigma)
-        margin, freedom = quantile(LEVEL) * stderr, np.full(mle.size, np.inf)
-        limits = {"centre": centre, "below": margin, "above": margin, "freedom": freedom}
+        margin = quantile(LEVEL) * stderr
+        limits = {"centre": centre, "below": margin, "above": margin}
         return {"mle": mle, "bias": mean - fit.theta[0], "sd": sd, **limits}

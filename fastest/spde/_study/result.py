@@ -82,7 +82,8 @@ class Study(Stored, kind="spde.Study"):
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """Each replicate's confidence interval, as `Estimate.interval` gives it.
 
-        A profile likelihood is kept only by its limits at 95%, from which other levels are scaled.
+        A profile likelihood is kept by its limits at 95% and its slopes there. From 50% to 99%,
+        other limits then err by 0.1% of their distance from θ̂; by a few % if it is very skewed.
 
         Parameters
         ----------
@@ -95,7 +96,10 @@ class Study(Stored, kind="spde.Study"):
         return self._intervals.interval(level)
 
     def posterior(self, prior: PriorLike = None) -> Posterior:
-        """Each replicate's posterior. A profile likelihood is replaced by a matching normal one.
+        """Each replicate's posterior.
+
+        A profile likelihood is replaced by a normal one with nearly its mean and spread. If it is
+        very skewed, that moves the mean by up to 0.2 sd; `estimate` on the replicate is exact.
 
         Parameters
         ----------

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from dataclasses import fields
 from functools import partial
 from os import PathLike
 from typing import TypeAlias
@@ -226,8 +227,9 @@ def _by_replicates(
     vector, p = task.fit.mu.shape[1:], task.fit._mu.shape[1]
     truth = np.pad(thetas, [(0, 0), (0, p)])[:, :p].reshape(-1, *[1] * counts.ndim, *vector)
     mle, found["information"] = found.pop("mle"), information_of(found["cov"], bool(vector))
-    parts = found.pop("centre", mle), found.pop("below"), found.pop("above"), found.pop("freedom")
-    return Study(mle, theta, seed, plain(counts), task.method, found, truth, Margins(*parts))
+    limits = {field.name: found.pop(field.name) for field in fields(Margins) if field.name in found}
+    margins = Margins(**{"centre": mle, **limits})
+    return Study(mle, theta, seed, plain(counts), task.method, found, truth, margins)
 
 
 def _is_prior(theta: PriorLike) -> bool:
