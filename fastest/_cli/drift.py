@@ -223,7 +223,8 @@ def _summary(data: dict[str, Any], time_unit: str, options: Namespace) -> list[s
             ["posterior mean", f"{text['posterior_mean']} (prior {data['prior']})"],
             [f"{level} credible", f"{text['credible_low']} to {text['credible_high']}"],
         ]
-        lines += ["", f"From {row['modes']} mode{'s' * (row['modes'] > 1)}", *output.aligned(table)]
+        heading = f"From {row['modes']} mode{'s' * (row['modes'] > 1)}"
+        lines += ["", *[heading] * (row.get("entry") != "rate"), *output.aligned(table)]
     return lines
 
 

@@ -43,8 +43,9 @@ def floor(modes: Floats, errors: Floats, epsilon: float) -> Floats | None:
     """
     noise = _NOISE_MARGIN * _noise(modes)
     sizes = np.maximum(modes.max(axis=0), -modes.min(axis=0))
-    drowned = np.flatnonzero(sizes < noise)
-    if drowned.size and sizes[drowned[0]] * _LEAST_RANGE > np.nanmax(sizes):
+    peak = np.nan_to_num(sizes).argmax()  # Additive noise may start from nothing.
+    drowned = peak + np.flatnonzero(sizes[peak:] < noise[peak:])
+    if drowned.size and sizes[drowned[0]] * _LEAST_RANGE > sizes[peak]:
         return None
     return np.maximum(errors / epsilon ** (1 / 3), noise)  # There a third of the digits are left.
 

@@ -84,8 +84,9 @@ def test_free_ends_of_a_rough_field_are_refused(assumed):
 
 @pytest.mark.parametrize("model", [None, spde.heat(20)])
 @pytest.mark.parametrize("dt", [0.05, 1e-4])
-def test_a_field_whose_modes_change_sign_is_told_about_additive_noise(model, dt):
-    paths = spde.simulate(spde.heat(20, noise="additive"), 1, dt=dt, rng=0)
+@pytest.mark.parametrize("u0", [None, 0])
+def test_a_field_whose_modes_change_sign_is_told_about_additive_noise(model, dt, u0):
+    paths = spde.simulate(spde.heat(20, noise="additive", u0=u0), 1, dt=dt, rng=0)
     field = paths.field(centres(32))
     with pytest.raises(ValueError, match="`noise='additive'`"):
         spde.estimate(spde.heat(20), spde.Paths.from_field(paths.t, centres(32), field, model))
