@@ -26,8 +26,9 @@ _FEW_POINTS, _FEW_TIMES = 12, 8
 # In a rough field, an end that is held at zero has at most the variance of a step in space, and a
 # free end at least that of any other point. Over n independent times, chance does not take the log
 # of such a ratio beyond _CHANCE/√n. Real fields may depart by the _LEAST_RATIO.
-_CHANCE, _LEAST_RATIO, _INDEPENDENT_TIMES = 7.0, 2.5, 20
+_CHANCE, _LEAST_RATIO, _INDEPENDENT_TIMES = 8.0, 2.5, 20
 _INSIDE = slice(3, 7)  # Here a field that is held at zero has 9 times its first cell's variance.
+_END_VARIANCE = {"neumann": 1.5, "periodic": 1.0}  # Of a free end, as a multiple of that inside
 _TIED_SHARE = 0.1  # If more neighbours are equal, the field's roughness is that of its rounding.
 _ORDERS = {"dirichlet": [0], "neumann": [1], "periodic": [0, 1]}  # Of the differences that vanish
 _SYMPTOMS = {"dirichlet": "is not zero", "neumann": "has a slope", "periodic": "does not join up"}
@@ -72,9 +73,8 @@ def _fault(axis: Axis, grid: Grid, spread: _Sample, average: _Sample, late: Floa
     for order in _ORDERS[axis.boundary]:
         if not _vanishes(partial(_at_ends, axis, grid, order), order, spread, average, late):
             return _SYMPTOMS[axis.boundary]
-    if axis.boundary != "dirichlet" and late.shape[-1] > _INSIDE.stop and _is_held(late):
-        return "hardly moves"
-    return None
+    free = axis.boundary in _END_VARIANCE and late.shape[-1] > _INSIDE.stop
+    return "hardly moves" if free and _is_held(late, axis.boundary) else None
 
 
 def _vanishes(
@@ -101,11 +101,18 @@ def _vanishes(
     return _extrapolates_to_zero(*at_ends(average.lines), average.errors, _MEAN_MARGIN)
 
 
-def _is_held(lines: Floats) -> bool:
-    """Whether a rough field's ends move much less than its inside."""
-    ends = _fluctuations(np.array([lines, lines[..., ::-1]]))
-    inside, end = np.abs(ends[..., _INSIDE]).mean(), np.abs(ends[..., 0]).mean()
-    return inside**2 / _ratio_beyond_chance(ends) > end**2 and _end_to_step(ends) < 1
+def _is_held(lines: Floats, boundary: str) -> bool:
+    """Whether a rough field's ends move much less than its inside, both slowly and quickly.
+
+    Slow movements alone are too few to judge by, and quick ones alone may not reach the ends.
+    """
+    ends = np.array([lines, lines[..., ::-1]])
+    slow = _fluctuations(ends)
+    if (limit := _ratio_beyond_chance(slow)) == math.inf or _end_to_step(slow) >= 1:
+        return False
+    sizes = [np.abs(slow).mean(axis=(0, 1, 2)), np.abs(np.diff(ends, axis=1)).mean(axis=(0, 1, 2))]
+    inside, end = (math.prod(size[points].mean() for size in sizes) for points in (_INSIDE, 0))
+    return inside * _END_VARIANCE[boundary] > limit * end
 
 
 def _at_ends(axis: Axis, grid: Grid, order: int, lines: Floats) -> tuple[Floats, Floats]:

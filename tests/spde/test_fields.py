@@ -196,7 +196,7 @@ def test_held_ends_of_a_rough_field_are_refused(assumed):
     model = spde.heat(10, noise="additive", boundary=assumed)
     for seed in range(5):
         with pytest.raises(ValueError, match=r"hardly moves.*`check=False`"):
-            spde.Paths.from_field(*rough("dirichlet", seed, T=2), model)
+            spde.Paths.from_field(*rough("dirichlet", seed, T=4), model)
     assert spde.Paths.from_field(*rough("dirichlet"), model, check=False).sign.size == 10
 
 
@@ -252,3 +252,11 @@ def test_periodic_ends_must_join_in_their_slope_too():
         field, model = paths.field(centres(16)), spde.heat(9, boundary="periodic")
         with pytest.raises(ValueError, match="does not join up"):
             spde.Paths.from_field(paths.t, centres(16), field, model)
+
+
+def test_free_ends_that_are_quiet_by_chance_are_not_refused():
+    drawn, model = (spde.heat(n, noise="additive", boundary="periodic", u0=0) for n in (200, 15))
+    for seed in range(9000, 9060):
+        paths = spde.simulate(drawn, 1, dt=0.01, rng=seed)
+        found = spde.Paths.from_field(paths.t, centres(16), paths.field(centres(16)), model)
+        assert found.sign.size == 15

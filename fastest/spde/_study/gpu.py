@@ -55,9 +55,10 @@ def require_gpu() -> None:
 @cache
 def _compare_with_cpu(device: int) -> None:
     """On a tiny study of each kind, once for each GPU."""
-    key, stops = stream_key(0), np.array([1, 3])
-    terms = np.array([[100, 0, 0.005], [10, 0, 0.1], [1, -0.5, 1]])  # Each form of `growth`
-    for task in (ItoTask(key, terms, stops, steps=50), ExactTask(key, np.ones(3), stops)):
+    key, stops = stream_key(0), np.array([1, 4])
+    # Each form of `growth`
+    terms = np.array([[100, 0, 0.005], [10, 0, 0.1], [1, -0.1, 0.3], [1, -0.5, 1]])
+    for task in (ItoTask(key, terms, stops, steps=50), ExactTask(key, np.ones(4), stops)):
         difference = np.abs(_sums(task, 0, 7) - task(0, 7)["sums"]).max()
         if not difference <= _AGREEMENT:
             raise RuntimeError(
