@@ -159,7 +159,7 @@ def _fit_each(
             start = scan(profile, tables, curve, solver, own)
             if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
                 # The scan had no weights, and the smoothing is to be chosen near the end.
-                if job.options.noise != ABSOLUTE:
+                if job.options.law.kind != ABSOLUTE:
                     start = descend(profile, tables, start, curve, solver, own, None), start[1]
             out.place[k] = descend(profile, tables, start, curve, solver, own, smoother)
             if math.isnan(out.place[k]):
@@ -183,7 +183,7 @@ def _fit_each(
         if error > _TRUSTED * math.sqrt(out.rss[k]) or _may_be_negated(job, solver, design):
             continue
         if profile is not None:
-            allowed = job.unnoticed * (job.options.level or out.sigma[k]) ** 2
+            allowed = job.unnoticed * (job.options.law.level or out.sigma[k]) ** 2
             out.undetermined[k] = _can_move(job, profile, out.place[k], squares, allowed, state)
         out.sizes[k], atoms = size, atoms + size
     return atoms
@@ -195,16 +195,17 @@ def _sum_up_residuals(
 ) -> None:
     """`used` is the measure's degrees of freedom."""
     residuals, data, rss = scratch.residuals, scratch.data, 0.0
+    law, values = job.options.law, curve.noise.values
     for i in range(residuals.size):
         root, residual = math.sqrt(solver.precisions[i]), solver.target[i] - solver.fitted[i]
         residuals[i] = root * residual if root > 0 else math.nan
-        data[i] = root * (solver.target[i] + job.options.offset)
+        data[i] = root * (values[i] + law.offset)
     for i in range(residuals.size):
-        rss += (solver.target[i] - solver.fitted[i]) ** 2 if solver.precisions[i] > 0 else 0.0
+        rss += (values[i] - solver.fitted[i]) ** 2 if solver.precisions[i] > 0 else 0.0
     freedom = curve.observed[0] - job.terms - used - idle(curve.noise, solver.fitted)
     out.rss[k], out.sigma[k] = rss, math.sqrt(solver.squares[0] / max(freedom, 1.0))
     out.misfit[k], out.symptom[k] = diagnose(
-        residuals, data, job.walks, job.options.level, freedom, scratch.work, scratch.outliers
+        residuals, data, job.walks, law.level, freedom, scratch.work, scratch.outliers
     )
     for i in range(residuals.size if len(out.precisions) else 0):
         out.precisions[k, i] = solver.precisions[i]

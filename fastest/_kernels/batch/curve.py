@@ -7,7 +7,17 @@ import numpy as np
 
 from fastest._kernels.batch.density import Smoother, smooth
 from fastest._kernels.batch.gram import Design, Solver, certify, forget, restart, solve
-from fastest._kernels.batch.noise import ABSOLUTE, POISSON, Noise, drift, follow, new_noise
+from fastest._kernels.batch.noise import (
+    ABSOLUTE,
+    POISSON,
+    RICIAN,
+    Law,
+    Noise,
+    Weighting,
+    drift,
+    follow,
+    new_noise,
+)
 from fastest._kernels.batch.vectors import copy, inner, multiply, zeros
 from fastest._kernels.jit import inlined, lean, piece, summing
 from fastest._types import Bools, Floats, Ints
@@ -20,11 +30,8 @@ class Options(NamedTuple):
     """What all the curves share. `precisions` are 1 / sigma², and 0 where no value is seen."""
 
     precisions: Floats
-    noise: int
-    level: float  # The known sigma, or 0
-    offset: float
+    law: Law
     phased: bool
-    floors: tuple[float, float]  # As for `Noise`
     settled: float  # A change of the weights, relative, or of the phase, at which they are final,
     nearly_settled: float  # and from which the smoothing weight is kept,
     tuning_rounds: int  # as it is from this round on.
@@ -45,7 +52,7 @@ class Curve(NamedTuple):
 @piece
 def new_curve(options: Options) -> Curve:
     rows = zeros(2, options.precisions.size)
-    noise = new_noise(options.noise, options.offset, options.floors, options.precisions.size)
+    noise = new_noise(options.law, options.precisions.size)
     numbers = np.zeros(1, np.int64), np.zeros(1, np.bool_), np.zeros(1)
     return Curve(options, rows[0], rows[1], noise, *numbers)
 
@@ -59,14 +66,14 @@ def read(curve: Curve, solver: Solver, real: Floats, imaginary: Floats, sigma: F
         given[i] = 1 / (sigma[i] * sigma[i]) if 0 < sigma[i] < math.inf else math.nan
     for i in range(imaginary.size):
         curve.imaginary[i] = imaginary[i]
-    observed = shared = 0
+    observed, shared, signed = 0, 0, options.law.kind not in (POISSON, RICIAN)
     for i in range(real.size):
         missing = math.isnan(real[i]) | math.isnan(curve.imaginary[i])
         seen = (options.precisions[i] > 0) & ~missing
         curve.real[i], curve.imaginary[i] = (real[i], curve.imaginary[i]) if seen else (0.0, 0.0)
         given[i] = given[i] if seen else 0.0
         observed, shared = observed + seen, shared + (options.precisions[i] > 0)
-        usable &= (options.noise != POISSON) | (curve.real[i] >= 0)
+        usable &= signed | (curve.real[i] >= 0)
     curve.observed[0], curve.own[0] = observed, observed < shared or sigma.size > 0
     curve.noise.floor[0] = 0.0
     copy(given, solver.precisions)
@@ -99,27 +106,28 @@ def settle(
     The designs have the same columns, and `own` holds the Gram matrix for the curve's precisions.
     """
     options, closed = curve.options, False
+    reweighed, weighting = options.law.kind != ABSOLUTE, Weighting(solver.precisions, solver.target)
     for done in range(_ROUNDS):
         design = own if curve.own[0] else shared
         if smoother is None:
             squares = solve(solver, design, design.gram, 0.0, closed)
         else:
             values = curve.observed[0] - solver.terms
-            squares = smooth(smoother, solver, design, values, options.level, curve.own[0])
+            squares = smooth(smoother, solver, design, values, options.law.level, curve.own[0])
         if not squares > 0 or solver.size[0] == solver.terms:
             return False
         turn = _turn(curve, solver) if options.phased else 0.0
-        change = max(abs(turn), drift(curve.noise, solver.fitted))
+        change = max(abs(turn), drift(curve.noise, solver.fitted, options.phased, weighting))
         if closed:
             forget(own)
         if change <= options.settled and (not closed or certify(solver, own, own.gram, 0.0)[2]):
             return True
         if smoother is None:
-            closed = options.noise != ABSOLUTE and options.settled < change < _SLIGHT
+            closed = reweighed and options.settled < change < _SLIGHT
         elif change >= options.nearly_settled and done < options.tuning_rounds:
             smoother.tried[0] = 0
-        if options.noise != ABSOLUTE:
-            follow(curve.noise, solver.target, solver.fitted, options.phased, solver.precisions)
+        if reweighed:
+            follow(curve.noise, solver.fitted, weighting)
             curve.own[0] = True
             forget(own)
         if options.phased:
@@ -130,9 +138,10 @@ def settle(
 @inlined
 def _rotate(curve: Curve, solver: Solver, phase: float) -> None:
     cosine, sine = (math.cos(phase), math.sin(phase)) if phase else (1.0, 0.0)
-    curve.phase[0], offset = phase, curve.options.offset
+    curve.phase[0], offset = phase, curve.options.law.offset
     for i in range(curve.real.size):
-        solver.target[i] = cosine * curve.real[i] + sine * curve.imaginary[i] - offset
+        curve.noise.values[i] = cosine * curve.real[i] + sine * curve.imaginary[i] - offset
+    copy(curve.noise.values, solver.target)
 
 
 @summing
@@ -140,6 +149,6 @@ def _turn(curve: Curve, solver: Solver) -> float:
     """The change of phase that brings the data nearest to the fit."""
     along = across = 0.0
     for i in range(curve.real.size):
-        mean = solver.precisions[i] * (solver.fitted[i] + curve.options.offset)
+        mean = solver.precisions[i] * (solver.fitted[i] + curve.options.law.offset)
         along, across = along + mean * curve.real[i], across + mean * curve.imaginary[i]
     return (math.atan2(across, along) - curve.phase[0] + math.pi) % (2 * math.pi) - math.pi

@@ -42,7 +42,7 @@ class Solver(NamedTuple):
     nodes: int
     terms: int
     simplex: bool
-    scales: Floats  # Roughly 1 / each node's length, and then zeros.
+    scales: Floats  # Roughly 1 / each node's length, for precisions of at most 1; then zeros.
     target: Floats
     precisions: Floats
     fitted: Floats
@@ -106,7 +106,7 @@ def solve(solver: Solver, design: Design, penalty: Floats, stiffness: float, clo
     copy(solver.scales, wide[_OPEN])
     for k in range(solver.size[0]):
         wide[_OPEN, members[k]] = 0.0
-    factored, warming, noise = 0, True, _NOISE * math.sqrt(total)
+    factored, warming, noise = 0, True, _NOISE * math.sqrt(total * extremes(solver.precisions)[1])
     for _ in range(_STEPS * solver.scales.size):
         while factored < solver.size[0]:
             if _factor(solver, design, penalty, stiffness, factored):

@@ -10,7 +10,7 @@ import numpy as np
 from fastest._kernels.batch.chunk import Job, Results, fit_chunk
 from fastest._kernels.batch.curve import Options
 from fastest._kernels.batch.density import Roughness
-from fastest._kernels.batch.noise import ABSOLUTE, POISSON, RELATIVE
+from fastest._kernels.batch.noise import ABSOLUTE, POISSON, RELATIVE, RICIAN, Law
 from fastest._kernels.batch.nuisance import Lattice
 from fastest._types import TINY, Bools, Ints
 from fastest.pmf._diagnostics import faint, walks
@@ -22,15 +22,16 @@ from fastest.pmf._estimate.profile import FAR, UNNOTICED
 from fastest.pmf._estimate.tables import (
     CELLS,
     free_nuisance,
+    in_lanes,
     lattice_of,
-    padded,
+    rice_of,
     roughness_of,
     tables_of,
 )
 from fastest.pmf._problem.noise import FLOOR_OF_GREATEST, FLOOR_OF_LEAST
 from fastest.pmf._problem.problem import Problem
 
-_NOISES = {"absolute": ABSOLUTE, "poisson": POISSON, "relative": RELATIVE}
+_NOISES = {"absolute": ABSOLUTE, "poisson": POISSON, "relative": RELATIVE, "rician": RICIAN}
 _MOST_COLUMNS = 512  # Beyond this, a search from coarse to fine is faster.
 _MOST_ENTRIES = 2**24  # Of the tables, which then take about 130 MB
 _PATTERNS = 4096  # Of gaps, whose default bounds are remembered
@@ -77,12 +78,13 @@ class Compiled:
             real[moved] = np.nan
         sigma = nothing if curves.sigma is None else np.ascontiguousarray(curves.sigma)
         if curves.sigma is not None:
-            job = job._replace(options=job.options._replace(level=1.0))
+            law = job.options.law._replace(level=1.0)
+            job = job._replace(options=job.options._replace(law=law))
         out = self._room(len(values))
         atoms = fit_chunk(job, self.lattice, self.roughness, (real, imaginary, sigma), out)
         out = out._replace(places=out.places[:atoms], weights=out.weights[:atoms])
         if self.may_vanish and atoms:
-            self._find_unseen(out, job.options.level)
+            self._find_unseen(out, job.options.law.level)
         return self._estimates(out), out.sizes > 0
 
     def _move_bounds(self, curves: Curves) -> Ints:
@@ -169,20 +171,18 @@ def compiled(problem: Problem) -> Compiled | None:
         return None
     (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
-    precisions = padded(data.seen.ravel() / spread**2)
+    precisions = in_lanes(data.seen.ravel() / spread**2)
     tables = tables_of(problem, precisions)
-    options = Options(
-        precisions,
+    law = Law(
         _NOISES[data.noise.kind],
         data.noise.level or 0.0,
         float(data.baseline.offset.real),
-        problem.phased[0],
         (FLOOR_OF_LEAST, FLOOR_OF_GREATEST),
-        SETTLED,
-        NEARLY_SETTLED,
-        TUNING_ROUNDS,
+        rice_of(data.noise.kind == "rician"),
     )
-    lengths = np.sqrt(tables.grams.diagonal(axis1=1, axis2=2).max(axis=0)[: len(nodes)])
+    options = Options(precisions, law, problem.phased[0], SETTLED, NEARLY_SETTLED, TUNING_ROUNDS)
+    squares = tables.grams.diagonal(axis1=1, axis2=2).max(axis=0)[: len(nodes)]
+    lengths = np.sqrt(squares / precisions.max())
     scales = np.zeros(tables.grams.shape[1])
     scales[: len(nodes)] = (lengths > 0) / np.maximum(lengths, TINY)
     marks = np.array([domain.box.faces(nodes) > 0, out_of_sight(problem, nodes)], float)

@@ -1,16 +1,19 @@
-"""What the curves of a compiled batch share: the model's values, and the penalty."""
+"""What the curves of a compiled batch share: the model's values, the penalty and Rice's law."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
+from fastest._kernels.batch.rice import MIDDLE, STRETCH, TERMS, Rice
 from fastest._kernels.batch.vectors import LINE
 from fastest._kernels.ode.lanes import LANES
 from fastest._types import TINY, Floats
 from fastest.pmf._estimate.density import LENGTH, ON_BOUND, SOFTENING, STIFFNESS, TAIL, Density
 from fastest.pmf._estimate.minima import RESOLVED
+from fastest.pmf._problem import rice
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
 
@@ -24,7 +27,7 @@ def free_nuisance(problem: Problem) -> list[int]:
     return [j for j, one in enumerate(problem.nuisance) if one.free]
 
 
-def padded(values: Floats) -> Floats:
+def in_lanes(values: Floats) -> Floats:
     """A copy that is filled up with zeros to multiples of LANES."""
     out = _aligned(*map(_whole_lanes, values.shape))
     out[tuple(map(slice, values.shape))] = values
@@ -82,13 +85,28 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
     bends[:, order], cells[order] = mesh.bends.toarray(), mesh.cells
     places = np.lib.stride_tricks.sliding_window_view(order, 3).astype(np.int64, order="C")
     weight = problem.smoothing if isinstance(problem.smoothing, float) else np.nan
-    stencils, even = np.take_along_axis(bends, places, 1), padded(bends.T @ bends)
+    stencils, even = np.take_along_axis(bends, places, 1), in_lanes(bends.T @ bends)
     gains = np.ascontiguousarray(gains)
     straight = (cells * [np.ones(len(order)), mesh.lines[0][order.argsort()]]).T
     unbend = np.c_[straight, np.linalg.pinv(bends[:, : len(order)])]
-    unbend = padded(np.pad(unbend, (0, len(even) - len(unbend))))
+    unbend = in_lanes(np.pad(unbend, (0, len(even) - len(unbend))))
     shape = STIFFNESS, TAIL, SOFTENING * problem.softened, ON_BOUND
     return Roughness(places, stencils, cells, even, unbend, units, gains, weight, LENGTH, shape)
+
+
+@cache
+def rice_of(is_needed: bool) -> Rice:
+    """Its series stay empty for other noise, which then need not import SciPy's functions."""
+
+    def functions(u: Floats) -> Floats:
+        x = MIDDLE * (1 + u) / (1 - u)
+        _, slope, deviation = rice.moments(np.sqrt(x))
+        return np.transpose([deviation**2, x / slope**2 - x, rice.information(x / STRETCH)])
+
+    series = np.empty((0, TERMS))
+    if is_needed:
+        series = np.polynomial.chebyshev.chebinterpolate(functions, TERMS - 1).T.copy()
+    return Rice(series, rice.CAUTION, rice.DETECTABLE, rice.STEPS, rice.FIRST_STEPS)
 
 
 def _whole_lanes(count: int) -> int:
