@@ -19,6 +19,7 @@ COUNTS = RNG.poisson(200 * CLEAN**3 + 0.2).astype(float)
 TURNED = (CURVES + 0.005j * RNG.standard_normal(CLEAN.shape)) * np.exp(60j * SHARES)
 SIGMA = RNG.uniform(0.004, 0.008, CLEAN.shape)
 SHUFFLED = RNG.permutation(np.geomspace(*BOUNDS, 30))
+MAGNITUDES = np.abs(CLEAN**2 + 0.02 * RNG.standard_normal((*CLEAN.shape, 2)) @ [1, 1j])
 FIELDS = "objective scale sigma rss misfit phase coefficients mass_on_bounds unseen nuisance"
 
 
@@ -75,6 +76,10 @@ def assert_like_fit(model, curves, t=T, bounds=BOUNDS, rel=1e-5, **options):
         (decay, COUNTS, {"noise": "poisson"}),
         (decay, COUNTS + 3, {"noise": "poisson", "baseline": 3.0, "sigma": 200 * SIGMA}),
         (decay, GAPPY, {"noise": "relative"}),
+        (decay, MAGNITUDES, {"noise": "rician"}),
+        (decay, 1e12 * MAGNITUDES + 0 * GAPPY, {"noise": "rician", "sigma": 2e10}),
+        (decay, MAGNITUDES, {"noise": "rician", "sigma": 3 * SIGMA, "baseline": 0.01}),
+        (decay, 1e12 * CURVES, {"sigma": 1e12 * SIGMA}),
         (decay, TURNED, {}),
         (decay, TURNED, {"noise": "relative", "baseline": "fit"}),
         (decay, CURVES, {"bounds": (2e-3, 50)}),
@@ -100,6 +105,7 @@ def test_the_kernel_gives_each_curve_its_own_fit(model, curves, options, handed_
         (decay, GAPPY, {"smoothing": "auto", "nodes": SHUFFLED, "baseline": "fit"}),
         (own, CURVES, {"smoothing": "auto", "sigma": SIGMA}),
         (decay, COUNTS, {"smoothing": "auto", "noise": "poisson"}),
+        (decay, MAGNITUDES, {"smoothing": "auto", "noise": "rician"}),
         (decay, CURVES[:, :32:4], {"smoothing": "auto", "t": T[:32:4]}),
     ],
 )

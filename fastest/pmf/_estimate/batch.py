@@ -1,6 +1,5 @@
 """Fitting many curves, a chunk at a time."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,8 +38,7 @@ class Task:
 
     def __post_init__(self) -> None:
         if self.checked and self.shared:
-            with suppress(Exception):  # If the model fails somewhere, each curve will say so.
-                self.compiled = compiled(self.problem)
+            self.compiled = compiled(self.problem)
 
     def __call__(self, items: Values) -> _run.Arrays:
         self._require_same_functions()

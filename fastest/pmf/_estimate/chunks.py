@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastest import _run
-from fastest._types import Bools, Values
+from fastest._types import Bools, Ints, Values
 from fastest.pmf._estimate.batch import MANY, Task, chunk_size
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
@@ -40,14 +40,16 @@ def fit_batch(
 
 def collected(parts: Iterable[_run.Arrays]) -> Estimates:
     """Each part is appended as it comes, so that the estimates are never in memory twice."""
-    errors: list[str] = []
+    failures: list[tuple[Ints, list[str]]] = []
     buffers: dict[str, bytearray] = {}
     firsts: _run.Arrays = {}
     lengths = dict.fromkeys(Estimates._fields, 0)
     # Ctrl-C may land here, and the run must then stop and write its checkpoint at once.
     with closing(parts) if isinstance(parts, Generator) else nullcontext():
         for part in parts:
-            errors += map(sys.intern, part["errors"].tolist())
+            if len(places := np.flatnonzero(part["errors"] != "")):
+                reasons = list(map(sys.intern, part["errors"][places].tolist()))
+                failures.append((lengths["sizes"] + places, reasons))
             for name in part.keys() - {"errors"}:
                 first = firsts.setdefault(name, part[name])
                 array = part[name].astype(first.dtype, order="C", casting="safe", copy=False)
@@ -57,7 +59,10 @@ def collected(parts: Iterable[_run.Arrays]) -> Estimates:
         name: np.ndarray((lengths[name], *first.shape[1:]), first.dtype, buffers[name])
         for name, first in firsts.items()
     }
-    return Estimates(errors=np.array(errors, object), **arrays)
+    errors = np.full(lengths["sizes"], "", object)
+    for places, reasons in failures:
+        errors[places] = np.array(reasons, object)
+    return Estimates(errors=errors, **arrays)
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,11 @@ from fastest._kernels.batch.nuisance import Lattice
 from fastest._types import TINY, Bools, Ints
 from fastest.pmf._diagnostics import faint, walks
 from fastest.pmf._estimate.curves import Curves
-from fastest.pmf._estimate.estimates import Estimates, failed, may_vanish, out_of_sight
+from fastest.pmf._estimate.estimates import Estimates, may_vanish, out_of_sight
 from fastest.pmf._estimate.linear import POOR
 from fastest.pmf._estimate.outer import NEARLY_SETTLED, SETTLED, TUNING_ROUNDS
 from fastest.pmf._estimate.profile import FAR, UNNOTICED
+from fastest.pmf._estimate.smoothing import packed_width
 from fastest.pmf._estimate.tables import (
     CELLS,
     free_nuisance,
@@ -104,12 +105,12 @@ class Compiled:
         return np.array(moved, np.int64)
 
     def _room(self, count: int) -> Results:
-        blank, atoms = failed(self.problem, ""), count * self.job.nodes + 1
+        atoms = count * self.job.nodes + 1
         kinds = {"sizes": np.int64, "symptom": np.int64, "undetermined": bool}
         arrays = {name: np.zeros(count, kinds.get(name, float)) for name in Results._fields}
         arrays |= {
             "coefficients": np.zeros((count, self.job.terms)),
-            "smoothing": blank.smoothing.repeat(count, axis=0),
+            "smoothing": np.full((count, packed_width(self.problem.smoothing)), np.nan),
             "precisions": np.zeros((count * self.may_vanish, self.job.walks.shape[2])),
             "places": np.empty(atoms, np.int64),
             "weights": np.empty(atoms),
@@ -172,7 +173,10 @@ def compiled(problem: Problem) -> Compiled | None:
     (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
     precisions = in_lanes(data.seen.ravel() / spread**2)
-    tables = tables_of(problem, precisions)
+    try:
+        tables = tables_of(problem, precisions)
+    except Exception:  # The model is the user's. If it fails somewhere, each curve will say so.
+        return None
     law = Law(
         _NOISES[data.noise.kind],
         data.noise.level or 0.0,

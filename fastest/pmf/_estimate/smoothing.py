@@ -41,7 +41,21 @@ class Smoothing(Stored, kind="pmf.Smoothing"):
     criterion: Floats
 
     def table(self) -> dict[str, Floats]:
-        """The columns "weight" and "criterion", with a row for each weight that was tried."""
+        """A row for each weight that was tried, as `pandas.DataFrame` takes it.
+
+        Returns
+        -------
+        dict of ndarray
+            The columns "weight" and "criterion".
+
+        Examples
+        --------
+        >>> from fastest import pmf
+        >>> t = np.linspace(0.1, 20, 50)
+        >>> fit = pmf.fit(pmf.models.decay, t, 1 / (1 + t), (0.05, 500), smoothing=0.01)
+        >>> fit.smoothing.table()["weight"]
+        array([0.01])
+        """
         return {"weight": self.weights.copy(), "criterion": self.criterion.copy()}
 
     def __repr__(self) -> str:
