@@ -144,8 +144,18 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
+# A mode for each form of `growth`, which differ in what their sums leave out
+SPREADS = spde.Model([1, 4, 9, 16, 25, 36], q=[0.1, 4, 5, 18, 19, 30])
+
+
 @pytest.mark.parametrize(
-    ("name", "options"), [("exact", {"method": "exact"}), ("ito", {}), ("tiled", {"dt": 2.5e-7})]
+    ("name", "options"),
+    [
+        ("exact", {"method": "exact"}),
+        ("ito", {}),
+        ("tiled", {"dt": 2.5e-7}),
+        ("spreads", {"model": SPREADS, "modes": [1, 2, 3, 4, 5, 6]}),
+    ],
 )
 def test_studies_of_format_1_open_whole(name, options, tmp_path, computed):
     folder = shutil.copytree(FIXTURES / "1" / name, tmp_path / name)

@@ -36,7 +36,7 @@ def test_an_ito_replicate_is_the_estimate_on_its_path(model, T, dt):
     np.testing.assert_allclose(study.information[2], estimate.information)
 
 
-@pytest.mark.parametrize("dt", [1e-300, 1e-12, 1e-4, 1e-2, 1, 1e4])
+@pytest.mark.parametrize("dt", [1e-300, 1e-12, 1e-4, 1e-2, 0.08, 1, 1e4])
 def test_the_ito_sum_is_right_to_rounding_at_any_step(dt):
     model, key = spde.Model([1, 50], q=[1, 2]), stream_key(1)
     z = np.array([[naive.normal(key, mode, 0, step) for step in range(30)] for mode in (0, 1)])

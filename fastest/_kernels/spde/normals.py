@@ -58,10 +58,10 @@ def add_normals(
 ) -> None:
     """Add to out[i·lanes + j] the normal of step i in lane j, times `weight`."""
     pairs = out.size // 2
-    logs, rests, angles = _begin(key, start, axis, work, pairs)
+    wholes, logs, angles = _begin(key, start, axis, work, pairs)
     first, second = out[:pairs], out[pairs:]
     for j in range(pairs):
-        logs[j] = -finish_log(logs[j], rests[j])
+        logs[j] = -finish_log(wholes[j], logs[j])
     for j in range(pairs):
         one, other = normal_pair(logs[j], as_bits(angles[j]))
         first[j], second[j] = fma(weight, one, first[j]), fma(weight, other, second[j])
@@ -73,14 +73,15 @@ def draw_pairs(
     key: Key, start: Start, axis: Axis, spread: float, work: Floats, pairs: int
 ) -> tuple[Floats, Floats]:
     """The m and d² of each pair of steps, m ± d = spread·normal. They need only one sine."""
-    first, second, angles = _begin(key, start, axis, work, pairs)
+    wholes, radii, angles = _begin(key, start, axis, work, pairs)
     for j in range(pairs):
-        first[j], second[j] = -finish_log(first[j], second[j]), turns_of_mean(as_bits(angles[j]))
+        radii[j] = -spread * spread * finish_log(wholes[j], radii[j])  # m² + d²
+        angles[j] = turns_of_mean(as_bits(angles[j]))
     for j in range(pairs):
-        mean = math.sqrt(first[j]) * (spread * quarter_sin(second[j]))
-        first[j], second[j] = mean, fma(-mean, mean, spread * spread * first[j])
+        mean = math.sqrt(radii[j]) * quarter_sin(angles[j])
+        angles[j], radii[j] = mean, fma(-mean, mean, radii[j])
     widen_loops_above()
-    return first, second
+    return angles, radii
 
 
 @piece
@@ -88,16 +89,16 @@ def _begin(
     key: Key, start: Start, axis: Axis, work: Floats, pairs: int
 ) -> tuple[Floats, Floats, Floats]:
     """The two results of `split_log` for each pair's uniform, and the bits of its angle."""
-    bits, first, second = work[_BITS, : 2 * pairs], work[SCRATCH, :pairs], work[SCRATCH, pairs:]
+    bits, wholes = work[_BITS, : 2 * pairs], work[SCRATCH, :pairs]
     mode, group, replicate = Word(start[0]), Word(start[1]), Word(start[2])
     if axis == GROUPS:
         _bits_along(key, mode, group, replicate, bits)
     else:
         _bits_across(key, mode, group, replicate, axis == MODES, bits)
     for j in range(pairs):
-        first[j], second[j] = split_log(uniform(as_bits(bits[j])))
+        wholes[j], bits[j] = split_log(uniform(as_bits(bits[j])))
     widen_loops_above()
-    return first, second, bits[pairs:]
+    return wholes, bits[:pairs], bits[pairs:]
 
 
 @piece

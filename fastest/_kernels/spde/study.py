@@ -37,7 +37,8 @@ from fastest._types import Floats, Ints
 
 Range: TypeAlias = tuple[int, int]
 
-# Up to this spread, polynomials hold for every normal that the stream can give.
+# Up to this spread, polynomials hold for every normal that the stream can give. It decides what
+# the sums in a checkpoint leave out, so it is part of that format.
 POLYNOMIAL_SPREAD = SMALL / LARGEST_NORMAL
 _PAIRS, _FEW_GROUPS = GROUP // 2, 24
 
@@ -53,6 +54,8 @@ def growth(drift: float, spread: float, noise: float, square: float) -> float:
         return _compound(expm1_tiny(noise), coshm1_tiny(square))
     if spread <= POLYNOMIAL_SPREAD:
         return _compound(expm1_small(noise), coshm1_small(square))
+    if spread <= 4 * POLYNOMIAL_SPREAD:
+        return _compound(expm1(drift + noise), _doubled(_doubled(coshm1_small(square / 16))))
     middle, gap = drift + noise, math.sqrt(abs(square))
     return (expm1(middle - gap) + expm1(middle + gap)) / 2
 
@@ -178,6 +181,12 @@ def _collect(sums: Floats, parts: int, used: int, together: bool, out: Floats) -
         else:
             for lane in range(used):
                 out[lane] += part[lane]
+
+
+@inlined
+def _doubled(coshm1: float) -> float:
+    """cosh(2x) − 1, from cosh(x) − 1."""
+    return coshm1 * fma(2.0, coshm1, 4.0)
 
 
 @inlined
