@@ -159,6 +159,16 @@ def test_resamples_have_the_variance_that_the_residuals_show():
     assert spreads.reshape(8, -1).mean(axis=1) == pytest.approx(0.02, rel=0.25)
 
 
+@many_notes
+@pytest.mark.filterwarnings("ignore:the noise grows", "ignore:no mixture")
+def test_resamples_of_short_curves_of_counts_cover_the_truth():
+    t, rng, truth = 10.0 * np.arange(1, 33), np.random.default_rng(0), pmf.Measure([20, 80], [3, 7])
+    counts = rng.poisson(2e4 * decay(t[:, None], truth.nodes) @ truth.weights, (100, 32))
+    fits = pmf.fit_many(decay, t, counts, (10, 640), grid=40)
+    spreads = np.array([fit.bootstrap(100, rng=rng).expect(np.log).std() for fit in fits])
+    assert np.mean(np.abs(fits.expect(np.log) - truth.expect(np.log)) <= 2 * spreads) >= 0.95
+
+
 @pytest.mark.parametrize("signal", [0, 0.5, 2, 10])
 def test_rices_law_is_scipys(signal):
     law, x = stats.rice(signal), np.array([signal + 0.0])

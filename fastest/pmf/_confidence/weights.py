@@ -6,10 +6,9 @@ import numpy as np
 
 from fastest._types import TINY, Bools, Floats, Values
 from fastest.pmf._problem.least_squares import LeastSquares, Weighting
-from fastest.pmf._problem.variance import UNEVEN, unevenness, variance_function
+from fastest.pmf._problem.variance import FEW, UNEVEN, unevenness, variance_function
 
-# Among so few values the test has little power, and bounds miss mostly where it has missed.
-_FEW, _UNEVEN_AMONG_FEW = 64, 1.7
+_UNEVEN_AMONG_FEW = 1.7  # A lower score, since bounds miss mostly where the test has missed.
 # Among so many values, a slight misfit of the strongest passes for uneven noise. But they also show
 # its power of the signal, which is then lower than this. That of real noise is at least ½.
 _MANY, _LEAST_POWER = 500, 0.3
@@ -29,7 +28,7 @@ def is_uneven(least_squares: LeastSquares, k: int, values: Values, means: Values
     discounts = rows.weighting.spread  # Of outliers, in a robust fit
     residuals = values - means if discounts is None else (values - means) / discounts
     scores = unevenness(residuals / np.sqrt(1 - _leverages(least_squares, k)), means)
-    uneven = scores > (_UNEVEN_AMONG_FEW if rows.whitener.freedom < _FEW else UNEVEN)
+    uneven = scores > (_UNEVEN_AMONG_FEW if rows.whitener.freedom < FEW else UNEVEN)
     if rows.whitener.freedom >= _MANY:
         for j in np.flatnonzero(uneven):
             uneven[j] = variance_function(residuals[j], means[j]).gamma >= _LEAST_POWER

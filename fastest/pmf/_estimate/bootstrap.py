@@ -10,13 +10,15 @@ from fastest.pmf._estimate.estimate import estimate_with_means
 from fastest.pmf._estimate.phase import in_phase
 from fastest.pmf._problem.noise import Noise
 from fastest.pmf._problem.problem import Problem
-from fastest.pmf._problem.variance import UNEVEN, unevenness
+from fastest.pmf._problem.variance import FEW, UNEVEN, unevenness
 
 _MOST_COUNTS = 1e15  # NumPy refuses means near 2⁶³, and at this one the law is normal anyway.
-# The score from which resamples follow the variance that the residuals show. Short curves hide
+# The scores from which resamples follow the variance that the residuals show. Few values hide
 # uneven noise, and if it is even after all, the fitted variance is nearly so too.
-_SUSPECTED = 1.0
-_MOST_MARGIN = 0.5  # Of a slope. One that is lost in its own error stays nearly level.
+_SUSPECTED, _SUSPECTED_AMONG_FEW = 1.0, 0.6
+# A slope is raised by so many standard errors, for about 95% coverage. It is at most doubled, so
+# that one that is lost in its own error stays nearly level.
+_MARGIN, _MARGIN_AMONG_FEW = 1.0, 2.5
 
 
 def resamples(
@@ -39,7 +41,7 @@ def resamples(
 
 def shown_spread(noise: Noise, values: Values, mean: Values) -> Floats | None:
     """Without outliers. Noise of which nothing was said follows the signal if the residuals do."""
-    uneven = is_uneven(noise, values, mean, UNEVEN)
+    uneven = _score(noise, values, mean) > UNEVEN
     if noise.kind == "absolute" and not uneven:
         return noise.spread()
     law = (replace(noise, kind="power") if uneven else noise).law(values, mean)
@@ -72,26 +74,33 @@ def shown_noises(problem: Problem, curve: Values, uneven: Sequence[bool]) -> lis
 
 
 def _with_margin(spread: Floats, used: Bools) -> Floats:
-    """A fitted spread, raised where it is great by the standard error of its slope.
+    """A fitted spread, raised where it is great to allow for the error of its slope.
 
     Resamples would otherwise treat it as known, and too often show too little noise.
     """
     logs = np.log(spread[used])
     logs -= logs.mean()
-    error = min(1 / np.sqrt(2 * (logs @ logs) + TINY), _MOST_MARGIN)
+    margin = _MARGIN_AMONG_FEW if len(logs) < FEW else _MARGIN
+    error = min(margin / np.sqrt(2 * (logs @ logs) + TINY), 1.0)
     raised = spread.copy()
     raised[used] *= np.exp(error * np.maximum(logs, 0.0))
     return raised
 
 
-def is_uneven(noise: Noise, values: Values, mean: Values, score: float = _SUSPECTED) -> bool:
-    """Whether nothing was said of the noise, and the residuals show that it follows the signal."""
+def may_be_uneven(noise: Noise, values: Values, mean: Values) -> bool:
+    """Whether nothing was said of the noise, and the residuals hint that it follows the signal."""
+    is_few = np.count_nonzero(~np.isnan(values)) < FEW
+    return _score(noise, values, mean) > (_SUSPECTED_AMONG_FEW if is_few else _SUSPECTED)
+
+
+def _score(noise: Noise, values: Values, mean: Values) -> float:
+    """That of `unevenness` without outliers, or 0 if the user said what the noise is."""
     if not noise.is_unstated:
-        return False
+        return 0.0
     residuals = values - mean
     if noise.robust:
         residuals[noise.law(values, mean).outliers] = np.nan
-    return bool(unevenness(residuals, mean) > score)
+    return float(unevenness(residuals, mean))
 
 
 def _normals(

@@ -9,6 +9,7 @@ from fastest._types import TINY, Floats, Values
 # The score above which noise is taken to follow the signal. Even noise passes it in 1 to 3% of
 # curves. A miss costs coverage and a false alarm only a little width, so it is low.
 UNEVEN = 2.0
+FEW = 64  # Among fewer values the test has little power.
 _FLOORS = 10.0 ** -np.arange(0.5, 6.5, 0.5)  # Those tried, as shares of the greatest mean.
 _STEEPEST = 1.5  # The greatest γ. No instrument's noise grows faster.
 _STEPS, _LONGEST_STEP = 8, 0.4  # Of Newton's method in γ, which may overshoot from afar.

@@ -12,7 +12,7 @@ from fastest.pmf._result.beyond import leans, mass_in_terms
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.premises import premises_of
 
-_HIDDEN = 0.02  # Of the mass. A baseline that could hide less is within ordinary noise.
+_LEAST_IN_BASELINE = 0.02  # Of the mass. A baseline that could hide less is within ordinary noise.
 
 
 def leaning_note(outcome: Outcome) -> str:
@@ -58,7 +58,7 @@ def range_warnings(outcome: Outcome, bounded: Bools, is_open: Bools, noted: bool
             "`bounds` if you know better"
         )
     shares = mass_in_terms(outcome.shared, outcome.estimates) * outcome.shared.domain.default_bounds
-    if (hiding := (shares >= _HIDDEN) & bounded & ~is_open).any():
+    if (hiding := (shares >= _LEAST_IN_BASELINE) & bounded & ~is_open).any():
         yield (
             f"{_whose(outcome, hiding)} may hide slow mass in the fitted baseline, which looks "
             f"just like {np.median(shares[hiding]):.0%} of the mass beyond the default bounds. "

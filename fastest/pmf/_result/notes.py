@@ -11,7 +11,7 @@ from fastest.pmf._diagnostics import DECISIVE
 from fastest.pmf._estimate import signs
 from fastest.pmf._estimate.linear import estimator_for
 from fastest.pmf._problem.domain import visible_ranges
-from fastest.pmf._result.caveats import leaning_note
+from fastest.pmf._result.caveats import in_words, leaning_note
 from fastest.pmf._result.outcome import Outcome
 from fastest.pmf._result.residuals import outliers_of, sharper_noise
 
@@ -134,8 +134,7 @@ def _decisive_bounds(outcome: Outcome) -> str:
         return ""
     problem, place = outcome.problem, "where the model all but vanishes, so that"
     if ranges := visible_ranges(problem.sets):
-        names = problem.domain.names
-        sides = (f"{a:.3g} ≤ {names[axis]} ≤ {b:.3g}" for axis, (a, b) in ranges.items())
+        sides = (in_words([problem.domain.names[axis]], [own]) for axis, own in ranges.items())
         place = f"far outside {' or '.join(sides)}, where"
     return (
         f"the bounds decide this result: {unseen:.0%} of the mass lies {place} the data "

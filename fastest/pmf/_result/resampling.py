@@ -7,7 +7,7 @@ import numpy as np
 
 from fastest import _checks
 from fastest._types import Rng, Values
-from fastest.pmf._estimate.bootstrap import is_uneven, resamples, shown_noises
+from fastest.pmf._estimate.bootstrap import may_be_uneven, resamples, shown_noises
 from fastest.pmf._estimate.chunks import collected, fit_batch
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._problem.sample import side_by_side
@@ -27,7 +27,7 @@ def resampled(outcome: Outcome, means: list[Values], count: int, rng: Rng, **how
     flat = [(values[0], mean.ravel()) for values, mean in zip(outcome.values, means, strict=True)]
     # An exact fit leaves rounding error, which is no noise.
     uneven = [
-        found.misfit[0, k] > 0 and is_uneven(data.noise, *flat[k])
+        found.misfit[0, k] > 0 and may_be_uneven(data.noise, *flat[k])
         for k, data in enumerate(problem.sets)
     ]
     sets, draws, noises = [], [], shown_noises(problem, outcome.curves.values, uneven)

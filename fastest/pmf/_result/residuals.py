@@ -17,7 +17,7 @@ from fastest.pmf._result.outcome import Outcome
 _WASTE = 1.5  # Weights are worth a note if even ones make the variance of a mean this much greater.
 # In the log-likelihood: a gain that even noise shows about once in 10,000 curves, and a loss that
 # does not speak against a simpler law.
-_CONVINCING, _ALIKE = 8.0, 6.0
+_CONVINCING, _IMMATERIAL = 8.0, 6.0
 
 
 def outliers_of(outcome: Outcome, k: int, mean: Values) -> Bools:
@@ -71,4 +71,4 @@ def sharper_noise(values: Values, mean: Values) -> str:
     pure = {kind: VarianceFunction(law.gamma, law.floor) for kind, law in laws.items()}
     gains = {kind: one.gain(residuals, mean) for kind, one in pure.items()}
     best = max(gains, key=gains.__getitem__)
-    return best if gains[best] > function.gain(residuals, mean) - _ALIKE else "power"
+    return best if gains[best] > function.gain(residuals, mean) - _IMMATERIAL else "power"

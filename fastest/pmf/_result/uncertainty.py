@@ -221,8 +221,13 @@ class Bounds(ABC):
         return self._of_curves(ends[0]), self._of_curves(ends[1])
 
     @cached_property
+    def _leaning(self) -> tuple[Floats, Floats]:
+        return leaning_of(self._outcome)
+
+    @cached_property
     def _notes_leaning(self) -> bool:
-        return isinstance(self, BoundsOfOne) and bool(leaning_note(self._outcome))
+        """Whether the fit's own notes have told of an open range."""
+        return False
 
     def _checked_confidence(self, level: float, min_width: Width) -> Confidence:
         if min_width is None:
@@ -276,8 +281,8 @@ class BoundsOfOne(Bounds):
         return evidence_of(premises)
 
     @cached_property
-    def _leaning(self) -> tuple[Floats, Floats]:
-        return leaning_of(self._outcome)
+    def _notes_leaning(self) -> bool:
+        return bool(leaning_note(self._outcome))
 
 
 class BoundsOfMany(Bounds):
@@ -303,10 +308,6 @@ class BoundsOfMany(Bounds):
 
     def _of_curves(self, array: Floats) -> Floats:
         return self._shaped(array)
-
-    @cached_property
-    def _leaning(self) -> tuple[Floats, Floats]:
-        return leaning_of(self._outcome)
 
 
 def _checked_points(x: ArrayLike) -> Floats:
