@@ -35,6 +35,8 @@ def rows(*columns):
         ("f,E Real,E Imag,Z Real,Z Imag,Z2 Real,Z2 Imag", [F, F, F, Z.real, Z.imag, F, F], ""),
         ("omega,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("w,Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
+        ("w (1/s),Z',Z''", [2 * np.pi * F, Z.real, Z.imag], ""),
+        ("ImagZ,RealZ,FreqKHz", [Z.imag, Z.real, F / 1e3], ""),
         ("w (rad/s),a,b", [2 * np.pi * F, Z.real, Z.imag], ""),
         ("f,Zmod,Zphz", [F, abs(Z), DEGREES], ""),
         ("f,Zmod,Zphz", [F, abs(Z), np.angle(Z)], ""),
@@ -265,10 +267,10 @@ def test_samples_in_turn_are_not_pooled_in_silence(command):
 
 
 def test_names_that_a_spreadsheet_would_change_stay_text(command):
-    save("t,007,1E5,2-3,1.10,400,A1", T, *[V] * 6)
-    command.text(f"{DECAY} --t 1 --v 2-7 --summary s.csv")
+    save("t,007,1E5,2-3,1.10,SEPT2,True,400,A1,Marker1", T, *[V] * 9)
+    command.text(f"{DECAY} --t 1 --v 2-10 --summary s.csv")
     names = [line.split(",")[1] for line in Path("s.csv").read_text().splitlines()[1:]]
-    assert names == ["'007", "'1E5", "'2-3", "'1.10", "400", "A1"]
+    assert names == ["'007", "'1E5", "'2-3", "'1.10", "'SEPT2", "'True", "400", "A1", "Marker1"]
 
 
 def test_temperatures_in_turn_are_not_pooled_in_silence(command):
@@ -288,3 +290,21 @@ def test_a_growth_by_the_clock_is_pointed_to_its_origin(command):
     line = "fit a.csv --model logistic:0.01,1.1 --bounds 0.05 3 --no-intervals"
     assert "give --t0 9" in command.text(line)
     assert command.json(f"{line} --t0 9")["mean"] == pytest.approx(0.6)
+
+
+def test_sweeps_below_titles_share_the_names_above_the_first(command):
+    first = "f (kHz),Z',Z''\nSweep 1\n" + rows(F / 1e3, Z.real, Z.imag)
+    Path("a.csv").write_text(f"{first}Sweep 2\n" + rows(F / 1e3, 2 * Z.real, 2 * Z.imag))
+    assert [fit["log_mean"] for fit in command.json(DEBYE)["fits"]] == [LOG_MEAN] * 2
+    Path("a.csv").write_text(f"{first}Other\n" + rows(F / 2e3, Z.real, Z.imag))
+    assert "left out block 2" in command.text(DEBYE)
+
+
+def test_a_well_is_not_taken_for_the_times(command):
+    Path("a.csv").write_text("Time,1 ms,2 ms,3 ms,4 ms\nA1,8,4,2,1\nA2,9,3,1,0.3\n")
+    assert "no row holds times" in command.error(f"{DECAY} --rows")
+
+
+def test_dates_without_separators_are_refused(command):
+    Path("a.csv").write_text("day,v\n20240130,8\n20240131,4\n20240201,2\n20240202,1\n")
+    assert "holds dates" in command.error(f"{DECAY} --t0 peak")

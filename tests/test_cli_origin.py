@@ -1,6 +1,7 @@
 """`fastest fit` with --t0 and --response."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,3 +106,20 @@ def test_a_response_that_cannot_be_used(command, options, message):
     save("t,v", T, blurred(3))
     save("t,v", T**2, RESPONSE, name="b.csv")
     assert message in command.error(f"{DECAY} {options}")
+
+
+def test_the_question_gives_the_first_time_in_full(command):
+    Path("a.csv").write_text("".join(f"{1700000123 + k},{0.5**k}\n" for k in range(9)))
+    assert "--t0 1700000123 or" in command.error(DECAY)
+
+
+def test_options_take_times_as_the_file_spells_them(command):
+    Path("a.csv").write_text("".join(f"14:{k:02}:00,{np.exp(-k / 15)}\n" for k in range(60)))
+    found = command.json(f"{DECAY} --t0 14:10 --t-range 14:20:00 14:49:00")
+    assert (found["n"], found["log_mean"]) == (30, pytest.approx(0.25))
+    assert found["scale"] == pytest.approx(np.exp(-10 / 15))
+
+
+def test_a_late_recovery_is_pointed_to_its_origin(command):
+    save("t,v", 1000 + T, 1 - 2 * np.exp(-T / 5))
+    assert "give --t0 1000" in command.text("fit a.csv --model recovery --no-intervals")

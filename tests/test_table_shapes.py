@@ -73,9 +73,9 @@ def test_a_row_of_units_that_looks_like_a_comment():
 @pytest.mark.parametrize(
     ("role", "names"),
     [
-        ("frequency", "f|Freq|freq/Hz|Frequency (kHz)|Freq. [Hz]|Frequenz|FREQUENCY_HZ"),
+        ("frequency", "f|Freq|freq/Hz|Frequency (kHz)|Freq. [Hz]|Frequenz|FreqKHz|FREQUENCY_HZ"),
         ("angular frequency", "omega|ω (rad/s)|Angular frequency|Ang. Freq."),
-        ("real", "Z'|Z′ (Ω)|Z'(a)|Re(Z)/Ohm|Zreal|Z Real|Z_re|ReZ|Real|Z1|Eps1|ε'|Impedance Real"),
+        ("real", "Z'|Z′ (Ω)|Z'(a)|Re(Z)/Ohm|Zreal|Z Real|Z_re|ReZ|Real|Z1|Eps1|ε'|Realteil"),
         ("imaginary", "Z''|Z″|Z\"/ohm|-Im(Z)|−Z'' (Ω)|Zimag|Z Imag|ImZ|Imaginary|Z2|eps''|-Zim"),
         ("modulus", "Zmod|Z (Ω)|Mod(Z)|Magnitude|Z Mag|abs(Z)|Impedance/Ohm"),
         ("phase", "Zphz|Phase(Z)/deg|-Phase (°)|neg. Phase / °|θ|Z_phase|Phase angle"),
@@ -88,6 +88,11 @@ def test_what_names_say(role, names):
     assert {name: meaning(name).role for name in names.split("|")} == dict.fromkeys(
         names.split("|"), role
     )
+
+
+def test_units_of_frequency_that_are_spaced_otherwise():
+    labels = "FreqKHz", "FreqHz", "f (K Hz)", "Peak Hz", "f (mhz)"
+    assert [*map(in_hertz, labels)] == [1e3, 1, 1e3, 1, None]
 
 
 def test_units_of_frequency():
@@ -133,6 +138,9 @@ def test_a_stray_quote_swallows_no_rows():
         ("22:00:00|23:00:00|00:00:00|01:30:00", "h", [22, 23, 24, 25.5]),
         ("0:00:00|20:00:00|0:00:00|1:00:00", "h", [0, 20, 24, 25]),
         ("1:00:00|2:00:00|1:00:00|2:00:00", "h", [1, 2, 1, 2]),
+        ("0s|600s|1200 s|1800s", "s", [0, 600, 1200, 1800]),
+        ("0 h 0 min|0 h 7 min|1 h 5 min|25 h 0 min", "min", [0, 7, 65, 1500]),
+        ("0 h|0 h 30 min|1 h|1h 0min 36s", "h", [0, 0.5, 1, 1.01]),
         ("11:00 AM|12:30 PM|1:00 PM|2:00 PM", "h", [11, 12.5, 13, 14]),
         ("2024-02-27|2024-02-28|2024-03-01|2025-03-01", "d", [0, 1, 3, 368]),
         ("01.02.2024|02.02.2024|03.02.2024|05.02.2024", "d", [0, 1, 2, 4]),
@@ -217,6 +225,14 @@ def test_curves_in_rows(times, delimiter):
     assert_array_equal(table.values.T, [range(6), range(9, 3, -1), [1.5, nan, nan, 4, 5, nan]])
     with pytest.raises(ValueError, match="rows as columns: line 3, column 3: 'OVER'"):
         read(text.replace(",", delimiter), rows=True)
+
+
+def test_a_title_that_starts_with_a_number_parts_two_blocks():
+    text = f"25 C\n{CLEAN}\n40 C\n{CLEAN}"
+    assert "left out block 2 (lines 66-125)" in read(text).notes[0]
+    assert read(text, block=2).names == NAMES
+    with pytest.raises(ValueError, match="line 62"):  # Without a blank line, it may be a row.
+        read(f"{CLEAN}15.25 4\n{CLEAN}")
 
 
 def test_blocks_of_curves_in_rows():

@@ -59,10 +59,8 @@ def add_columns(group: Group, name: str, text: str) -> None:
     add_option(group, name, "COL", text, action="extend", nargs="+", default=[])
 
 
-def add_pair(group: Group, name: str, text: str, **more: Any) -> None:
-    group.add_argument(
-        name, type=values.number, nargs=2, metavar=("LOW", "HIGH"), help=text, **more
-    )
+def add_pair(group: Group, name: str, text: str, kind: Any = values.number, **more: Any) -> None:
+    group.add_argument(name, type=kind, nargs=2, metavar=("LOW", "HIGH"), help=text, **more)
 
 
 def add_switch(group: Group, name: str, text: str) -> None:

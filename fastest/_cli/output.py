@@ -18,10 +18,17 @@ from typing import Any
 import numpy as np
 
 from fastest._files import whole_file
+from fastest._table.cells import MONTH
 
 _OUTPUTS = ("out", "summary", "save", "plot")
-# A formula; a number that would be spelt otherwise, as 007, 1.10 or 1E5; a date or a time
-_ALTERED = re.compile(r"[-=+@]|(?:0\d+|\d{16,}|\d+\.\d*0|[\d.]+[eE]\d+|\d+(?:[-/:]\d+)+)$")
+# Text that a spreadsheet would run or change
+_ALTERED = re.compile(
+    r"[-=+@].*"  # A formula
+    r"|0\d+|\d{16,}|\d+\.\d*0|\d*,\d+|[\d.]+e\d+|true|false"  # 007, 1.10, 1,5 or 1E5
+    r"|\d+(?:[-/:]\d+)+"  # A date or a time
+    rf"|{MONTH}[- ]?\d+|\d+[- ]?{MONTH}",  # SEPT2 or 1-Mar
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,7 @@ def write_summary(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any
 
 def _inert(cell: Any) -> Any:
     """A spreadsheet must not run the user's text as a formula, or make 7 of 007."""
-    return f"'{cell}" if isinstance(cell, str) and _ALTERED.match(cell.strip()) else cell
+    return f"'{cell}" if isinstance(cell, str) and _ALTERED.fullmatch(cell.strip()) else cell
 
 
 @contextmanager

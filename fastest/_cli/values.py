@@ -1,6 +1,7 @@
 """Options' values from their text. Nothing is evaluated."""
 
 import math
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
@@ -40,6 +41,17 @@ def number(text: str) -> float:
     if not math.isfinite(value):
         raise ArgumentTypeError(f"{text!r} is not a number such as 0.5 or 1e-3")
     return value
+
+
+def time(text: str) -> float:
+    """A number; or h:mm:ss, in hours as in a file."""
+    if re.fullmatch(r"\d+(:\d\d){1,2}(\.\d+)?", text):
+        return sum(float(part) / 60**place for place, part in enumerate(text.split(":")))
+    return number(text)
+
+
+def origin(text: str) -> float | str:
+    return text if text == "peak" else time(text)
 
 
 def positive(text: str) -> float:

@@ -96,6 +96,7 @@ def choose(blocks: list[Block], apt: list[Block], number: int | None) -> Block:
 
 def left_out(others: list[Block], chosen: Block, blocks: list[Block]) -> list[str]:
     """A note on those of the other blocks that may be data."""
+    others = [b for b in others if b.size > 1 or len(b.numeric) == len(chosen.numeric)]
     if not (others := [b for b in others if all(b.numeric) or b.size >= chosen.size]):
         return []
     example = f"`block={blocks.index(others[0]) + 1}`"
@@ -116,7 +117,7 @@ def _runs(pieces: list[Piece], width: int) -> Iterator[Block]:
         if not piece.cells:
             comments.append(piece)
             continue
-        is_row = _is_row(piece, width)
+        is_row = _is_row(piece, width) and not _is_title(run, piece, following, width)
         if run.rows:
             is_setting = bool(comments) and _is_setting(run, is_setting)
         if run.rows and (is_setting or not is_row or _starts_anew(run, piece, following)):
@@ -140,6 +141,14 @@ def _is_row(piece: Piece, width: int) -> bool:
     if numerals > 1 and WORD not in kinds[:2]:
         return True
     return WORD not in kinds or numerals + kinds.count(JUNK) > kinds.count(WORD)
+
+
+def _is_title(run: Block, piece: Piece, following: Piece | None, width: int) -> bool:
+    """Whether it is one cell such as `300 K`, below a blank line and above the columns' names."""
+    is_one_cell = width > 1 and len(piece.lines) == len(piece.kinds.strip(MISSING)) == 1
+    if not (is_one_cell and following and following.kinds.rstrip(MISSING) == WORD * width):
+        return False
+    return _is_blank_between(*run.rows[-1:], piece) or not run.rows
 
 
 def _starts_anew(run: Block, piece: Piece, following: Piece | None) -> bool:

@@ -28,14 +28,19 @@ _NUMBERS = {
 }
 _THOUSANDS = r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+"
 _ANY_NUMBER = re.compile(rf"[-+−–(]?(?:{_THOUSANDS}|\d+|(?=[.,]\d))(?:[.,]\d+)?{_EXPONENT}[-)]?")
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# A date, a time of day, both, or a duration such as 1.02:30:00. Its kind is WORD.
+MONTH = (
+    r"(?i:jan(?:uary?)?|feb(?:ruary?)?|mar(?:ch)?|apr(?:il)?|may|jun[ei]?|jul[iy]?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_AMOUNT = r"\d+(?:[.,]\d+)?"
+# A date, a time of day, both, or a duration such as 1.02:30:00 or 1 h 30 min. Its kind is WORD.
 TIME = re.compile(
     r"(?=.)(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
-    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
+    rf"|(?:\d\d?[- ]{MONTH}|{MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
     r"(?:(?(date)(?:T|,? +))(?:(?P<days>\d+)(?:\.| days?,? ))?"
     r"(?P<hours>\d+):(?P<minutes>\d\d(?:[.,]\d+)?)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
-    r"(?:[ \u00a0\u202f]?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?",
+    r"(?:[ \u00a0\u202f]?(?P<half>[AaPp])[Mm])?(?:Z|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?)?"
+    rf"|(?=\d)(?:(?P<h>{_AMOUNT}) ?h ?)?(?:(?P<min>{_AMOUNT}) ?min ?)?(?:(?P<s>{_AMOUNT}) ?s)?",
     re.ASCII,
 )
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
@@ -111,7 +116,7 @@ def is_time(cell: str) -> bool:
 
 def _is_dated(cell: str) -> bool:
     match = TIME.match(cell)
-    return bool(match and match[0])
+    return bool(match and match[0]) or is_time(cell)
 
 
 def is_solid(row: list[str], kinds: str) -> bool:

@@ -76,7 +76,9 @@ def _decimal_mark(text: str, sample: list[str], delimiter: str, width: int) -> s
             votes[mark] += 1
             if abs(votes["."] - votes[","]) >= _CLEAR_LEAD:
                 break
-    for line, column, cell, mark in [] if votes else doubtful[::-1]:
+    if votes:
+        return max(".,", key=votes.__getitem__)
+    for line, column, cell, mark in reversed(doubtful):
         # Spreadsheets group digits. A program's fixed format gives every number three decimals.
         is_uneven = delimiter == cells.SPACES and column in with_whole_numbers
         if mark == "," or delimiter in ";\t" or is_uneven:
@@ -86,7 +88,7 @@ def _decimal_mark(text: str, sample: list[str], delimiter: str, width: int) -> s
                 f"separator; pass `decimal={mark!r}` if it is a fraction, or save the numbers "
                 "without separators"
             )
-    return max(".,", key=votes.__getitem__)
+    return "."
 
 
 def _numerals(lines: list[str], delimiter: str, width: int) -> Iterator[tuple[str, int, str]]:

@@ -38,39 +38,37 @@ def starts_with_header(top: Piece, values: Floats) -> bool:
 
 def check_names(block: Block, names: list[str], values: Floats) -> None:
     """Decimal commas between commas make whole numbers, in more columns than have names."""
-    for above in [] if any(names) else block.heading[-1:]:
-        count = above.text.count(",") + 1
-        are_too_few = above.kinds == cells.WORD * count and count < len(names) <= 2 * count
-        if are_too_few and count > 1 and not (values % 1 > 0).any():
-            raise ValueError(
-                f"line {above.lines[0]} has {count} names for {len(names)} columns. If commas are "
-                "decimal marks too, save it with semicolons; if it is a title, put # before it"
-            )
-
-
-def check_end(block: Block, below: list[Piece]) -> None:
-    """The text `below` the last row must be no mistyped row."""
-    for piece in below if block.numeric[0] else []:
-        label, others = piece.cells[0], piece.kinds[1:]
-        fits = len(others) == len(block.numeric) - 1 and cells.numerals(others)
-        is_slip = (
-            fits and piece.kinds[0] == cells.WORD and re.fullmatch(r"[OolI]+|.*\d[^:=]*", label)
+    if any(names) or not block.heading:
+        return
+    above = block.heading[-1]
+    count = above.text.count(",") + 1
+    are_too_few = above.kinds == cells.WORD * count and count < len(names) <= 2 * count
+    if are_too_few and count > 1 and not (values % 1 > 0).any():
+        raise ValueError(
+            f"line {above.lines[0]} has {count} names for {len(names)} columns. If commas are "
+            "decimal marks too, save it with semicolons; if it is a title, put # before it"
         )
-        is_remark = cells.starts_with_number(label) and cells.WORD in others and not piece.is_solid
-        if is_slip or is_remark:
-            raise ValueError(
-                f"line {piece.lines[0]}: {cells.shown(piece.text)} may be a mistyped row; "
-                f"correct it. {IF_NO_ROW}"
-            )
 
 
-def doubts(block: Block, names: list[str]) -> Iterator[str]:
-    """Where another reading is possible, though less likely."""
-    for above in block.heading[-1:]:
-        are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
-        has_numbers = cells.numerals(above.kinds) and not are_counts
-        if above.cells == names and (has_numbers or cells.starts_with_number(names[0])):
-            yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
+def check_end(below: Piece, width: int) -> None:
+    """The text below the last row must be no mistyped row."""
+    label, others = below.cells[0], below.kinds[1:]
+    fits = len(others) == width - 1 and cells.numerals(others)
+    is_slip = fits and below.kinds[0] == cells.WORD and re.fullmatch(r"[OolI]+|.*\d[^:=]*", label)
+    is_remark = cells.starts_with_number(label) and cells.WORD in others and not below.is_solid
+    if is_slip or is_remark:
+        raise ValueError(
+            f"line {below.lines[0]}: {cells.shown(below.text)} may be a mistyped row; "
+            f"correct it. {IF_NO_ROW}"
+        )
+
+
+def doubts(above: Piece, names: list[str]) -> Iterator[str]:
+    """A note if the line above the rows may be a mistyped row, though that is less likely."""
+    are_counts = all(name in (str(k - 1), str(k)) for k, name in enumerate(names) if k)
+    has_numbers = cells.numerals(above.kinds) and not are_counts
+    if above.cells == names and (has_numbers or cells.starts_with_number(names[0])):
+        yield f"line {above.lines[0]} was read as the columns' names, though it holds numbers"
 
 
 def restarts(first: Floats, numbers: Ints) -> Iterator[str]:

@@ -64,10 +64,21 @@ def _chosen(blocks: list[Block], delimiter: str, request: Request) -> tuple[list
     repeats = request.repeats and any(names[first])
     chosen: list[Block] = []
     others: list[Block] = []
-    for block in apt:
-        is_read = block is first or (repeats and names[block] == names[first])
-        (chosen if is_read else others).append(block)
+    for block in blocks:
+        may_share_names = not any(names[block]) and block.numeric == first.numeric
+        if block is first or (repeats and names[block] == names[first]):
+            chosen.append(block)
+        elif repeats and may_share_names and _is_another_sweep(block, first):
+            chosen.append(Block(first.heading, block.rows))
+        elif may_share_names or block in apt:
+            others.append(block)
     return chosen, left_out(others, first, blocks)
+
+
+def _is_another_sweep(block: Block, first: Block) -> bool:
+    """Whether it repeats a column that can be the regressor."""
+    pairs = zip(_gathered(block)[0].T, _gathered(first)[0].T, strict=True)
+    return any(np.array_equal(own, other) and edges.is_monotone(own) for own, other in pairs)
 
 
 def _table(text: str, dialect: Dialect, block: Block, pieces: list[Piece]) -> Table:
@@ -81,8 +92,9 @@ def _table(text: str, dialect: Dialect, block: Block, pieces: list[Piece]) -> Ta
         names, values, numbers = block.rows[0].cells[:width], values[1:], numbers[1:]
     edges.check_names(block, names, values)
     below = bisect_right(pieces, numbers[-1], key=lambda piece: piece.lines[0])
-    edges.check_end(block, pieces[below : below + 1])
-    notes = [*edges.doubts(block, names), *remarks]
+    if block.numeric[0] and below < len(pieces):
+        edges.check_end(pieces[below], len(block.numeric))
+    notes = [*edges.doubts(block.heading[-1], names), *remarks] if block.heading else remarks
     if not any(names):
         notes += lost_names(block.heading, width)
     return Table(

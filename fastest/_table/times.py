@@ -17,6 +17,8 @@ from fastest._types import Floats, Ints
 Letters: TypeAlias = NDArray[np.uint32]  # A row of code points for each cell
 
 _HOURS_A_DAY = 24
+_IN_AN_HOUR = {"h": 1, "min": 60, "s": 3600}  # Also the names of groups in `cells.TIME`
+_DECIMALS = 9  # Rounding to these undoes the error of a detour through hours.
 _LONGEST = 64  # Characters of a cell that are looked at. No time has as many.
 _DATE_FORMATS = ["%Y-%m-%d"] + [
     f"{start}-{year}" for start in ("%d-%m", "%m-%d", "%d-%b", "%b-%d") for year in ("%Y", "%y")
@@ -49,18 +51,24 @@ def with_times(table: Table, lines: list[str], delimiter: str) -> Table:
 def _read_times(column: list[str], lines: Ints) -> tuple[Floats, str, list[str]]:
     """The numbers, their unit, and notes; or ValueError if a cell has not exactly one reading.
 
-    h:mm:ss is in hours. Dates count from the earliest: in days, or in hours if they have a time.
+    h:mm:ss is in hours, and so are times such as 1 h 30 min unless all end in one unit. Dates count
+    from the earliest: in days, or in hours if they have a time.
     """
     hours, dates = np.full(len(column), np.nan), np.full(len(column), "", object)
     is_short, has_clock = np.zeros(len(column), bool), False
+    last_parts = set()
     for rows, letters in _alike(column):
         if match := cells.TIME.fullmatch(cell := column[rows[0]]):
             hours[rows], has_clock = _hours(match, letters), has_clock or bool(match["hours"])
-            is_short[rows] = not (match["seconds"] or match["half"])
+            is_short[rows] = bool(match["hours"]) and not (match["seconds"] or match["half"])
+            last_parts.add(match.lastgroup)
             if match["date"]:
                 dates[rows] = _texts(letters[:, : match.end("date")])
         elif cells.kind(cell.strip(), ".") != cells.MISSING:
             raise ValueError(f"line {lines[rows[0]]} has {cells.shown(cell)}")
+    for unit, count in _IN_AN_HOUR.items():
+        if last_parts == {unit}:
+            return np.round(hours * count, _DECIMALS), unit, []
     if not (dated := dates != "").any():
         # 1:30 may be h:mm or m:ss. Either way it is 1.5, in the unit of its first part.
         if (is_short | np.isnan(hours)).all():
@@ -110,6 +118,7 @@ def _hours(match: re.Match[str], letters: Letters) -> Floats:
     if match["half"]:
         hours = hours % 12 + (12 if match["half"] in "Pp" else 0)
     zone = (zone_hours + zone_minutes / 60) * (-1 if "-" in (match["zone"] or "") else 1)
+    hours += sum(_number(match, unit, letters) / count for unit, count in _IN_AN_HOUR.items())
     return _HOURS_A_DAY * days + hours + minutes / 60 + seconds / 3600 - zone
 
 

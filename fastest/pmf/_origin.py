@@ -31,9 +31,10 @@ def require_origin(problem: Problem, curves: Values) -> None:
             _log_mean(alone, replace(data, t0=t0), typical) for t0 in (0.0, times[0])
         )
         if not np.isnan(moved) and not abs(as_given - moved) <= _DECISIVE:
+            first = f"{times[0]:.15g}"  # A clock's seconds have ten digits.
             raise ValueError(
-                f"the data begin at t = {times[0]:g}, far from 0, and the result depends on when "
-                f"the decay began. Say when: `t0=0` if t counts from there, `t0={times[0]:g}` or "
+                f"the data begin at t = {first}, far from 0, and the result depends on when "
+                f"the decay began. Say when: `t0=0` if t counts from there, `t0={first}` or "
                 "another time if not, or `t0='peak'` for that of the greatest value"
             )
 

@@ -72,10 +72,15 @@ def _named_in_curve(source: Source, given: Columns, options: Namespace) -> Colum
         return given._replace(v=[k for k in free if k >= wells[0] and k not in times])
     if options.rows and free:
         t = given.t or ([] if options.dt else source.regressor_names(free)[:1] or free[:1])
-        if t and not given.t and not (source.regressor_names(t) or source.is_sorted(t[0])):
+        if t and not given.t and not _may_be_times(source, t[0]):
             source.ask("--t, or --dt", "no row holds times that are plain numbers or h:mm:ss")
         return given._replace(t=t, v=[column for column in free if column not in t])
     return given
+
+
+def _may_be_times(source: Source, column: int) -> bool:
+    is_well = source.meaning(column).role == "well"
+    return bool(source.regressor_names([column])) or (source.is_sorted(column) and not is_well)
 
 
 def _completed(source: Source, named: Columns, options: Namespace) -> Columns:

@@ -46,7 +46,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_columns(group, "--imag", "the imaginary part of each --v, or its phase")
     add_option(group, "--sigma-column", "COL", "the noise's standard deviation at each point")
     add_option(group, "--dt", "DT", "the time from row to row, or per channel", values.positive)
-    add_pair(group, "--t-range", "use only the rows with t in this range")
+    add_pair(group, "--t-range", "use only the rows with t in this range", values.time)
 
     group = parser.add_argument_group("an image", "A FILE in .npy or NIfTI, with time last.")
     add_option(group, "--maps", "DIR", "write the maps here, in the image's format", Path)
@@ -57,7 +57,7 @@ def add_options(parser: ArgumentParser) -> None:
 
     group = parser.add_argument_group("the model")
     add_option(group, "--model", "NAME", values.MODEL_FORMS, values.model, required=True)
-    add_option(group, "--t0", "T", "when the curve began, or peak (0)", values.number_or("peak"))
+    add_option(group, "--t0", "T", "when the curve began, or peak (0)", values.origin)
     add_option(group, "--response", "FILE", "the instrument's response, to convolve a decay with")
     add_option(group, "--response-column", "COL", "its column, if not the only one or that of --v")
     add_pair(

@@ -17,6 +17,7 @@ from fastest._cli.values import RELAXATIONS
 
 _OF_CURVE = ("n", "t0", "rss", "scale", "baseline", "phase", "gamma", "adequate", "nuisance")
 _OF_FIT = ("objective", "gap", "converged", "mass_on_bounds", "bounds", "log", "names", "density")
+_LATE = 2  # Mean steps after t = 0. Echoes and log-spaced times start sooner.
 _OF_ALL_CURVES = ("n", "rss", "adequate", "nuisance")
 
 
@@ -103,19 +104,20 @@ def _of_fit(found: Found, options: Namespace) -> Record:
 
 
 def _wrong_origin(found: Found, options: Namespace) -> tuple[str, ...]:
-    """The likeliest cause of a misfit, if a decay starts well below its peak, or a growth late."""
+    """The likeliest cause of a misfit, if a decay starts well below its peak, or a curve late."""
     curve, name, t = found.curve, options.model.name, found.curve.t
     if found.part.adequate or curve.t0 is not None or options.response or t.ndim > 1:
         return ()
     if name == "decay" and abs(curve.v[t.argmin()]) < np.nanmax(np.abs(curve.v)) / 2:
         mend = "after a pulse, give `t0='peak'` or `response`"
-        return (f"the data rise until t = {curve.peak():g}; {mend}",)
-    if name == "logistic" and t.min() > 0:
-        return (f"y0 holds at t = 0; if it is the first value, give `t0={t.min():g}`",)
+        return (f"the data rise until t = {curve.peak():.12g}; {mend}",)
+    is_late = name in ("decay", "recovery") and t.min() > _LATE * np.ptp(t) / len(np.unique(t))
+    if is_late or (name == "logistic" and t.min() > 0):
+        return (f"the model starts at t = 0; if the curve began later, give `t0={t.min():.15g}`",)
     return ()
 
 
 def _parameter_unit(t_unit: str, model: str) -> str:
     if model == "debye" and t_unit:
-        return "s" if t_unit == "Hz" else f"1/{t_unit}"
+        return "s" if t_unit in ("Hz", "1/s") else f"1/{t_unit}"
     return t_unit if model in RELAXATIONS else ""

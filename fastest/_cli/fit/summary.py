@@ -89,7 +89,8 @@ def _of_curve(record: Record, curve: Curve, options: Namespace) -> list[list[str
     elif np.any(record["baseline"]):
         rows.append(["baseline", f"{np.ravel(record['baseline'])[0]:.6g} {unit}"])
     if curve.t0 is not None:
-        rows.append(["t0", f"{curve.t0:g} {curve.t_unit}".rstrip() + "; earlier rows are left out"])
+        origin = f"{curve.t0:.12g} {curve.t_unit}".rstrip()
+        rows.append(["t0", f"{origin}; earlier rows are left out"])
     if record["phase"]:
         rows.append(["phase", f"{np.degrees(record['phase']):.2f} degrees, taken out"])
     rows.append(["noise", _noise(record, unit, options)])

@@ -15,6 +15,8 @@ from fastest._table.names import in_hertz, in_radians
 from fastest._types import Floats
 
 _LOGARITHM = re.compile(r"(?i:^(?:log|lg|ln))|dB")
+# Such as 20240131. As numbers, these would jump at the end of each month.
+_DATE_AS_NUMBER = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d")
 _DEGREE, _RADIAN_A_SECOND = math.pi / 180, 0.5 / math.pi  # In radians, and in Hz
 _PARTS = ("real", "imaginary", "phase")
 
@@ -24,11 +26,14 @@ def times(source: Source, columns: list[int], dt: float | None) -> tuple[Floats,
     if not columns:
         return np.array([_row_numbers(source)]) * (dt or 1), "", [f"t is 0, {dt:g}, ..."]
     t, unit = np.array([source.values(k) for k in columns], float), source.table.units[columns[0]]
+    given = t[0][source.require_values(columns[0])]
+    if all(_DATE_AS_NUMBER.fullmatch(f"{time:.15g}") for time in given):
+        source.refuse(f"column {source.label(columns[0])} holds dates; write them as 2024-01-31")
     if dt:
         t[0] *= dt
         return t, "", [f"t was multiplied by {dt:g}"]
     if columns[0] in source.table._timed:
-        spelt = {"h": "hours", "d": "days"}.get(unit, "the unit of its first part")
+        spelt = {"h": "hours", "d": "days"}.get(unit, unit or "the unit of its first part")
         return t, unit, [f"t is in {spelt}, from {np.nanmin(t[0]):g} to {np.nanmax(t[0]):g}"]
     return t, unit, []
 
@@ -38,7 +43,7 @@ def frequencies(source: Source, column: int, values: Floats) -> tuple[Floats, st
     if _LOGARITHM.search(source.heading(column)):
         source.refuse(f"column {source.label(column)} must be a plain frequency, not its logarithm")
     size = in_hertz(source.heading(column))
-    is_w = source.table.names[column] == "w"  # Only in a spectrum does that stand for ω.
+    is_w = re.match(r"w\b", source.table.names[column])  # Only in a spectrum is that ω.
     if size is None and (is_w or source.meaning(column).role == "angular frequency"):
         size = _RADIAN_A_SECOND
     if size is None and "mhz" in source.heading(column).lower():
