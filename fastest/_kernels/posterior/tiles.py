@@ -2,7 +2,10 @@
 
 import math
 
+from numpy import uint64  # Numba checks a signed index for wrapping around.
+
 from fastest._kernels.elementary import fma, log
+from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import lean_kernel, piece
 from fastest._kernels.posterior.panels import polynomial
 from fastest._types import Floats, Ints
@@ -13,8 +16,8 @@ from fastest._types import Floats, Ints
 # none, and their coefficients are the panels from FIRST on.
 CHILD, AXIS, CUT, FIRST, TERMS, LOG_RATIO = range(6)
 LEAST, MOST, NODE_COLUMNS = 6, 8, 10
-# Points wait at their leaf until there are this many, so that its polynomials vectorise.
-BLOCK = 64
+# So many points are sorted into their leaves at a time, and stay in the cache meanwhile.
+BLOCK = 2048
 
 
 @lean_kernel
@@ -23,35 +26,42 @@ def look_up(
     table: Floats,
     mle: Floats,
     information: Floats,
-    queues: Ints,
+    order: Ints,
+    ranges: Ints,
     work: Floats,
     out: Floats,
+    start: int,
 ) -> int:
-    """Fill out[j] from the j-th polynomial of each leaf, or with NaN. Returns how many are NaN.
+    """Fill out[j, start:] from the j-th polynomial of each leaf, or with NaN, and count the NaN.
 
-    `queues` is zeros of shape (nodes, BLOCK + 1), each row ending in its count. `work` has shape
-    (3, BLOCK).
+    `order` has shape (BLOCK,), `ranges` (nodes, 2), and `work` (3, BLOCK).
     """
     missed = 0
-    for i in range(mle.size):
-        x, y, n = mle[i], information[i], 0
-        while nodes[n, CHILD]:
-            n = int(nodes[n, CHILD]) + ((y if nodes[n, AXIS] else x) >= nodes[n, CUT])
-        node, queue = nodes[n], queues[n]
-        inside = node[LEAST] <= x <= node[MOST] and node[LEAST + 1] <= y <= node[MOST + 1]
-        if inside and node[TERMS]:
-            queue[queue[BLOCK]] = i
-            queue[BLOCK] += 1
-            if queue[BLOCK] == BLOCK:
-                _serve(node, table, mle, information, queue, work, out)
-        else:
-            for j in range(len(out)):
-                out[j, i] = math.nan
-            missed += 1
-    for n in range(len(nodes)):
-        if queues[n, BLOCK]:
-            _serve(nodes[n], table, mle, information, queues[n], work, out)
+    for first in range(0, mle.size, BLOCK):
+        ranges[0, 0], ranges[0, 1] = 0, min(BLOCK, mle.size - first)
+        for k in range(ranges[0, 1]):
+            order[k] = first + k
+        for n, node in enumerate(nodes):  # A parent comes before its children.
+            low, high, child = ranges[n, 0], ranges[n, 1], int(node[CHILD])
+            points = order[low:high]
+            if child:
+                middle = low + _partition(points, information if node[AXIS] else mle, node[CUT])
+                ranges[child, 0], ranges[child, 1] = low, middle
+                ranges[child + 1, 0], ranges[child + 1, 1] = middle, high
+            elif points.size:
+                missed += _serve(node, table, mle, information, points, work, out, start)
     return missed
+
+
+@piece
+def _partition(points: Ints, coordinates: Floats, cut: float) -> int:
+    """Move the points below `cut` to the front, with no branch to mispredict, and count them."""
+    below = 0
+    for k in range(points.size):
+        point = points[k]
+        points[k], points[uint64(below)] = points[uint64(below)], point
+        below += coordinates[uint64(point)] < cut
+    return below
 
 
 @piece
@@ -60,24 +70,47 @@ def _serve(
     table: Floats,
     mle: Floats,
     information: Floats,
-    queue: Ints,
+    points: Ints,
     work: Floats,
     out: Floats,
-) -> None:
-    count, terms, t, s, values = queue[BLOCK], int(node[TERMS]), work[0], work[1], work[2]
-    low, width, least = node[LEAST], node[MOST] - node[LEAST], node[LEAST + 1]
+    start: int,
+) -> int:
+    """The values at a leaf's points. Returns how many of them it has none for."""
+    count, terms, t, s, values = points.size, int(node[TERMS]), work[0], work[1], work[2]
     for b in range(count):
-        t[b], s[b] = mle[queue[b]], information[queue[b]]
-    log_ratio, queue[BLOCK] = node[LOG_RATIO], 0
-    for b in range(count):
-        t[b] = 2.0 * (t[b] - low) / width - 1.0 if width else 0.0
-        s[b] = 2.0 * log(s[b] / least) / log_ratio - 1.0 if terms > 1 else 0.0
+        t[b], s[b] = mle[uint64(points[b])], information[uint64(points[b])]
+    missed = _to_unit_square(node, t[:count], s)
     for j in range(len(out)):
+        first, row = int(node[FIRST]) + j * terms, out[j, start:]
+        _evaluate(table[first : first + terms], t[:count], s, values)
         for b in range(count):
-            values[b] = 0.0
-        for k in range(terms):
-            panel = table[int(node[FIRST]) + (j + 1) * terms - 1 - k]
-            for b in range(count):
-                values[b] = fma(values[b], s[b], polynomial(panel, t[b]))
-        for b in range(count):
-            out[j, queue[b]] = values[b]
+            row[uint64(points[b])] = values[b]
+    return missed
+
+
+@piece
+def _to_unit_square(node: Floats, t: Floats, s: Floats) -> int:
+    """Map MLEs and informations to [−1, 1]. A t outside the box becomes NaN, and is counted."""
+    low, high, least, most = node[LEAST], node[MOST], node[LEAST + 1], node[MOST + 1]
+    terms, log_ratio, missed = node[TERMS], node[LOG_RATIO], 0
+    for b in range(t.size):
+        inside = (terms > 0) & (low <= t[b]) & (t[b] <= high) & (least <= s[b]) & (s[b] <= most)
+        place = 2.0 * (t[b] - low) / (high - low) - 1.0 if low < high else 0.0
+        t[b] = place if inside else math.nan
+        missed += not inside
+    for b in range(t.size):
+        s[b] = 2.0 * log(s[b] / least) / log_ratio - 1.0 if terms > 1 else 0.0
+    widen_loops_above()
+    return missed
+
+
+@piece
+def _evaluate(panels: Floats, t: Floats, s: Floats, values: Floats) -> None:
+    """The sum of sᵏ times the k-th panel's polynomial in t, which is NaN wherever t is."""
+    for b in range(t.size):
+        values[b] = 0.0 * t[b]
+    for k in range(len(panels) - 1, -1, -1):
+        panel = panels[k]
+        for b in range(t.size):
+            values[b] = fma(values[b], s[b], polynomial(panel, t[b]))
+    widen_loops_above()

@@ -72,11 +72,10 @@ def compute(
     missed = {}
 
     def look_up(start: int, stop: int) -> None:
-        batch, values = take(slice(start, stop)), np.empty((len(out), stop - start))
-        queues, work = np.zeros((len(nodes), tiles.BLOCK + 1), np.int64), np.empty((3, tiles.BLOCK))
-        if tiles.look_up(nodes, table, batch.mle, batch.information, queues, work, values):
-            missed[start] = start + np.flatnonzero(np.isnan(values[0]))
-        out[:, start:stop] = values
+        batch, ranges = take(slice(start, stop)), np.empty((len(nodes), 2), np.int64)
+        room = np.empty(tiles.BLOCK, np.int64), ranges, np.empty((3, tiles.BLOCK))
+        if tiles.look_up(nodes, table, batch.mle, batch.information, *room, out, start):
+            missed[start] = start + np.flatnonzero(np.isnan(out[0, start:stop]))
 
     in_threads(look_up, mle.size, _CHUNK)
     if missed:
