@@ -1,6 +1,8 @@
 """Which mode law serves a model and its data."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from fastest import _checks
 from fastest._kernels.spde.increments import even_step
 from fastest._types import Floats
 from fastest.spde._estimate.likelihood import Likelihood
+from fastest.spde._field import Origin
 from fastest.spde._laws.additive import AdditiveSums
 from fastest.spde._laws.aliased import Aliased, as_rough_as_predicted, noise_exponent
 from fastest.spde._laws.bilinear import LogSums
@@ -20,6 +23,7 @@ METHODS = ("exact", "ito")
 _NEGLIGIBLE = 1e-3  # Rounding that is this share of a step's noise changes its variance by 2e-7.
 _FEWEST_UNITS = 2.5  # An additive mode that spans fewer units has no white rounding error.
 _ALIASING_EVIDENCE = 5.4  # A gain in log-likelihood that chance gives once in 1,000
+_CUTOFFS = np.geomspace(1, 16, 13)  # Beyond these, a lower strength stands for a cutoff.
 
 
 def checked_method(model: Model, method: str) -> str:
@@ -68,16 +72,31 @@ def likelihood_of_paths(model: Model, paths: Paths, method: str) -> Likelihood |
             "`method='ito'` is not supported for a field's aliased modes; use `method='exact'`"
         )
     theta = float(likelihood.fit.theta[0, 0])
-    law = Aliased.of(filter_of(model, paths.t, numbers), model, origin, alpha, theta)
+    return _with_aliases(filter_of(model, paths.t, numbers), model, origin, alpha, theta, rounding)
+
+
+def _with_aliases(
+    samples: Filtered, model: Model, origin: Origin, alpha: float, theta: float, rounding: float
+) -> Likelihood:
+    """With the aliases that the model predicts, unless the field is plainly smoother or rougher.
+
+    Then their strength is estimated, and so is the eigenvalue at which the field's modes end.
+    """
+    aliased = partial(Aliased.of, samples, model, origin, alpha, theta)
+    law = aliased(math.inf)
     predicted = Likelihood(model, law, rounding)
     fitted = replace(predicted, fits_aliasing=True)
-    # A real field may be smoother than the model, and must be where that has infinite variance.
-    if 2 * alpha + len(origin.periods) >= 2:
-        return fitted
-    local = predicted.local(predicted.maximum[0].x)[0]
-    if len(origin.periods) == 1 and not as_rough_as_predicted(law, model, origin, alpha, local):
-        return fitted
-    return fitted if fitted.fit.loglik > predicted.fit.loglik + _ALIASING_EVIDENCE else predicted
+    if 2 * alpha + len(origin.periods) < 2:  # Otherwise the model's field has infinite variance.
+        local = predicted.local(predicted.maximum[0].x)[0]
+        rough = len(origin.periods) > 1 or as_rough_as_predicted(law, model, origin, alpha, local)
+        if rough and not _score(fitted) > _score(predicted) + _ALIASING_EVIDENCE:
+            return predicted
+    best = max((replace(predicted, law=aliased(cutoff)) for cutoff in _CUTOFFS), key=_score)
+    return max(fitted, replace(best, fits_aliasing=True), key=_score)
+
+
+def _score(likelihood: Likelihood) -> float:
+    return likelihood.fit.loglik.item() if likelihood.fit.converged.all() else -math.inf
 
 
 def numbers_of(model: Model, paths: Paths) -> Floats:

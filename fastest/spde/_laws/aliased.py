@@ -40,14 +40,21 @@ class Aliased(Filtered, kind="spde.Aliased"):
     quantities: ClassVar[int] = 5
 
     @classmethod
-    def of(cls, law: Filtered, model: Model, origin: Origin, alpha: float, theta: float) -> Self:
-        """For weights q = μ^(α/2), and a rough diffusivity θ."""
+    def of(
+        cls, law: Filtered, model: Model, origin: Origin, alpha: float, theta: float, cutoff: float
+    ) -> Self:
+        """For weights q = μ^(α/2) and a rough diffusivity θ.
+
+        The field has no modes beyond `cutoff` times the eigenvalue of the lowest alias.
+        """
         own = model._mu[:, :1]
         values, weights = origin.basis.aliases(origin.basis.indices(len(own)), origin.periods)
         values = np.where(weights > 0, values, values.max())
         shares = weights * (values / np.where(own > 0, own, 1.0)) ** alpha
         lowest = values.min(axis=1, keepdims=True)
+        shares *= values <= cutoff * lowest.min()
         reach = max(_WHITE_FROM / (abs(theta) * float(np.median(law.widths[1:])) * lowest.min()), 1)
+        reach = min(reach, cutoff)
         pools = min(math.ceil(math.log(reach, _POOL_RATIO)), _MOST_POOLS)
         factor = max(_POOL_RATIO, reach ** (1 / _MOST_POOLS))
         places = np.minimum(np.log(values / lowest) // math.log(factor), pools)
