@@ -131,6 +131,11 @@ def lean(function: Function) -> Function:
     return _piece(function, _nrt=False)
 
 
+def allocating(function: Function) -> Function:
+    """A piece that may make arrays, even if a `lean` one calls it. It must not return them."""
+    return _piece(function, _nrt=True)
+
+
 def inlined(function: Function) -> Function:
     """A piece that LLVM must inline, so that the loop around it can vectorise."""
     return _piece(function, forceinline=True)

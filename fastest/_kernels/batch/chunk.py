@@ -5,6 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.batch.adaptive import (
+    Polynomials,
+    Slider,
+    atoms_freedom,
+    certify_between,
+    list_atoms,
+    new_slider,
+    solve_between,
+)
 from fastest._kernels.batch.curve import (
     Curve,
     Options,
@@ -19,6 +28,7 @@ from fastest._kernels.batch.gram import (
     Solver,
     certify,
     forget,
+    is_reliable,
     new_solver,
     restart,
     solve,
@@ -79,7 +89,7 @@ class Results(NamedTuple):
     coefficients: Floats
     smoothing: Floats
     precisions: Floats  # May have no rows.
-    places: Ints  # With room for all the nodes of every curve
+    positions: Floats  # Among the nodes. There is room for as many as any curve can have.
     weights: Floats
 
 
@@ -96,12 +106,14 @@ def fit_chunk(
     job: Job,
     lattice: Lattice | None,
     roughness: Roughness | None,
+    polynomials: Polynomials | None,
     curves: tuple[Floats, Floats, Floats],
     out: Results,
 ) -> int:
     """`curves` has real parts, imaginary ones and sigma; the last two may have no columns.
 
-    Returns the number of atoms.
+    Each of the three options is None unless there is a nuisance parameter, smoothing, or adaptive
+    nodes. Returns the number of atoms.
     """
     (_, width, length), count = job.tables.columns.shape, curves[0].shape[1]
     solver = new_solver(job.nodes, job.terms, job.simplex, job.scales, length)
@@ -110,8 +122,9 @@ def fit_chunk(
     work, outliers = np.zeros((WORK_ROWS, count)), np.zeros(count, np.bool_)
     scratch = _Scratch(np.zeros(count), np.zeros(count), work, outliers, np.zeros(job.nodes))
     profile, smoother = _profile(lattice, own), _smoother(roughness)
+    slider = _slider(polynomials, job.terms, count)
     state = new_curve(job.options), solver, own, scratch
-    return _fit_each(job, profile, smoother, state, curves, out)
+    return _fit_each(job, profile, smoother, slider, state, curves, out)
 
 
 @piece
@@ -128,11 +141,19 @@ def _smoother(roughness: Roughness | None) -> Smoother | None:
     return new_smoother(roughness)
 
 
+@piece
+def _slider(polynomials: Polynomials | None, terms: int, values: int) -> Slider | None:
+    if polynomials is None:
+        return None
+    return new_slider(polynomials, terms, values)
+
+
 @lean
 def _fit_each(
     job: Job,
     profile: Profile | None,
     smoother: Smoother | None,
+    slider: Slider | None,
     state: tuple[Curve, Solver, Design, _Scratch],
     curves: tuple[Floats, Floats, Floats],
     out: Results,
@@ -152,39 +173,56 @@ def _fit_each(
             smoother.tried[0] = 0
             move_smoother(smoother, 0.0)
         if profile is None:
-            if not settle(curve, solver, shared, first, smoother):
+            if not settle(curve, solver, shared, first, smoother, None):
                 continue
+            if slider is not None:
+                slider.count[0] = 0
+                if not settle(curve, solver, shared, first, None, slider):
+                    continue
             design, error = first if curve.own[0] else shared, 0.0
         else:
             start = scan(profile, tables, curve, solver, own)
             if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
                 # The scan had no weights, and the smoothing is to be chosen near the end.
                 if job.options.law.kind != ABSOLUTE:
-                    start = descend(profile, tables, start, curve, solver, own, None), start[1]
-            out.place[k] = descend(profile, tables, start, curve, solver, own, smoother)
+                    start = (
+                        descend(profile, tables, start, curve, solver, own, None, None),
+                        start[1],
+                    )
+            out.place[k] = descend(profile, tables, start, curve, solver, own, smoother, None)
+            if slider is not None:
+                slider.count[0], start = 0, (out.place[k], start[1])
+                out.place[k] = descend(profile, tables, start, curve, solver, own, None, slider)
             if math.isnan(out.place[k]):
                 continue
             design, error = own, error_at(profile, out.place[k], solver)
         used = float(solver.size[0] - job.terms)
-        if smoother is None:
-            objective, gap, proven = certify(solver, design, design.gram, 0.0)
-        else:
+        positions, weights = out.positions[atoms:], out.weights[atoms:]
+        if slider is None:
+            size = _list_members(solver, scratch.masses, positions, weights)
+        if smoother is not None:
             objective, gap, proven = certify(solver, design, smoother.penalty, 1.0)
             used = min(used, pack(smoother, out.smoothing[k]))
+        elif slider is not None:
+            objective, (gap, proven) = solver.squares[0], certify_between(slider, solver)
+            proven &= is_reliable(solver, objective, gap)
+            size, used = list_atoms(slider, positions, weights), float(atoms_freedom(slider))
+        else:
+            objective, gap, proven = certify(solver, design, design.gram, 0.0)
         if not (proven and _LEAST < objective < _MOST):
             continue
         out.objective[k], out.gap[k], out.phase[k] = objective, min(gap, objective), curve.phase[0]
         used += (profile is not None) - job.simplex
         _sum_up_residuals(job, curve, solver, used, scratch, out, k)
-        size, squares = (
-            _sum_up_measure(job, solver, scratch.masses, out, k, atoms),
-            solver.squares[0],
-        )
+        _sum_up_measure(job, solver, positions[:size], weights, out, k)
+        squares = solver.squares[0]
         if error > _TRUSTED * math.sqrt(out.rss[k]) or _may_be_negated(job, solver, design):
             continue
         if profile is not None:
             allowed = job.unnoticed * (job.options.law.level or out.sigma[k]) ** 2
-            out.undetermined[k] = _can_move(job, profile, out.place[k], squares, allowed, state)
+            out.undetermined[k] = _can_move(
+                job, profile, slider, out.place[k], squares, allowed, state
+            )
         out.sizes[k], atoms = size, atoms + size
     return atoms
 
@@ -212,27 +250,33 @@ def _sum_up_residuals(
 
 
 @lean
+def _list_members(solver: Solver, masses: Floats, positions: Floats, weights: Floats) -> int:
+    """In the order of the nodes. Returns their number, and leaves `masses` at 0."""
+    for member in range(solver.terms, solver.size[0]):
+        masses[solver.members[member]] = solver.weights[member]
+    count = 0
+    for j in range(solver.nodes):
+        positions[count], weights[count] = j, masses[j]
+        count, masses[j] = count + (masses[j] > 0), 0.0
+    return count
+
+
+@lean
 def _sum_up_measure(
-    job: Job, solver: Solver, masses: Floats, out: Results, k: int, start: int
-) -> int:
-    """Write its atoms from `start` on, in the order of the nodes, and return their number."""
+    job: Job, solver: Solver, positions: Floats, weights: Floats, out: Results, k: int
+) -> None:
+    """It makes the weights sum to 1. An atom between two nodes has the marks that both have."""
     mass = on_bounds = unseen = 0.0
     for term in range(job.terms):
         out.coefficients[k, term] = solver.weights[term]
-    for member in range(job.terms, solver.size[0]):
-        masses[solver.members[member]] = solver.weights[member]
-    stop = start
-    for j in range(job.nodes):
-        out.places[stop], out.weights[stop] = j, masses[j]
-        stop, masses[j] = stop + (masses[j] > 0), 0.0
-    for atom in range(start, stop):
-        weight, j = out.weights[atom], out.places[atom]
+    for atom in range(positions.size):
+        weight, low, high = weights[atom], int(positions[atom]), math.ceil(positions[atom])
         mass += weight
-        on_bounds, unseen = on_bounds + weight * job.marks[0, j], unseen + weight * job.marks[1, j]
-    for atom in range(start, stop):
-        out.weights[atom] /= mass
+        on_bounds += weight * job.marks[0, low] * job.marks[0, high]
+        unseen += weight * job.marks[1, low] * job.marks[1, high]
+    for atom in range(positions.size):
+        weights[atom] /= mass
     out.mass[k], out.mass_on_bounds[k], out.unseen[k] = mass, on_bounds / mass, unseen / mass
-    return stop - start
 
 
 @lean
@@ -254,6 +298,7 @@ def _may_be_negated(job: Job, solver: Solver, design: Design) -> bool:
 def _can_move(
     job: Job,
     profile: Profile,
+    slider: Slider | None,
     place: float,
     squares: float,
     allowed: float,
@@ -264,6 +309,14 @@ def _can_move(
     for far in (round(place - job.far * last), round(place + job.far * last)):
         if not 0 <= far <= last or rise_near(profile, far) > _PLAINLY * allowed / squares:
             continue
-        if solve_at(job.tables, far, curve, solver, own) <= squares + allowed:
+        restart(solver)
+        there = solve_at(job.tables, far, curve, solver, own)
+        if slider is not None:
+            slider.count[0], design = (
+                0,
+                Design(job.tables.columns[far], own.rows, own.gram, own.known),
+            )
+            there = solve_between(slider, solver, design)
+        if there <= squares + allowed:
             return True
     return False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.batch.adaptive import Slider, solve_between
 from fastest._kernels.batch.density import Smoother, smooth
 from fastest._kernels.batch.gram import Design, Solver, certify, forget, restart, solve
 from fastest._kernels.batch.noise import (
@@ -99,21 +100,29 @@ def orient(curve: Curve, solver: Solver, design: Design) -> None:
 
 @lean
 def settle(
-    curve: Curve, solver: Solver, shared: Design, own: Design, smoother: Smoother | None
+    curve: Curve,
+    solver: Solver,
+    shared: Design,
+    own: Design,
+    smoother: Smoother | None,
+    slider: Slider | None,
 ) -> bool:
     """Alternate between the measure, and the weights and the phase that its mean implies.
 
     The designs have the same columns, and `own` holds the Gram matrix for the curve's precisions.
+    The measure has atoms on the nodes, unless there is a `smoother` or a `slider`.
     """
-    options, closed = curve.options, False
+    options, closed, may_close = curve.options, False, False
     reweighed, weighting = options.law.kind != ABSOLUTE, Weighting(solver.precisions, solver.target)
     for done in range(_ROUNDS):
         design = own if curve.own[0] else shared
-        if smoother is None:
-            squares = solve(solver, design, design.gram, 0.0, closed)
-        else:
+        if smoother is not None:
             values = curve.observed[0] - solver.terms
             squares = smooth(smoother, solver, design, values, options.law.level, curve.own[0])
+        elif slider is not None:
+            squares = solve_between(slider, solver, design)
+        else:
+            squares, may_close = solve(solver, design, design.gram, 0.0, closed), reweighed
         if not squares > 0 or solver.size[0] == solver.terms:
             return False
         turn = _turn(curve, solver) if options.phased else 0.0
@@ -122,10 +131,10 @@ def settle(
             forget(own)
         if change <= options.settled and (not closed or certify(solver, own, own.gram, 0.0)[2]):
             return True
-        if smoother is None:
-            closed = reweighed and options.settled < change < _SLIGHT
-        elif change >= options.nearly_settled and done < options.tuning_rounds:
-            smoother.tried[0] = 0
+        closed = may_close and options.settled < change < _SLIGHT
+        if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
+            if change >= options.nearly_settled and done < options.tuning_rounds:
+                smoother.tried[0] = 0
         if reweighed:
             follow(curve.noise, solver.fitted, weighting)
             curve.own[0] = True

@@ -119,7 +119,7 @@ def solve(solver: Solver, design: Design, penalty: Floats, stiffness: float, clo
         if factored < 0:
             factored, warming = solver.size[0], False
             if closed or not _admit(solver, noise):
-                return _finish(solver, design)
+                return finish(solver, design)
     return math.nan
 
 
@@ -144,8 +144,12 @@ def certify(
     gap, proven = judge(
         slopes, squares, wide[_ZEROS], weights[: solver.nodes], objective, 0.0, solver.simplex
     )
-    resolved = objective > _CLOSEST_FIT * target_squares(solver)
-    return objective, gap, proven and resolved and gap <= _WIDEST_GAP * objective
+    return objective, gap, proven and is_reliable(solver, objective, gap)
+
+
+@inlined
+def is_reliable(solver: Solver, objective: float, gap: float) -> bool:
+    return objective > _CLOSEST_FIT * target_squares(solver) and gap <= _WIDEST_GAP * objective
 
 
 @lean
@@ -290,7 +294,8 @@ def _admit(solver: Solver, noise: float) -> bool:
 
 
 @inlined
-def _finish(solver: Solver, design: Design) -> float:
+def finish(solver: Solver, design: Design) -> float:
+    """The fit that the members' weights make. Returns the squares of its residual."""
     weights, long, size = solver.weights, solver.long, solver.size[0]
     if solver.simplex:
         mass = 0.0

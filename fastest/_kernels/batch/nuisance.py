@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.batch.adaptive import Slider
 from fastest._kernels.batch.curve import Curve, settle
 from fastest._kernels.batch.density import Smoother, move_smoother
 from fastest._kernels.batch.gram import Design, Solver, forget, slope_along, solve
@@ -112,6 +113,7 @@ def descend(
     solver: Solver,
     own: Design,
     smoother: Smoother | None,
+    slider: Slider | None,
 ) -> float:
     """Fit the curve where the objective's slope vanishes, by secants. Returns that place, or NaN.
 
@@ -125,7 +127,7 @@ def descend(
         forget(own)
         if smoother is not None:
             move_smoother(smoother, place)
-        if not settle(curve, solver, own, own, smoother):
+        if not settle(curve, solver, own, own, smoother, slider):
             return math.nan
         slope = 0.0
         for k in range(ORDER):
@@ -158,7 +160,7 @@ def error_at(profile: Profile, place: float, solver: Solver) -> float:
     """A bound on the length of the error that the polynomials make in the fit."""
     error = 0.0
     for k in range(solver.terms, solver.size[0]):
-        error += solver.weights[k] * profile.lattice.errors[round(place), solver.members[k]]
+        error += abs(solver.weights[k]) * profile.lattice.errors[round(place), solver.members[k]]
     return error
 
 

@@ -19,11 +19,13 @@ from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._problem.sample import Sample
 
-MANY = 32  # Curves that repay an estimator's work in advance.
+MANY = 32  # Curves that repay an estimator's work in advance,
+MANY_IF_ADAPTIVE = 2000  # and the kernel's for adaptive nodes, which is the slowest to compile.
 # A chunk should take some hundredths of a second: this much work, counted in values of the data.
 # A curve has this much overhead, and is this many times slower if it is fitted alone.
 _CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
-# The same for the kernel, where time grows with the nodes, and with smoothing or an outer loop.
+# The same for the kernel, where time grows with the nodes, with smoothing or adaptive
+# nodes, and with an outer loop.
 _COMPILED_WORK, _FEW_NODES, _SLOWER = 600_000, 64, 4
 
 
@@ -32,18 +34,19 @@ class Task:
     """Fits a chunk of items: curves on a second axis, followed there by any sigma of their own."""
 
     problem: Problem
-    shared: bool
+    count: int  # Of all the job's curves
     checked: bool = True  # Whether the problem's functions are known to be right in this process.
     compiled: Compiled | None = None
 
     def __post_init__(self) -> None:
-        if self.checked and self.shared:
+        many = MANY_IF_ADAPTIVE if self.problem.domain.nodes is None else MANY
+        if self.checked and self.count >= many:
             self.compiled = compiled(self.problem)
 
     def __call__(self, items: Values) -> _run.Arrays:
         self._require_same_functions()
         curves = Curves(items[:, 0], items[:, 1].real if items.shape[1] > 1 else None)
-        if self.compiled is None:
+        if self.compiled is None or (self.compiled.polynomials and self._are_plain(curves)):
             found = self._fit_in_python(curves)
         else:
             found, valid = self.compiled.fit(curves)
@@ -52,6 +55,11 @@ class Task:
                 found = joined([found.take(done), self._fit_in_python(curves.take(left))])
                 found = found.take(np.argsort(np.append(done, left)))
         return found._asdict() | {"errors": found.errors.astype(str)}
+
+    def _are_plain(self, curves: Curves) -> bool:
+        """Such curves share a scan that is compressed, and `Atoms` has kernels for them."""
+        own_gaps = curves.have_own_gaps(self.problem).any()
+        return not (own_gaps or curves.has_sigma or is_iterated(self.problem))
 
     def _fit_in_python(self, curves: Curves) -> Estimates:
         usual = ~curves.have_own_gaps(self.problem) & (curves.sigma is None)
@@ -71,10 +79,10 @@ class Task:
         """For the curves that have no gaps or sigma of their own."""
         problem = self.problem
         least_squares = LeastSquares(problem, problem.sample, list(map(weighting, problem.sets)))
-        return estimator_for(problem)(least_squares, self.shared)
+        return estimator_for(problem)(least_squares, self.count >= MANY)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self.problem, self.problem.sample, self.shared, self.compiled)
+        return _received, (self.problem, self.problem.sample, self.count, self.compiled)
 
     def _fit_alone(self, curves: Curves, k: int, usual: bool) -> Estimates:
         try:
@@ -102,18 +110,20 @@ class Task:
         return self.problem.sets[0].seen.shape if len(self.problem.sets) == 1 else (-1,)
 
 
-def _received(problem: Problem, sample: Sample, shared: bool, kernel: Compiled | None) -> Task:
+def _received(problem: Problem, sample: Sample, count: int, kernel: Compiled | None) -> Task:
     """A task in another process. It keeps the sample, so that all workers have the same bits."""
     vars(problem).update(sample=sample, forwards=sample.forwards)
-    return Task(problem, shared, checked=False, compiled=kernel)
+    return Task(problem, count, checked=False, compiled=kernel)
 
 
 def chunk_size(task: Task, width: int, own_sigma: bool) -> int:
     """It depends on the job alone, as results must."""
     problem = task.problem
     if task.compiled:
-        work = (width + _OVERHEAD) * (1 + len(problem.sample.nodes) // _FEW_NODES)
-        slow = (problem.smoothing is not None) + is_iterated(problem)
+        work = (width + _OVERHEAD) * (1 + task.compiled.job.nodes // _FEW_NODES)
+        slow = (problem.smoothing is not None or problem.domain.nodes is None) + is_iterated(
+            problem
+        )
         return max(_COMPILED_WORK // (work * _SLOWER**slow), 1)
     work = (width + _OVERHEAD) * estimator_for(problem).cost(problem)
     if is_iterated(problem) or problem.moments or own_sigma:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastest import _run
 from fastest._types import Bools, Ints, Values
-from fastest.pmf._estimate.batch import MANY, Task, chunk_size
+from fastest.pmf._estimate.batch import Task, chunk_size
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, failed, joined
 from fastest.pmf._problem.problem import Problem
@@ -25,7 +25,7 @@ def fit_batch(
     problem: Problem, curves: Curves, identity: Callable[[], Mapping[str, Any]] = dict, **how: Any
 ) -> Generator[_run.Arrays, None, None]:
     """The estimates of consecutive chunks. `identity` and `how` are as for `_run.run`."""
-    task = Task(problem, len(curves) >= MANY)
+    task = Task(problem, len(curves))
     assert task.usual  # A covariance that is not positive definite is no single curve's failure.
     work: Callable[[Values], _run.Arrays] = _FlatOnce(task)
     if how["workers"] is None and how.get("executor") is None:

@@ -1,4 +1,4 @@
-"""Whole chunks in one kernel, for a real model on a few fixed nodes.
+"""Whole chunks in one kernel, for a real model on a few fixed nodes, or a smooth one on a line.
 
 The kernel leaves any curve that it cannot prove optimal, or that needs a message, to `estimate`.
 """
@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fastest._kernels.batch.adaptive import Polynomials
 from fastest._kernels.batch.chunk import Job, Results, fit_chunk
 from fastest._kernels.batch.curve import Options
 from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.noise import ABSOLUTE, POISSON, RELATIVE, RICIAN, Law
 from fastest._kernels.batch.nuisance import Lattice
-from fastest._types import TINY, Bools, Ints
+from fastest._kernels.fit.confirm import SPARE
+from fastest._types import TINY, Bools, Floats, Ints
 from fastest.pmf._diagnostics import faint, walks
 from fastest.pmf._estimate.curves import Curves
 from fastest.pmf._estimate.estimates import Estimates, may_vanish, out_of_sight
@@ -22,13 +24,16 @@ from fastest.pmf._estimate.profile import FAR, UNNOTICED
 from fastest.pmf._estimate.smoothing import packed_width
 from fastest.pmf._estimate.tables import (
     CELLS,
+    finest_scan,
     free_nuisance,
     in_lanes,
     lattice_of,
+    polynomials_of,
     rice_of,
     roughness_of,
     tables_of,
 )
+from fastest.pmf._problem.box import lattice as unit_lattice
 from fastest.pmf._problem.noise import FLOOR_OF_GREATEST, FLOOR_OF_LEAST
 from fastest.pmf._problem.problem import Problem
 
@@ -39,8 +44,10 @@ _PATTERNS = 4096  # Of gaps, whose default bounds are remembered
 
 
 def _is_suitable(problem: Problem) -> bool:
-    data, nodes, free = problem.sets[0], problem.domain.nodes, free_nuisance(problem)
-    if len(problem.sets) > 1 or nodes is None or problem.moments or len(free) > 1:
+    data, domain = problem.sets[0], problem.domain
+    if len(problem.sets) > 1 or problem.moments or len(free_nuisance(problem)) > 1:
+        return False
+    if domain.nodes is None and len(domain.log) > 1:
         return False
     noise, baseline = data.noise, data.baseline
     if noise.kind not in _NOISES or noise.robust or noise.covariance is not None:
@@ -51,10 +58,14 @@ def _is_suitable(problem: Problem) -> bool:
         mesh = problem.domain.mesh[0]
         if len(mesh.lines) > 1 or mesh.coarser:
             return False
-    columns = len(nodes) + baseline.count
-    entries = columns * (2 * data.seen.size + columns) * (CELLS if free else 1)
-    small = columns <= _MOST_COLUMNS and entries <= _MOST_ENTRIES
-    return small and problem.solver in ("auto", "active-set") and (data.scale or 1.0) > 0
+    return problem.solver in ("auto", "active-set") and (data.scale or 1.0) > 0
+
+
+def _is_small(problem: Problem, nodes: Floats) -> bool:
+    (data,), places = problem.sets, CELLS if free_nuisance(problem) else 1
+    columns = len(nodes) + data.baseline.count
+    entries = places * columns * (2 * data.seen.size + columns)
+    return columns <= _MOST_COLUMNS and entries <= _MOST_ENTRIES
 
 
 @dataclass
@@ -65,6 +76,7 @@ class Compiled:
     job: Job
     lattice: Lattice | None
     roughness: Roughness | None
+    polynomials: Polynomials | None
     may_vanish: bool
     _same_bounds: dict[bytes, bool] = field(default_factory=dict)
 
@@ -82,8 +94,9 @@ class Compiled:
             law = job.options.law._replace(level=1.0)
             job = job._replace(options=job.options._replace(law=law))
         out = self._room(len(values))
-        atoms = fit_chunk(job, self.lattice, self.roughness, (real, imaginary, sigma), out)
-        out = out._replace(places=out.places[:atoms], weights=out.weights[:atoms])
+        options = self.lattice, self.roughness, self.polynomials
+        atoms = fit_chunk(job, *options, (real, imaginary, sigma), out)
+        out = out._replace(positions=out.positions[:atoms], weights=out.weights[:atoms])
         if self.may_vanish and atoms:
             self._find_unseen(out, job.options.law.level)
         return self._estimates(out), out.sizes > 0
@@ -105,14 +118,14 @@ class Compiled:
         return np.array(moved, np.int64)
 
     def _room(self, count: int) -> Results:
-        atoms = count * self.job.nodes + 1
+        atoms = count * (2 * self.job.nodes + SPARE if self.polynomials else self.job.nodes) + 1
         kinds = {"sizes": np.int64, "symptom": np.int64, "undetermined": bool}
         arrays = {name: np.zeros(count, kinds.get(name, float)) for name in Results._fields}
         arrays |= {
             "coefficients": np.zeros((count, self.job.terms)),
             "smoothing": np.full((count, packed_width(self.problem.smoothing)), np.nan),
             "precisions": np.zeros((count * self.may_vanish, self.job.walks.shape[2])),
-            "places": np.empty(atoms, np.int64),
+            "positions": np.empty(atoms),
             "weights": np.empty(atoms),
         }
         return Results(**arrays)
@@ -123,7 +136,8 @@ class Compiled:
         owners, sizes = fitted.repeat(out.sizes[fitted]), out.sizes[fitted]
         tables = job.tables.columns[..., : out.precisions.shape[1]]
         roots = np.sqrt(out.precisions)
-        columns = tables[out.place[owners].round().astype(int), out.places] * roots[owners]
+        nearest = np.round([out.place[owners], out.positions]).astype(int)
+        columns = tables[*nearest] * roots[owners]
         if job.terms:
             terms = tables[0, job.nodes : job.nodes + job.terms].T * roots[..., None]
             basis = np.linalg.qr(terms)[0][owners]
@@ -133,7 +147,13 @@ class Compiled:
         out.unseen[:] = np.bincount(owners, out.weights * low, len(out.sizes))
 
     def _estimates(self, out: Results) -> Estimates:
-        problem, count, nodes = self.problem, len(out.sizes), self.problem.sample.nodes
+        problem, count = self.problem, len(out.sizes)
+        if self.polynomials is None:
+            places = out.positions.astype(np.int64)
+            nodes = problem.sample.nodes.take(places, axis=0)
+        else:
+            places = np.zeros(len(out.positions), np.int64)
+            nodes = problem.domain.box.nodes(out.positions[:, None] / (self.job.nodes - 1))
         nuisance = np.tile(np.array(problem.values, float), (count, 1))
         undetermined = np.zeros(nuisance.shape, bool)
         for j in free_nuisance(problem):
@@ -149,7 +169,7 @@ class Compiled:
             converged=out.sizes > 0,
             mass_on_bounds=out.mass_on_bounds,
             unseen=out.unseen,
-            evaluations=np.full(count, len(nodes) * len(self.job.tables.columns)),
+            evaluations=np.full(count, self.job.nodes * len(self.job.tables.columns)),
             coefficients=out.coefficients,
             smoothing=out.smoothing,
             nuisance=nuisance,
@@ -160,9 +180,9 @@ class Compiled:
             rss=out.rss[:, None],
             misfit=out.misfit[:, None],
             symptom=out.symptom[:, None],
-            nodes=nodes.take(out.places, axis=0),
+            nodes=nodes,
             weights=out.weights,
-            places=out.places,
+            places=places,
         )
 
 
@@ -170,11 +190,17 @@ def compiled(problem: Problem) -> Compiled | None:
     """None if the kernel does not take such curves."""
     if not _is_suitable(problem):
         return None
-    (data,), domain, nodes = problem.sets, problem.domain, problem.sample.nodes
+    (data,), domain, nodes, scan = problem.sets, problem.domain, problem.sample.nodes, None
     spread = 1.0 if data.noise.pointwise is None else data.noise.pointwise
     precisions = in_lanes(data.seen.ravel() / spread**2)
     try:
-        tables = tables_of(problem, precisions)
+        if domain.nodes is None:
+            if (scan := finest_scan(problem)) is None:
+                return None
+            nodes = domain.box.nodes(unit_lattice(scan.counts))
+        if not _is_small(problem, nodes):
+            return None
+        tables = tables_of(problem, nodes, precisions)
     except Exception:  # The model is the user's. If it fails somewhere, each curve will say so.
         return None
     law = Law(
@@ -198,4 +224,5 @@ def compiled(problem: Problem) -> Compiled | None:
     if problem.smoothing is not None and (roughness := roughness_of(problem, tables)) is None:
         return None
     lattice = lattice_of(tables) if free_nuisance(problem) else None
-    return Compiled(problem, job, lattice, roughness, may_vanish(problem))
+    polynomials = polynomials_of(scan, tables) if scan else None
+    return Compiled(problem, job, lattice, roughness, polynomials, may_vanish(problem))

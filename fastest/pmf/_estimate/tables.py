@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from fastest._kernels.batch.adaptive import Polynomials
 from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
 from fastest._kernels.batch.rice import MIDDLE, STRETCH, TERMS, Rice
@@ -16,10 +17,13 @@ from fastest.pmf._estimate.minima import RESOLVED
 from fastest.pmf._problem import rice
 from fastest.pmf._problem.least_squares import LeastSquares, weighting
 from fastest.pmf._problem.problem import Problem
+from fastest.pmf._problem.scan import Scan
 
 CELLS, _STRIDE = 192, 32  # Of the lattice of a nuisance parameter's values, and of its first scan
 # The polynomials' error, over the difference of their order. This much is reached at a kink.
 _OF_DIFFERENCE = 0.04
+_EXACT = 1e-9  # A scan with more error would leave most curves too wide a gap.
+_ROUNDS = 60  # Of a search for atoms. A curve that needs more goes the general route.
 _CELLS_FOR_GAINS = 12  # They change slowly, and the weight depends on them little.
 
 
@@ -34,9 +38,29 @@ def in_lanes(values: Floats) -> Floats:
     return out
 
 
-def tables_of(problem: Problem, precisions: Floats) -> Tables:
+def finest_scan(problem: Problem) -> Scan | None:
+    """Of those at the nuisance parameter's values, with the greatest error of any.
+
+    None unless all are so exact that their polynomials can stand for the model.
+    """
+    scans = []
+    for one in _along_lattice(problem, CELLS):
+        scan = one.sample.scan
+        if scan is None or scan.noisy or scan.error > _EXACT or any(one.sample.noise_floors):
+            return None
+        scans.append(scan._replace(columns=scan.columns[:0]))
+    finest = max(scans, key=lambda scan: scan.counts[0])
+    return finest._replace(error=max(scan.error for scan in scans))
+
+
+def polynomials_of(scan: Scan, tables: Tables) -> Polynomials:
+    peak = float(np.abs(tables.columns[:, : scan.counts[0]]).max())
+    return Polynomials(np.zeros((1, 1)), scan.counts, scan.order, scan.error, peak, _ROUNDS)
+
+
+def tables_of(problem: Problem, nodes: Floats, precisions: Floats) -> Tables:
     """A fixed scale is part of the columns."""
-    (data,), nodes = problem.sets, problem.sample.nodes
+    (data,) = problem.sets
     places, count, size = _along_lattice(problem, CELLS), len(nodes), data.seen.size
     width = _whole_lanes(count + data.baseline.count)
     columns = _aligned(len(places), width, len(precisions))
