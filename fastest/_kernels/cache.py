@@ -86,9 +86,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
 @cache
 def _stamp(module: str) -> str:
-    """A hash of a kernel module's source, and of every kernel module that it imports."""
-    source = Path(__file__).parent.joinpath(*module.split(".")[2:]).with_suffix(".py").read_bytes()
-    imported = re.findall(r"from (fastest\._kernels\.\S+) import", source.decode())
+    """A hash of a kernel module's source, and of every module of ours that it imports."""
+    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = re.findall(r"from (fastest\.(?:_types|_kernels\.\S+)) import", source.decode())
     return _digest(source + "".join(map(_stamp, imported)).encode())
 
 

@@ -14,7 +14,7 @@ Its derivative gives each coefficient from the earlier ones, through three filte
 import math
 
 from fastest._kernels.jit import kernel
-from fastest._kernels.ode.lanes import load, maximum, spread, store
+from fastest._kernels.lanes import broadcast, load, maximum, store
 from fastest._types import Floats
 
 
@@ -25,9 +25,9 @@ def echo_train(e1: float, e2: Floats, angle: float, out: Floats) -> None:
     for block in range(len(e2)):
         decay = load(e2, block)
         a, b, product = c * (e1 + decay), c * (e1 - decay), e1 * decay
-        g = spread(1.0)
+        g = broadcast(1.0)
         # The last two coefficients of G / (1 − E₂²z²), of G / A and of G / (AB)
-        u1 = u2 = v1 = v2 = w1 = w2 = spread(0.0)
+        u1 = u2 = v1 = v2 = w1 = w2 = broadcast(0.0)
         for n in range(len(out)):
             u = g + decay * decay * u2
             v = g + (a * v1 - product * v2)

@@ -12,7 +12,7 @@ from fastest._kernels.jit import inlined
 
 __all__ = ["exp", "expm1", "fma", "log"]
 
-TINY, SMALL = 0.0625, 1.25
+TINY_EXPONENT, SMALL_EXPONENT = 0.0625, 1.25  # Up to which short polynomials give eˣ
 SMALLEST_NORMAL = 2.0**-1022
 
 # (2 artanh(s)/s − 2)/s² in s², for |s| ≤ 3 − 2√2
@@ -38,7 +38,7 @@ _EXP = (
     0.16666666666666669,
     0.5000000000000001,
 )
-# The same, for |x| ≤ TINY
+# The same, for |x| ≤ TINY_EXPONENT
 _EXP_TINY = (
     2.4803471172391467e-05,
     0.00019843153726011405,
@@ -48,7 +48,7 @@ _EXP_TINY = (
     0.16666666666668464,
     0.5,
 )
-# The same, for |x| ≤ SMALL
+# The same, for |x| ≤ SMALL_EXPONENT
 _EXP_SMALL = (
     4.871847882057782e-14,
     7.813602089257308e-13,
@@ -160,13 +160,13 @@ def log(x: float) -> float:
 
 @inlined
 def expm1_tiny(x: float) -> float:
-    """eˣ − 1 for |x| ≤ TINY."""
+    """eˣ − 1 for |x| ≤ TINY_EXPONENT."""
     return fma(x * x, _polynomial(x, _EXP_TINY), x)
 
 
 @inlined
 def expm1_small(x: float) -> float:
-    """eˣ − 1 for |x| ≤ SMALL."""
+    """eˣ − 1 for |x| ≤ SMALL_EXPONENT."""
     return fma(x * x, _polynomial(x, _EXP_SMALL), x)
 
 

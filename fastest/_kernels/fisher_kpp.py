@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, minimum, spread, store
+from fastest._kernels.lanes import LANES, Lanes, broadcast, load, maximum, minimum, store
 from fastest._types import Floats, Ints
 
 _EXTRAPOLATION = (-1 / 6, 4.0, -27 / 2, 32 / 3)
@@ -48,11 +48,11 @@ def evolve(
     for first in range(0, len(rate), LANES):
         width = min(LANES, len(rate) - first)
         for i in range(len(x)):
-            store(work, (_U, i), spread(u0[i]))
+            store(work, (_U, i), broadcast(u0[i]))
         now = 0.0
         for j in order:
             target, moving = times[j], times[j] > now
-            store(left, (), spread(target - now))
+            store(left, (), broadcast(target - now))
             while moving:
                 moving = False
                 for lane in range(width):
@@ -93,7 +93,7 @@ def _step(
 ) -> None:
     """Advance each lane by its own Dh and ρh. Where they are zero, not a bit changes."""
     for i in range(len(stencil)):
-        store(work, (_CHANGE, i), spread(0.0))
+        store(work, (_CHANGE, i), broadcast(0.0))
     for level, weight in enumerate(_EXTRAPOLATION):
         substeps = level + 1
         for lane in range(LANES):
@@ -112,7 +112,7 @@ def _step(
 @piece
 def _factor(work: Floats, stencil: Floats, diffusion: Lanes) -> None:
     """Factor 1 − Dh ∂xx with no subtraction, so that no Dh is too large."""
-    kept = spread(0.0)
+    kept = broadcast(0.0)
     for i in range(len(stencil)):
         lower, upper = diffusion * stencil[i, 0], diffusion * stencil[i, 1]
         excess = 1.0 + lower * kept
@@ -126,7 +126,7 @@ def _factor(work: Floats, stencil: Floats, diffusion: Lanes) -> None:
 @piece
 def _substep(work: Floats, source: int, shrink: Lanes) -> None:
     """Grow the row `source`, where `shrink` is exp(−ρh), and diffuse it into the trial row."""
-    value = spread(0.0)
+    value = broadcast(0.0)
     for i in range(work.shape[1]):
         u = load(work, (source, i))
         grown = u / (shrink + (1.0 - shrink) * u)

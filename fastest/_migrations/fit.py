@@ -24,7 +24,7 @@ from fastest.pmf._problem.noise import Noise
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._result.notes import drifting_phase, notes_of
 from fastest.pmf._result.outcome import Outcome
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 from fastest.pmf.models._model import as_model
 
 _ESTIMATES = (
@@ -167,7 +167,7 @@ def resumed(
         if problem.moments and not _meet_moments(saved):
             raise another_function(folder, "moments")
         fitted = np.flatnonzero(saved.estimates.sizes)
-        for k in fitted[spread(len(fitted), witnesses)]:
+        for k in fitted[evenly_spaced(len(fitted), witnesses)]:
             if changed := _changed(saved.take(np.array([k]))):
                 raise another_function(folder, changed)
         witnesses = 1 if len(fitted) else witnesses
@@ -209,7 +209,7 @@ def _jitter(saved: Outcome) -> float:
     """
     problem, found = saved.problem, saved.estimates
     (forward,), others = problem.forwards, problem.sample.nodes
-    others = others[spread(len(others), _OTHER_NODES)]
+    others = others[evenly_spaced(len(others), _OTHER_NODES)]
     alone, beside = (
         forward.predict(forward.t, nodes, np.pad(found.weights, (0, len(nodes) - found.sizes[0])))
         for nodes in (found.nodes, np.vstack([found.nodes, others]))

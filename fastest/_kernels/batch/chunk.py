@@ -185,10 +185,8 @@ def _fit_each(
             if smoother is not None:  # noqa: SIM102, as Numba drops only a bare test for None
                 # The scan had no weights, and the smoothing is to be chosen near the end.
                 if job.options.law.kind != ABSOLUTE:
-                    start = (
-                        descend(profile, tables, start, curve, solver, own, None, None),
-                        start[1],
-                    )
+                    place = descend(profile, tables, start, curve, solver, own, None, None)
+                    start = place, start[1]
             out.place[k] = descend(profile, tables, start, curve, solver, own, smoother, None)
             if slider is not None:
                 slider.count[0], start = 0, (out.place[k], start[1])
@@ -312,10 +310,8 @@ def _can_move(
         restart(solver)
         there = solve_at(job.tables, far, curve, solver, own)
         if slider is not None:
-            slider.count[0], design = (
-                0,
-                Design(job.tables.columns[far], own.rows, own.gram, own.known),
-            )
+            slider.count[0] = 0
+            design = Design(job.tables.columns[far], own.rows, own.gram, own.known)
             there = solve_between(slider, solver, design)
         if there <= squares + allowed:
             return True

@@ -12,9 +12,8 @@ import numpy as np
 
 from fastest._kernels.batch.vectors import add, combine, copy, extremes, inner, multiply, zeros
 from fastest._kernels.jit import inlined, lean, piece
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.certificate import judge
-from fastest._types import Bools, Floats, Ints
+from fastest._types import EPS, Bools, Floats, Ints
 
 _INDEPENDENT = 1e-14  # The least share of a newcomer's square that must lie outside the others.
 _NOISE = 8 * EPS  # The rounding error of a unit column's slope, over the target's length.

@@ -11,13 +11,13 @@ import numpy as np
 from fastest._kernels.batch.rice import Rice, first_sigma, likely_sigma, linearised, signal_of
 from fastest._kernels.batch.vectors import add, copy, extremes, inner, zeros
 from fastest._kernels.jit import inlined, lean, piece
-from fastest._kernels.ode.lanes import (
+from fastest._kernels.lanes import (
     LANES,
     Lanes,
+    broadcast,
     greatest,
     load,
     maximum,
-    spread,
     sqrt,
     store,
     total,
@@ -78,7 +78,7 @@ def drift(noise: Noise, fitted: Floats, turned: bool, now: Weighting) -> float:
     if turned:
         _set_floor(noise)
     _weigh(noise, fitted, _sigma_at(noise, fitted), noise.trial)
-    most = spread(0.0)
+    most = broadcast(0.0)
     for i in range(0, fitted.size, LANES):
         change = load(now.precisions, i) / load(noise.trial.precisions, i) - 1.0  # NaN in a gap
         most = maximum(maximum(most, change), 0.0 - change)
@@ -108,7 +108,7 @@ def follow(noise: Noise, fitted: Floats, now: Weighting) -> None:
 @inlined
 def idle(noise: Noise, fitted: Floats) -> float:
     """How many values' worth of variance the floor overstates, which σ̂ must not count."""
-    law, found = noise.law, spread(0.0)
+    law, found = noise.law, broadcast(0.0)
     for i in range(0, fitted.size if law.kind in (POISSON, RELATIVE) else 0, LANES):
         mean = load(fitted, i)
         share = _variance(law, mean, 0.0) / _variance(law, mean, noise.floor[0])
@@ -187,7 +187,7 @@ def _best_share(noise: Noise, fitted: Floats, now: Weighting) -> float:
 @inlined
 def _pull(noise: Noise, weighting: Weighting, mean: Floats) -> float:
     """Of the data along the step, at this mean."""
-    found = spread(0.0)
+    found = broadcast(0.0)
     for i in range(0, mean.size, LANES):
         residual = load(weighting.target, i) - load(mean, i)
         found = found + load(weighting.precisions, i) * load(noise.step, i) * residual

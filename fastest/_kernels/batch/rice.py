@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from fastest._kernels.jit import inlined, lean
-from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, spread, sqrt, total
+from fastest._kernels.lanes import LANES, Lanes, broadcast, load, maximum, sqrt, total
 from fastest._types import TINY, Floats
 
 # The rows of `series`: Chebyshev's coefficients in (x − MIDDLE) / (x + MIDDLE), for x from 0 to ∞.
@@ -45,7 +45,7 @@ def likely_sigma(rice: Rice, values: Floats, mean: Floats, offset: float, seen: 
     count, squares = _squares(values, mean, -offset, seen)
     variance = squares / count
     for _ in range(rice.steps):
-        information, factor = spread(0.0), STRETCH / variance
+        information, factor = broadcast(0.0), STRETCH / variance
         for i in range(0, seen.size, LANES):
             product = (load(values, i) + offset) * maximum(load(mean, i) + offset, 0.0)
             each = _evaluate(rice.series, INFORMATION, product * factor)
@@ -60,7 +60,7 @@ def first_sigma(rice: Rice, values: Floats, fitted: Floats, offset: float, seen:
     squares *= 1 + 4 * rice.caution / math.sqrt(count)
     sigma = math.sqrt(squares / count / (2 - math.pi / 2))
     for _ in range(rice.first_steps):
-        variances = spread(0.0)
+        variances = broadcast(0.0)
         for i in range(0, seen.size, LANES):
             signal = signal_of((load(fitted, i) + offset) * (1 / sigma))
             each = _evaluate(rice.series, VARIANCE, signal * signal)
@@ -72,7 +72,7 @@ def first_sigma(rice: Rice, values: Floats, fitted: Floats, offset: float, seen:
 @lean
 def _squares(values: Floats, mean: Floats, least: float, seen: Floats) -> tuple[float, float]:
     """The number of values, and their squares about a mean that counts as at least `least`."""
-    count = squares = spread(0.0)
+    count = squares = broadcast(0.0)
     for i in range(0, seen.size, LANES):
         residual = (load(values, i) - maximum(load(mean, i), least)) * load(seen, i)
         count, squares = count + load(seen, i), squares + residual * residual
@@ -83,7 +83,7 @@ def _squares(values: Floats, mean: Floats, least: float, seen: Floats) -> tuple[
 def _evaluate(series: Floats, row: int, x: Lanes) -> Lanes:
     """By Clenshaw's recurrence."""
     u = (x - MIDDLE) / (x + MIDDLE)
-    now = before = spread(0.0)
+    now = before = broadcast(0.0)
     for k in range(TERMS - 1, 0, -1):
         now, before = (u + u) * now + (series[row, k] - before), now
     found: Lanes = u * now + (series[row, 0] - before)

@@ -6,7 +6,7 @@ A loop that LLVM vectorises spends as long on its start and its remainder as on 
 import numpy as np
 
 from fastest._kernels.jit import inlined, piece
-from fastest._kernels.ode.lanes import LANES, greatest, load, maximum, minimum, spread, store, total
+from fastest._kernels.lanes import LANES, broadcast, greatest, load, maximum, minimum, store, total
 from fastest._types import Floats, Ints
 
 LINE = 64  # Bytes. A vector that straddles two cache lines takes twice as long to load.
@@ -67,7 +67,7 @@ def rotate(a: Floats, b: Floats, cosine: float, sine: float) -> None:
 
 @inlined
 def inner(a: Floats, b: Floats) -> float:
-    products = spread(0.0)
+    products = broadcast(0.0)
     for i in range(0, a.size, LANES):
         products = products + load(a, i) * load(b, i)
     return total(products)

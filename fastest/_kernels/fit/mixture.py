@@ -16,9 +16,8 @@ from fastest._kernels.fit.patches import (
 )
 from fastest._kernels.jit import lean, piece
 from fastest._kernels.weights.active_set import advance, begin, new_search
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, project, subtract
-from fastest._types import Floats
+from fastest._types import EPS, Floats
 
 _STEPS = 10
 _REACH = 4.0  # The longest step, in cells.

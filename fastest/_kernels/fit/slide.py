@@ -18,9 +18,8 @@ from fastest._kernels.fit.patches import (
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.jit import kernel, piece
 from fastest._kernels.weights.active_set import advance, begin, new_search
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, project
-from fastest._types import Floats, Ints
+from fastest._types import EPS, Floats, Ints
 
 _NEAR = 1.5  # Atoms within this many cells are merged, if that costs nothing.
 # A fit is pursued to the table's own error, within these shares of the target's length: rounding

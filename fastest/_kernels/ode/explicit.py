@@ -11,10 +11,10 @@ import numpy as np
 
 from fastest._kernels.instructions import fma
 from fastest._kernels.jit import inlined, kernel, lean, piece
-from fastest._kernels.ode.lanes import LANES, Lanes, load, maximum, minimum, spread, sqrt, store
+from fastest._kernels.lanes import LANES, Lanes, broadcast, load, maximum, minimum, sqrt, store
 from fastest._kernels.ode.rhs import call_rhs
 from fastest._kernels.ode.steps import EVENT_MARGIN, LONGEST_STEP, Events, pass_events, record_size
-from fastest._types import Bools, Floats, Ints
+from fastest._types import TINY, Bools, Floats, Ints
 
 # Rows of the tableau: the stages, of which one is taken at the step's result; the error estimates
 # of orders 5 and 3; the terms of the interpolant.
@@ -27,7 +27,6 @@ _STALLED = 1e-6  # Progress since the last review, at a pole or a switch that ke
 _FIRST_STEP = 1e-3  # of the whole span
 _SAFETY, _LEAST_GROWTH = 0.9, 0.2  # The usual factors in the choice of the next step
 _THIRD_ORDER_WEIGHT = 0.01  # in the error estimate (Hairer, Nørsett and Wanner, II.10)
-_TINY = 1e-300  # Keeps an exact step's error from being 0/0.
 
 # The method's own estimate covers only the end of a step. Counting this share of the
 # interpolant's last term as error makes the values inside a step as good, in hardly more steps.
@@ -233,7 +232,7 @@ def _abs(value: Lanes) -> Lanes:
 @inlined
 def _judge_step(lanes: _Lanes, table: Floats, rtol: float) -> None:
     """Fill `error` and `growth`. A step that met NaN is refused, and shrinks the most."""
-    fifth = third = interior = spread(_TINY)
+    fifth = third = interior = broadcast(TINY)
     for i in range(len(lanes.y)):
         size = maximum(_abs(load(lanes.result, i)), _abs(load(lanes.y, i)))
         unit = load(lanes.h, ()) / (load(lanes.atol, i) + rtol * size)
@@ -244,7 +243,7 @@ def _judge_step(lanes: _Lanes, table: Floats, rtol: float) -> None:
     error = fifth / sqrt(fifth + _THIRD_ORDER_WEIGHT * third) + _INTERIOR * sqrt(interior)
     store(lanes.error, (), error)
     root = sqrt(sqrt(sqrt(maximum(error, _NOISE))))
-    store(lanes.growth, (), maximum(spread(_LEAST_GROWTH), _SAFETY / root))
+    store(lanes.growth, (), maximum(broadcast(_LEAST_GROWTH), _SAFETY / root))
 
 
 @inlined
@@ -252,7 +251,7 @@ def _fit_interpolants(lanes: _Lanes, table: Floats, observe: Floats) -> None:
     """Fill `terms`."""
     for row in range(len(observe)):
         for term in range(_TERMS + 1):
-            store(lanes.terms, (row, term), spread(0.0))
+            store(lanes.terms, (row, term), broadcast(0.0))
         for i in range(len(lanes.y)):
             if observe[row, i] != 0:
                 part = load(lanes.y, i)
@@ -267,7 +266,7 @@ def _fit_interpolants(lanes: _Lanes, table: Floats, observe: Floats) -> None:
 @inlined
 def _weighted(table: Floats, row: int, slopes: Floats, state: int) -> Lanes:
     """One state's slopes, weighted by a row of the tableau."""
-    total = spread(0.0)
+    total = broadcast(0.0)
     for stage in range(min(row, len(slopes))):
         if table[row, stage] != 0:
             total = total + table[row, stage] * load(slopes, (stage, state))

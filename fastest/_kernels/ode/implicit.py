@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastest._kernels.jit import kernel, lean
-from fastest._kernels.ode.lanes import spread, store
+from fastest._kernels.lanes import broadcast, store
 from fastest._kernels.ode.radau import (
     STAGES,
     Method,
@@ -53,7 +53,7 @@ def integrate_stiff(
         for i in range(y0.shape[1]):
             work.state[i], work.inflow[i] = y0[k, i], 0.0
         for i in range(theta.shape[1]):
-            store(work.theta, i, spread(theta[k, i]))
+            store(work.theta, i, broadcast(theta[k, i]))
         solved[k] = _solve(
             rhs, method, work, rtol, atol[k], t0, times, observe, schedule, out[k], peaks, seeds, k
         )

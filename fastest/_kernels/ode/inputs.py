@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.ode.lanes import LANES, spread, store
+from fastest._kernels.lanes import LANES, broadcast, store
 from fastest._kernels.ode.rhs import call_rhs
 from fastest._types import Floats
 
@@ -30,7 +30,7 @@ def find_inputs(
         lanes[1 + 2 * len(y) :],
     )
     for i in range(len(point)):
-        store(point, i, spread(y[i] if i < len(y) else theta[i - len(y)]))
+        store(point, i, broadcast(y[i] if i < len(y) else theta[i - len(y)]))
     spacing, largest = (end - t0) / (slopes.shape[1] - 1), np.zeros((len(y), LANES))
     for first in range(0, slopes.shape[1], LANES):
         for lane in range(LANES):

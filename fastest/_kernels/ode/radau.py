@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest._kernels.jit import inlined, piece
-from fastest._kernels.ode.lanes import LANES, spread, store
+from fastest._kernels.lanes import LANES, broadcast, store
 from fastest._kernels.ode.rhs import call_rhs
 from fastest._kernels.ode.steps import record_size
 from fastest._types import Floats
@@ -140,9 +140,9 @@ def differentiate(rhs: int, work: Work, t: float) -> None:
     states, y, f = len(work.state), work.y, work.f
     for first in range(0, states, _COLUMNS):
         count = min(_COLUMNS, states - first)
-        store(work.t, (), spread(t))
+        store(work.t, (), broadcast(t))
         for i in range(states):
-            store(y, i, spread(work.state[i]))
+            store(y, i, broadcast(work.state[i]))
         for k in range(count):
             y[first + k, 2 * k + 1] += abs(work.nudge[first + k])
             y[first + k, 2 * k + 2] -= abs(work.nudge[first + k])

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
-from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.lanes import LANES
 from fastest._kernels.ode.tuple_returns import TupleReturningCompiler
 from fastest._kernels.ode.user_function import UserFunction, checked
 from fastest._types import Floats

@@ -18,7 +18,7 @@ from fastest._kernels.posterior.panels import (
 )
 from fastest._kernels.posterior.quadrature import Summary, Workspace, density, place, settle
 from fastest._kernels.posterior.segments import POLE_SPAN, Segment
-from fastest._types import Floats
+from fastest._types import TINY, Floats
 
 # A loss is capped at HUGE, which the posterior's depth makes negligible.
 HUGE, RISK_DEPTH = 1e250, 640.0
@@ -34,7 +34,6 @@ _LEAST_SHARE = 1e-3  # Of a bracket, for the first step into it
 _SAME_SLOPE = 1e-9  # Slopes that agree so well lie on one straight piece of the risk.
 _TIE = 1e-11  # Risks that agree to this share are equal.
 _ROOT_TIE = 1e-10  # The same, between a root and another point
-_TINY = 1e-300  # It settles ties between risks of zero.
 _FIT_PENALTY = 3.0  # A risk is taken to be higher by this many times its fit error.
 _MOST_FIT_ERROR = 1e-2  # As a share of the risk: with more, the risk is unknown.
 _LEAST_FIT_ERROR = 1e-6  # As a share of the risk: less is left out of the score.
@@ -173,7 +172,7 @@ def _try(problem: Problem, beta: float) -> Trial:
     fit_error = fit_error / summary.mass if fit_error > _LEAST_FIT_ERROR * abs(risk) else 0.0
     risk /= summary.mass
     away = math.log1p(abs(beta - summary.mean) / sd)  # Ties go to the middle.
-    score = risk + (_TIE * abs(risk) + _TINY) * away + _FIT_PENALTY * fit_error
+    score = risk + (_TIE * abs(risk) + TINY) * away + _FIT_PENALTY * fit_error
     return Trial(beta, risk, slope / summary.mass, score, unknown)
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastest._kernels.elementary import SMALL, expm1, expm1_small, log_of_normal
+from fastest._kernels.elementary import SMALL_EXPONENT, expm1, expm1_small, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._types import Floats, Ints
@@ -196,11 +196,11 @@ def _total_growth(values: Floats, factor: float, room: Floats) -> float:
 @piece
 def _set_growth(values: Floats, factor: float, large: bool, out: Floats) -> None:
     """Set out[i] to expm1(factor·increment i), by the quicker polynomial if none is `large`."""
-    large = large or values.size < 2 or abs(factor * _difference(values, 0)) > SMALL
+    large = large or values.size < 2 or abs(factor * _difference(values, 0)) > SMALL_EXPONENT
     for i in range(0 if large else values.size - 1):
         exponent = factor * _difference(values, i)
         out[i] = expm1_small(exponent)
-        large |= SMALL < abs(exponent) < math.inf
+        large |= SMALL_EXPONENT < abs(exponent) < math.inf
     for i in range(values.size - 1 if large else 0):
         out[i] = expm1(factor * _difference(values, i))
     widen_loops_above()

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from fastest._kernels.elementary import (
-    SMALL,
-    TINY,
+    SMALL_EXPONENT,
+    TINY_EXPONENT,
     coshm1_small,
     coshm1_tiny,
     expm1,
@@ -39,7 +39,7 @@ Range: TypeAlias = tuple[int, int]
 
 # Up to this spread, polynomials hold for every normal that the stream can give. It decides what
 # the sums in a checkpoint leave out, so it is part of that format.
-POLYNOMIAL_SPREAD = SMALL / LARGEST_NORMAL
+POLYNOMIAL_SPREAD = SMALL_EXPONENT / LARGEST_NORMAL
 _PAIRS, _FEW_GROUPS = GROUP // 2, 24
 
 
@@ -50,7 +50,7 @@ def growth(drift: float, spread: float, noise: float, square: float) -> float:
     It is exp(drift + noise)·cosh(√square) − 1. Up to POLYNOMIAL_SPREAD the drift is left out. The
     caller restores it, once for all steps, by expm1(a + b) = expm1(a) + exp(a)·expm1(b).
     """
-    if spread <= TINY / LARGEST_NORMAL:
+    if spread <= TINY_EXPONENT / LARGEST_NORMAL:
         return _compound(expm1_tiny(noise), coshm1_tiny(square))
     if spread <= POLYNOMIAL_SPREAD:
         return _compound(expm1_small(noise), coshm1_small(square))

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.jit import kernel, lean, piece
-from fastest._kernels.weights.basis import EPS, Basis, append, new_basis, settle, strip
+from fastest._kernels.weights.basis import Basis, append, new_basis, settle, strip
 from fastest._kernels.weights.products import divide, dot, price, slope, total
-from fastest._types import Floats, Ints
+from fastest._types import EPS, Floats, Ints
 
 SOLVED, UNFINISHED, NOT_FINITE = 0, 1, 2
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from fastest._kernels.jit import piece, summing
 from fastest._kernels.weights.products import dot, project, subtract
-from fastest._types import Floats, Ints
+from fastest._types import EPS, Floats, Ints
 
-EPS = float(np.finfo(np.float64).eps)
 _INDEPENDENT = 8 * EPS  # A smaller share of a column outside the basis is rounding error.
 
 

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.weights.basis import EPS
 from fastest._kernels.weights.products import dot, price
-from fastest._types import Bools, Floats
+from fastest._types import EPS, Bools, Floats
 
 TOLERANCE = 1e-8  # The gap, over the objective, that proves an optimum: half of float64's digits.
 ROUNDING = 32 * EPS  # The error of a product of two vectors, over the product of their lengths.

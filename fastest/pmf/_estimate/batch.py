@@ -24,8 +24,8 @@ MANY_IF_ADAPTIVE = 2000  # and the kernel's for adaptive nodes, which is the slo
 # A chunk should take some hundredths of a second: this much work, counted in values of the data.
 # A curve has this much overhead, and is this many times slower if it is fitted alone.
 _CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
-# The same for the kernel, where time grows with the nodes, with smoothing or adaptive
-# nodes, and with an outer loop.
+# The same for the kernel, where time grows with the nodes, with smoothing or adaptive nodes, and
+# with an outer loop.
 _COMPILED_WORK, _FEW_NODES, _SLOWER = 600_000, 64, 4
 
 
@@ -121,10 +121,8 @@ def chunk_size(task: Task, width: int, own_sigma: bool) -> int:
     problem = task.problem
     if task.compiled:
         work = (width + _OVERHEAD) * (1 + task.compiled.job.nodes // _FEW_NODES)
-        slow = (problem.smoothing is not None or problem.domain.nodes is None) + is_iterated(
-            problem
-        )
-        return max(_COMPILED_WORK // (work * _SLOWER**slow), 1)
+        searches = problem.smoothing is not None or problem.domain.nodes is None
+        return max(_COMPILED_WORK // (work * _SLOWER ** (searches + is_iterated(problem))), 1)
     work = (width + _OVERHEAD) * estimator_for(problem).cost(problem)
     if is_iterated(problem) or problem.moments or own_sigma:
         work *= _ALONE

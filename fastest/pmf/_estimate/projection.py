@@ -13,7 +13,7 @@ from fastest._types import TINY, Floats, Ints, Values
 from fastest.pmf._estimate.conditions import Unknowns
 from fastest.pmf._estimate.linear import LinearFit
 from fastest.pmf._problem.box import Axes
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 from fastest.pmf.models._forward import Forward
 
 _NUDGE = 1e-5  # Of the box: the step of an atom for its tangent, which only the Hessian uses.
@@ -112,7 +112,7 @@ def derivatives(fit: LinearFit, unknowns: Unknowns) -> Iterator[tuple[Ints, Floa
 def _span(fit: LinearFit) -> list[Floats]:
     """Each set's rows of orthonormal columns, along which the measure can move the curve."""
     least_squares, found = fit.least_squares, fit.mixtures
-    some = spread(len(found.weights), _MOST_ATOMS)
+    some = evenly_spaced(len(found.weights), _MOST_ATOMS)
     nodes, weights, raw = found.nodes[some], found.weights[some], found.raw[some]
     vectors = columns = _whitened(fit, nodes, raw)
     if least_squares.simplex:

@@ -17,7 +17,7 @@ from fastest.pmf._problem.least_squares import LeastSquares
 from fastest.pmf._problem.noise import Noise
 from fastest.pmf._problem.problem import Problem
 from fastest.pmf._weights.dense import nearest_weights
-from fastest.pmf._weights.matrix import Matrix, spread
+from fastest.pmf._weights.matrix import Matrix, evenly_spaced
 
 # The nodes: along each axis of a density's grid; at most, of other fixed nodes; and every so many
 # of a scan of the box, whose polynomials need many points for each feature.
@@ -89,7 +89,7 @@ def roughened(problem: Problem) -> Problem:
         most = most if problem.smoothing is None else _DENSITY_NODES[len(counts)]
         domain = replace(domain, grid=tuple(counts.clip(3 if scan else 1, most).tolist()))
     else:
-        domain = replace(domain, listed=nodes[spread(len(nodes), _MOST_NODES)])
+        domain = replace(domain, listed=nodes[evenly_spaced(len(nodes), _MOST_NODES)])
     sets = tuple(replace(data, noise=_fixed_part(data.noise)) for data in problem.sets)
     return replace(problem, sets=sets, domain=domain, smoothing=None, solver="auto")
 

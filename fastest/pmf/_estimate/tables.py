@@ -10,7 +10,7 @@ from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
 from fastest._kernels.batch.rice import MIDDLE, STRETCH, TERMS, Rice
 from fastest._kernels.batch.vectors import LINE
-from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.lanes import LANES
 from fastest._types import TINY, Floats
 from fastest.pmf._estimate.density import LENGTH, ON_BOUND, SOFTENING, STIFFNESS, TAIL, Density
 from fastest.pmf._estimate.minima import RESOLVED

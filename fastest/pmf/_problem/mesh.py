@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest._types import Floats, Ints
 from fastest.pmf._problem.box import Box
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array
@@ -67,7 +67,7 @@ class Mesh:
 
         found, most = [], _KNOTS[len(self.lines)]
         while _WORTHWHILE * math.prod(min(count, most) for count in self.shape) < len(self.cells):
-            knots = tuple(line[spread(len(line), most)] for line in self.lines)
+            knots = tuple(line[evenly_spaced(len(line), most)] for line in self.lines)
             factors = map(_hats, knots, self.lines)
             found.append((Mesh(knots), reduce(sparse.kron, factors).tocsr()))
             most *= 2

@@ -21,7 +21,7 @@ from fastest.pmf._problem.nuisance import Nuisance, checked_nuisance, typical_va
 from fastest.pmf._problem.sample import Sample, forward_of, slices, split
 from fastest.pmf._problem.scan import MOST_PARAMETERS
 from fastest.pmf._solve import SOLVERS
-from fastest.pmf._weights.matrix import check_size, spread
+from fastest.pmf._weights.matrix import check_size, evenly_spaced
 from fastest.pmf.models._forward import Forward
 
 MOST_SMOOTHING = 1e7  # Beyond this weight, rounding hides the data behind the penalty.
@@ -256,7 +256,7 @@ def checked_problem(
 def _require_effect(problem: Problem, j: int) -> None:
     """A function that takes any keyword also takes a misspelt one."""
     one, value, nodes = problem.nuisance[j], problem.values[j], problem.sample.nodes
-    nodes = nodes[spread(len(nodes), _WITNESSES)]
+    nodes = nodes[evenly_spaced(len(nodes), _WITNESSES)]
     for k in one.sets:
         usual = problem.forwards[k].columns(nodes)
         for other in (one.low, one.high) if one.free else (value / 2 if value else 1.0,):

@@ -21,7 +21,7 @@ from fastest.pmf._estimate.interpolant import Proposal, interpolant_of
 from fastest.pmf._estimate.minima import resolved
 from fastest.pmf._result.family import Family, Unknown
 from fastest.pmf._result.premises import Premises
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 from fastest.pmf.models._model import Range
 
 # Bounds are taken at so many Chebyshev points of a run of admitted values. Between them an
@@ -122,7 +122,7 @@ class Union(Evidence):
         from scipy.optimize import minimize_scalar
 
         nodes = self.space.least_squares.nodes
-        nodes, fitted = nodes[spread(len(nodes), _SHAPE_NODES)], self.family.fitted
+        nodes, fitted = nodes[evenly_spaced(len(nodes), _SHAPE_NODES)], self.family.fitted
 
         def excess(place: float) -> float:
             return _excess(self._space(place), ball)

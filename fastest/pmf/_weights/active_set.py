@@ -8,7 +8,7 @@ from fastest._kernels.weights.certificate import TOLERANCE
 from fastest._types import EPS, TINY, Bools, Floats, Ints
 from fastest.pmf._weights.certificate import Answer, certify, is_perfect
 from fastest.pmf._weights.dense import Answers, by_cholesky, nearest_weights
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 from fastest.pmf._weights.multipliers import nearest_within
 from fastest.pmf._weights.problem import WeightProblem
 
@@ -40,7 +40,7 @@ class _Found(NamedTuple):
 
 def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> Answer:
     """The optimum, from these weights, unless it proves to need more than `widest` columns."""
-    index = _joined(spread(problem.count, _FIRST), weights > 0)
+    index = _joined(evenly_spaced(problem.count, _FIRST), weights > 0)
     best = np.inf
     for _ in range(_ROUNDS):
         found = _solved_on(problem, index, weights)
@@ -117,7 +117,7 @@ def _promising(problem: WeightProblem, answer: Answer, tried: Ints, count: int) 
     peaks = np.flatnonzero((scores > floor) & (scores > padded[:-2]) & (scores >= padded[2:]))
     peaks = peaks[np.argsort(-scores[peaks], kind="stable")]
     # When the columns are in no order the best are all alike, and a sample of the rest adds more.
-    return np.union1d(peaks[:count], peaks[spread(peaks.size, _FIRST)])
+    return np.union1d(peaks[:count], peaks[evenly_spaced(peaks.size, _FIRST)])
 
 
 def _zoomed(problem: WeightProblem, found: _Found, widest: float) -> _Found:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastest._types import Floats
-from fastest.pmf._weights.matrix import TALL_TILE, Matrix, spread
+from fastest.pmf._weights.matrix import TALL_TILE, Matrix, evenly_spaced
 from fastest.pmf._weights.threads import serial_blas
 
 _ROUNDING = 2e-15  # A smaller share of a column is no direction of its own.
@@ -55,7 +55,7 @@ def _compressed(A: Matrix, denoise: bool) -> Compression:
     rng, basis = np.random.default_rng(0), np.empty((n, 0))
     missed, noise = np.arange(count), 0.0
     while missed.size and basis.shape[1] < n:
-        sample = missed[spread(missed.size, max(_SAMPLE, basis.shape[1]))]
+        sample = missed[evenly_spaced(missed.size, max(_SAMPLE, basis.shape[1]))]
         fresh, sizes = _directions(basis, A.gather(sample) - origin)
         if denoise and not basis.size:
             noise = _noise(sizes)

@@ -11,7 +11,7 @@ from fastest._types import Floats
 from fastest.pmf._weights import active_set
 from fastest.pmf._weights.certificate import Answer, certify
 from fastest.pmf._weights.compression import compression_of
-from fastest.pmf._weights.matrix import spread
+from fastest.pmf._weights.matrix import evenly_spaced
 from fastest.pmf._weights.problem import WeightProblem
 
 _FEW_COLUMNS = 200  # With no more than these, even a wide support is cheap for the active set.
@@ -44,7 +44,7 @@ class Turn(NamedTuple):
 def _is_smooth(problem: WeightProblem) -> bool:
     if problem.count < _MANY_COLUMNS or not problem.smooth:
         return False
-    sample = problem.compressed[0][:, spread(problem.count, _SAMPLE)]
+    sample = problem.compressed[0][:, evenly_spaced(problem.count, _SAMPLE)]
     return len(sample) <= _LOW_RANK or np.linalg.matrix_rank(sample, rtol=_VISIBLE) <= _LOW_RANK
 
 

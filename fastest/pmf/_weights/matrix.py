@@ -200,7 +200,7 @@ def spans(matrix: Sparse) -> Ints:
     return 1 + matrix.indices[matrix.indptr[used + 1] - 1] - matrix.indices[matrix.indptr[used]]
 
 
-def spread(total: int, count: int) -> Ints:
+def evenly_spaced(total: int, count: int) -> Ints:
     """Up to `count` indices, evenly from the first of `total` to the last."""
     count = min(count, total)
     return np.arange(count) * (total - 1) // max(count - 1, 1)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._kernels.echoes import echo_train
-from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.lanes import LANES
 from fastest._store import Stored
 from fastest._types import Floats, Ints
 from fastest.pmf.models._arguments import OFF_GRID, flat_call

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._kernels.fisher_kpp import evolve
-from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.lanes import LANES
 from fastest._run import in_threads, thread_count
 from fastest._store import Stored
 from fastest._types import TINY, Floats

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastest._kernels.lanes import LANES
 from fastest._kernels.ode.inputs import find_inputs
-from fastest._kernels.ode.lanes import LANES
 from fastest._kernels.ode.rhs import CompiledRhs, Equation, arbitrary
 from fastest._run import in_threads
 from fastest._types import Floats

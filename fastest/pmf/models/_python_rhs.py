@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastest import _checks
-from fastest._kernels.ode.lanes import LANES
+from fastest._kernels.lanes import LANES
 from fastest._kernels.ode.rhs import Equation
 from fastest._kernels.ode.user_function import contents
 from fastest._types import Floats

@@ -13,7 +13,7 @@ import numpy as np
 from fastest._kernels.posterior import tiles
 from fastest._kernels.posterior.panels import COLUMNS, TERMS
 from fastest._run import in_threads
-from fastest._types import Floats, Ints
+from fastest._types import TINY, Floats, Ints
 from fastest.spde._posterior import piecewise
 from fastest.spde._posterior.batch import Batch
 from fastest.spde._posterior.prior import Prior
@@ -27,7 +27,6 @@ _CHUNK = 2**15
 _WIDEST_LOG_RATIO = 5.0  # No polynomial follows a variance over a wider range of information.
 _UNIT = piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
 _AIM = 2e-10  # The error of an interpolation, well within the 1e-8 that is promised
-_TINY = 1e-300  # Keeps a divisor above zero.
 
 
 def in_sds(values: Floats, var: Floats) -> Floats:
@@ -196,7 +195,7 @@ class _Tree:
     def _fit(self, tile: _Tile, grid: Floats, values: Floats) -> int | None:
         """Store the tile's polynomials, or else return the axis along which they fail the most."""
         rules = zip(self.tolerances, values, strict=True)
-        allowed = np.array([max(rule(column, values[1]).min(), _TINY) for rule, column in rules])
+        allowed = np.array([max(rule(column, values[1]).min(), TINY) for rule, column in rules])
         centre = values[:, len(grid[0]) // 2, _UNIT.size // 2]
         low, high = tile.box[:1, 0], tile.box[1:, 0]
         with np.errstate(all="ignore"):
@@ -227,7 +226,7 @@ class _Tree:
         strides = []
         for means, sds in ((mean, sd), (mean.T, sd.T)):
             safe = np.maximum(2.5 * np.minimum(sds[:, 1:], sds[:, :-1]), detail / 4)
-            strides.append((np.abs(np.diff(means)) / (safe + _TINY)).max(initial=0.0))
+            strides.append((np.abs(np.diff(means)) / (safe + TINY)).max(initial=0.0))
         return np.array(strides)
 
 

@@ -56,7 +56,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, value: Any) -> Any:
+def broadcast(_: Any, value: Any) -> Any:
     """One number in every lane."""
     return _LANES(types.float64), lambda _, builder, __, args: _vector(builder, args[0])
 
