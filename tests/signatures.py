@@ -15,8 +15,9 @@ from fastest._kernels import jit, signatures
 
 
 def is_library(frame):
-    """Tests may call kernels and pieces in any way."""
-    return frame.f_globals.get("__name__", "").startswith("fastest.")
+    """Tests may call kernels and pieces in any way, and CUDA's simulator runs kernels as Python."""
+    module = frame.f_globals.get("__name__", "")
+    return module.startswith("fastest.") and module != "fastest._kernels.spde.gpu"
 
 
 def read_only(values):

@@ -197,7 +197,7 @@ def test_time_stamps_yield_to_a_time_in_numbers(command):
 
 @pytest.mark.parametrize(
     ("name", "form", "message"),
-    [("Time", "{}s", "line 2 has '1s'"), ("Date", "{}/1/2024", "the day or the month first")],
+    [("Time", "{}wk", "line 2 has '1wk'"), ("Date", "{}/1/2024", "the day or the month first")],
 )
 def test_no_well_stands_in_for_times_that_cannot_be_read(command, name, form, message):
     times = [form.format(k) for k in range(1, 10)]
@@ -256,7 +256,7 @@ def test_settings_with_a_value_for_each_curve_are_no_rows(command):
 
 
 def test_a_curve_in_a_row_is_not_taken_for_unreadable_times(command):
-    Path("a.csv").write_text("Time,0 h,1 h,2 h,3 h\nA1,2,1,4,8\nA2,1,2,4,8\n")
+    Path("a.csv").write_text("Time,0 wk,1 wk,2 wk,3 wk\nfirst,2,1,4,8\nsecond,1,2,4,8\n")
     assert "no row holds times" in command.error(f"{DECAY} --rows")
 
 
@@ -296,7 +296,7 @@ def test_sweeps_below_titles_share_the_names_above_the_first(command):
     first = "f (kHz),Z',Z''\nSweep 1\n" + rows(F / 1e3, Z.real, Z.imag)
     Path("a.csv").write_text(f"{first}Sweep 2\n" + rows(F / 1e3, 2 * Z.real, 2 * Z.imag))
     assert [fit["log_mean"] for fit in command.json(DEBYE)["fits"]] == [LOG_MEAN] * 2
-    Path("a.csv").write_text(f"{first}Other\n" + rows(F / 2e3, Z.real, Z.imag))
+    Path("a.csv").write_text(f"{first}Other\n" + rows(F / 2e3, 2 * Z.real, 2 * Z.imag))
     assert "left out block 2" in command.text(DEBYE)
 
 

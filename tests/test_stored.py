@@ -213,6 +213,7 @@ def test_a_stored_result_answers_as_it_did(sample, kind):
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.pickle")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:these data may hold mass")  # 2% lies on a default bound.
 def test_a_stored_fit_still_gives_its_uncertainty(sample):
     for stored, _ in pickle.loads(sample.read_bytes())["Fit"][:4]:
         fit = pickle.loads(stored)

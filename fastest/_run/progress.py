@@ -26,7 +26,7 @@ def progress_bar(total: int, wanted: bool | None) -> Any:
 def _bar_type() -> Any:
     from tqdm import tqdm  # Here, so that a single fit does not wait for it
 
-    class Bar(tqdm):
+    class Bar(tqdm):  # type: ignore[misc]
         monitor_interval = 0  # Or even a hidden bar would leave a thread running.
 
     Bar.set_lock(threading.RLock())  # tqdm's own would fix the start method of multiprocessing.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import pmf
-from fastest.pmf._estimate.batch import MANY, Task
+from fastest.pmf._estimate.batch import MANY, MANY_IF_ADAPTIVE, Task
 from fastest.pmf.models import cpmg, decay, reconvolution
 
 T, BOUNDS, COMPARED = 0.01 * np.arange(1, 38), (0.01, 2), 6
@@ -62,6 +62,10 @@ def assert_like_fit(model, curves, t=T, bounds=BOUNDS, rel=1e-5, **options):
         assert fits[k].bounds == fit.bounds
         assert 0 <= fits[k].gap <= 1e-7 * fit.objective
     return fits, fit
+
+
+def repeated(curves):
+    return np.resize(curves, (MANY_IF_ADAPTIVE, curves.shape[1]))
 
 
 @pytest.mark.parametrize(
@@ -123,6 +127,26 @@ def test_the_kernel_finds_a_nuisance_parameter_of_ones_own(options, handed_back)
     curves = CURVES - CLEAN + CLEAN * np.cos(100 * SHARES * T)
     fits, _ = assert_like_fit(ringing, curves, nuisance={"frequency": (0, 60)}, rel=2e-3, **options)
     assert fits.nuisance["frequency"] == pytest.approx(100 * SHARES[:, 0], rel=0.05)
+    assert not handed_back
+
+
+@pytest.mark.parametrize(
+    ("model", "curves", "options"),
+    [
+        (decay, GAPPY - 0.3, {"baseline": "fit"}),
+        (decay, CURVES, {"sigma": repeated(SIGMA)}),
+        (decay, COUNTS, {"noise": "poisson"}),
+        (decay, GAPPY, {"noise": "relative"}),
+        (decay, MAGNITUDES, {"noise": "rician"}),
+        (decay, TURNED, {}),
+        (own, 3 * GAPPY + 1, {"scale": 3.0, "baseline": "fit"}),
+        (ringing, CURVES * np.cos(100 * SHARES * T), {"nuisance": {"frequency": (0, 60)}}),
+    ],
+)
+def test_the_kernel_adapts_nodes_as_fit_does(model, curves, options, handed_back):
+    rel = 1e-3 if model is ringing else 1e-4
+    fits, fit = assert_like_fit(model, repeated(curves), grid=None, rel=rel, **options)
+    assert fits[COMPARED - 1].measure.nodes == pytest.approx(fit.measure.nodes, rel=10 * rel)
     assert not handed_back
 
 

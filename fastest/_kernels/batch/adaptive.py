@@ -39,7 +39,7 @@ class Slider(NamedTuple):
     whitened: Floats
     parts: Floats  # For each whitened row, the amounts of the free terms that were added
     atoms: Floats
-    count: Ints  # One number: that of the atoms, or 0 to start from the solver's members
+    size: Ints  # One number: that of the atoms, or 0 to start from the solver's members
 
 
 @piece
@@ -55,14 +55,14 @@ def solve_between(slider: Slider, solver: Solver, design: Design) -> float:
     """As `solve`, but with atoms anywhere. It starts from the last ones."""
     (corner, counts, order, error, _, rounds), atoms = slider.polynomials, slider.atoms
     table, targets = slider.whitened[solver.terms : -1], slider.whitened[-1:]
-    if not slider.count[0]:
+    if not slider.size[0]:
         _start(slider, solver)
     _whiten(slider, solver, design)
-    start, out = atoms[: slider.count[0]].copy(), atoms.reshape(1, *atoms.shape)
-    results = out, slider.count, np.empty(targets.shape)
+    start, out = atoms[: slider.size[0]].copy(), atoms.reshape(1, *atoms.shape)
+    results = out, slider.size, np.empty(targets.shape)
     slide(table, corner, counts, order, error, rounds, targets, solver.simplex, start, *results)
     patches, amounts = new_patches(corner, counts, order), np.zeros(solver.nodes)
-    for k in range(slider.count[0]):
+    for k in range(slider.size[0]):
         focus(patches, atoms[k])
         for s in range(order):
             amounts[patches.stencil[s]] += atoms[k, WEIGHT] * patches.factors[0, 0, s]
@@ -73,7 +73,7 @@ def solve_between(slider: Slider, solver: Solver, design: Design) -> float:
 @allocating
 def certify_between(slider: Slider, solver: Solver) -> tuple[float, bool]:
     """The gap of the last atoms, with what the polynomials' error can add, and the verdict."""
-    (corner, counts, order, error, peak, _), count = slider.polynomials, slider.count[0]
+    (corner, counts, order, error, peak, _), count = slider.polynomials, slider.size[0]
     table, targets = slider.whitened[solver.terms : -1], slider.whitened[-1:]
     patches, squares = new_patches(corner, counts, order), np.empty(len(table))
     for j in range(len(table)):
@@ -84,7 +84,7 @@ def certify_between(slider: Slider, solver: Solver) -> tuple[float, bool]:
         column(patches, table, 1, columns[k])
         weights[k], mass = slider.atoms[k, WEIGHT], mass + slider.atoms[k, WEIGHT]
     out = np.empty(targets.shape), np.empty(1), np.empty(1, np.bool_)
-    scan, atoms = (table, squares, corner, counts, order), (slider.count, columns, weights)
+    scan, atoms = (table, squares, corner, counts, order), (slider.size, columns, weights)
     confirm_each(scan, 0.0, solver.simplex, targets, atoms, out)
     length = 0.0
     for precision in solver.precisions:
@@ -96,7 +96,7 @@ def certify_between(slider: Slider, solver: Solver) -> tuple[float, bool]:
 @lean
 def list_atoms(slider: Slider, positions: Floats, weights: Floats) -> int:
     """In the order of their positions. Returns their number."""
-    atoms, count = slider.atoms, slider.count[0]
+    atoms, count = slider.atoms, slider.size[0]
     for k in range(count):
         rank = 0
         for other in range(count):
@@ -109,15 +109,15 @@ def list_atoms(slider: Slider, positions: Floats, weights: Floats) -> int:
 def atoms_freedom(slider: Slider) -> int:
     """Each has its weight, and its position unless a bound holds that."""
     freedom, last = 0, slider.polynomials.counts[0] - 1
-    for k in range(slider.count[0]):
+    for k in range(slider.size[0]):
         freedom += 1 + (0 < slider.atoms[k, POSITION] < last)
     return freedom
 
 
 @lean
 def _start(slider: Slider, solver: Solver) -> None:
-    slider.count[0] = solver.size[0] - solver.terms
-    for k in range(slider.count[0]):
+    slider.size[0] = solver.size[0] - solver.terms
+    for k in range(slider.size[0]):
         slider.atoms[k, POSITION] = solver.members[solver.terms + k]
         slider.atoms[k, WEIGHT] = solver.weights[solver.terms + k]
 

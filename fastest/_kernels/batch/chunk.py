@@ -176,7 +176,7 @@ def _fit_each(
             if not settle(curve, solver, shared, first, smoother, None):
                 continue
             if slider is not None:
-                slider.count[0] = 0
+                slider.size[0] = 0
                 if not settle(curve, solver, shared, first, None, slider):
                     continue
             design, error = first if curve.own[0] else shared, 0.0
@@ -189,7 +189,7 @@ def _fit_each(
                     start = place, start[1]
             out.place[k] = descend(profile, tables, start, curve, solver, own, smoother, None)
             if slider is not None:
-                slider.count[0], start = 0, (out.place[k], start[1])
+                slider.size[0], start = 0, (out.place[k], start[1])
                 out.place[k] = descend(profile, tables, start, curve, solver, own, None, slider)
             if math.isnan(out.place[k]):
                 continue
@@ -310,7 +310,7 @@ def _can_move(
         restart(solver)
         there = solve_at(job.tables, far, curve, solver, own)
         if slider is not None:
-            slider.count[0] = 0
+            slider.size[0] = 0
             design = Design(job.tables.columns[far], own.rows, own.gram, own.known)
             there = solve_between(slider, solver, design)
         if there <= squares + allowed:

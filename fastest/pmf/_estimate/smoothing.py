@@ -52,7 +52,8 @@ class Smoothing(Stored, kind="pmf.Smoothing"):
         --------
         >>> from fastest import pmf
         >>> t = np.linspace(0.1, 20, 50)
-        >>> fit = pmf.fit(pmf.models.decay, t, 1 / (1 + t), (0.05, 500), smoothing=0.01)
+        >>> v = 1 / (1 + t) + 1e-3 * np.random.default_rng(0).standard_normal(50)
+        >>> fit = pmf.fit(pmf.models.decay, t, v, (0.05, 500), smoothing=0.01)
         >>> fit.smoothing.table()["weight"]
         array([0.01])
         """

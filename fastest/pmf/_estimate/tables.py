@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def roughness_of(problem: Problem, tables: Tables) -> Roughness | None:
 def rice_of(is_needed: bool) -> Rice:
     """Its series stay empty for other noise, which then need not import SciPy's functions."""
 
-    def functions(u: Floats) -> Floats:
+    def functions(u: Floats) -> Any:  # NumPy's types allow only for one function at a time.
         x = MIDDLE * (1 + u) / (1 - u)
         _, slope, deviation = rice.moments(np.sqrt(x))
         return np.transpose([deviation**2, x / slope**2 - x, rice.information(x / STRETCH)])
