@@ -6,6 +6,7 @@ Knows no statistics.
 from fastest._run.blas import one_blas_thread
 from fastest._run.checkpoint import described, recorded
 from fastest._run.parcels import Arrays
+from fastest._run.progress import progress_bar
 from fastest._run.runner import run
 from fastest._run.threads import in_threads, thread_count
 
@@ -14,6 +15,7 @@ __all__ = [
     "described",
     "in_threads",
     "one_blas_thread",
+    "progress_bar",
     "recorded",
     "run",
     "thread_count",

@@ -1,13 +1,20 @@
 """Strict bounds, against a plain version and closed forms."""
 
 import pickle
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from fastest import pmf
+from fastest.pmf._confidence import exchange
+from fastest.pmf._confidence.evidence import Confidence
+from fastest.pmf._confidence.integrands import Function
+from fastest.pmf._confidence.sag import sag_between
 from fastest.pmf._problem.box import product
+from fastest.pmf._result import premises
 from tests.naive import confidence as naive
 
 T = np.geomspace(0.005, 20, 120)
@@ -373,3 +380,45 @@ def test_more_parameters_than_a_search_handles_are_refused():
     fit = pmf.fit(lambda t, *p: model(t, sum(p)), T, np.exp(-5 * T), [(1, 2)] * 5, grid=2)
     with pytest.raises(ValueError, match="up to 4 parameters"):
         fit.interval(lambda *p: p[0])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_function_falls_below_its_floor_between_the_points(seed):
+    rng = np.random.default_rng(seed)
+    cuts, fine = np.sort(rng.choice(np.arange(5, 60, 5), 3, False) + rng.random(3)) / 64, 10**5
+    points = np.union1d(np.linspace(0, 1, 65), [cuts, np.nextafter(cuts, 1)])
+    # Vertices near the cuts and the ends, where a point has neighbours on one side only
+    vertices = rng.choice([0, *cuts, 1], (50, 1)) + rng.uniform(-1, 1, (50, 1)) / 64
+    jumps = rng.normal(size=(50, 4))
+
+    def values(x):
+        return 300 * (x - vertices) ** 2 + jumps[:, np.searchsorted(cuts, x)]
+
+    least = values(np.union1d(np.linspace(0, 1, fine), points)).min(axis=1)
+    floors = sag_between(points).floors(values(points))
+    assert (floors <= least).all()
+    assert (least - floors).max() <= 600 / 64**2 / 4 + 1e-9
+
+
+def test_a_cell_between_two_cuts_has_no_floor():
+    assert sag_between(np.array([0, 0.2, 0.4, 0.4, 0.5, 0.5, 0.8, 1])) is None
+
+
+def test_a_fraction_needs_no_search_between_the_points(monkeypatch):
+    fit = pmf.fit(model, T, curve(1e-2), **BOX)
+    monkeypatch.setattr(exchange, "descend", lambda *_: pytest.fail("the lattice suffices"))
+    low, high = fit.interval(lambda rate: rate < 3)
+    assert low < 0.4 < high
+
+
+@pytest.mark.filterwarnings("ignore:of 2000 curves")
+def test_curves_with_their_own_weights_share_the_fit_behind_their_bounds(monkeypatch):
+    counts = np.random.default_rng(0).poisson(3000 * curve(0)[::4] + 1, (2000, 30))
+    options = {"grid": 30, "noise": "poisson", "scale": "fit", "baseline": "fit"}
+    fits = pmf.fit_many(model, T[::4], counts, **BOX, **options)
+    wanted = [fits[k].interval(np.log) for k in range(5)]
+    monkeypatch.setattr(premises, "estimate", lambda *_: pytest.fail("fitted one by one"))
+    groups = islice(fits._evidence_by_group(), 5)
+    g_on = partial(Function, np.log)
+    found = [evidence.interval(g_on, Confidence(0.95))[:, 0] for _, evidence in groups]
+    assert np.array(found) == pytest.approx(np.array(wanted), abs=2e-3)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastest import _run, spde
+from fastest import _run, pmf, spde
 from fastest._run import parcels, progress
 
 
@@ -195,3 +195,15 @@ for wanted in (False, True):
 print(threading.active_count(), multiprocessing.get_start_method(allow_none=True))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 None\n"
+
+
+def test_progress_shows_for_the_bounds_of_many_curves(monkeypatch):
+    t = np.linspace(0.1, 5, 50)
+    curves = np.random.default_rng(0).normal(np.exp(-t), 0.01, (3, 50))
+    fits = pmf.fit_many(pmf.models.decay, t, curves, (0.1, 10))
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    fits[0].interval(np.log)
+    assert not sys.stderr.getvalue()
+    fits.interval(np.log)
+    assert "100%" in sys.stderr.getvalue()

@@ -1,6 +1,6 @@
 """What curves say about integrals of their measures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from fastest._types import Bools, Floats, Ints, Values
 from fastest.pmf._confidence.balls import Balls, confidence_balls
 from fastest.pmf._confidence.blur import Blur
 from fastest.pmf._confidence.exchange import extremes
-from fastest.pmf._confidence.integrands import Formula, Function, Integrands, Spikes, Steps
+from fastest.pmf._confidence.integrands import Function, Integrands, Spikes, Steps
 from fastest.pmf._confidence.space import Space
 from fastest.pmf._problem.box import Box
 
@@ -54,8 +54,8 @@ class Evidence:
             self._balls[level] = confidence_balls(self.space, self.data, level, fitted)
         return self._balls[level]
 
-    def interval(self, g: Formula, confidence: Confidence) -> Floats:
-        function = Function(g, self._box)
+    def interval(self, g_on: Callable[[Box], Function], confidence: Confidence) -> Floats:
+        function = g_on(self._box)
         ends = self._extremes(function, confidence) + function.beyond(self.open_sides)[:, None]
         return ends.reshape(2, len(self.scales), *function.shape)
 

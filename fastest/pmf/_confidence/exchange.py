@@ -154,11 +154,8 @@ class Exchange:
         lagrangians += program.costs[self.functions[live]] * reached[:, None]
         least, lowest, unsure = lagrangians.min(axis=1), levels.copy(), np.zeros(len(levels), bool)
         unsure[live] = program.blur is None  # Blurred columns are mixtures of those on the lattice.
-        if program.blur is None and len(program.counts) == 1 and lagrangians.shape[1] > 2:
-            # A parabola sags by an eighth of its second difference. This allows for twice that.
-            floor = np.minimum(
-                least, (lagrangians[:, 1:-1] - abs(np.diff(lagrangians, 2)) / 4).min(axis=1)
-            )
+        if program.sag_on_line:
+            floor = program.sag_on_line.floors(lagrangians)
             gaps = levels[live] - floor - self.multipliers[live, -1]
             unsure[live] = ~reached | (gaps > self.tolerances[live] / 2)
             least = np.where(unsure[live], least, floor)

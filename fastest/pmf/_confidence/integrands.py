@@ -63,6 +63,7 @@ class Function:
 
     def __init__(self, g: Formula, box: Box) -> None:
         self._g, self._box = g, box
+        self._cuts: dict[int, Floats] = {}
         self.shape = self._values(np.array(box.bounds).T).shape[:-1]
 
     def __len__(self) -> int:
@@ -75,7 +76,9 @@ class Function:
         return self.table(nodes)[which, np.arange(len(nodes))]
 
     def cuts(self, axis: int) -> Floats:
-        return find_cuts(self.table, self._box, axis)
+        if axis not in self._cuts:
+            self._cuts[axis] = find_cuts(self.table, self._box, axis)
+        return self._cuts[axis]
 
     def blurred(self, blur: Blur) -> Floats:
         return blur.means(self.table, [self.cuts(axis) for axis in range(len(self._box.log))])

@@ -10,6 +10,7 @@ from fastest._kernels.weights.active_set import new_search
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.blur import Blur
 from fastest.pmf._confidence.integrands import Integrands
+from fastest.pmf._confidence.sag import Sag, sag_between
 from fastest.pmf._confidence.space import Space
 from fastest.pmf._problem.box import axis_values, product
 
@@ -59,6 +60,13 @@ class Program:
             known[key] = self._blurred_columns(blur) if blur else self.columns_at(self.nodes)
         self.columns = known[key]
         self._walk: Walk | None = None
+
+    @cached_property
+    def sag_on_line(self) -> Sag | None:
+        """With one parameter, the lattice alone can often show that a bound is tight."""
+        if self.blur or len(self.counts) > 1:
+            return None
+        return sag_between(self.axes.points(self.nodes)[:, 0])
 
     def columns_at(self, nodes: Floats) -> Floats:
         coordinates = self._coordinates(nodes)

@@ -78,12 +78,7 @@ class Premises:
 
 def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
     """The fitted curves in groups, each with its premises. They owe nothing to a grid."""
-    for group in _groups(outcome):
-        adaptive = _adaptive(outcome.take(group) if len(outcome) > 1 else outcome)
-        if not (fitted := adaptive.estimates.sizes > 0).any():
-            continue
-        if not fitted.all():
-            group, adaptive = group[fitted], adaptive.take(np.flatnonzero(fitted))
+    for group, adaptive in _adaptive_groups(outcome):
         first = _as_fitted(adaptive)
         for some, premises in _beyond_the_box(first):
             uneven = _uneven_sets(premises)
@@ -95,6 +90,16 @@ def premises_of(outcome: Outcome) -> Iterator[tuple[Ints, Premises]]:
                     yield group[some[k]], final
 
 
+def _adaptive_groups(outcome: Outcome) -> Iterator[tuple[Ints, Outcome]]:
+    """Many groups are fitted at once, which is much faster than one by one."""
+    fitted = np.flatnonzero(outcome.estimates.sizes)
+    size = 1 + _VALUES // outcome.shared.sets[0].seen.size
+    for block in (fitted[start : start + size] for start in range(0, len(fitted), size)):
+        adaptive = _adaptive(outcome.take(block) if len(outcome) > 1 else outcome)
+        for group in _groups(adaptive):
+            yield block[group], adaptive.take(group) if len(adaptive) > 1 else adaptive
+
+
 def _groups(outcome: Outcome) -> Iterator[Ints]:
     """The fitted curves, in groups that have the same gaps, noise and nuisance values."""
     problem, fitted = outcome.shared, outcome.estimates.sizes > 0
@@ -102,17 +107,19 @@ def _groups(outcome: Outcome) -> Iterator[Ints]:
     own_models = len(problem.sets) > 1 or any(one.free for one in problem.nuisance)
     if outcome.curves.has_sigma or problem.has_own_weights or own_models:
         alike[:] = False
-    together, size = np.flatnonzero(alike), 1 + _VALUES // problem.sets[0].seen.size
-    yield from (together[start : start + size] for start in range(0, len(together), size))
+    if alike.any():
+        yield np.flatnonzero(alike)
     yield from np.flatnonzero(fitted & ~alike)[:, None]
 
 
 def _adaptive(outcome: Outcome) -> Outcome:
-    if (problem := outcome.problem.over_the_box()) is outcome.problem:
+    if outcome.shared.domain.nodes is None:
         return outcome
-    curves = Curves(outcome.curves.values)
+    values = outcome.curves.values
     if len(outcome) == 1:
-        return Outcome(problem, curves, estimate(problem, curves.values))
+        problem = outcome.problem.over_the_box()
+        return Outcome(problem, Curves(values), estimate(problem, values))
+    problem, curves = outcome.shared.over_the_box(), Curves(values, outcome.curves.sigma)
     found = collected(fit_batch(problem, curves, workers=1, progress=False))
     return Outcome(problem, curves, found)
 

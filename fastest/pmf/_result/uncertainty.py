@@ -2,14 +2,15 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
+from fastest._run import progress_bar
 from fastest._types import Floats, Ints
 from fastest.pmf._confidence.evidence import Confidence, Evidence
 from fastest.pmf._confidence.integrands import Formula, Function
@@ -76,8 +77,9 @@ class Bounds(ABC):
         """
         if isinstance(g, str):
             return self._named_interval(g, level, min_width)
-        shape = Function(g, self._outcome.shared.domain.box).shape
-        return self._answer(lambda data, how: data.interval(g, how), shape, level, min_width)
+        g_on = cache(partial(Function, g))  # Its jumps are sought once for each box.
+        shape = g_on(self._outcome.shared.domain.box).shape
+        return self._answer(lambda data, how: data.interval(g_on, how), shape, level, min_width)
 
     def cdf_band(
         self, x: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width = None
@@ -207,7 +209,7 @@ class Bounds(ABC):
         outcome, confidence = self._outcome, self._checked_confidence(level, min_width)
         ends = np.full((2, len(outcome), *shape), np.nan)
         (empty, strained, is_open), unseen = np.zeros((3, len(outcome)), bool), None
-        for curves, evidence in groups or self._evidence_by_group():
+        for curves, evidence in _with_progress(groups or self._evidence_by_group(), outcome):
             ends[:, curves] = found = question(evidence, confidence)
             empty[curves] = np.isnan(found[0]).any(axis=tuple(range(1, found.ndim - 1)))
             strained[curves] = evidence.balls(confidence.level).strained
@@ -308,6 +310,19 @@ class BoundsOfMany(Bounds):
 
     def _of_curves(self, array: Floats) -> Floats:
         return self._shaped(array)
+
+
+def _with_progress(
+    groups: Iterable[tuple[Ints, Evidence]], outcome: Outcome
+) -> Iterator[tuple[Ints, Evidence]]:
+    """Bounds on a whole image can take hours."""
+    if len(outcome) == 1:
+        yield from groups
+        return
+    with progress_bar(int(np.count_nonzero(outcome.estimates.sizes)), None) as bar:
+        for curves, evidence in groups:
+            yield curves, evidence
+            bar.update(len(curves))
 
 
 def _checked_points(x: ArrayLike) -> Floats:
