@@ -21,6 +21,8 @@ _KERNELS = (
     ("spde.increments.summarise", "spde.increments.sum_growth", "spde.increments.growth_bias"),
     ("spde.floor.last_increments", "spde.floor._best_floor"),
     ("spde.modes.screen_spreads", "spde.modes.fit_leading", "spde.residuals.sample_residuals"),
+    ("spde.residuals.drift_ratio", "spde.residuals.lag_sums", "spde.residuals.cross_sums"),
+    ("posterior.probes.departures", "spde.modes.weigh_leading", "spde.increments.even_step"),
 )
 
 

@@ -25,7 +25,11 @@ Task = tuple[str, ...]  # Kernels that one process compiles, because they share 
 # What an adaptive fit and its bounds need, with the longest task first
 FIRST_FIT: tuple[Task, ...] = (
     ("fit.slide.slide",),
-    ("confidence.extremes.least_means", "fit.confirm.confirm_each"),
+    (
+        "confidence.extremes.least_means",
+        "fit.confirm.confirm_each",
+        "weights.active_set.new_search",
+    ),
     ("fit.residuals.diagnose_all",),
     ("confidence.lattice.interpolate",),
 )
