@@ -35,6 +35,12 @@ def main() -> None:
     if unknown := set(arguments.names) - {*published, *others}:
         parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
 
+    machine = f"Measured on {_machine()}.\n"
+    if arguments.write and not arguments.names:
+        _write("machine", machine)
+    # A single table may be measured again on another machine than the rest of the page.
+    elsewhere = "" if f"<!-- machine -->\n{machine}" in PAGE.read_text("utf-8") else f"\n{machine}"
+
     failed = []
     for name in arguments.names or published:
         start = time.perf_counter()
@@ -48,8 +54,7 @@ def main() -> None:
             f"{table.markdown()}\n`{name}` took {time.perf_counter() - start:.0f} s.\n", flush=True
         )
         if arguments.write and name in published:
-            _write(f"table {name}", table.without_targets().markdown())
-            _write("machine", f"Measured on {_machine()}.\n")
+            _write(f"table {name}", table.without_targets().markdown() + elsewhere)
     if failed:
         raise SystemExit(f"These failed, and the page keeps what it had: {' '.join(failed)}")
 
