@@ -33,7 +33,9 @@ def test_a_fitted_constant_has_the_librarys_bounds(command):
     fit = pmf.fit(pmf.models.logistic(2, (30, 150)), TIMES, v, (0.1, 3))
     low, high = fit.interval("capacity", 0.9)
     assert command.json(line)["nuisance_intervals"] == {"capacity": pytest.approx([low, high])}
-    assert f"(90% bounds {low:.4g} to {high:.4g})" in command.text(line)
+    assert f"(90% bounds {low:.4g} to {high:.4g})" in command.text(f"{line} --summary s.csv")
+    ends = [read_table("s.csv")[f"nuisance_capacity_{end}"][0] for end in ("low", "high")]
+    assert ends == pytest.approx([low, high])
 
 
 def test_each_curve_of_a_batch_has_its_own_constant(command):

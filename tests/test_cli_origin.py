@@ -123,3 +123,38 @@ def test_options_take_times_as_the_file_spells_them(command):
 def test_a_late_recovery_is_pointed_to_its_origin(command):
     save("t,v", 1000 + T, 1 - 2 * np.exp(-T / 5))
     assert "give --t0 1000" in command.text("fit a.csv --model recovery --no-intervals")
+
+
+def test_a_time_of_day_is_asked_about(command):
+    def write(start):
+        values = 50 * np.exp(-np.arange(72) / 10) + 50 * np.exp(-np.arange(72) / 60)
+        rows = (f"{(start + k) % 24:02d}:00:00,{v:.6f}\n" for k, v in enumerate(values))
+        Path("a.csv").write_text("Time,Signal\n" + "".join(rows))
+
+    write(8)
+    assert "--t0 8, or --t0 0" in command.error(DECAY)
+    assert command.json(f"{DECAY} --t0 8")["log_mean"] == pytest.approx(600**0.5, rel=1e-3)
+    write(0)
+    assert command.json(DECAY)["log_mean"] == pytest.approx(600**0.5, rel=1e-3)
+
+
+def test_minutes_and_seconds_do_not_take_the_headings_unit(command):
+    rows = (f"{s // 60}:{s % 60:02d},{np.exp(-s / 30):.8f}\n" for s in range(0, 100, 2))
+    Path("a.csv").write_text("Time (s),Signal\n" + "".join(rows))
+    found = command.json(DECAY)
+    assert (found["log_mean"], found["unit"]) == (pytest.approx(0.5, rel=1e-4), "")
+
+
+def test_a_late_file_spares_the_others(command):
+    np.savetxt("a.csv", np.c_[T, pulse(0)])
+    np.savetxt("late.csv", np.c_[T + 2000, pulse(0)])
+    status, out, err = command.run(DECAY.replace("a.csv", "late.csv a.csv") + " --summary s.csv")
+    assert (status, f"{LOG_MEAN:.4g}" in out) == (1, True)
+    assert "late.csv, column 2: the data begin at t = 2000" in err
+    assert "--t0 2000" in Path("s.csv").read_text("utf-8-sig")
+
+
+def test_a_response_in_another_unit_is_refused(command):
+    save("t (ps),v", 1000 * T, blurred(3))
+    np.savetxt("lamp.csv", np.c_[T, np.exp(-8 * (T - 3) ** 2)], delimiter=",", header="t (ns),v")
+    assert "unit of the data, ps, not ns" in command.error(f"{DECAY} --response lamp.csv")

@@ -43,7 +43,8 @@ def with_times(table: Table, lines: list[str], delimiter: str) -> Table:
             except ValueError as error:
                 text[k] = str(error)
             else:
-                units[k], notes = unit or units[k], notes + remarks
+                # A heading's "(s)" over 1:30 does not make that 1.5 s.
+                units[k], notes = unit, notes + remarks
                 del text[k]
     return replace(table, units=tuple(units), notes=tuple(notes), _text=text, _timed=(*timed,))
 

@@ -32,8 +32,9 @@ def require_origin(problem: Problem, curves: Values) -> None:
         )
         if not np.isnan(moved) and not abs(as_given - moved) <= _DECISIVE:
             first = f"{times[0]:.15g}"  # A clock's seconds have ten digits.
+            where = f"in data set {k}, " * (len(problem.sets) > 1)
             raise ValueError(
-                f"the data begin at t = {first}, far from 0, and the result depends on when "
+                f"{where}the data begin at t = {first}, far from 0, and the result depends on when "
                 f"the decay began. Say when: `t0=0` if t counts from there, `t0={first}` or "
                 "another time if not, or `t0='peak'` for that of the greatest value"
             )

@@ -43,3 +43,17 @@ def test_bad_origins_are_refused():
         pmf.fit(decay, T, V, t0="start")
     with pytest.raises(ValueError, match="one regressor"):
         pmf.fit(separable(recovery, decay), (T[1:4], T[1:5]), np.ones((3, 4)), t0=0)
+
+
+def test_times_before_zero_are_asked_about():
+    with pytest.raises(ValueError, match=r"begin at t = -3, before 0.*`t0=0`"):
+        pmf.fit(decay, T - 3, V)
+    assert pmf.fit(decay, T - 3, V, t0=0).measure.nodes == pytest.approx([2, 4.5], rel=1e-5)
+    jittered = pmf.fit(decay, T - 0.001, np.exp(-T / 9), (0.5, 20))
+    assert jittered.measure.mean() == pytest.approx(9)
+
+
+def test_a_global_fit_names_the_late_set():
+    sets = [pmf.Data(decay, start + np.arange(30), np.exp(-np.arange(30) / 6)) for start in (0, 99)]
+    with pytest.raises(ValueError, match="in data set 1, the data begin at t = 99"):
+        pmf.fit_global(sets)

@@ -27,5 +27,5 @@ def run(options: Namespace) -> Report:
     options.intervals = options.intervals is not False  # An image's would take long, unasked.
     notes: list[str] = []
     found = [c for path in options.files for c in curves.read_curves(path, options, notes)]
-    with models.loaded(options, notes) as model:
+    with models.loaded(options, notes, {curve.t_unit for curve in found}) as model:
         return report.report(fitting.fit_all(model, found, settings, options), notes, options)

@@ -12,6 +12,10 @@ from fastest._cli.fit.sweeps import sweep_starts
 from fastest._cli.inputs import Source, read_all
 from fastest._types import Floats, Ints
 
+_STOPWATCH_STEPS = (
+    2  # A stopwatch's first reading comes within so many steps, or in its first hour.
+)
+
 
 def read_curves(path: str, options: Namespace, notes: list[str]) -> list[Curve]:
     """Those that the options ask for. Like the functions below, it adds to `notes`."""
@@ -44,6 +48,8 @@ def _sweeps(source: Source, options: Namespace, notes: list[str]) -> list[list[C
         part = whole[(low <= t[whole]) & (t[whole] <= high)]
         for column in columns.sigma:
             _require_positive(source, column, part)
+        if options.model.name == "decay" and options.t0 is None and not options.response:
+            _require_no_clock(source, columns.t, t[whole])
         if not is_one_sweep:
             notes += _mixed_samples(source, columns, t, part)
         if part.size:
@@ -86,6 +92,17 @@ def _cut(replicates: list[Curve], whole: Ints, part: Ints, t0: float | str | Non
     if isinstance(t0, str):
         t0 = pooled([curve.at(whole) for curve in replicates]).peak()
     return replace(pooled([curve.at(part) for curve in replicates]), t0=t0)
+
+
+def _require_no_clock(source: Source, columns: list[int], t: Floats) -> None:
+    """A column of h:mm:ss may be a stopwatch's, or hold the time of day."""
+    if not columns or columns[0] not in source.table._timed or len(times := np.unique(t)) < 2:
+        return
+    if times[0] >= 1 and times[0] > _STOPWATCH_STEPS * (times[1] - times[0]):
+        source.refuse(
+            f"column {source.label(columns[0])} begins at {times[0]:.12g}, and may hold the time "
+            f"of day. Say when the decay began: --t0 {times[0]:.12g}, or --t0 0 for a stopwatch"
+        )
 
 
 def _require_positive(source: Source, column: int, rows: Ints) -> None:

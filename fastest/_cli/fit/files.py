@@ -54,7 +54,13 @@ def _summary_row(record: Record) -> dict[str, Any]:
             row[name.replace(" ", "_") + end] = value
     for name, ends in zip(record["names"], record["assumed_range"], strict=True):
         row[f"assumed_{name}_low"], row[f"assumed_{name}_high"] = ends
-    row |= {f"nuisance_{name}": value for name, value in record["nuisance"].items()}
+    for name, value in record["nuisance"].items():
+        low, high = record["nuisance_intervals"].get(name, (np.nan, np.nan))
+        row |= {
+            f"nuisance_{name}": value,
+            f"nuisance_{name}_low": low,
+            f"nuisance_{name}_high": high,
+        }
     row |= {name: record[name] for name in ("sigma", "rss", "adequate")}
     return row | {"notes": " | ".join(record["notes"])}
 

@@ -71,7 +71,7 @@ def _apart(
     model: Callable[..., Any], curves: list[Curve], shared: dict[str, Any], options: Namespace
 ) -> Results:
     each: dict[int, Found | Failed] = {}
-    batches = []
+    batches, errors = [], []
     whole: fastest.pmf.Fit | fastest.pmf.Fits
     with running(options) as where:
         for number, members in enumerate(_alike(curves), 1):
@@ -79,12 +79,20 @@ def _apart(
             first, own = batch[0], _with_own(shared, batch[0])
             if options.checkpoint:
                 where["checkpoint"] = options.checkpoint / f"batch-{number}"
-            if len(curves) == 1 and not (options.checkpoint or options.scheduler):
-                whole = fastest.pmf.fit(model, first.t, first.v, **own)
+            try:
+                if len(curves) == 1 and not (options.checkpoint or options.scheduler):
+                    whole = fastest.pmf.fit(model, first.t, first.v, **own)
+                else:
+                    values = [curve.v for curve in batch]
+                    whole = fastest.pmf.fit_many(model, first.t, values, **own, **where)
+            except ValueError as error:  # One file's times may be at fault, and spare the others.
+                errors.append(error)
+                each |= {k: Failed(curves[k], str(error)) for k in members}
             else:
-                whole = fastest.pmf.fit_many(model, first.t, [c.v for c in batch], **own, **where)
-            batches.append(whole)
-            each |= zip(members, _outcomes(whole, batch, options), strict=True)
+                batches.append(whole)
+                each |= zip(members, _outcomes(whole, batch, options), strict=True)
+    if not batches:
+        raise errors[0]
     return Results([each[k] for k in range(len(curves))], batches)
 
 

@@ -4,7 +4,7 @@ import runpy
 import sys
 import traceback
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,16 @@ from fastest._cli.output import is_same_file
 
 
 @contextmanager
-def loaded(options: Namespace, notes: list[str]) -> Iterator[Callable[..., Any]]:
-    """The model. While it is in use, an error in the user's file is reported with its line."""
+def loaded(
+    options: Namespace, notes: list[str], t_units: Iterable[str] = ()
+) -> Iterator[Callable[..., Any]]:
+    """The model, for data in these units of time.
+
+    While it is in use, an error in the user's file is reported with its line.
+    """
     spec = options.model
     if options.response or options.response_column:
-        yield _reconvolution(options, notes)
+        yield _reconvolution(options, notes, t_units)
         return
     if (path := spec.file) is None:
         model = getattr(fastest.pmf.models, spec.name)
@@ -41,7 +46,9 @@ def loaded(options: Namespace, notes: list[str]) -> Iterator[Callable[..., Any]]
         sys.path.remove(folder)
 
 
-def _reconvolution(options: Namespace, notes: list[str]) -> Callable[..., Any]:
+def _reconvolution(
+    options: Namespace, notes: list[str], t_units: Iterable[str]
+) -> Callable[..., Any]:
     """The response's file is read as the data's are, but whole."""
     if options.model.name != "decay" or not options.response:
         raise ValueError("a response needs --model decay and --response FILE")
@@ -55,6 +62,8 @@ def _reconvolution(options: Namespace, notes: list[str]) -> Callable[..., Any]:
     first, *others = read_curves(options.response, own, notes)
     if others:
         first.source.ask("one with --response-column or --block", "it has several responses")
+    if first.t_unit and (other := {*t_units} - {"", first.t_unit}):
+        first.source.refuse(f"t must be in the unit of the data, {min(other)}, not {first.t_unit}")
     try:
         return fastest.pmf.models.reconvolution(first.t, first.v)
     except ValueError as error:

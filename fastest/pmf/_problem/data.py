@@ -9,7 +9,7 @@ import numpy as np
 
 from fastest import _checks
 from fastest._store import Stored
-from fastest._types import Bools, Values
+from fastest._types import Bools, Floats, Values
 from fastest.pmf._problem.baseline import Baseline, checked_baseline
 from fastest.pmf._problem.noise import Noise, checked_noise
 from fastest.pmf._solve import checked_scale
@@ -70,6 +70,8 @@ def checked_set(
     seen = np.asarray(~np.isnan(curves).all(axis=0))
     if not seen.any():
         raise ValueError("curves must have a value that is not NaN")
+    if t0 is None and model.starts_at_origin:
+        _require_no_early_times(np.asarray(t)[seen])
     if scale is None:
         scale = "fit" if model.fitted_scale else 1.0
     noise, is_complex = checked_noise(noise, sigma, seen, robust), curves.dtype.kind == "c"
@@ -98,6 +100,17 @@ def require_usable(curve: Values) -> None:
             raise ValueError("v must have a value that is not NaN")
         peak = np.nanmax(np.abs(curve))
     check_size("v", peak)
+
+
+def _require_no_early_times(times: Floats) -> None:
+    """Less than half a step before 0 is a clock's jitter."""
+    if times.min() < 0 and -times.min() > np.diff(np.unique(times))[:1].sum() / 2:
+        first = f"{times.min():.15g}"
+        raise ValueError(
+            f"the data begin at t = {first}, before 0. Say when the decay began: `t0=0` to leave "
+            f"out the earlier rows, `t0={first}` or another time, or `t0='peak'` for that of the "
+            "greatest value"
+        )
 
 
 def _checked_origin(t0: Any, t: Regressors, curves: Values) -> float | None:

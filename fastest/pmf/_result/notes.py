@@ -90,6 +90,8 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
     causes = f"the model, {scale}the baseline and the bounds"
     if found.mass_on_bounds[0] >= DECISIVE:
         causes += f", on which {found.mass_on_bounds[0]:.0%} of the mass lies"
+    if len(outcome.problem.sets) > 1:
+        advice += ". The sets may also differ in their distribution: fit each alone"
     return (
         f"no {estimator.sought} fits these data adequately: the residuals {sign}. "
         f"Check {causes}{advice}"
