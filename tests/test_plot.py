@@ -283,3 +283,12 @@ def test_a_profile_is_least_at_the_fitted_value(ax):
     assert (x[0], x[y.argmin()], x[-1]) == (30, result.nuisance["capacity"], 70)
     with pytest.raises(ValueError, match="no nuisance parameter"):
         plot.profile(result, "rate", ax=ax)
+
+
+def test_a_true_vector_theta_is_marked_at_its_entry():
+    model = spde.heat(6, reaction=True)
+    found = spde.estimate(model, spde.simulate(model, [0.7, 2], dt=0.01, rng=0), modes=[3, 6])
+    ax = plot.convergence(found, theta=[0.7, 2], entry=1)
+    assert list(ax.lines[-1].get_ydata()) == [2, 2]
+    ax = plot.posteriors(found, theta=[0.7, 2], ax=ax.figure.add_subplot())
+    assert list(ax.lines[-1].get_xdata()) == [0.7, 0.7]

@@ -23,7 +23,7 @@ def posteriors(
     estimate: spde.Estimate,
     priors: Any = None,
     *,
-    theta: float | None = None,
+    theta: ArrayLike | None = None,
     entry: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -34,8 +34,8 @@ def posteriors(
     estimate : Estimate
     priors : optional
         One prior, or a mapping from labels to priors.
-    theta : float, optional
-        Marks the true value.
+    theta : float or array_like, optional
+        Marks the true value, or its `entry`.
     entry : int
         Which entry of a vector θ to show.
     ax : matplotlib.axes.Axes, optional
@@ -75,7 +75,7 @@ def posteriors(
                 peaks.append(np.quantile(y[colour], 0.9))  # Not the maximum, which may be a pole.
         ax.set_ylabel("posterior probability" if discrete else "posterior density")
     if theta is not None:
-        ax.axvline(theta, color="0.5", linewidth=0.8, label="true θ")
+        ax.axvline(_true_value(theta, entry), color="0.5", linewidth=0.8, label="true θ")
     if peaks and max(peaks) > _FLATTENED * min(peaks) > 0:
         ax.set_yscale("log")
     bottom = min(floor, min(peaks, default=1.0) / 100) if ax.get_yscale() == "log" else 0.0
@@ -89,7 +89,7 @@ def convergence(
     estimate: spde.Estimate,
     priors: Any = None,
     *,
-    theta: float | None = None,
+    theta: ArrayLike | None = None,
     entry: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -127,7 +127,7 @@ def convergence(
         means = pick(estimate.posterior(prior).mean())[order]
         ax.plot(modes, means, f"{marker}--", linewidth=1, label=f"Bayes{label}")
     if theta is not None:
-        ax.axhline(theta, color="0.5", linewidth=0.8, label="true θ")
+        ax.axhline(_true_value(theta, entry), color="0.5", linewidth=0.8, label="true θ")
     ax.set(xlabel="modes N", ylabel=f"estimate of {symbol}")
     ax.locator_params(axis="x", integer=True)
     ax.legend(fontsize="small")
@@ -257,6 +257,11 @@ def _entry(theta: Numbers, count_axes: int, entry: int) -> tuple[Callable[[Numbe
     if _checks.count("entry", entry, least=0) >= (size := theta.shape[-1] if vector else 1):
         raise ValueError(f"entry must be below {size}, the length of theta, not {entry}")
     return ((lambda x: x[..., entry]), f"θ[{entry}]") if vector else (np.asarray, "θ")
+
+
+def _true_value(theta: ArrayLike, entry: int) -> float:
+    values = _checks.floats("theta", theta)
+    return float(_entry(values, 0, entry)[0](values) if values.ndim else values)
 
 
 def _labelled(priors: Any) -> dict[str, Any]:

@@ -194,3 +194,80 @@ def test_heavy_tails_widen_the_interval_under_additive_noise():
             scores.append((found.mle - 1) / found.stderr)
     assert len(scores) >= 198
     assert np.std(scores) == pytest.approx(1, abs=0.15)
+
+
+def outcomes(fit, make_paths, theta, trials=40):
+    """The messages of the refusals, and whether each other interval holds θ."""
+    messages, hits = [], []
+    for seed in range(trials):
+        try:
+            low, high = spde.estimate(fit, make_paths(seed)).interval()
+        except ValueError as error:
+            messages.append(str(error))
+        else:
+            hits.append(np.all((low < theta) & (theta < high)))
+    return messages, hits
+
+
+def test_an_error_on_an_uneven_grid_is_refused():
+    def make_paths(seed):
+        rng, paths = np.random.default_rng(seed), spde.simulate(ADDITIVE, 1, dt=1e-4, rng=seed)
+        kept = np.sort(rng.choice(paths.t.size, 200, replace=False))
+        return spde.Paths(paths.t[kept], rng.normal(paths.u[:, kept], 0.015))
+
+    messages, _ = outcomes(replace(ADDITIVE, sigma=None), make_paths, 1)
+    assert len(messages) == 40
+    assert all("`error=None`" in message for message in messages)
+    messages, hits = outcomes(replace(ADDITIVE, sigma=None, error=None), make_paths, 1)
+    assert (len(messages), sum(hits) >= 35) == (0, True)
+
+
+@BOTH
+def test_a_start_out_of_equilibrium_is_refused(known):
+    fit = fitted(replace(ADDITIVE, u0="stationary"), known)
+    start = replace(ADDITIVE, u0=2.0)
+    messages, _ = outcomes(fit, lambda seed: spde.simulate(start, 1, dt=0.01, rng=seed), 1, 10)
+    assert sum("leave out `u0='stationary'`" in message for message in messages) == 10
+
+
+@pytest.mark.parametrize("offset", [2, 30])
+def test_an_offset_in_a_constant_mode_does_not_pass_for_a_rate_of_zero(offset):
+    rod = {"noise": "additive", "length": 2.0, "boundary": "neumann", "reaction": True}
+    model, theta = spde.heat(16, sigma=0.3, u0="stationary", **rod), np.array([0.05, 0.5])
+
+    def make_paths(seed):
+        paths = spde.simulate(model, theta, T=40, dt=0.1, rng=seed)
+        return spde.Paths(paths.t, paths.u + offset * np.eye(16, 1))
+
+    messages, hits = outcomes(spde.heat(16, sigma=None, **rod), make_paths, theta)
+    assert all("subtract it" in message for message in messages)
+    assert len(messages) + sum(hits) >= 37
+
+
+def test_correlated_modes_widen_the_interval_behind_measurement_error():
+    t, rates = np.linspace(0, 1, 201), np.arange(1, 8)[:, None] ** 2
+
+    def make_paths(seed):
+        rng = np.random.default_rng(seed)
+        noise = 0.3**0.5 * rng.normal(size=(7, 201)) + 0.7**0.5 * rng.normal(size=201)
+        logs = -(rates + 0.125) * t + 0.5 * t[1] ** 0.5 * noise.cumsum(axis=1)
+        return spde.Paths(t, np.exp(rng.normal(logs, 0.15)))
+
+    messages, hits = outcomes(
+        spde.heat(7, sigma=None, error=None, relative=True), make_paths, 1, 200
+    )
+    assert not messages
+    assert np.mean(hits) >= 0.92
+
+
+def test_rounding_may_make_a_modes_few_increments_equal():
+    t, k = np.linspace(0, 1.5, 81), np.arange(1, 8)[:, None]
+
+    def make_paths(seed):
+        noise = np.random.default_rng(seed).normal(size=(7, 80))
+        logs = (-(0.7 * k**2 + 0.08) * t[1] + 0.4 * t[1] ** 0.5 * noise).cumsum(axis=1)
+        return spde.Paths(t, (2 / k**2 * np.exp(np.pad(logs, [(0, 0), (1, 0)]))).round(3))
+
+    messages, hits = outcomes(spde.heat(7, sigma=None), make_paths, 0.7, 300)
+    assert not messages
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.035)

@@ -1,10 +1,11 @@
 """Refusing data that plainly contradict their model, with the mends that are still open.
 
-Data that pass may still have correlated modes. Each check returns the factor by which that raises
-the variance of θ̂.
+Data that pass may still have correlated modes, or cast doubt on an assumption. Each check returns
+the factor by which that raises the variance of θ̂.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastest._kernels.spde.residuals import sample_residuals
 from fastest._kernels.spde.terms import RATE, VARIANCE
 from fastest._types import Floats, Ints
 from fastest.spde._estimate import residuals
+from fastest.spde._estimate.alternatives import ERROR, STEADY_STATE, better_alternatives
 from fastest.spde._estimate.choice import filter_of, numbers_of
 from fastest.spde._estimate.likelihood import Likelihood
 from fastest.spde._estimate.residuals import Drifts
@@ -31,7 +33,6 @@ _SAMPLES = (4096, 2), (1024, 10), (512, 200), (128, math.inf)  # So many times, 
 # Of the noise, outside the range of the loadings; and as much as rounded samples may have
 _MOST_MISFIT, _ROUNDED_MISFIT = 0.01, 0.3
 _MOST_NAMED = 20  # Modes in a message
-_STEADY_STATE = "if the data have an offset or a steady state, subtract it"
 
 
 def check_increments(increments: Increments, stops: Ints, sums: Floats) -> Floats | float:
@@ -77,6 +78,7 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
         information = law.terms(local)[1 + law.quantities * (1 + VARIANCE) :][:size]
         scores -= ratio(information, information[VARIANCE]) * scores[VARIANCE].copy()
     samples = (counts + law.stationary) * (counts > 0)
+    better, by_bias = better_alternatives(likelihood, law) if model._additive else ([], 1.0)
     if refuse:
         total = scores[RATE].sum(axis=1)
         scatter = np.vecdot(scores[RATE], scores[RATE]) - ratio(total**2, samples)
@@ -85,15 +87,16 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
         if model._quasi:  # Lognormal steps are mostly small, and now and then huge.
             wrong &= np.vecdot(z, z) > samples
         fault = Fault(wrong, "their spread is not the model's") if wrong.any() else None
-        _judge(model, z, fault, residuals.drifts_disagree(drifts, p, scores[RATE]))
+        _judge(model, z, fault, residuals.drifts_disagree(drifts, p, scores[RATE]), better)
         if model._additive and residuals.means_are_off(z, samples):
-            _refuse("the increments", "the modes do not decay towards zero", [_STEADY_STATE])
+            _refuse("the increments", "the modes do not decay towards zero", [STEADY_STATE])
     cov = likelihood.covariance[:p, :, 0]
     shares = np.einsum("cki,ckn->ikn", likelihood.design.matrix @ cov.T, scores, order="C")
     # A quasi-likelihood expects its heavy tails, and its covariance allows for them.
     heavy_tails = not model._quasi and residuals.has_heavy_tails(z, samples.sum())
     pairs = zip(shares, likelihood.fit.cov[..., 0].diagonal(), strict=True)
-    return np.array([residuals.inflation(*pair, heavy_tails) for pair in pairs])
+    lagged = model.error != 0
+    return by_bias * np.array([residuals.inflation(*pair, heavy_tails, lagged) for pair in pairs])
 
 
 def _check_loadings(loadings: Loadings, *, rounded: bool) -> None:
@@ -114,10 +117,15 @@ def _check_loadings(loadings: Loadings, *, rounded: bool) -> None:
         _refuse("the increments", "they are not the white noise that it predicts", mends)
 
 
-def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None:
-    """One cause can fail several tests, so the mends of all that failed are given."""
+def _judge(
+    model: Model, z: Floats, fault: Fault | None, disagree: bool, better: Sequence[str] = ()
+) -> None:
+    """One cause can fail several tests, so the mends of all that failed are given.
+
+    Those of `better` alternatives come first.
+    """
     correlation = residuals.lag_correlation(z)
-    mends = _error_mends(model) if correlation < 0 else []
+    mends = [*better, *(_error_mends(model) if correlation < 0 else [])]
     mends += _drift_mends(model) if disagree else []
     if fault:
         faults = np.flatnonzero(fault.modes)
@@ -140,6 +148,8 @@ def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None
         _refuse("the increments", symptom, mends or ["use times that lie further apart"])
     if disagree:
         _refuse("the increments", "the modes' own rates of decay do not follow its mu", mends)
+    if better:
+        _refuse("the increments", "another model fits them far better, with another θ", mends)
     if correlation > 0:
         symptom = f"each tends to repeat the one before (correlation {correlation:.2f})"
         mends = ["if the data were smoothed or interpolated, use times that lie further apart"]
@@ -150,7 +160,7 @@ def _judge(model: Model, z: Floats, fault: Fault | None, disagree: bool) -> None
 def _error_mends(model: Model) -> list[str]:
     mends = []
     if model.error is not None:
-        mends.append("if the data have a measurement error, estimate it with `error=None`")
+        mends.append(ERROR)
     if model.relative:
         mends.append("if the error does not shrink with the modes, use `relative=False`")
     elif not model._additive:
@@ -162,7 +172,7 @@ def _drift_mends(model: Model) -> list[str]:
     mends = ["if the ends of the domain are of another kind, change `boundary` or `mu`"]
     if model.mu.ndim == 1:
         mends.insert(0, "if all modes share a further rate of decay, use `reaction=True`")
-    return mends + [_STEADY_STATE] * model._additive
+    return mends + [STEADY_STATE] * model._additive
 
 
 def _sigma_mends(model: Model) -> list[str]:
@@ -171,5 +181,5 @@ def _sigma_mends(model: Model) -> list[str]:
 
 
 def _refuse(subject: str, symptom: str, mends: list[str]) -> NoReturn:
-    advice = "; ".join([*mends, "or pass `check=False` to go on regardless"])
+    advice = "; ".join([*dict.fromkeys(mends), "or pass `check=False` to go on regardless"])
     raise ValueError(f"{subject} contradict the model: {symptom}. {advice[0].upper()}{advice[1:]}")

@@ -15,14 +15,18 @@ from fastest.spde._estimate.intervals import LEVEL, quantile
 from fastest.spde._laws.law import ratio
 
 # The most chance that a test refuses valid data, and a normal z that stays well within it
-_REFUSING, _REFUSING_Z = 1e-5, 4.9
-_WIDENING, _WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a wider interval
+_REFUSING, REFUSING_Z = 1e-5, 4.9
+_WIDENING, WIDENING_Z = 1e-4, 3.7  # The same, where the only consequence is a wider interval
+_LAGGED, _LAGGED_Z = 1e-3, 3.1  # The same for a correlation that measurement error half hides
 # Smaller departures hardly move θ̂, though long paths show them. Rounding may leave such a one.
 _LEAST_CORRELATION, _LEAST_DRIFT_RATIO = 0.02, 2.0
 _POOLED_FACTOR, _MODE_FACTOR = 1.1, 2.0  # In the variance of all modes, and of one
 _KURTOSIS_Z = 6.0  # A sample's kurtosis is skewed, so chance reaches further than for a normal z.
 _FEWEST_TIMES = 8  # For judging the correlation in time by its own scatter over time
 _MOST_BLOCKS = 256  # Of times, from which the correlation between modes is judged
+_LONG_BLOCKS = 10  # More would be shorter than a filter's memory, and fewer cost much width.
+
+_Sums = tuple[float, float, float, float]  # Those of `cross_sums`
 
 
 class Drifts(NamedTuple):
@@ -39,7 +43,7 @@ def lag_correlation(z: Floats) -> float:
     times = z.shape[1] - 1
     by_time = np.zeros(times)
     total, squares, together, size = lag_sums(z, by_time)
-    if not (total**2 > _REFUSING_Z**2 * squares and abs(total) > _LEAST_CORRELATION * size):
+    if not (total**2 > REFUSING_Z**2 * squares and abs(total) > _LEAST_CORRELATION * size):
         return 0.0
     from scipy.special import stdtr
 
@@ -47,7 +51,7 @@ def lag_correlation(z: Floats) -> float:
         seen = z != 0
         counts, pairs = seen.sum(axis=1), (seen[:, 1:] & seen[:, :-1]).sum(axis=1)
         products = z.sum(axis=1) ** 2 - np.vecdot(z, z)
-        if total - pairs @ ratio(products, counts * (counts - 1.0)) < _REFUSING_Z * squares**0.5:
+        if total - pairs @ ratio(products, counts * (counts - 1.0)) < REFUSING_Z * squares**0.5:
             return 0.0
     # Correlated modes make the sums over modes scatter more than their terms suggest.
     if (times := np.count_nonzero(by_time)) >= _FEWEST_TIMES:
@@ -62,14 +66,14 @@ def drifts_disagree(drifts: Drifts, parameters: int, z: Floats) -> bool:
     total, modes, within = drift_ratio(*drifts)
     if (between := modes - parameters) < 1:
         return False
-    if not total / between > max(_LEAST_DRIFT_RATIO, 1 + _REFUSING_Z * (2 / between) ** 0.5):
+    if not total / between > max(_LEAST_DRIFT_RATIO, 1 + REFUSING_Z * (2 / between) ** 0.5):
         return False
     from scipy.special import fdtrc
 
-    return bool(fdtrc(min(between, _independent_modes(z)), within, total / between) < _REFUSING)
+    return bool(fdtrc(min(between, independent_modes(z)), within, total / between) < _REFUSING)
 
 
-def _independent_modes(z: Floats) -> float:
+def independent_modes(z: Floats) -> float:
     """Satterthwaite's count, less what chance alone takes from it."""
     if not (z := z[:, z.any(axis=0)]).size:
         return math.inf
@@ -85,27 +89,62 @@ def _independent_modes(z: Floats) -> float:
     return modes**2 / max(squares, modes)
 
 
-def inflation(shares: Floats, expected: float, heavy_tails: bool = False) -> float:
+def inflation(
+    shares: Floats, expected: float, heavy_tails: bool = False, lagged: bool = False
+) -> float:
     """The factor by which the variance of Σ shares (modes, times) exceeds the `expected` one.
 
     That is by correlation between modes, or by more noise than the model has. Either counts only
     where it is beyond chance, so valid data keep the model's own standard error. But `heavy_tails`
-    make an excess both likely and hard to prove, and then any counts.
+    make an excess both likely and hard to prove, and then any counts. A filter of
+    measurement error spreads a shared noise over later times, so that the correlation is `lagged`.
     """
-    together, apart, spread, fourth = cross_sums(shares, np.zeros((2, shares.shape[1])))
-    chance = 0.0 if heavy_tails else _WIDENING_Z * fourth**0.5
+    sums = _, apart, _, fourth = _cross_sums(shares)
+    chance = 0.0 if heavy_tails else WIDENING_Z * fourth**0.5
     factor = apart / expected if apart - expected > chance else 1.0
+    by_correlation = _by_correlation(sums) if _are_correlated(sums) else 1.0
+    if lagged and (by_correlation > 1 or _are_correlated_at_a_lag(shares)):
+        by_correlation = max(by_correlation, _by_correlation(_cross_sums(_long_blocks(shares))))
+    return factor * by_correlation
+
+
+def _cross_sums(shares: Floats) -> _Sums:
+    return cross_sums(shares, np.zeros((2, shares.shape[1])))
+
+
+def _are_correlated(sums: _Sums, chance: float = _WIDENING, z: float = WIDENING_Z) -> bool:
+    together, apart, spread, fourth = sums
     variance = 2 * (spread - fourth)
-    if not together - apart > _WIDENING_Z * max(variance, 0.0) ** 0.5 > 0:
-        return factor
+    if not together - apart > z * max(variance, 0.0) ** 0.5 > 0:
+        return False
     from scipy.special import chdtrc
 
     freedom = 2 * apart**2 / variance
-    if chdtrc(freedom, freedom * together / apart) > _WIDENING:
-        return factor
+    return bool(chdtrc(freedom, freedom * together / apart) <= chance)
+
+
+def _are_correlated_at_a_lag(shares: Floats) -> bool:
+    """In sums over ever longer blocks of time. Modes count alike, which shows it soonest."""
+    blocks = ratio(shares, np.linalg.norm(shares, axis=1, keepdims=True))
+    while not _are_correlated(_cross_sums(blocks), _LAGGED, _LAGGED_Z):
+        if blocks.shape[1] < 2 * _FEWEST_TIMES:
+            return False
+        blocks = np.add.reduceat(blocks, np.arange(0, blocks.shape[1], 2), axis=1)
+    return True
+
+
+def _long_blocks(shares: Floats) -> Floats:
+    """Sums over a few blocks of time, which hold about equal parts of the information."""
+    so_far = np.einsum("kn,kn->n", shares, shares).cumsum()
+    starts = np.searchsorted(so_far, so_far[-1] * np.arange(_LONG_BLOCKS) / _LONG_BLOCKS)
+    return np.add.reduceat(shares, np.unique(starts), axis=1)
+
+
+def _by_correlation(sums: _Sums) -> float:
+    together, apart, spread, _ = sums
     times = max(apart**2 / spread, 2.0)  # The factor is itself an estimate, from so many times.
     student = (quantile(LEVEL, times - 1) / quantile(LEVEL)) ** 2 * times / (times - 1)
-    return float(factor * together / apart * student)
+    return float(together / apart * student)
 
 
 def has_heavy_tails(z: Floats, count: float) -> bool:
@@ -132,6 +171,6 @@ def wrong_spreads(z: Floats, counts: Floats) -> Bools:
         off = (total > factor * count) | (total * factor < count)
         return off & ((total - count) ** 2 > limit * scatter)
 
-    each = wrong(totals, counts, scatter, _MODE_FACTOR, _REFUSING_Z**2 + 2 * math.log(len(z)))
-    pooled = wrong(totals.sum(), counts.sum(), scatter.sum(), _POOLED_FACTOR, _REFUSING_Z**2)
+    each = wrong(totals, counts, scatter, _MODE_FACTOR, REFUSING_Z**2 + 2 * math.log(len(z)))
+    pooled = wrong(totals.sum(), counts.sum(), scatter.sum(), _POOLED_FACTOR, REFUSING_Z**2)
     return each if each.any() else pooled & (counts > 0)

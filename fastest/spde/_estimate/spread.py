@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.spde import floor
-from fastest._kernels.spde.increments import SHORTEST_TAIL, SQUARES
+from fastest._kernels.spde.increments import CHANGE, SHORTEST_TAIL, SQUARES
 from fastest._kernels.spde.modes import (
     HEAVY_FREEDOM,
     INFORMATION,
@@ -29,6 +29,7 @@ from fastest.spde._laws.bilinear import Increments
 _CHANCE = 1e-9
 _MEDIAN_SIZE = 0.6745  # Of a standard normal
 _REFERENCE_INCREMENTS = 200
+_FEWEST_FOR_NARROW = 5  # Rounding can make fewer increments exactly equal.
 _MODES_FOR_FLOOR, _INCREMENTS_FOR_FLOOR = 64, 512
 
 
@@ -78,7 +79,8 @@ class _Spreads:
         return np.sqrt(self._squares / np.maximum(self._counts, 1))
 
     def faults(self) -> Bools:
-        faults = self._narrow.copy()
+        stands_still = self._increments.table[:, CHANGE] == 0
+        faults = self._narrow & (stands_still | (self._counts >= _FEWEST_FOR_NARROW))
         if self.suspects.any():
             faults[self.suspects] |= self._have_wide_tails(np.flatnonzero(self.suspects))
         return faults if faults.any() else self._faults_together()
