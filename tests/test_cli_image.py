@@ -174,3 +174,18 @@ def test_an_interrupted_map_leaves_the_earlier_one(command, monkeypatch):
     monkeypatch.setattr(np, "save", interrupted)
     assert "interrupted" in command.error(f"{LINE} --echo-spacing 0.02")
     assert {path: path.read_bytes() for path in Path("maps").iterdir()} == before
+
+
+def test_a_mask_that_was_stored_with_a_slope(command):
+    np.save("a.npy", image((1, 2)))
+    np.save("m.npy", [[1 - 2e-10, 3e-10]])
+    command.text(f"{LINE} --echo-spacing 0.01 --mask m.npy")
+    assert np.isnan(np.load("maps/scale.npy")).tolist() == [[False, True]]
+
+
+def test_maps_of_an_earlier_run_are_named(command):
+    np.save("a.npy", image((1, 2)))
+    line = f"{LINE} --echo-spacing 0.01"
+    assert not command.json(f"{line} --intervals")["warnings"]
+    (warning,) = command.json(line)["warnings"]
+    assert warning.endswith("an earlier run: log_mean_high.npy, log_mean_low.npy")

@@ -13,6 +13,8 @@ from fastest.pmf._problem.box import checked_bounds
 from fastest.pmf.models._forward import Forward, checked_regressors
 from fastest.pmf.models._model import Shape, as_model
 
+_WHOLE = 1e-4  # A mask that a file stores with a slope and an intercept misses 0 and 1 by less.
+
 
 def leading_axes(
     curves: Source, function: Callable[..., Any], t: Any, options: Mapping[str, Any]
@@ -56,8 +58,9 @@ def checked_mask(mask: Any, shape: Shape) -> Bools:
             f"`mask` must have the shape of the curves' leading axes, {shape}, not {array.shape}"
         )
     numbers = np.nan_to_num(_checks.floats("mask", array))
-    _checks.require("mask", numbers, numbers % 1 == 0, "true or false, or a whole number")
-    return numbers != 0
+    is_whole = np.abs(numbers - np.rint(numbers)) <= _WHOLE
+    _checks.require("mask", numbers, is_whole, "true or false, or a whole number")
+    return np.rint(numbers) != 0
 
 
 def own_sigma(sigma: Any, shape: Shape, mask: Bools) -> Rows | None:

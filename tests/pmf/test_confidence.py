@@ -422,3 +422,29 @@ def test_curves_with_their_own_weights_share_the_fit_behind_their_bounds(monkeyp
     g_on = partial(Function, np.log)
     found = [evidence.interval(g_on, Confidence(0.95))[:, 0] for _, evidence in groups]
     assert np.array(found) == pytest.approx(np.array(wanted), abs=2e-3)
+
+
+def map_fit(t1, t2):
+    t = np.geomspace(1, 3000, 12), np.geomspace(1, 1000, 20)
+    v = np.outer(1 - 2 * np.exp(-t[0] / t1), np.exp(-t[1] / t2))
+    v += 1e-3 * np.random.default_rng(0).standard_normal(v.shape)
+    both = pmf.models.separable(pmf.models.recovery, pmf.models.decay)
+    return pmf.fit(both, t, v, [(1, 3000), (1, 1000)])
+
+
+@pytest.mark.parametrize("peak", [(200, 80), (500, 289), (31, 17)])
+@pytest.mark.parametrize("reach", [0.05, 0.01])
+def test_a_small_region_may_hold_all_the_mass(peak, reach):
+    def inside(t1, t2):
+        return (abs(t1 / peak[0] - 1) < reach) & (abs(t2 / peak[1] - 1) < reach)
+
+    assert map_fit(*peak).interval(inside)[1] == pytest.approx(1, abs=1e-3)
+
+
+def test_each_bin_of_a_histogram_has_its_own_bounds():
+    fit, edges = map_fit(500, 289), np.geomspace(1, 1000, 101)[:, None]
+    low, high = fit.interval(lambda _, t2: (edges[:-1] < t2) & (t2 <= edges[1:]))
+    for k in (3, 40, 81, 82, 83):
+        alone = fit.interval(lambda _, t2, k=k: (edges[k] < t2) & (t2 <= edges[k + 1]))
+        assert (low[k], high[k]) == pytest.approx(alone, abs=2e-3)
+    assert (high > 0).all()

@@ -38,6 +38,11 @@ def ranges(cutoffs: list[float] | None) -> list[tuple[float, float]]:
     return list(pairwise([-math.inf, *sorted({*cutoffs}), math.inf])) if cutoffs else []
 
 
+def as_share(values: Floats) -> Floats:
+    """A bound errs outwards, and so may pass 0 or 1."""
+    return values.clip(0.0, 1.0)
+
+
 def bounded(
     whole: fastest.pmf.Fit | fastest.pmf.Fits, logs: tuple[bool, ...], options: Namespace
 ) -> list[Bounded]:
@@ -67,7 +72,7 @@ def bounded(
         for k in np.flatnonzero(~lacking).tolist():
             fit = whole if isinstance(whole, fastest.pmf.Fit) else whole[k]
             notes[k] = _interval(fit, integrands[0], options.level)[1]
-    return list(map(Bounded, means, fractions, assumed, notes))
+    return list(map(Bounded, means, as_share(fractions), assumed, notes))
 
 
 def _interval(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 import fastest
 from fastest._cli import output
-from fastest._cli.fit.bounds import indicator, parameter, ranges
+from fastest._cli.fit.bounds import as_share, indicator, parameter, ranges
 from fastest._cli.fit.image_files import ImageFile
 from fastest._cli.fit.summary import range_name
 from fastest._types import Floats, Values
@@ -54,6 +54,9 @@ def report(
         rows.append([paths[name], *_spread(values[fitted])])
         if values.shape == fits.shape:
             maps[name] = values
+    new = {Path(path).name for path in paths.values()}
+    if old := sorted({p.name for p in options.maps.iterdir() if _MAP.fullmatch(p.name)} - new):
+        notes.append(f"{options.maps} also holds maps of an earlier run: {', '.join(old)}")
     if options.save:
         fits.save(options.save)
     if options.summary:
@@ -67,12 +70,13 @@ def _maps(
     fits: fastest.pmf.Fits, fitted: Values, options: Namespace
 ) -> Iterator[tuple[str, Values]]:
     """Those that take long come last."""
-    first, figures = fits[np.unravel_index(fitted.argmax(), fits.shape)], {}
+    first = fits[np.unravel_index(fitted.argmax(), fits.shape)]
+    figures: dict[str, tuple[Callable[..., Any], Callable[[Floats], Floats]]] = {}
     for axis, (name, is_log) in enumerate(zip(first.names, first.log, strict=True)):
         title = ("log_mean" if is_log else "mean") + f"_{name}" * (len(first.names) > 1)
         figures[title] = parameter(axis, is_log), np.exp if is_log else np.asarray
     for ends in ranges(options.cutoffs):
-        figures[f"fraction {range_name(*ends)}".replace(" ", "_")] = indicator(*ends), np.asarray
+        figures[f"fraction {range_name(*ends)}".replace(" ", "_")] = indicator(*ends), as_share
     yield "scale", fits.scale
     yield from ((name, convert(fits.expect(g))) for name, (g, convert) in figures.items())
     yield from ((f"nuisance_{name}", values) for name, values in fits.nuisance.items())

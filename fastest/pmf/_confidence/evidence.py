@@ -56,7 +56,9 @@ class Evidence:
 
     def interval(self, g_on: Callable[[Box], Function], confidence: Confidence) -> Floats:
         function = g_on(self._box)
-        ends = self._extremes(function, confidence) + function.beyond(self.open_sides)[:, None]
+        ends = np.concatenate([self._extremes(part, confidence) for part in function.parts], axis=2)
+        ends[:, np.isnan(ends).any(axis=(0, 2))] = np.nan
+        ends += function.beyond(self.open_sides)[:, None]
         return ends.reshape(2, len(self.scales), *function.shape)
 
     def cdf_band(self, x: Floats, axis: int, confidence: Confidence) -> Floats:

@@ -8,6 +8,7 @@ means under the kernels of a blur are `blurred`.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ from fastest._types import Bools, Floats, Ints
 from fastest.pmf._confidence.blur import Blur
 from fastest.pmf._measure import evaluate
 from fastest.pmf._problem.box import Box, lattice
-from fastest.pmf._problem.cuts import find_cuts
+from fastest.pmf._problem.cuts import Cuts, find_cuts
 
 Formula: TypeAlias = Callable[..., ArrayLike]  # A g as the user writes it
 
@@ -59,26 +60,34 @@ class Spikes(Steps):
 
 
 class Function:
-    """A user's g, whose values have this `shape` at each node."""
+    """A user's g, whose values have this `shape` at each node; or a `part` of its flat values."""
 
-    def __init__(self, g: Formula, box: Box) -> None:
+    def __init__(self, g: Formula, box: Box, part: range | None = None) -> None:
         self._g, self._box = g, box
-        self._cuts: dict[int, Floats] = {}
         self.shape = self._values(np.array(box.bounds).T).shape[:-1]
+        self._part = part or range(math.prod(self.shape))
 
     def __len__(self) -> int:
-        return math.prod(self.shape)
+        return len(self._part)
+
+    @cached_property
+    def parts(self) -> list["Function"]:
+        """Consecutive ones, each with so few jumps that all are found, as for a histogram."""
+        if len(self) < 2 or all(cuts.complete for cuts in self._cuts):
+            return [self]
+        halves = self._part[: len(self) // 2], self._part[len(self) // 2 :]
+        return [part for half in halves for part in Function(self._g, self._box, half).parts]
 
     def table(self, nodes: Floats) -> Floats:
-        return self._values(nodes).reshape(len(self), len(nodes))
+        return self._values(nodes).reshape(math.prod(self.shape), len(nodes))[
+            self._part.start : self._part.stop
+        ]
 
     def each(self, nodes: Floats, which: Ints) -> Floats:
         return self.table(nodes)[which, np.arange(len(nodes))]
 
     def cuts(self, axis: int) -> Floats:
-        if axis not in self._cuts:
-            self._cuts[axis] = find_cuts(self.table, self._box, axis)
-        return self._cuts[axis]
+        return self._cuts[axis].values
 
     def blurred(self, blur: Blur) -> Floats:
         return blur.means(self.table, [self.cuts(axis) for axis in range(len(self._box.log))])
@@ -99,6 +108,10 @@ class Function:
                 moves[:, -1] = np.where(unsettled, last * np.inf, moves[:, -1])
             changes += [np.nanmin(moves, axis=(1, 2)), np.nanmax(moves, axis=(1, 2))]
         return changes
+
+    @cached_property
+    def _cuts(self) -> list[Cuts]:
+        return [find_cuts(self.table, self._box, axis) for axis in range(len(self._box.log))]
 
     def _values(self, nodes: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Values that are not finite get a better message.

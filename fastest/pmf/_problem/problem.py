@@ -67,7 +67,9 @@ class Problem(Stored, kind="pmf.problem"):
         """For each axis, the values on both sides of the moments' jumps and kinks."""
         box, moments = self.domain.box, self.moments
         axes = range(len(box.log))
-        return [find_cuts(moments.rows, box, axis) if moments else np.empty(0) for axis in axes]
+        return [
+            find_cuts(moments.rows, box, axis).values if moments else np.empty(0) for axis in axes
+        ]
 
     @property
     def has_user_code(self) -> bool:
