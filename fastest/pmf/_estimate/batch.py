@@ -26,7 +26,7 @@ MANY_IF_ADAPTIVE = 2000  # and the kernel's for adaptive nodes, which is the slo
 _CHUNK_WORK, _OVERHEAD, _ALONE, _MOST_CURVES = 40_000, 100, 10, 128
 # The same for the kernel, where time grows with the nodes, with smoothing or adaptive nodes, and
 # with an outer loop.
-_COMPILED_WORK, _FEW_NODES, _SLOWER = 600_000, 64, 4
+_COMPILED_WORK, _FEW_NODES, _SLOWER = 300_000, 64, 4
 
 
 @dataclass
