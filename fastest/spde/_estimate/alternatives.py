@@ -49,7 +49,8 @@ def better_alternatives(likelihood: Likelihood, law: Filtered) -> tuple[list[str
 def _overdispersion(likelihood: Likelihood) -> float:
     """The factor by which correlated modes and heavy tails raise a deviance by chance."""
     assert isinstance(likelihood.law, Filtered)
-    z = np.nan_to_num(likelihood.law.trace(likelihood.local(likelihood.maximum[0].x)[0])[0])
+    trace, _ = likelihood.law.trace(likelihood.local(likelihood.maximum[0].x)[0])
+    z = np.nan_to_num(trace[0])
     kurtosis = np.count_nonzero(z) * np.sum(z**4) / np.sum(z**2) ** 2
     return max(len(z) / independent_modes(z), 1.0) * max((kurtosis - 1) / 2, 1.0)
 

@@ -66,23 +66,27 @@ def check_likelihood(likelihood: Likelihood | Loadings, paths: Paths, refuse: bo
         if refuse:
             _check_loadings(likelihood, rounded=paths._origin.resolution > 0)
         return np.ones(p)
-    local, terms = likelihood.local(likelihood.maximum[0].x)
+    x = likelihood.maximum[0].x
+    local = likelihood.local(x)[0] if model.q is None else likelihood.design.local(x)
     law, size, counts = likelihood.law, likelihood.law.quantities, likelihood.counts[:, 0]
     if not isinstance(law, Filtered):  # Its sums are those of a filter with no error.
         law = filter_of(model, paths.t, numbers_of(model, paths))
         local = np.concatenate([local, np.zeros_like(local[:1])])
-    trace = law.trace(local)
+    trace, terms = law.trace(local)
+    information = terms[1 + law.quantities :].reshape(law.quantities, law.quantities, -1, 1)
+    of_rates = information[RATE, RATE]
     trace[:, counts == 0] = 0.0
     z, scores = trace[0], trace[1 : 1 + size]
     if model.q is None:  # Each score counts only as far as the mode's own level cannot take it up.
-        information = law.terms(local)[1 + law.quantities * (1 + VARIANCE) :][:size]
-        scores -= ratio(information, information[VARIANCE]) * scores[VARIANCE].copy()
+        taken_up = ratio(information[VARIANCE, :size], information[VARIANCE, VARIANCE])
+        scores -= taken_up * scores[VARIANCE].copy()
+        of_rates = of_rates - taken_up[RATE] * information[VARIANCE, RATE]
     samples = (counts + law.stationary) * (counts > 0)
     better, by_bias = better_alternatives(likelihood, law) if model._additive else ([], 1.0)
     if refuse:
         total = scores[RATE].sum(axis=1)
         scatter = np.vecdot(scores[RATE], scores[RATE]) - ratio(total**2, samples)
-        drifts = Drifts(total, terms[1 + size, :, 0].copy(), scatter, samples)
+        drifts = Drifts(total, of_rates[:, 0].copy(), scatter, samples)
         wrong = residuals.wrong_spreads(z, samples)
         if model._quasi:  # Lognormal steps are mostly small, and now and then huge.
             wrong &= np.vecdot(z, z) > samples

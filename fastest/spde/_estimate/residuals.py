@@ -129,7 +129,7 @@ def _are_correlated_at_a_lag(shares: Floats) -> bool:
     while not _are_correlated(_cross_sums(blocks), _LAGGED, _LAGGED_Z):
         if blocks.shape[1] < 2 * _FEWEST_TIMES:
             return False
-        blocks = np.add.reduceat(blocks, np.arange(0, blocks.shape[1], 2), axis=1)
+        blocks = blocks[:, :-1:2] + blocks[:, 1::2]
     return True
 
 

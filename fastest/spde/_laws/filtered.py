@@ -74,11 +74,13 @@ class Filtered(Law, kind="spde.Filtered"):
         matrix = mixed + mixed.swapaxes(0, 1) + kurtosis / 4 * stretches * stretches[:, None]
         return np.concatenate([np.zeros_like(terms[: 1 + self.quantities]), *(clear * matrix)])
 
-    def trace(self, local: Floats) -> Floats:
-        """Shape (1 + quantities, N, n): the standardised innovations and their scores, if R = 1."""
+    def trace(self, local: Floats) -> tuple[Floats, Floats]:
+        """For R = 1: the standardised innovations and their scores, and the `terms`.
+
+        The first has the shape (1 + quantities, N, n).
+        """
         trace = np.empty((1 + self.quantities, local[0].size, self.t.size))
-        self._run(local, trace)
-        return trace
+        return trace, self._run(local, trace)
 
     @cached_property
     def widths(self) -> Floats:
