@@ -12,9 +12,8 @@ from fastest._cli.fit.sweeps import sweep_starts
 from fastest._cli.inputs import Source, read_all
 from fastest._types import Floats, Ints
 
-_STOPWATCH_STEPS = (
-    2  # A stopwatch's first reading comes within so many steps, or in its first hour.
-)
+# A stopwatch's first reading comes within so many steps, or in its first hour.
+_STOPWATCH_STEPS = 2
 
 
 def read_curves(path: str, options: Namespace, notes: list[str]) -> list[Curve]:

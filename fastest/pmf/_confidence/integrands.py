@@ -79,9 +79,8 @@ class Function:
         return [part for half in halves for part in Function(self._g, self._box, half).parts]
 
     def table(self, nodes: Floats) -> Floats:
-        return self._values(nodes).reshape(math.prod(self.shape), len(nodes))[
-            self._part.start : self._part.stop
-        ]
+        whole = self._values(nodes).reshape(math.prod(self.shape), len(nodes))
+        return whole[self._part.start : self._part.stop]
 
     def each(self, nodes: Floats, which: Ints) -> Floats:
         return self.table(nodes)[which, np.arange(len(nodes))]

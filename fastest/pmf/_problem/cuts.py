@@ -35,6 +35,7 @@ def find_cuts(table: Table, box: Box, axis: int) -> Cuts:
     line = axis_values(box, axis, samples, crowded=True)
     feet = product([line[:1] if a == axis else axis_values(box, a, across) for a in range(d)])
     values = _along(table, feet, axis, line)
+    # Each further line counts twice, since a jump on one line alone is taken for a slanting edge.
     if d > 1 and len(more := _in_small_regions(table, box, values).repeat(2, axis=0)):
         feet = np.concatenate([feet, more])
         values = np.concatenate([values, _along(table, more, axis, line)], axis=1)

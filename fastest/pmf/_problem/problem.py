@@ -167,8 +167,6 @@ class Problem(Stored, kind="pmf.problem"):
 
     def over_the_box(self) -> "Problem":
         """The same problem with adaptive nodes."""
-        if self.domain.nodes is None:
-            return self
         if (count := len(self.domain.log)) > MOST_PARAMETERS:
             raise ValueError(
                 f"bounds on a measure need a search of the whole box, which handles up to "

@@ -12,13 +12,13 @@ import numpy as np
 from fastest._kernels.spde.terms import VARIANCE
 from fastest._types import Floats
 from fastest.spde._estimate.likelihood import Likelihood
-from fastest.spde._estimate.residuals import REFUSING_Z, WIDENING_Z, independent_modes
+from fastest.spde._estimate.residuals import REFUSING_Z, WIDENING_Z, overdispersion
 from fastest.spde._estimate.scoring import solve
 from fastest.spde._laws.filtered import Filtered
 
-ERROR = "if the data have a measurement error, estimate it with `error=None`"
+MEASUREMENT_ERROR = "if the data have a measurement error, estimate it with `error=None`"
 STEADY_STATE = "if the data have an offset or a steady state, subtract it"
-START = "if the modes do not start in equilibrium, leave out `u0='stationary'`"
+_OUT_OF_EQUILIBRIUM = "if the modes do not start in equilibrium, leave out `u0='stationary'`"
 _WORTH_A_FIT = 6.0  # The deviance that one step of scoring must promise
 
 
@@ -37,7 +37,7 @@ def better_alternatives(likelihood: Likelihood, law: Filtered) -> tuple[list[str
         if not 2 * (point.loglik - before) + (step * point.gradient).sum() > _WORTH_A_FIT:
             continue
         best = other.maximum[0]
-        deviance = 2 * (best.loglik - before).item() / _overdispersion(other)
+        deviance = 2 * (best.loglik - before).item() / overdispersion(_innovations(other))
         biases = (best.x[: len(factor)] - fit.theta)[:, 0] ** 2 / fit.cov[..., 0].diagonal()
         if deviance > WIDENING_Z**2 and (biases > 1).any():
             factor = np.fmax(factor, 1 + biases)
@@ -46,13 +46,11 @@ def better_alternatives(likelihood: Likelihood, law: Filtered) -> tuple[list[str
     return mends, factor
 
 
-def _overdispersion(likelihood: Likelihood) -> float:
-    """The factor by which correlated modes and heavy tails raise a deviance by chance."""
+def _innovations(likelihood: Likelihood) -> Floats:
+    """The standardised ones, at its maximum."""
     assert isinstance(likelihood.law, Filtered)
     trace, _ = likelihood.law.trace(likelihood.local(likelihood.maximum[0].x)[0])
-    z = np.nan_to_num(trace[0])
-    kurtosis = np.count_nonzero(z) * np.sum(z**4) / np.sum(z**2) ** 2
-    return max(len(z) / independent_modes(z), 1.0) * max((kurtosis - 1) / 2, 1.0)
+    return np.nan_to_num(trace[0])
 
 
 def _alternatives(
@@ -66,11 +64,11 @@ def _alternatives(
     if model.error == 0:
         place = model._mu.shape[1] + (VARIANCE in likelihood.design.unknown)
         other = replace(likelihood, model=replace(model, error=None), law=law)
-        yield ERROR, other, np.insert(found.x, place, 0.0, axis=0), found.loglik
+        yield MEASUREMENT_ERROR, other, np.insert(found.x, place, 0.0, axis=0), found.loglik
     if model._stationary:
         given_start = replace(law, stationary=False)
         other = replace(likelihood, model=replace(model, u0=model._u0), law=given_start)
-        yield START, other, found.x, None
+        yield _OUT_OF_EQUILIBRIUM, other, found.x, None
     # An offset lies wholly in a constant mode, where it passes for a rate of 0.
     if (constant := (model._mu[:, 0] == 0) & (likelihood.counts[:, 0] > 0)).any():
         centred = law.data.copy()

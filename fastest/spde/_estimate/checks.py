@@ -16,7 +16,7 @@ from fastest._kernels.spde.residuals import sample_residuals
 from fastest._kernels.spde.terms import RATE, VARIANCE
 from fastest._types import Floats, Ints
 from fastest.spde._estimate import residuals
-from fastest.spde._estimate.alternatives import ERROR, STEADY_STATE, better_alternatives
+from fastest.spde._estimate.alternatives import MEASUREMENT_ERROR, STEADY_STATE, better_alternatives
 from fastest.spde._estimate.choice import filter_of, numbers_of
 from fastest.spde._estimate.likelihood import Likelihood
 from fastest.spde._estimate.residuals import Drifts
@@ -164,7 +164,7 @@ def _judge(
 def _error_mends(model: Model) -> list[str]:
     mends = []
     if model.error is not None:
-        mends.append(ERROR)
+        mends.append(MEASUREMENT_ERROR)
     if model.relative:
         mends.append("if the error does not shrink with the modes, use `relative=False`")
     elif not model._additive:

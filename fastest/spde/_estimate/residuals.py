@@ -70,10 +70,10 @@ def drifts_disagree(drifts: Drifts, parameters: int, z: Floats) -> bool:
         return False
     from scipy.special import fdtrc
 
-    return bool(fdtrc(min(between, independent_modes(z)), within, total / between) < _REFUSING)
+    return bool(fdtrc(min(between, _independent_modes(z)), within, total / between) < _REFUSING)
 
 
-def independent_modes(z: Floats) -> float:
+def _independent_modes(z: Floats) -> float:
     """Satterthwaite's count, less what chance alone takes from it."""
     if not (z := z[:, z.any(axis=0)]).size:
         return math.inf
@@ -149,9 +149,18 @@ def _by_correlation(sums: _Sums) -> float:
 
 def has_heavy_tails(z: Floats, count: float) -> bool:
     """Whether the kurtosis of so many increments is plainly above a normal law's."""
+    return bool(_kurtosis(z, count) - 3 > _KURTOSIS_Z * (24 / count) ** 0.5)
+
+
+def overdispersion(z: Floats) -> float:
+    """The factor by which correlated modes and heavy tails raise a deviance by chance."""
+    by_tails = (_kurtosis(z, float(np.count_nonzero(z))) - 1) / 2
+    return max(len(z) / _independent_modes(z), 1.0) * max(by_tails, 1.0)
+
+
+def _kurtosis(z: Floats, count: float) -> float:
     squares = np.square(z).ravel()
-    excess = count * (squares @ squares) / squares.sum() ** 2 - 3
-    return bool(excess > _KURTOSIS_Z * (24 / count) ** 0.5)
+    return float(count * (squares @ squares) / squares.sum() ** 2)
 
 
 def means_are_off(z: Floats, counts: Floats) -> bool:
