@@ -3,6 +3,7 @@
 import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numba.core import config
 
 from fastest._cli import demo
 from fastest._kernels import ahead, jit, signatures
+from fastest._kernels.cache import KernelCache
 from fastest._kernels.search import count_at_most
 from tests.kernels.test_jit import COMPILED
 from tests.signatures import call_unchanged
@@ -61,6 +63,9 @@ def test_threads_and_ranks_start_no_helpers(empty_cache, monkeypatch):
 
 def test_a_cache_that_cannot_be_written_is_an_error(empty_cache, command, monkeypatch):
     monkeypatch.setattr("fastest._kernels.cache._is_writable", lambda _: False)
+    # Or the code would be read from the package's own folder, which an earlier run may have filled.
+    folders = KernelCache._locators
+    monkeypatch.setattr(KernelCache, "_locators", lambda self: islice(folders(self), 1))
     assert "NUMBA_CACHE_DIR" in command.error("compile")
 
 
