@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastest._types import Bools, Floats
+from fastest._types import Bools, Floats, Rng
 
 if sys.platform != "win32":
     import resource
@@ -83,6 +83,13 @@ def axis(value: Any, size: int, names: Sequence[str] = ()) -> int:
     return int(value) % size
 
 
+def generator(rng: Rng) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"`rng` must be a seed, a NumPy Generator or None: {error}") from None
+
+
 def other_arguments(function: Callable[..., Any], count: int) -> str | None:
     """Its arguments, as "(a, b)", if its signature rules out a call with `count` of them."""
     try:
@@ -122,6 +129,13 @@ def finite(name: str, values: ArrayLike) -> Floats:
     """A real float64 array without NaN or inf."""
     array = floats(name, values)
     require(name, array, np.isfinite(array), "finite")
+    return array
+
+
+def not_nan(name: str, values: ArrayLike) -> Floats:
+    """A real float64 array that may hold inf."""
+    array = floats(name, values)
+    require(name, array, ~np.isnan(array), "a number")
     return array
 
 

@@ -78,9 +78,10 @@ def _examples(*commands: str) -> str:
 
 def _reclaim_files(options: argparse.Namespace) -> None:
     """Take back the files that a list of columns swallowed, as in `--v 2 data.csv`."""
-    for columns in [] if options.files else [options.v, getattr(options, "imag", [])]:
-        while len(columns) > 1 and (columns[-1] == "-" or os.path.exists(columns[-1])):
-            options.files.insert(0, columns.pop())
+    if not options.files:
+        for columns in (options.v, getattr(options, "imag", [])):
+            while len(columns) > 1 and (columns[-1] == "-" or os.path.exists(columns[-1])):
+                options.files.insert(0, columns.pop())
     if not options.files or (options.command == "drift" and len(options.files) > 1):
         many = "one FILE" if options.command == "drift" else "a FILE"
         raise UsageError(f"give {many}, or - for standard input, right after {options.command}")

@@ -29,16 +29,8 @@ from fastest.pmf.models._model import as_model
 
 _ESTIMATES = (
     *("sizes", "scale", "coefficients", "phase", "sigma", "rss", "objective", "gap", "converged"),
-    *(
-        "misfit",
-        "mass_on_bounds",
-        "unseen",
-        "evaluations",
-        "smoothing",
-        "nodes",
-        "weights",
-        "places",
-    ),
+    *("misfit", "mass_on_bounds", "unseen", "evaluations", "smoothing"),
+    *("nodes", "weights", "places"),
 )
 _WITNESSES = 8  # Saved fits that are computed again, to show that the functions are the same.
 _OTHER_NODES = 64  # Enough to outweigh a fit's own in a solver's choice of steps.

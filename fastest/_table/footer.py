@@ -10,6 +10,7 @@ from fastest._table.edges import IF_NO_ROW, is_monotone
 from fastest._types import Floats, Ints
 
 _LONGEST, _SEEN = 12, 100  # Rows of a footer, and those whose labels are compared
+_THREE_DIGITS = 5e-3  # A sheet may show its sums and means with no more.
 
 
 def find_footer(
@@ -55,10 +56,10 @@ def _are_alike(labels: list[str]) -> bool:
 
 
 def _sums_up(row: Floats, above: Floats) -> bool:
-    """Whether its numbers are their columns' sums or means, to about three digits."""
+    """Whether its numbers are their columns' sums or means."""
     filled = np.isfinite(row)
     row, above = row[filled], above[:, filled]
     sums, counts = np.nansum(above, axis=0), np.isfinite(above).sum(axis=0).clip(1)
     spread = np.fmax.reduce(above) - np.fmin.reduce(above)
-    is_mean = np.abs(row - sums / counts) <= 5e-3 * spread
-    return bool(spread.any() and (is_mean.all() or np.allclose(row, sums, 5e-3, 0)))
+    is_mean = np.abs(row - sums / counts) <= _THREE_DIGITS * spread
+    return bool(spread.any() and (is_mean.all() or np.allclose(row, sums, _THREE_DIGITS, 0)))

@@ -192,7 +192,7 @@ class Measure(Stored, kind="pmf.Measure"):
         shape = tuple(_checks.count("size", count, least=0) for count in counts)
         needed = 8 * (len(self._columns) + 2) * np.prod(shape, dtype=float)
         _checks.fits_in_memory("the sample", float(needed), "ask for a smaller size")
-        chosen = _ranks(self._shares, np.random.default_rng(rng).random(shape))
+        chosen = _ranks(self._shares, _checks.generator(rng).random(shape))
         return self.nodes.take(chosen, axis=0)
 
     def cdf(self, x: ArrayLike) -> Any:

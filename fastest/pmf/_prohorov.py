@@ -140,8 +140,7 @@ def _build_tree(points: Floats) -> tuple[Tree, Ints]:
         highs.append(np.maximum.reduceat(placed, starts[:-1]))
         if m <= _LEAF * boxes:
             levels = np.empty(m, np.int64), np.empty(2 * boxes, np.int64)
-            return Tree(
-                placed, starts, box + boxes, np.vstack(lows), np.vstack(highs), *levels
-            ), order
+            corners = np.vstack(lows), np.vstack(highs)
+            return Tree(placed, starts, box + boxes, *corners, *levels), order
         widest = (highs[-1] / 2 - lows[-1] / 2).argmax(axis=1)
         order = order[np.lexsort((placed[np.arange(m), widest[box]], box))]

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from fastest import _checks
 from fastest._store import Stored
-from fastest._types import Bools, Floats, Ints
+from fastest._types import EPS, Bools, Floats, Ints
 
 Function: TypeAlias = Callable[..., ArrayLike]
 
 BOUNDARIES = ("dirichlet", "neumann", "periodic")
 _GAUSS_POINTS = 12
 _FEWEST_PANELS = {1: 1024, 2: 64, 3: 8}  # Along each axis, by the number of axes
-_PROJECTION_ROUNDING = 16 * float(np.finfo(float).eps)  # Of the integral of |u0|
+_PROJECTION_ROUNDING = 16 * EPS  # Of the integral of |u0|
 _GRID_SLACK = 0.01  # Of a cell: positions may be written with few digits.
 _VALUES_PER_BLOCK, _FEWEST_POINTS = 2**22, 8
 _ALIASES = 1000  # For each mode. On an interval the rest hold 0.1% of white noise's aliasing.

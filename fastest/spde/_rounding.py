@@ -53,8 +53,9 @@ def _decimal_place(values: Reals, epsilon: float) -> float:
         return 0.0
     sizes = np.abs(values, out=np.empty(values.shape))
     least = sizes.min(where=sizes > 0, initial=np.inf)
-    first = _last_place(np.append(probes, least), epsilon)
-    for place in (first, first / 10) if first else ():  # Probes may all end in 0.
+    if not (first := _last_place(np.append(probes, least), epsilon)):
+        return 0.0
+    for place in (first, first / 10):  # Probes may all end in 0.
         if _on_lattice(sizes, np.array(place), epsilon).all():
             return place
     return 0.0

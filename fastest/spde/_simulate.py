@@ -224,10 +224,7 @@ def seed_from(rng: Rng) -> int:
     """A whole number that stands for `rng`: itself, or one drawn from it."""
     if isinstance(rng, int | np.integer):
         return _checks.count("`rng`", rng, least=0)
-    try:
-        return int(np.random.default_rng(rng).integers(2**53))  # Whole in JSON's floats too
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"`rng` must be a seed, a NumPy Generator or None: {error}") from None
+    return int(_checks.generator(rng).integers(2**53))  # Whole in JSON's floats too
 
 
 def stream_key(seed: int) -> Key:

@@ -56,9 +56,9 @@ def bounded(
     assumed = np.full((len(values), len(logs), 2), np.nan)
     doubts: tuple[str, ...] = ()
     try:
-        for k, g in enumerate(integrands if options.intervals else ()):
-            table[:, 1:, k], doubts = _interval(whole, g, options.level)
         if options.intervals:
+            for k, g in enumerate(integrands):
+                table[:, 1:, k], doubts = _interval(whole, g, options.level)
             assumed[:] = whole.assumed_range
     except ValueError as error:
         why = str(error)

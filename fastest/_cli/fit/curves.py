@@ -43,7 +43,8 @@ def _sweeps(source: Source, options: Namespace, notes: list[str]) -> list[list[C
     low, high = options.t_range or (-np.inf, np.inf)
     groups = [curves] if options.pool else [[curve] for curve in curves]
     is_one_sweep, sweeps = len(columns.t) > 1 or options.pool, []
-    for whole in [rows] if is_one_sweep else np.split(rows, sweep_starts(t[rows])):
+    rows_by_sweep = [rows] if is_one_sweep else np.split(rows, sweep_starts(t[rows]))
+    for whole in rows_by_sweep:
         part = whole[(low <= t[whole]) & (t[whole] <= high)]
         for column in columns.sigma:
             _require_positive(source, column, part)

@@ -89,9 +89,10 @@ def _maps(
     yield "adequate", fits.adequate
     if fits.density is not None:
         yield "density", fits.density.reshape(*fits.shape, -1)
-    for name, (g, convert) in figures.items() if options.intervals else ():
-        low, high = fits.interval(g, options.level)
-        yield from [(f"{name}_low", convert(low)), (f"{name}_high", convert(high))]
+    if options.intervals:
+        for name, (g, convert) in figures.items():
+            low, high = fits.interval(g, options.level)
+            yield from [(f"{name}_low", convert(low)), (f"{name}_high", convert(high))]
 
 
 def _spread(values: Values) -> list[str]:

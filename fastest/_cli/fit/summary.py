@@ -11,6 +11,7 @@ from fastest._cli import output
 from fastest._cli.fit.curve import Curve
 
 _MOST_LISTED = 12  # Peaks, or outliers
+_SHOWS_AS_ZERO = 5e-4  # A share that prints as 0.0%
 
 Record = dict[str, Any]
 
@@ -114,7 +115,8 @@ def _nuisance(record: Record, level: float) -> list[list[str]]:
 def _domain(record: Record, options: Namespace) -> Iterator[list[str]]:
     if record["smoothing"] is not None:
         yield ["smoothing", f"{record['smoothing']:.3g}"]
-    on_bounds = f", with {record['mass_on_bounds']:.1%} on them" * (record["mass_on_bounds"] > 5e-4)
+    mass = record["mass_on_bounds"]
+    on_bounds = f", with {mass:.1%} on them" if mass > _SHOWS_AS_ZERO else ""
     yield ["bounds", _ranges(record["bounds"], record["unit"]) + on_bounds]
     assumed, level = record["assumed_range"], output.percent(record["level"])
     if np.isnan(assumed).any():

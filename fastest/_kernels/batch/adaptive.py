@@ -14,7 +14,7 @@ from fastest._kernels.fit.confirm import SPARE, confirm_each
 from fastest._kernels.fit.patches import POSITION, WEIGHT, column, focus, new_patches
 from fastest._kernels.fit.slide import slide
 from fastest._kernels.jit import allocating, lean, piece
-from fastest._kernels.weights.products import dot, project, subtract
+from fastest._kernels.products import dot, project, subtract
 from fastest._types import Floats, Ints
 
 
@@ -137,10 +137,11 @@ def _whiten(slider: Slider, solver: Solver, design: Design) -> None:
             row[i] = roots[i] * source[i]
         for k in range(terms):
             parts[j, k] = k == j
-        for _ in range(2 if before else 0):
-            project(whitened, before, row, products)
-            subtract(whitened, before, products, row)
-            subtract(parts, before, products, parts[j])
+        if before:
+            for _ in range(2):
+                project(whitened, before, row, products)
+                subtract(whitened, before, products, row)
+                subtract(parts, before, products, parts[j])
         if j < terms:
             inverse = 1 / math.sqrt(dot(row, row))
             for i in range(row.size):

@@ -243,8 +243,9 @@ def _sum_up_residuals(
     out.misfit[k], out.symptom[k] = diagnose(
         residuals, data, job.walks, law.level, freedom, scratch.work, scratch.outliers
     )
-    for i in range(residuals.size if len(out.precisions) else 0):
-        out.precisions[k, i] = solver.precisions[i]
+    if len(out.precisions):
+        for i in range(residuals.size):
+            out.precisions[k, i] = solver.precisions[i]
 
 
 @lean

@@ -109,10 +109,11 @@ def follow(noise: Noise, fitted: Floats, now: Weighting) -> None:
 def idle(noise: Noise, fitted: Floats) -> float:
     """How many values' worth of variance the floor overstates, which σ̂ must not count."""
     law, found = noise.law, broadcast(0.0)
-    for i in range(0, fitted.size if law.kind in (POISSON, RELATIVE) else 0, LANES):
-        mean = load(fitted, i)
-        share = _variance(law, mean, 0.0) / _variance(law, mean, noise.floor[0])
-        found = found + (1.0 - share) * load(noise.seen, i)
+    if law.kind in (POISSON, RELATIVE):
+        for i in range(0, fitted.size, LANES):
+            mean = load(fitted, i)
+            share = _variance(law, mean, 0.0) / _variance(law, mean, noise.floor[0])
+            found = found + (1.0 - share) * load(noise.seen, i)
     return float(total(found))
 
 

@@ -122,7 +122,9 @@ def descend(
     (place, bend), last = start, len(tables.columns) - 1.0
     low, high, previous, previous_slope = -math.inf, math.inf, math.nan, math.nan
     settled = _SETTLED if smoother is None else _SETTLED_IF_SMOOTH
-    for _ in range(0 if math.isnan(place) else _STEPS):
+    if math.isnan(place):
+        return math.nan
+    for _ in range(_STEPS):
         _interpolate(profile, place)
         forget(own)
         if smoother is not None:

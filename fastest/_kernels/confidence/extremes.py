@@ -16,8 +16,8 @@ from fastest._kernels.confidence.walk import (
     settle,
 )
 from fastest._kernels.jit import lean_kernel, piece
+from fastest._kernels.products import dot, subtract
 from fastest._kernels.weights.basis import append
-from fastest._kernels.weights.products import dot, subtract
 from fastest._types import Floats, Ints
 
 _TAIL = 32.0  # In radii. As in the weight solver, any length turns Σ w = 1 into a free sum.

@@ -10,8 +10,8 @@ import math
 from typing import NamedTuple
 
 from fastest._kernels.jit import piece, summing
+from fastest._kernels.products import dot, subtract
 from fastest._kernels.weights.basis import Basis, append, remove, strip
-from fastest._kernels.weights.products import dot, subtract
 from fastest._types import EPS, Floats
 
 RADIUS, LEVEL, MASS, ROUNDING = 0, 1, 2, 3

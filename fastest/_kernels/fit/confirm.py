@@ -7,9 +7,9 @@ import numpy as np
 from fastest._kernels.fit.patches import POSITION, WEIGHT
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.jit import kernel
+from fastest._kernels.products import dot, project, subtract
 from fastest._kernels.weights.active_set import nearest_each
 from fastest._kernels.weights.certificate import judge
-from fastest._kernels.weights.products import dot, project, subtract
 from fastest._types import Bools, Floats, Ints
 
 SPARE = 8  # Atoms or peaks that there is room for, beyond twice those expected.
@@ -31,8 +31,9 @@ def judge_atoms(
     If `lengthen`, a short column counts as if it had the atoms' mean length.
     """
     count, usual, mass = correlations.size, 0.0, 0.0
-    for k in range(weights.size if lengthen else 0):
-        usual, mass = usual + weights[k] * math.sqrt(squares[k]), mass + weights[k]
+    if lengthen:
+        for k in range(weights.size):
+            usual, mass = usual + weights[k] * math.sqrt(squares[k]), mass + weights[k]
     usual = usual / mass if mass else 0.0
     slopes, counted = np.empty(count), np.empty(count)
     errors, padded = np.empty(count), np.empty(count)
@@ -73,10 +74,8 @@ def confirm_each(
         for i in range(residual.size):
             residual[i] = targets[k, i]
         subtract(columns, size, weights, residual)
-        objective, peaks = (
-            dot(residual, residual),
-            np.empty((2 * size + SPARE, POSITION + counts.size)),
-        )
+        objective = dot(residual, residual)
+        peaks = np.empty((2 * size + SPARE, POSITION + counts.size))
         stop = size + len(table)
         correlations, squares = np.empty(stop + len(peaks)), np.empty(stop + len(peaks))
         project(columns, size, residual, correlations)

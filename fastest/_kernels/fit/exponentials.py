@@ -14,6 +14,7 @@ def exponentials(t: Floats, lifetimes: Floats, out: Floats) -> None:
         rate = -1 / lifetimes[k]
         for i in range(t.size):
             x = rate * t[i]
-            out[k, i] = (
-                0.0 if x < _LEAST_EXPONENT else exp(_LEAST_EXPONENT if x < _LEAST_EXPONENT else x)
-            )
+            vanishes = (
+                x < _LEAST_EXPONENT
+            )  # A vector computes both branches, so neither may be slow.
+            out[k, i] = 0.0 if vanishes else exp(_LEAST_EXPONENT if vanishes else x)

@@ -15,8 +15,8 @@ from fastest._kernels.fit.patches import (
     focus,
 )
 from fastest._kernels.jit import lean, piece
+from fastest._kernels.products import dot, project, subtract
 from fastest._kernels.weights.active_set import advance, begin, new_search
-from fastest._kernels.weights.products import dot, project, subtract
 from fastest._types import EPS, Floats
 
 _STEPS = 10

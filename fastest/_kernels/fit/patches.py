@@ -72,22 +72,16 @@ def _lagrange(x: float, out: Floats) -> None:
     value, slope, second = 1.0, 0.0, 0.0
     for j in range(order):
         out[0, j], out[1, j], out[2, j] = value, slope, second
-        value, slope, second = (
-            value * (x - j),
-            slope * (x - j) + value,
-            second * (x - j) + 2 * slope,
-        )
+        second = second * (x - j) + 2 * slope
+        value, slope = value * (x - j), slope * (x - j) + value
     value, slope, second = 1.0, 0.0, 0.0
     for j in range(order - 1, -1, -1):
         factor = _INVERSE_FACTORIALS[j] * _INVERSE_FACTORIALS[order - 1 - j]
         out[2, j] = (out[2, j] * value + 2 * out[1, j] * slope + out[0, j] * second) * factor
         out[1, j] = (out[1, j] * value + out[0, j] * slope) * factor
         out[0, j] *= value * factor
-        value, slope, second = (
-            value * (j - x),
-            slope * (j - x) - value,
-            second * (j - x) - 2 * slope,
-        )
+        second = second * (j - x) - 2 * slope
+        value, slope = value * (j - x), slope * (j - x) - value
 
 
 @lean

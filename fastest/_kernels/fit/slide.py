@@ -17,8 +17,8 @@ from fastest._kernels.fit.patches import (
 )
 from fastest._kernels.fit.peaks import find_peaks
 from fastest._kernels.jit import kernel, piece
+from fastest._kernels.products import dot, project
 from fastest._kernels.weights.active_set import advance, begin, new_search
-from fastest._kernels.weights.products import dot, project
 from fastest._types import EPS, Floats, Ints
 
 _NEAR = 1.5  # Atoms within this many cells are merged, if that costs nothing.
@@ -75,15 +75,12 @@ def _improved(problem: Interpolated, mixture: Mixture, rounds: int, room: int) -
     """Merge neighbours, polish, and add atoms at the peaks, until nothing changes."""
     exact, size, finished, last = problem.exact, problem.size, False, math.inf
     for turn in range(rounds):
-        count = len(mixture.atoms)
+        count, near = len(mixture.atoms), _NEAR / problem.patches.counts.size if turn else _NEAR
         for k in range(count - 1, -1, -1):
-            fewer = _simpler(
-                problem, mixture, k, _NEAR / problem.patches.counts.size if turn else _NEAR
-            )
+            fewer = _simpler(problem, mixture, k, near)
             if len(fewer) < len(mixture.atoms):
-                goal = max(
-                    mixture.objective * (1 + _COST_OF_MERGE) + rounding(problem, mixture), exact
-                )
+                allowed = mixture.objective * (1 + _COST_OF_MERGE) + rounding(problem, mixture)
+                goal = max(allowed, exact)
                 trial = polish(problem, weigh(problem, fewer), goal)[0]
                 mixture = trial if trial.objective <= goal else mixture
         if (finished and count == len(mixture.atoms)) or turn == rounds - 1:
@@ -92,9 +89,8 @@ def _improved(problem: Interpolated, mixture: Mixture, rounds: int, room: int) -
         before, more = mixture.objective, _with_peaks(problem, mixture, room)
         if len(more) > len(mixture.atoms):
             mixture = weigh(problem, more)
-        finished = before <= exact or (
-            resting and before - mixture.objective <= _GAIN_OF_ROUND * before
-        )
+        gained = before - mixture.objective > _GAIN_OF_ROUND * before
+        finished = before <= exact or (resting and not gained)
         finished |= _SLOW * last < mixture.objective < EPS * size * size
         last = mixture.objective
     return mixture
@@ -129,9 +125,8 @@ def _with_peaks(problem: Interpolated, mixture: Mixture, room: int) -> Floats:
     threshold /= total
     peaks = atoms[count : min(room, 2 * count + _SPARE_PEAKS)]
     order = patches.factors.shape[2]
-    for k in range(
-        find_peaks(correlations, patches.corners, patches.counts, order, threshold, peaks)
-    ):
+    found = find_peaks(correlations, patches.corners, patches.counts, order, threshold, peaks)
+    for k in range(found):
         if peaks[k, WEIGHT] > threshold:
             copy_atom(peaks[k], atoms[count])
             atoms[count, WEIGHT] = 0.0

@@ -99,9 +99,8 @@ def _solve(
         if newton(rhs, method, work, t, h, window):
             error = 0.0 if is_switch else step_error(method, work)
         elif is_switch and np.isfinite(work.f[0, STAGES - 1]):
-            guess_stages(
-                method, work, rtol, atol, reach
-            )  # No Jacobian suits both sides: extrapolate.
+            # No Jacobian suits both sides, so the last step is extrapolated.
+            guess_stages(method, work, rtol, atol, reach)
             error = 0.0
         if error <= 1:
             reached = stop if h >= stop - t else t + h

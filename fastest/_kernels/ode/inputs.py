@@ -23,12 +23,8 @@ def find_inputs(
     LANES columns.
     """
     lanes = np.empty((1 + 2 * len(y) + len(theta), LANES))
-    t, f, point, node = (
-        lanes[0],
-        lanes[1 : 1 + len(y)],
-        lanes[1 + len(y) :],
-        lanes[1 + 2 * len(y) :],
-    )
+    t, f = lanes[0], lanes[1 : 1 + len(y)]
+    point, node = lanes[1 + len(y) :], lanes[1 + 2 * len(y) :]  # The point's rows go on into these.
     for i in range(len(point)):
         store(point, i, broadcast(y[i] if i < len(y) else theta[i - len(y)]))
     spacing, largest = (end - t0) / (slopes.shape[1] - 1), np.zeros((len(y), LANES))

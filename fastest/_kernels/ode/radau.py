@@ -220,9 +220,8 @@ def _defects(
     call_rhs(rhs, _POINTS, work.t, work.y, work.theta, work.f)
     for point in range(_POINTS):
         for i in range(len(work.state)):
-            work.f[i, point] += work.inflow[i] - _weighted(method.slopes, point, work.z, i) * (
-                1 / h
-            )
+            slope = _weighted(method.slopes, point, work.z, i) * (1 / h)
+            work.f[i, point] += work.inflow[i] - slope
 
 
 @inlined

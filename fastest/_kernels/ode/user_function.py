@@ -54,10 +54,8 @@ class UserFunction:
         copy = _copy(self.function, ())
         code = copy.__code__
         named = code.co_argcount + code.co_kwonlyargcount
-        copy.__code__, copy.__defaults__ = (
-            code.replace(co_argcount=named, co_kwonlyargcount=0),
-            None,
-        )
+        copy.__code__ = code.replace(co_argcount=named, co_kwonlyargcount=0)
+        copy.__defaults__ = None
         return checked(copy, **options)
 
 

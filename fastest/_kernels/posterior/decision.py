@@ -29,6 +29,7 @@ Sums = tuple[float, float, float, float]
 _AIM = 5e-12  # The error of β, in standard deviations
 _EPSILON = 2.3e-16  # Just above the relative spacing of floats
 _FIRST_STEP = 1e-9  # In standard deviations, in search of a root beside the best point
+_FARTHEST_STEP = 1e3  # In standard deviations, in search of any β whose risk is known
 _LEAST_STEP = 1e-15  # Relative to β, so that it moves
 _LEAST_SHARE = 1e-3  # Of a bracket, for the first step into it
 _SAME_SLOPE = 1e-9  # Slopes that agree so well lie on one straight piece of the risk.
@@ -112,7 +113,7 @@ def _minimise(problem: Problem, points: Floats) -> Trial:
 def _descend(problem: Problem, best: Trial, end: Trial, way: float, step: float) -> Trial:
     """Go one way in ever longer steps, until the risk no longer falls, or is unknown everywhere."""
     step = max(step, _LEAST_STEP * end.beta)
-    while way * end.slope < 0 or (best.unknown and step < 1e3 * problem.sd):
+    while way * end.slope < 0 or (best.unknown and step < _FARTHEST_STEP * problem.sd):
         if not problem.unit * end.beta < problem.loss[-1, HIGH]:
             return Trial(math.inf, 0.0, 0.0, -math.inf, False)
         if way < 0 and end.beta == 0:
@@ -148,9 +149,8 @@ def _improve(problem: Problem, best: Trial, old: Trial, new: Trial) -> Trial:
             share = a.slope / (b.slope - a.slope) * (c.slope / (b.slope - c.slope))
             far = a.slope / (c.slope - a.slope) * (b.slope / (c.slope - b.slope))
             share += (c.beta - a.beta) / (b.beta - a.beta) * far
-        elif (
-            count % 2 and abs(phi - 1.0) < _SAME_SLOPE
-        ):  # Atoms give the risk corners: meet the tangents.
+        elif count % 2 and abs(phi - 1.0) < _SAME_SLOPE:
+            # Atoms give the risk corners, which lie where the tangents meet.
             share = ((b.risk - a.risk) / (b.beta - a.beta) - b.slope) / (a.slope - b.slope)
         share = min(max(share, least), 1.0 - least)
     root = a if abs(a.slope) < abs(b.slope) else b

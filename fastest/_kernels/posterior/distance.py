@@ -10,6 +10,8 @@ from fastest._types import Floats
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _AIM = 1e-14  # The error of one span's integral
 _NEGLIGIBLE = 1e-15  # A span that could add less needs no rule that suits it.
+_STEEPEST_FALL = 30.0  # Of log φ across a span, which one Gauss rule still integrates
+_REACH = 12.0  # Of λ. Beyond it, φ is below any result's precision.
 _CUSP_SHARE = 1e-3  # The error of a Gauss rule across the cusp of a fractional power
 
 
@@ -63,7 +65,8 @@ def _overlap(work: Workspace, p: int, mass: float, mle: float, unit: float, orde
             above, last_d, last_gap, last_factor = above or gap > 0, d, gap, factor
         z, length = unit * abs(shift + 0.5 * (a + b)), unit * (b - a)
         # A Jacobi rule does not suit φ, nor does any rule if φ falls steeply.
-        rough = above and (rule != 0 or length * (z + length) > 30) and z - length < 12 + order
+        is_unsuited = rule != 0 or length * (z + length) > _STEEPEST_FALL
+        rough = above and is_unsuited and z - length < _REACH + order
         if rough and (z + length) ** order * min(length, own) > _NEGLIGIBLE:
             size, cut = math.inf, 0.5 * (a + b)
         elif order % 2 != 0 and a < -shift < b:

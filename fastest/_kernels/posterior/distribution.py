@@ -24,7 +24,9 @@ from fastest._kernels.posterior.survey import nearest
 from fastest._types import Floats
 
 MEAN_AND_VAR, MOMENT, LOGPDF, CDF, PPF = range(5)
-TAIL = 1e-5
+TAIL = 1e-5  # A smaller probability needs the DEEP mesh.
+_REACH = 40.0  # In standard errors. The likelihood underflows beyond it.
+_MOMENT_DEPTH = 26.0  # In logs below the peak, for a second moment that is right to 1e-11
 _FAR_TAIL = 1e-3  # Below this share of a part's mass, the search starts from its square root.
 _SHORTEST = 1e-290  # A shorter span's mass would underflow.
 _SETTLED = 1e-6  # After a Newton step this small, the error is its square.
@@ -54,11 +56,10 @@ def at_points(
             elif what == MOMENT:
                 out[i, 0] = _moment(work, summary, int(points[i, 0]))
                 # θ² is allowed for, and each further θ can magnify the tail by this ratio.
-                ratio = (
-                    2.0 + (2.0 * max(mle[i], 0.0) + 40.0 / math.sqrt(information[i])) / summary.mean
-                )
+                farthest = 2.0 * max(mle[i], 0.0) + _REACH / math.sqrt(information[i])
+                ratio = 2.0 + farthest / summary.mean
                 if depth == SHALLOW:
-                    needed = min(26.0 + (points[i, 0] - 2.0) * rough_log(ratio), DEEP)
+                    needed = min(_MOMENT_DEPTH + (points[i, 0] - 2.0) * rough_log(ratio), DEEP)
             elif what == LOGPDF:
                 _logpdf(table, work, summary, mle[i], information[i], points[i], out[i])
             else:

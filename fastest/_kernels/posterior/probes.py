@@ -9,6 +9,9 @@ from fastest._types import Floats, Ints
 _AGREEMENT = 1e-9  # In the logarithm: ten times the aim of a fit
 _FIT_ROUNDING = 1e-13  # Relative to the fitted logarithm
 _PLACE_ROUNDING = 2e-15  # Relative to θ
+_SLACK, _SLACK_AT_POLE = 10.0, 300.0  # A probe may depart by so many times a fit's own misfit.
+_VANISHING = 0.25  # A density with a greater power of θ vanishes at 0.
+_MASSLESS = -25.0  # The log of a share of the mass that no result can show
 
 
 @lean_kernel
@@ -38,12 +41,12 @@ def departures(
             if not (math.isfinite(seen) or fit > fading):
                 continue
             log_share = (1.0 + power) * math.log(place / min(finest, panel[HIGH]))
-            if power > 0.25 and finest > 0 and log_share < -25 and log_share + seen - fit < -25:
+            is_massless = log_share < _MASSLESS and log_share + seen - fit < _MASSLESS
+            if power > _VANISHING and finest > 0 and is_massless:
                 continue
             # Near a pole, the power's own error and the rounding of θ are both magnified.
-            rounding = _FIT_ROUNDING * abs(fit) + _PLACE_ROUNDING * abs(
-                power * place / (place - panel[ORIGIN])
-            )
-            error = (abs(seen - fit) - rounding) / (300.0 if power else 10.0)
+            steepness = abs(power * place / (place - panel[ORIGIN]))
+            rounding = _FIT_ROUNDING * abs(fit) + _PLACE_ROUNDING * steepness
+            error = (abs(seen - fit) - rounding) / (_SLACK_AT_POLE if power else _SLACK)
             worst = math.inf if math.isnan(error) else max(worst, error)
         out[k] = worst

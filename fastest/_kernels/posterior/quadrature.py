@@ -75,10 +75,11 @@ def settle(table: Floats, mle: float, information: float, depth: float, work: Wo
     else:
         summary = _weigh_segments(table, mle, information, depth, work)
     below = above = 0.0
-    for p in range(0 if depth == WHOLE else summary.parts):  # A mean needs no running sums.
-        part, opposite = work.parts[p], work.parts[summary.parts - 1 - p]
-        part.below, opposite.above = below, above
-        below, above = below + part.mass, above + opposite.mass
+    if depth != WHOLE:  # A mean needs no running sums.
+        for p in range(summary.parts):
+            part, opposite = work.parts[p], work.parts[summary.parts - 1 - p]
+            part.below, opposite.above = below, above
+            below, above = below + part.mass, above + opposite.mass
     return summary
 
 

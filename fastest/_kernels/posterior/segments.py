@@ -45,7 +45,8 @@ Segment = Any
 # What one 16-point Gauss rule integrates to 1e-11: a width in standard deviations, a fall in the
 # logarithm, and a width in distances from a pole.
 SPAN, FALL, POLE_SPAN = 6.0, 30.5, 4.0
-ROUNDING = 1e-12
+ROUNDING = 1e-12  # Of a level, relative to the terms that it sums
+_NEARLY_NORMAL = 1.4  # The most that the curvature may grow across a segment, for a Hermite rule
 
 
 @inlined
@@ -92,12 +93,8 @@ def examine(
     s: Segment, panel: Floats, mle: float, information: float, near: float, depth: float
 ) -> float:
     """Fill in a segment, given its start and stop. Returns where to split it, or else NaN."""
-    s.base, s.power, s.third_bound, s.fit_error = (
-        panel[ORIGIN],
-        panel[POWER],
-        panel[THIRD_BOUND],
-        panel[FIT_ERROR],
-    )
+    s.base, s.power = panel[ORIGIN], panel[POWER]
+    s.third_bound, s.fit_error = panel[THIRD_BOUND], panel[FIT_ERROR]
     s.stretch, s.bell = stretch(panel), 0.0
     s.jacobi = int(panel[RULE]) if s.start == 0 or s.stop == 0 else 0
     value, curvature = _climb(s, panel, mle, information)
@@ -182,7 +179,8 @@ def _trim(s: Segment, curvature: float, depth: float) -> float:
         slope, bend = slope + power / y, bend + abs(power) * inverse * inverse
         density, cut = inverse / POLE_SPAN, math.copysign(math.sqrt((y + left) * (y + right)), y)
     sharpness = math.sqrt(bend)
-    if -left < y - start and right < stop - y and bend < -1.4 * curvature and slope * slope < bend:
+    is_whole = -left < y - start and right < stop - y
+    if is_whole and bend < -_NEARLY_NORMAL * curvature and slope * slope < bend:
         s.bell = 1.0 / math.sqrt(-curvature)
     density = max(density, sharpness / SPAN, (abs(slope) + 0.75 * bend * radius) / FALL)
     s.parts = max(np.ceil(length * density), 1.0)

@@ -94,16 +94,17 @@ def _block_terms(n: float, step: float, stationary: bool, lanes: int, work: Floa
         work[_RATE_RATE + j] = n * log_slope * log_slope / 2 + levels * pull * pull * precision
         work[_MIXED + j] = work[_MIRRORED + j] = n * log_slope * inverse / 2
         work[_VARIANCE_VARIANCE + j] = n * inverse * inverse / 2
-    for j in range(lanes if stationary else 0):  # The first sample is N(0, s²/2λ).
-        time, inverse = 1 / work[_RATE + j], 1 / work[_VARIANCE + j]
-        precision = 2 * work[_RATE + j] * inverse
-        square = work[FIRST * LANES + j] ** 2 * precision
-        work[_LOGLIK + j] -= (square + LOG_TWO_PI - log(precision)) / 2
-        work[_BY_RATE + j] -= (square - 1) * time / 2
-        work[_BY_VARIANCE + j] += (square - 1) * inverse / 2
-        work[_RATE_RATE + j] += time * time / 2
-        work[_MIXED + j] = work[_MIRRORED + j] = work[_MIXED + j] - time * inverse / 2
-        work[_VARIANCE_VARIANCE + j] += inverse * inverse / 2
+    if stationary:  # The first sample is N(0, s²/2λ).
+        for j in range(lanes):
+            time, inverse = 1 / work[_RATE + j], 1 / work[_VARIANCE + j]
+            precision = 2 * work[_RATE + j] * inverse
+            square = work[FIRST * LANES + j] ** 2 * precision
+            work[_LOGLIK + j] -= (square + LOG_TWO_PI - log(precision)) / 2
+            work[_BY_RATE + j] -= (square - 1) * time / 2
+            work[_BY_VARIANCE + j] += (square - 1) * inverse / 2
+            work[_RATE_RATE + j] += time * time / 2
+            work[_MIXED + j] = work[_MIRRORED + j] = work[_MIXED + j] - time * inverse / 2
+            work[_VARIANCE_VARIANCE + j] += inverse * inverse / 2
     widen_loops_above()
 
 

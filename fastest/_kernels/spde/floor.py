@@ -12,14 +12,25 @@ import numpy as np
 
 from fastest._kernels.jit import inlined, lean_kernel, piece
 from fastest._kernels.spde.increments import CHANGE, COUNT, SPAN, SQUARES
-from fastest._kernels.spde.modes import HEAVY_FREEDOM, SUMS, THETA, VARIANCE, WEIGHT, fit_leading
+from fastest._kernels.spde.modes import (
+    HEAVY_FREEDOM,
+    SPREAD_FACTOR,
+    SUMS,
+    THETA,
+    VARIANCE,
+    WEIGHT,
+    fit_leading,
+)
 from fastest._types import Floats, Ints
 
 LEAST_SCATTER = 0.1  # Of log|u| on a floor
 MU, Q, WIDTH, Y, START, END, LOWER, _SCORE, _SCALE, _PLAIN, ROWS = range(11)
 _CUTS = (0.05, 0.3, 1.0, 2.0, 3.0, 4.0, 5.5, 7.0, 9.0, 12.0, math.inf)  # Above the lowest log|u|
 _EVIDENCE = 12.0  # A log likelihood ratio that chance gives a few times in a million
-_PULL, _PULLING_CUT = 6.0, 3.0
+_PULL, _PULLING_CUT = 6.0, 3.0  # See `floor_top`. The second is the highest cut that it applies to.
+# The factors on a variance that the test of spreads lets pass. Heavy tails have a narrower core.
+_TOO_WIDE = SPREAD_FACTOR**2
+_TOO_NARROW = _TOO_WIDE * HEAVY_FREEDOM / (HEAVY_FREEDOM - 2)
 _FEWEST_SAMPLES, _REWEIGHTINGS = 3, 5
 
 
@@ -109,8 +120,8 @@ def _fit(data: Floats, first: Any, known: float, work: tuple[Floats, Ints, Float
             table[i, SPAN], table[i, CHANGE] = weight * width[i], weight * y[i]
         fit_leading(mu[first:], q[first:], table[first:], math.nan, stops, sums)
         variance = sums[0, VARIANCE]
-        if variance < known / 12 or variance > known * 4:
-            variance = min(max(variance, known / 12), known * 4)
+        if variance < known / _TOO_NARROW or variance > known * _TOO_WIDE:
+            variance = min(max(variance, known / _TOO_NARROW), known * _TOO_WIDE)
             fit_leading(mu[first:], q[first:], table[first:], variance, stops, sums)
         for i in range(y.size):
             spread = variance * q[i] * q[i] * width[i]

@@ -11,6 +11,7 @@ import numpy as np
 from fastest._kernels.elementary import SMALL_EXPONENT, expm1, expm1_small, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
+from fastest._kernels.products import sum_of
 from fastest._types import Floats, Ints
 
 SHORTEST_TAIL, BLOCK = 8, 1024
@@ -68,7 +69,7 @@ def sum_growth(t: Floats, scratch: Floats, log_abs: Floats, out: Floats) -> None
             offset = (k - row) * n
             first, last = _ends(block[offset : offset + n])
             if together > 1:
-                out[k] = _total(terms[offset + first :], last - first)
+                out[k] = sum_of(terms[offset + first : offset + last])
             else:
                 out[k] = _total_growth(block[first : last + 1], 1.0, terms)
             if not math.isfinite(out[k]):
@@ -123,7 +124,7 @@ def count_large(
         for rate in rates[m]:
             for i in range(count):
                 errors[i] = abs(logs[i] + rate * times[i])
-            total = _total(errors, count)
+            total = sum_of(errors[:count])
             if total < least:
                 least = total
                 for j in range(tails.shape[1]):
@@ -189,7 +190,7 @@ def _total_growth(values: Floats, factor: float, room: Floats) -> float:
     for start in range(0, values.size - 1, BLOCK):
         block = values[start : start + BLOCK + 1]
         _set_growth(block, factor, False, room)
-        total += _total(room, block.size - 1)
+        total += sum_of(room[: block.size - 1])
     return total
 
 
@@ -197,12 +198,14 @@ def _total_growth(values: Floats, factor: float, room: Floats) -> float:
 def _set_growth(values: Floats, factor: float, large: bool, out: Floats) -> None:
     """Set out[i] to expm1(factor·increment i), by the quicker polynomial if none is `large`."""
     large = large or values.size < 2 or abs(factor * _difference(values, 0)) > SMALL_EXPONENT
-    for i in range(0 if large else values.size - 1):
-        exponent = factor * _difference(values, i)
-        out[i] = expm1_small(exponent)
-        large |= SMALL_EXPONENT < abs(exponent) < math.inf
-    for i in range(values.size - 1 if large else 0):
-        out[i] = expm1(factor * _difference(values, i))
+    if not large:
+        for i in range(values.size - 1):
+            exponent = factor * _difference(values, i)
+            out[i] = expm1_small(exponent)
+            large |= SMALL_EXPONENT < abs(exponent) < math.inf
+    if large:
+        for i in range(values.size - 1):
+            out[i] = expm1(factor * _difference(values, i))
     widen_loops_above()
 
 
@@ -211,14 +214,6 @@ def _log_steps(times: Floats, count: int) -> float:
     total = 0.0
     for i in range(count):
         total += log_of_normal(_difference(times, i))
-    return total
-
-
-@summing
-def _total(values: Floats, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += values[i]
     return total
 
 

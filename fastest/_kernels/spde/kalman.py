@@ -84,14 +84,17 @@ def _begin(stationary: bool, local: Floats, used: int, work: Floats) -> None:
 
 @piece
 def _set_step(kind: int, width: float, lanes: int, work: Floats) -> None:
-    for j in range(lanes if kind == ADDITIVE else 0):
-        g, work[_UNIT + j], work[_LOG_SLOPE + j] = transition(work[_RATE + j], width)
-        work[_A + j] = 1 + g
-    for j in range(lanes if kind == LOGARITHMIC else 0):
-        work[_A + j], work[_UNIT + j] = 1.0, width
-    for j in range(lanes if kind == QUASI else 0):
-        work[_A + j] = a = exp(-work[_RATE + j] * width)
-        work[_W + j] = a * a * expm1(work[_VARIANCE + j] * width)
+    if kind == ADDITIVE:
+        for j in range(lanes):
+            g, work[_UNIT + j], work[_LOG_SLOPE + j] = transition(work[_RATE + j], width)
+            work[_A + j] = 1 + g
+    elif kind == LOGARITHMIC:
+        for j in range(lanes):
+            work[_A + j], work[_UNIT + j] = 1.0, width
+    else:
+        for j in range(lanes):
+            work[_A + j] = a = exp(-work[_RATE + j] * width)
+            work[_W + j] = a * a * expm1(work[_VARIANCE + j] * width)
     widen_loops_above()
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastest._kernels.jit import kernel, lean_kernel, summing
+from fastest._kernels.products import dot, sum_of
 from fastest._types import Floats
 
 RUN = 15  # Consecutive increments that are sampled together
@@ -50,7 +51,7 @@ def cross_sums(shares: Floats, work: Floats) -> tuple[float, float, float, float
         fourth += _add_products(shares[k], shares[k], squares)
         for i in range(totals.size):
             totals[i] += shares[k, i]
-    return _dot(totals, totals), _sum(squares), _dot(squares, squares), fourth
+    return dot(totals, totals), sum_of(squares), dot(squares, squares), fourth
 
 
 @lean_kernel
@@ -61,8 +62,8 @@ def lag_sums(z: Floats, work: Floats) -> tuple[float, float, float, float]:
     squares = size = 0.0
     for k in range(z.shape[0]):
         squares += _add_products(z[k], z[k, 1:], work)
-        size += _dot(z[k], z[k])
-    return _sum(work), squares, _dot(work, work), size
+        size += dot(z[k], z[k])
+    return sum_of(work), squares, dot(work, work), size
 
 
 @kernel
@@ -80,7 +81,9 @@ def drift_ratio(
         if information[k] > 0 and counts[k] > 0:
             pooled += counts[k] * scatter[k] / information[k]
             freedom, modes = freedom + counts[k] - 1, modes + 1
-    for k in range(scores.size if freedom > 0 else 0):
+    if freedom <= 0:
+        return total, modes, freedom
+    for k in range(scores.size):
         if information[k] > 0 and counts[k] > 0:
             own = counts[k] * scatter[k] / max(counts[k] - 1, 1)
             total += scores[k] ** 2 / max(own, information[k] * pooled / freedom)
@@ -95,20 +98,4 @@ def _add_products(first: Floats, second: Floats, out: Floats) -> float:
         product = first[i] * second[i]
         out[i] += product
         total += product * product
-    return total
-
-
-@summing
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(first.size):
-        total += first[i] * second[i]
-    return total
-
-
-@summing
-def _sum(values: Floats) -> float:
-    total = 0.0
-    for i in range(values.size):
-        total += values[i]
     return total

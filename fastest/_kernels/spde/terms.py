@@ -46,5 +46,6 @@ def to_parameters(design: Floats, terms: Floats, out: Floats) -> None:
 
 @inlined
 def _add(weight: float, values: Floats, out: Floats) -> None:
-    for r in range(out.size if weight else 0):
-        out[r] += weight * values[r]
+    if weight:
+        for r in range(out.size):
+            out[r] += weight * values[r]

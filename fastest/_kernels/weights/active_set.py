@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.jit import kernel, lean, piece
+from fastest._kernels.products import divide, dot, price, slope, sum_of
 from fastest._kernels.weights.basis import Basis, append, new_basis, settle, strip
-from fastest._kernels.weights.products import divide, dot, price, slope, total
 from fastest._types import EPS, Floats, Ints
 
 SOLVED, UNFINISHED, NOT_FINITE = 0, 1, 2
@@ -97,7 +97,7 @@ def begin(search: Search, columns: Floats, target: Floats, simplex: bool, start:
         shift[i] = target[i] if simplex else 0.0
         residual[i] = 0.0 if simplex else target[i]
     price(columns, shift, residual, scores, lengths)
-    finite = math.isfinite(dot(target, target) + total(lengths))
+    finite = math.isfinite(dot(target, target) + sum_of(lengths))
     shortest = 0
     for j in range(lengths.size):
         if lengths[j] < lengths[shortest]:
@@ -178,7 +178,7 @@ def advance(search: Search, columns: Floats, found: Floats, misses: Floats) -> i
             wide = True
         if status == SOLVED or (warming and queued == 0):
             budget -= settle(basis, weights)
-    mass = total(weights) if tail else 1.0
+    mass = sum_of(weights) if tail else 1.0
     divide(weights, mass, found)
     divide(residual, -mass, misses)
     return status

@@ -3,7 +3,7 @@
 import math
 
 from fastest._kernels.jit import kernel
-from fastest._kernels.weights.products import subtract
+from fastest._kernels.products import subtract
 from fastest._types import Floats, Ints
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastest._kernels.jit import piece, summing
-from fastest._kernels.weights.products import dot, project, subtract
+from fastest._kernels.products import dot, project, subtract
 from fastest._types import EPS, Floats, Ints
 
 _INDEPENDENT = 8 * EPS  # A smaller share of a column outside the basis is rounding error.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastest._kernels.jit import kernel, piece
-from fastest._kernels.weights.products import dot, price
+from fastest._kernels.products import dot, price
 from fastest._types import EPS, Bools, Floats
 
 TOLERANCE = 1e-8  # The gap, over the objective, that proves an optimum: half of float64's digits.

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest._kernels.jit import kernel, piece, summing
+from fastest._kernels.products import divide, dot, sum_of
 from fastest._kernels.weights.active_set import NOISE, PATIENCE, queue_peaks
 from fastest._kernels.weights.basis import Basis, settle
 from fastest._kernels.weights.certificate import judge, price_at
-from fastest._kernels.weights.products import divide, dot, total
 from fastest._types import Bools, Floats, Ints
 
 Unsigned = NDArray[np.uint64]
@@ -77,7 +77,7 @@ def smoothest_each(
             values[e] = entries[e] * stiffness[k, rows[e]]
         settled = _search(work, basis, short[1][k], simplex, weights[k])
         if simplex:
-            divide(weights[k], total(weights[k]) or 1.0, weights[k])
+            divide(weights[k], sum_of(weights[k]) or 1.0, weights[k])
         objectives[k] = _price(original, whole[1][k], simplex, weights[k])
         gaps[k], proven = judge(slopes, squares, errors, weights[k], objectives[k], 0.0, simplex)
         converged[k] = settled and proven and gaps[k] <= _ROUGH * objectives[k]
@@ -100,7 +100,7 @@ def _search(work: _Workspace, basis: Basis, target: Floats, simplex: bool, weigh
         objective = _price(work, target, simplex, weights)
         if simplex and tail == 0:
             tail = _tail(squares, work.values)
-        excess = total(weights) - 1
+        excess = sum_of(weights) - 1
         merit = objective + tail * excess * excess
         idle += not merit < best
         best = min(best, merit)
@@ -129,7 +129,7 @@ def _search(work: _Workspace, basis: Basis, target: Floats, simplex: bool, weigh
 def _tail(squares: Floats, values: Floats) -> float:
     """Its square: that of a typical column, less the penalty, which smooth weights hardly feel."""
     penalty = dot(values, values)
-    return max(total(squares) - penalty, _LEAST_TAIL * penalty) / squares.size or 1.0
+    return max(sum_of(squares) - penalty, _LEAST_TAIL * penalty) / squares.size or 1.0
 
 
 @piece

@@ -131,17 +131,14 @@ class Exchange:
         # A tiny error in the multipliers moves a huge column's Lagrangian far. Solving as if such
         # columns cost less gives multipliers under which their true Lagrangians are safely high.
         closeness = balls[:, -1] / np.sqrt(np.vecdot(balls, balls)) * self.program.space.steep
-        discounts = (
-            _DISCOUNT * closeness * self._sensitivities()[live] * ~np.isnan(self.levels[live])
-        )
+        reached = ~np.isnan(self.levels[live])
+        discounts = _DISCOUNT * closeness * self._sensitivities()[live] * reached
         jobs = Jobs(balls.copy(), self.functions[live], discounts, firsts, extras.rows)
         if not len(extras.jobs):  # Each job goes on from the last one in the same ball.
             jobs.balls[1:, -1] *= (balls[1:] != balls[:-1]).any(axis=1)
         answers = self.program.solve(jobs, self.levels[live])
-        self.levels[live], self.multipliers[live] = (
-            answers.levels,
-            self.program.proof(balls, answers),
-        )
+        self.levels[live] = answers.levels
+        self.multipliers[live] = self.program.proof(balls, answers)
         usual = _TOLERANCE * self._sensitivities()[live] * balls[:, -1] / answers.masses
         usual += _ROUNDING * np.abs(answers.levels)
         self.tolerances[live] = np.where(np.isnan(usual), 1.0, usual)
@@ -201,11 +198,8 @@ class Exchange:
     def _lagrangians(self, points: Points) -> Floats:
         multipliers = self.multipliers.take(points.jobs, axis=0)
         costs = points.rows[:, EXTRA_COST] * ~np.isnan(self.levels[points.jobs])
-        return (
-            costs
-            + np.vecdot(multipliers[:, :-1], points.rows[:, EXTRA_COLUMN:])
-            + multipliers[:, -1]
-        )
+        products = np.vecdot(multipliers[:, :-1], points.rows[:, EXTRA_COLUMN:])
+        return costs + products + multipliers[:, -1]
 
     def _sensitivities(self) -> Floats:
         """How fast each bound moves with the radius, at a scale of 1."""

@@ -122,11 +122,8 @@ class _Trials:
             compression = compression_of(Matrix("the model's values", columns.T))
             basis = np.linalg.qr(np.column_stack([compression.basis, compression.origin]))[0]
             rest = targets - targets @ basis @ basis.T
-            columns, targets, outside = (
-                columns @ basis,
-                targets @ basis,
-                outside + np.vecdot(rest, rest),
-            )
+            columns, targets = columns @ basis, targets @ basis
+            outside = outside + np.vecdot(rest, rest)
         self._columns, self._targets = columns, targets
         best = self._solve(self._usable, slice(None))
         self._least = best.objective

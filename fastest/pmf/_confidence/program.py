@@ -104,9 +104,8 @@ class Program:
         centres, radii, reached = balls[:, :-1], balls[:, -1], ~np.isnan(answers.levels)
         multipliers, offsets = answers.multipliers[:, :-1], answers.multipliers[:, -1]
         multipliers[:, : self.slacks] = np.minimum(multipliers[:, : self.slacks], 0.0)
-        most = np.vecdot(multipliers, centres) + radii * np.sqrt(
-            np.vecdot(multipliers, multipliers)
-        )
+        sizes = np.sqrt(np.vecdot(multipliers, multipliers))
+        most = np.vecdot(multipliers, centres) + radii * sizes
         if self.simplex:
             distances = -most - offsets
             offsets[reached] = -most[reached]
@@ -117,9 +116,8 @@ class Program:
             multipliers -= (reached * np.maximum(most, 0.0) / room)[:, None] * centres
             multipliers *= signal[:, None]
         if not reached.all():
-            answers.multipliers[~reached] *= _CAUTION / np.maximum(
-                distances[~reached, None], _LEAST_DISTANCE
-            )
+            away = np.maximum(distances[~reached, None], _LEAST_DISTANCE)
+            answers.multipliers[~reached] *= _CAUTION / away
         return answers.multipliers
 
     def _blurred_columns(self, blur: Blur) -> Floats:

@@ -105,7 +105,7 @@ class Compiled:
         """The curves whose own gaps change the default bounds, and so the nodes."""
         gaps = np.isnan(curves.values) & self.problem.sets[0].seen.ravel()
         moved, known = [], self._same_bounds
-        for k in np.flatnonzero(gaps.any(axis=1)).tolist() if gaps.any() else []:
+        for k in np.unique(np.flatnonzero(gaps) // gaps.shape[1]).tolist():
             if (same := known.get(pattern := gaps[k].tobytes())) is None:
                 try:
                     same = self.problem.for_curve(curves.values[k], None) is self.problem

@@ -98,9 +98,8 @@ class Density(Grid):
         atoms = np.count_nonzero(finest.values, axis=1)
         if self.least_squares.problem.smoothing == "auto":
             inside = finest.squares - targets[:, rank] ** 2
-            counts = (count / _correlation(inside, rank - atoms, finest.squares / count)).astype(
-                int
-            )
+            as_one = _correlation(inside, rank - atoms, finest.squares / count)
+            counts = (count / as_one).astype(int)
         bases = self._enough_knots(targets, finest.squares * (1 + atoms / counts))
         return Survey(bases, counts, np.where(counts < count, finest.squares * units**2, np.inf))
 

@@ -96,7 +96,6 @@ def _is_more_likely(fit: LinearFit, other: LinearFit) -> bool:
         if level := rows.data.noise.level:
             total += change / level**2
         else:
-            total += rows.whitener.freedom * np.log(
-                max(squares + change, TINY) / max(squares, TINY)
-            )
+            ratio = max(squares + change, TINY) / max(squares, TINY)
+            total += rows.whitener.freedom * np.log(ratio)
     return total > 0

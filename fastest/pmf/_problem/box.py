@@ -15,9 +15,7 @@ _AT_END = 1e-14  # A point this near the end of the unit interval is there but f
 _ON_FACE = 1e-9  # Of a side, or of the bound itself on a log axis. Solvers stop about this short.
 # A crowded axis is linear but for its first ninth, over which it is geometric through 16 e-folds.
 _LINEAR_FOLDS, _GEOMETRIC_FOLDS = 128, 16
-CROWDED_PART = (
-    1 + _LINEAR_FOLDS // _GEOMETRIC_FOLDS
-)  # One in so many of its values is in that ninth.
+CROWDED_PART = 1 + _LINEAR_FOLDS // _GEOMETRIC_FOLDS  # One in so many of its values is there.
 
 
 class Box(NamedTuple):

@@ -257,9 +257,10 @@ def _require_effect(problem: Problem, j: int) -> None:
     """A function that takes any keyword also takes a misspelt one."""
     one, value, nodes = problem.nuisance[j], problem.values[j], problem.sample.nodes
     nodes = nodes[evenly_spaced(len(nodes), _WITNESSES)]
+    others = [one.low, one.high] if one.free else [value / 2 or 1.0]
     for k in one.sets:
         usual = problem.forwards[k].columns(nodes)
-        for other in (one.low, one.high) if one.free else (value / 2 if value else 1.0,):
+        for other in others:
             with suppress(ValueError):  # Whatever fails there is not without effect.
                 if np.array_equal(problem.forward(k, {j: other}).columns(nodes), usual):
                     continue

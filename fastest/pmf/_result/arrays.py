@@ -19,6 +19,11 @@ from fastest.pmf._result.outcome import outcome_from
 from fastest.pmf._result.part import Part
 from fastest.pmf._result.shaped import Shaped
 
+_COLUMNS = (
+    *("scale", "baseline", "sigma", "phase", "smoothing", "rss", "objective", "gap"),
+    *("converged", "adequate", "mass_on_bounds", "errors"),
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitArrays(Shaped):
@@ -172,9 +177,8 @@ class FitArrays(Shaped):
         >>> pmf.fit_many(pmf.models.decay, t, [np.exp(-t), np.exp(-t / 2)]).cdf(1.5).round(3)
         array([1., 0.])
         """
-        points, names = _checks.floats("x", x), self._outcome.shared.domain.names
+        points, names = _checks.not_nan("x", x), self._outcome.shared.domain.names
         k = _checks.axis(axis, len(names), names)
-        _checks.require("x", points, ~np.isnan(points), "a number")
         ends, order = np.unique(points, return_inverse=True)
 
         def shares(found: Estimates) -> Floats:
@@ -247,12 +251,6 @@ class FitArrays(Shaped):
 
     def _with_model(self, model: Callable[..., Any]) -> Self:
         return type(self)(self._outcome.with_models(model))
-
-
-_COLUMNS = (
-    *("scale", "baseline", "sigma", "phase", "smoothing", "rss", "objective", "gap"),
-    *("converged", "adequate", "mass_on_bounds", "errors"),
-)
 
 
 def _by_set(values: Floats) -> Floats:

@@ -67,10 +67,8 @@ def reach_of(
     )
     for trial, curves in zip((free, held), suspects, strict=True):
         if curves.any():
-            trials, data = (
-                LeastSquares(trial, trial.sample, weightings),
-                [v[curves] for v in values],
-            )
+            trials = LeastSquares(trial, trial.sample, weightings)
+            data = [v[curves] for v in values]
             own = leaning.reach(trials, box, data, constant=asked_for and trial is held)
             for whole, part in zip(found, own, strict=True):
                 whole[curves] = np.maximum(whole[curves], part)

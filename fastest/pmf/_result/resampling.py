@@ -19,10 +19,7 @@ def resampled(outcome: Outcome, means: list[Values], count: int, rng: Rng, **how
     count, problem, found = _checks.count("n", count), outcome.problem, outcome.estimates
     size = 4.0 * count * outcome.curves.values.nbytes
     _checks.fits_in_memory("the resamples", size, "ask for a smaller n")
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"`rng` must be a seed, a NumPy Generator or None: {error}") from None
+    generator = _checks.generator(rng)
     outcome.require_same_functions()
     flat = [(values[0], mean.ravel()) for values, mean in zip(outcome.values, means, strict=True)]
     # An exact fit leaves rounding error, which is no noise.

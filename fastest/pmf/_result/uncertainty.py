@@ -110,7 +110,7 @@ class Bounds(ABC):
         >>> np.round(pmf.fit(pmf.models.decay, t, v).cdf_band([10, 150]), 1).tolist()
         [[0.0, 1.0], [0.0, 1.0]]
         """
-        x, k = _checked_points(x), self._checked_axis(axis)
+        x, k = _checks.not_nan("x", x), self._checked_axis(axis)
         return self._answer(lambda data, how: data.cdf_band(x, k, how), x.shape, level, min_width)
 
     def density_band(
@@ -145,7 +145,7 @@ class Bounds(ABC):
             raise ValueError(
                 "a density has no bounds without `min_width`; give it, or use cdf_band"
             )
-        x, k = _checked_points(x), self._checked_axis(axis)
+        x, k = _checks.not_nan("x", x), self._checked_axis(axis)
         return self._answer(
             lambda data, how: data.density_band(x, k, how), x.shape, level, min_width
         )
@@ -323,9 +323,3 @@ def _with_progress(
         for curves, evidence in groups:
             yield curves, evidence
             bar.update(len(curves))
-
-
-def _checked_points(x: ArrayLike) -> Floats:
-    points = _checks.floats("x", x)
-    _checks.require("x", points, ~np.isnan(points), "a number")
-    return points

@@ -68,10 +68,8 @@ def solve(problem: WeightProblem, weights: Floats, widest: float = np.inf) -> An
 def solve_small(problem: WeightProblem) -> Answer:
     """The optimum for a few dense columns with a penalty, by Cholesky updates where they serve."""
     assert problem.penalty
-    out, pair = (
-        Answers.starting(np.zeros((1, problem.count))),
-        (problem.A.columns, problem.target[None]),
-    )
+    out = Answers.starting(np.zeros((1, problem.count)))
+    pair = problem.A.columns, problem.target[None]
     if not problem.constraints:
         by_cholesky(pair, pair, problem.simplex, problem.penalty, None, out.weights, out.verdicts())
     return certify(problem, out.weights[0]) if out.converged[0] else solve(problem, out.weights[0])

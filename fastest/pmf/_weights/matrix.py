@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastest import _checks
-from fastest._kernels.weights.products import price_columns, price_rows
+from fastest._kernels.products import price_columns, price_rows
 from fastest._types import Floats, Ints
 
 # SciPy ships no types, so these two say in words what a checker cannot.

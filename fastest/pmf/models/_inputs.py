@@ -43,7 +43,7 @@ def input_times(
     end: float,
     workers: int | None,
 ) -> Floats:
-    """When the input jumps or peaks: a row for each node, inf_padded with inf, or one row for all.
+    """When the input jumps or peaks: a row for each node, padded with inf, or one row for all.
 
     Each node is searched only if trial nodes disagree, since that takes far longer than its solve.
     One trial is at the state y, with a node like the first.

@@ -26,7 +26,7 @@ def vector(name: str, values: ArrayLike) -> Floats:
 
 
 def at_nodes(name: str, function: NodeFunction, theta: Floats) -> Floats:
-    """The row `function(*node)` for each node, inf_padded with inf.
+    """The row `function(*node)` for each node, padded with inf.
 
     A function that takes arrays, and then agrees on the first and last nodes, is called only once.
     """

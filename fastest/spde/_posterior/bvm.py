@@ -15,6 +15,7 @@ _REACH = np.arange(-37.0, 37.5, 0.5)  # Of λ: beyond it the normal density unde
 _LEVELS = np.array([1e-12, 1e-6, 0.01, 0.25, 0.5, 0.75, 0.99, 1 - 1e-6, 1 - 1e-12])
 _GAUSS_POINTS, _MOST_HALVINGS, _MOST_PANELS = 11, 60, 2**15
 _ACCURACY = 1e-12  # Of each panel, relative to ∫ weight·(p̃ + φ)
+_SMALL_CUT = 0.1  # Of φ's mass. If the support cuts off more, quadrature is precise enough.
 _NEGLIGIBLE_END = 1e-6  # Likewise, for the outermost panels
 
 
@@ -25,7 +26,7 @@ def bvm_distance(batch: Batch, order: float) -> Floats:
     if batch.prior.constant:
         # p̃ is φ cut to an interval. This form keeps its precision when the distance is tiny.
         cut, cut_moment = _outside(batch, 0.0), _outside(batch, order)
-        small = cut < 0.1
+        small = cut < _SMALL_CUT
         distance[small] = (cut_moment + cut * (1 - cut_moment) / np.where(small, 1 - cut, 1))[small]
         distance *= normal_moment
     rest = np.flatnonzero(np.isnan(distance))

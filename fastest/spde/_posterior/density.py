@@ -19,8 +19,12 @@ UNKNOWN = 1e3
 # A log density below the floor counts as −∞, and below the next number it is about to. The first
 # pair is for one that was computed as log(pdf), and so underflows.
 _UNDERFLOW, _OUT_OF_RANGE = (-690.0, -670.0), (-1e100, -1e50)
-_LEAST_POWER = -1 + 1e-6
-_BUDGET, _CHUNK = 2**17, 2**13
+LEAST_LOG = -746.0  # That of the least float. A lower log density was not computed as log(pdf).
+_LEAST_POWER = -1 + 1e-6  # Of the distance to a pole. With less, the density is not integrable.
+_SLACK = 10.0  # Between its own samples, a fit may err by so many times its misfit.
+_ALL_BUT_ZERO = -300.0  # A log density below which a jump may be an underflow in a formula
+_MANY_PANELS = 128  # In one round of fits, they are a sign of waves or noise.
+_BUDGET, _CHUNK = 2**17, 2**13  # Fits of panels in all, and values in one call of the density
 _INNER = np.array([False, *[True] * (DEGREE + 1), False])
 _ROUNDING = 1e-14  # The relative error of a log density, or of a density that is a difference
 _FIT_ROUNDING = 1e-13  # The same for a fitted logarithm
@@ -68,9 +72,8 @@ def overlooked(log_density: Callable[[Floats], Floats], table: Floats, x: Floats
     with np.errstate(all="ignore"):
         inside, logs = (table[k, LOW] <= x) & (x <= table[k, HIGH]), log_density(x)
         fits = np.where(inside, piecewise.evaluate(table, x), -np.inf)
-        agree = np.abs(logs - fits) < 10 * (_AIM + table[k, FIT_ERROR]) + _FIT_ROUNDING * np.abs(
-            fits
-        )
+        allowed = _SLACK * (_AIM + table[k, FIT_ERROR]) + _FIT_ROUNDING * np.abs(fits)
+        agree = np.abs(logs - fits) < allowed
         both_zero = (np.fmin(logs, fits) == -np.inf) & (np.fmax(logs, fits) < _UNDERFLOW[1])
     return x[~(agree | both_zero | (inside & (table[k, FIT_ERROR] == UNKNOWN)))]
 
@@ -102,7 +105,7 @@ class _Fitter:
         places = np.append(x, self.places) if first else x.ravel()
         starts = range(0, places.size, _CHUNK)
         values = np.concatenate([self.log_density(places[k : k + _CHUNK]) for k in starts])
-        if first and ((values < -746) & (values > -np.inf)).any():
+        if first and ((values < LEAST_LOG) & (values > -np.inf)).any():
             self.floor, self.fading = _OUT_OF_RANGE
         values[values < self.floor] = -np.inf
         if first:
@@ -119,7 +122,7 @@ class _Fitter:
             blank = zero.all(axis=1) | ~(finite | zero).any(axis=1)
             piecewise.flatten(rows, blank, np.where(zero[blank, 0], -np.inf, np.nan))
             misfit[blank], allowed[blank] = 0.0, _AIM
-        misfit = np.maximum(misfit, self.departures(rows, misfit <= allowed + 10 * _NOISE))
+        misfit = np.maximum(misfit, self.departures(rows, misfit <= allowed + _SLACK * _NOISE))
         accepted = misfit <= allowed
         if accepted.all():
             return Attempt(rows, misfit, accepted, 0.0)
@@ -135,7 +138,7 @@ class _Fitter:
         extreme = (highest < self.fading) | (lowest > -_UNDERFLOW[1])
         accepted |= extreme & (finite.sum(axis=1) >= 5) & ~finite.all(axis=1)
         accepted |= self.exhausted(low, high, x, values, misfit)
-        accepted |= (low > self.far) & (low.size > 128)  # Waves or noise may go on for ever.
+        accepted |= (low > self.far) & (low.size > _MANY_PANELS)  # They may go on for ever.
         return Attempt(rows, misfit, accepted, self.noise(low, high, values, lowest, highest))
 
     def fit(
@@ -206,8 +209,7 @@ class _Fitter:
         x = np.linspace(rows[:, LOW], rows[:, HIGH], piecewise.FEWEST_FLOATS + 1, axis=1)
         values = self.sample(x)
         sizes = np.nan_to_num(np.abs(np.diff(np.where(np.isnan(values), np.inf, values))))
-        # The edge of a density that is all but zero already may be an underflow in a formula.
-        sizes[rows[:, TERMS] < -300] = 0.0
+        sizes[rows[:, TERMS] < _ALL_BUT_ZERO] = 0.0
         clusters = np.flatnonzero(rows[1:, LOW] > rows[:-1, HIGH] * (1 + _SAME_PLACE)) + 1
         found, infinite = [], set(x[values == np.inf].tolist())
         for near, size in zip(np.split(x, clusters), np.split(sizes, clusters), strict=True):

@@ -8,9 +8,11 @@ from numpy.polynomial import chebyshev
 
 from fastest._kernels.posterior import panels
 from fastest._kernels.posterior.panels import COLUMNS, DEGREE, HIGH, LOW, TERMS
-from fastest._types import Bools, Floats, Ints
+from fastest._types import EPS, Bools, Floats, Ints
 
-EPSILON = float(np.finfo(float).eps)
+_LEAST_GAIN = 16  # Splitting a smooth function's panel lowers the misfit by far more than this.
+# Halvings towards a pole: so many if the last ones lowered the misfit by less than these factors.
+_GAINS, _RUNGS, _FEWEST_RUNGS = (8, 1e3), (45, 10), 3
 # A panel this many floats wide is not split again.
 FEWEST_FLOATS = 16
 
@@ -68,7 +70,7 @@ def misfit(rest: Floats) -> Floats:
 def jitter(low: Floats, high: Floats, values: Floats) -> Floats:
     """About a tenth of what one rounding of x does to the values, away from any jump."""
     changes = np.sort(np.abs(np.diff(values, axis=1)), axis=1)[:, DEGREE // 2]
-    return EPSILON * np.abs(high) * changes / (high - low)
+    return EPS * np.abs(high) * changes / (high - low)
 
 
 def interpolate(
@@ -77,7 +79,7 @@ def interpolate(
     """The rows of a table, without the last terms if they are within `ulps` of rounding."""
     terms = rest[..., 1:-1] @ _TO_CHEBYSHEV
     size = np.abs(terms)
-    rounding = EPSILON * (np.abs(middle) + ulps * size.max(axis=-1))
+    rounding = EPS * (np.abs(middle) + ulps * size.max(axis=-1))
     terms *= np.maximum.accumulate(size[..., ::-1], axis=-1)[..., ::-1] > rounding[..., None]
     rows = np.zeros((*middle.shape, COLUMNS))
     rows[..., LOW], rows[..., HIGH], rows[..., TERMS:] = low, high, terms @ _TO_POWERS
@@ -145,7 +147,7 @@ def refine(
         if not done.all():
             # A kink or a jump spoils one panel of a family; noise spoils all, at every scale.
             noisy = (np.bincount(parents, ~done) >= 3) & ~laddered
-            stalled = noisy[parents] & (16 * misfit >= before[parents])
+            stalled = noisy[parents] & (_LEAST_GAIN * misfit >= before[parents])
             done = done | (stalled & (misfit <= noise)) | is_narrow(low, high)
             done |= 4 * np.count_nonzero(~done) > budget
         kept.append(rows[done])
@@ -154,7 +156,7 @@ def refine(
             return np.concatenate(kept)[np.argsort(np.concatenate(starts))]
         low, high, misfit, previous = low[~done], high[~done], misfit[~done], before[parents[~done]]
         # Where the last ladder hardly helped, the next must be long.
-        rungs = np.where(misfit > previous / 8, 45, np.where(misfit > previous / 1e3, 10, 3))
+        rungs = np.select([misfit > previous / gain for gain in _GAINS], _RUNGS, _FEWEST_RUNGS)
         ladders, laddered = _ladders(low, high, poles, rungs)
         cuts = np.concatenate([hints, *ladders, *_quarters(low[~laddered], high[~laddered])])
         before, (low, high, parents) = misfit, _split(low, high, cuts)

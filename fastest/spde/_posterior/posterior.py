@@ -210,7 +210,7 @@ class Posterior(Stored, kind="spde.Posterior"):
         sizes: Numbers = () if size is None else size if np.ndim(size) else (size,)
         shape = (*(_checks.count("size", n, least=0) for n in sizes), *self._shape)
         _checks.fits_in_memory("these draws", 24.0 * math.prod(shape), "ask for a smaller size")
-        return plain(self._at(PPF, "size", np.asarray(np.random.default_rng(rng).random(shape))))
+        return plain(self._at(PPF, "size", np.asarray(_checks.generator(rng).random(shape))))
 
     def bayes(self, loss: Callable[..., ArrayLike], *, scaled: bool = False) -> Numbers:
         """The Bayes estimate: the β ≥ 0 that minimises E loss(θ − β), equation (4.13).
@@ -326,10 +326,8 @@ class Posterior(Stored, kind="spde.Posterior"):
         values, choices = np.empty(rows.shape), np.broadcast_to(self._choices, mle.shape)
         for k, prior in enumerate(self._priors):
             own_rows = slice(None) if len(self._priors) == 1 else choices.ravel() == k
-            batch, x = (
-                Batch(prior, mle.reshape(-1), information.reshape(-1))[own_rows],
-                rows[own_rows],
-            )
+            batch = Batch(prior, mle.reshape(-1), information.reshape(-1))[own_rows]
+            x = rows[own_rows]
             values[own_rows] = inverse.quantiles(batch, x) if what == PPF else batch.at(what, x)
         return values.reshape(points.shape).transpose([*map(axes.index, range(len(shape)))])
 

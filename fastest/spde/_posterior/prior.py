@@ -14,6 +14,8 @@ from fastest.spde._posterior.piecewise import evaluate, steps
 
 _ORDERS = np.arange(DEGREE + 1.0)
 _ROUNDING = 1e-12  # Of a fitted logarithm, relative to its size
+# From one octave to the next, a parabola's fall grows 4 times. A slight fall shows nothing.
+_PARABOLA, _NO_FALL = 4.2, 100.0
 _LEAST_JUMP = 2e-9  # In the logarithm: less is the error of the fits on either side.
 
 
@@ -79,7 +81,7 @@ class Prior(Stored, kind="spde.Prior"):
             return False
         x = self.table[-1, HIGH] * np.array([1 / 8, 1 / 4, 1 / 2])
         near, far = -np.diff(evaluate(self.table, x))
-        return bool(x[0] > self.table[0, LOW] and not far > max(4.2 * near, 100.0))
+        return bool(x[0] > self.table[0, LOW] and not far > max(_PARABOLA * near, _NO_FALL))
 
     def finest_detail(self, low: float, high: float) -> float:
         """The width of its narrowest panel between low and high, or 0 if it jumps there."""

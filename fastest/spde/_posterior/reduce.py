@@ -18,6 +18,7 @@ from fastest.spde._posterior.prior import FLAT, Prior
 from fastest.spde._posterior.probes import Window
 
 PriorLike: TypeAlias = Any  # Whatever has the methods or attributes that `reduce_prior` looks for
+_LOOKS = 5  # A peak seldom leads to another, so two are usual.
 _ROUNDING = 1e-14  # Of a density's largest value
 
 
@@ -60,7 +61,7 @@ def _look_closely(
     mle, information = np.broadcast_arrays(mle, information)
     extra, stderr, moments = np.empty(0), information**-0.5, None
     prior, centres, sds = fit(extra), mle, stderr
-    for _ in range(5):
+    for _ in range(_LOOKS):
         grids = probes.closer_scans(window, centres, sds)
         missed = [overlooked(log_density, prior.table, x) for x in grids]
         if missed and (found := np.union1d(extra, np.concatenate(missed))).size > extra.size:

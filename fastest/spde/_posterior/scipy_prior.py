@@ -9,13 +9,15 @@ import numpy as np
 
 from fastest._kernels.posterior.panels import FIT_ERROR, HIGH, LOW, POWER, TERMS
 from fastest._types import Floats
-from fastest.spde._posterior.density import tabulate
+from fastest.spde._posterior.density import LEAST_LOG, tabulate
 from fastest.spde._posterior.prior import Prior
 from fastest.spde._posterior.probes import Window
 
 _MOST_ATOMS = 10**6
 # A vague prior such as gamma(0.001) has its median beyond these, where no likelihood tells detail.
 _NEAREST_HINT, _FARTHEST_HINT = 1e-80, 1e80
+# A panel shows a tail's form if its log density is below the first, and falls by the second.
+_FAR_TAIL, _STEEP_FALL = -100.0, 5.0
 
 
 def _name(law: Any) -> str:
@@ -113,14 +115,15 @@ def _lost_tails(table: Floats, window: Window) -> list[tuple[int, Floats]]:
 
     Some of SciPy's families, such as Laplace's, compute their logpdf as log(pdf).
     """
-    exact = (table[:, TERMS] < -100) & ~table[:, TERMS + 3 :].any(axis=1)
+    exact = (table[:, TERMS] < _FAR_TAIL) & ~table[:, TERMS + 3 :].any(axis=1)
     exact &= (table[:, FIT_ERROR] == 0) & (table[:, POWER] == 0)
     start, stop = window.span(40)
     tails = []
-    for way, end in ((-1, 0), (1, -1)) if exact.any() else ():
+    for way, end in ((-1, 0), (1, -1)):
         seen = stop > table[end, LOW] if way > 0 else start < table[end, HIGH]
         falls = np.where(exact, -way * table[:, TERMS + 1], 0.0)
-        if seen and table[end, FIT_ERROR] and table[end, TERMS] > -746 and falls.max() > 5:
+        underflows = table[end, FIT_ERROR] and table[end, TERMS] > LEAST_LOG
+        if seen and underflows and falls.max() > _STEEP_FALL:
             tails.append((way, table[falls.argmax()]))
     return tails
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastest._kernels.posterior import tiles
 from fastest._kernels.posterior.panels import COLUMNS, TERMS
 from fastest._run import in_threads
-from fastest._types import TINY, Floats, Ints
+from fastest._types import EPS, TINY, Floats, Ints
 from fastest.spde._posterior import piecewise
 from fastest.spde._posterior.batch import Batch
 from fastest.spde._posterior.prior import Prior
@@ -233,4 +233,4 @@ class _Tree:
 def _error(changes: Floats) -> Floats:
     """For each quantity, the error of polynomials along the last axis: misfit, or else rounding."""
     misfit = piecewise.misfit(changes).max(axis=1)
-    return np.maximum(misfit, piecewise.EPSILON * np.ptp(changes, axis=2).max(axis=1))
+    return np.maximum(misfit, EPS * np.ptp(changes, axis=2).max(axis=1))

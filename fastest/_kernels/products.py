@@ -13,7 +13,7 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @summing
-def total(values: Floats) -> float:
+def sum_of(values: Floats) -> float:
     found = 0.0
     for i in range(values.size):
         found += values[i]
