@@ -15,14 +15,13 @@ _MODES, _THETA, _ALPHAS = 20, 1.0, (0.0, 0.999)
 _REPLICATES = 1000
 # Those that take longest to compile. Any others are compiled when they are called.
 _KERNELS = (
-    ("posterior.distribution.at_points",),
+    "posterior.distribution.at_points",
     *FIRST_FIT,
-    ("spde.study.ito_sums", "spde.study.endpoint_sums", "spde.paths.draw_paths"),
-    ("spde.increments.summarise", "spde.increments.sum_growth", "spde.increments.growth_bias"),
-    ("spde.floor.last_increments", "spde.floor._best_floor"),
-    ("spde.modes.screen_spreads", "spde.modes.fit_leading", "spde.residuals.sample_residuals"),
-    ("spde.residuals.drift_ratio", "spde.residuals.lag_sums", "spde.residuals.cross_sums"),
-    ("posterior.probes.departures", "spde.modes.weigh_leading", "spde.increments.even_step"),
+    *("spde.study.ito_sums", "spde.study.endpoint_sums", "spde.paths.draw_paths"),
+    *("spde.increments.summarise", "spde.increments.sum_growth", "spde.increments.growth_bias"),
+    *("spde.floor.last_increments", "spde.floor._best_floor", "spde.modes.screen_spreads"),
+    *("spde.modes.fit_leading", "spde.residuals.sample_residuals", "spde.residuals.drift_ratio"),
+    *("spde.residuals.lag_sums", "spde.residuals.cross_sums", "posterior.probes.departures"),
 )
 
 

@@ -20,58 +20,50 @@ from numba.core import config
 
 from fastest._kernels.signatures import listed, parsed
 
-Task = tuple[str, ...]  # Kernels that one process compiles, because they share pieces
-
-# What an adaptive fit and its bounds need, with the longest task first
-FIRST_FIT: tuple[Task, ...] = (
-    ("fit.slide.slide",),
-    (
-        "confidence.extremes.least_means",
-        "fit.confirm.confirm_each",
-        "weights.active_set.new_search",
-    ),
-    ("fit.residuals.diagnose_all",),
-    ("confidence.lattice.interpolate",),
+# What an adaptive fit and its bounds need, the slowest to compile first
+FIRST_FIT = (
+    "fit.slide.slide",
+    "confidence.extremes.least_means",
+    "fit.residuals.diagnose_all",
+    "fit.confirm.confirm_each",
+    "confidence.lattice.interpolate",
+    "weights.active_set.new_search",
 )
-_MOST_PROCESSES = 8  # Each takes some hundred megabytes, and the longest task soon sets the time.
+_MOST_PROCESSES = 8  # Each takes some hundred megabytes, and the longest kernel soon sets the time.
 _MPI_RANKS = "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"
 _HELPER = "import sys, fastest._kernels.ahead as ahead; ahead.take_tasks(sys.argv[1], sys.argv[2:])"
 
 
 @cache
-def compile_early(tasks: tuple[Task, ...], cores: int) -> None:
+def compile_early(names: tuple[str, ...], cores: int) -> None:
     """Compile what is about to be called, if its first kernel is missing and cores are free."""
     if cores == 1 or _is_worker():
         return
     with suppress(Exception):  # Each kernel is then compiled when it is called, and may fail there.
-        if _missing(tasks[0][:1]) and _is_writable(tasks[0][0]):
-            _share(tasks, cores)
+        if _missing(names[:1]) and _is_writable(names[0]):
+            _share(names, cores)
 
 
 def compile_all(cores: int) -> int:
     """Fill the cache, and return the number of kernels in it."""
     if config.DISABLE_JIT:
         raise RuntimeError("fastest needs Numba's compiler; unset NUMBA_DISABLE_JIT")
-    modules: dict[str, Task] = {}
-    for name in _missing(listed()):
-        module = name.rpartition(".")[0]
-        modules[module] = (*modules.get(module, ()), name)
-    if modules and _is_writable(name):
-        _share([*modules.values()], cores)
+    if (missing := _missing(listed())) and _is_writable(missing[0]):
+        _share(missing, cores)
         _compile(_missing(listed()))
     if _missing(listed()):
         raise OSError("cannot write the cache; set NUMBA_CACHE_DIR to a writable folder with room")
     return len(listed())
 
 
-def take_tasks(claims: str, tasks: Iterable[str]) -> None:
-    """Do each task that no other process has claimed, by making a folder of its number."""
-    for number, task in enumerate(tasks):
+def take_tasks(claims: str, names: Iterable[str]) -> None:
+    """Compile each kernel that no other process has claimed, by making a folder of its number."""
+    for number, name in enumerate(names):
         try:
             Path(claims, str(number)).mkdir()
         except FileExistsError:
             continue
-        _compile(task.split())
+        _compile([name])
 
 
 def _is_worker() -> bool:
@@ -83,15 +75,14 @@ def _is_worker() -> bool:
     )
 
 
-def _share(tasks: Sequence[Task], cores: int) -> None:
-    texts = [" ".join(task) for task in tasks]
+def _share(names: Sequence[str], cores: int) -> None:
     paths = os.pathsep.join(map(os.path.abspath, sys.path))
     settings = os.environ | {"PYTHONPATH": paths, "NUMBA_CACHE_DIR": str(config.CACHE_DIR)}
     # Where Python is frozen or embedded, its executable is the application.
     is_python = Path(sys.executable or "").name.lower().startswith("python")
-    count = min(cores, len(tasks), _MOST_PROCESSES) - 1 if is_python else 0
+    count = min(cores, len(names), _MOST_PROCESSES) - 1 if is_python else 0
     with tempfile.TemporaryDirectory() as claims, ExitStack() as stack:
-        command, helpers = [sys.executable, "-Pc", _HELPER, claims, *texts], []
+        command, helpers = [sys.executable, "-Pc", _HELPER, claims, *names], []
         for _ in range(count):
             quiet = subprocess.DEVNULL
             helper = subprocess.Popen(
@@ -99,7 +90,7 @@ def _share(tasks: Sequence[Task], cores: int) -> None:
             )
             helpers.append(stack.enter_context(helper))
             stack.callback(helper.kill)  # After Ctrl-C or an error
-        take_tasks(claims, texts)
+        take_tasks(claims, names)
         for helper in helpers:
             helper.wait()
 

@@ -1,10 +1,11 @@
-"""Compiled kernels on disk: one file for each kernel, signature and CPU, and no index.
+"""Compiled code on disk: one file for each kernel or piece, signature and CPU, and no index.
 
 Numba's own cache watches only a function's own file, and its index can point to the wrong machine
 code after a failed write or a race. Here a file's name is a digest of all that its code depends on,
 and the file begins with a checksum.
 """
 
+import copy
 import hashlib
 import pickle
 import re
@@ -18,8 +19,10 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from numba.core import caching, config, serialize
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompileResult, compile_result
 from numba.core.runtime import rtsys
 
 from fastest._files import whole_file
@@ -31,6 +34,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """It reads Numba's folders in their order, as far as the first that it can write to."""
 
+    _suffix = "nbc"
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._prefix = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-"
@@ -40,7 +45,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         # Numba would first import its whole compiler, though machine code needs only the runtime.
         rtsys.initialize(context)
         payload = self._payload(signature, context)
-        return CompileResult._rebuild(context, *payload) if payload else None
+        return self._rebuilt(context, payload) if payload else None
 
     def holds(self, signature: Any, context: Any) -> bool:
         return self._payload(signature, context) is not None
@@ -53,13 +58,19 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         folder = self.writable_folder()
         if folder is None or compiled.library.has_dynamic_globals:  # Addresses in this process
             return
-        data = serialize.dumps((signature, compiled._reduce()))
+        data = serialize.dumps((signature, self._reduced(compiled)))
         with suppress(OSError):  # A full disk should cost a compilation, not the result.
             with whole_file(folder / self._file_name(signature, compiled.codegen)) as file:
                 file.write(hashlib.sha256(data).digest() + data)
-            for path in folder.glob(f"{self._prefix}*.nb[ci]"):
+            for path in folder.glob(f"{self._prefix}*.nb[cip]"):
                 if self._stamp not in path.name:
                     path.unlink(missing_ok=True)
+
+    def _reduced(self, compiled: Any) -> tuple[Any, ...]:
+        return compiled._reduce()
+
+    def _rebuilt(self, context: Any, payload: tuple[Any, ...]) -> Any:
+        return CompileResult._rebuild(context, *payload)
 
     def _payload(self, signature: Any, context: Any) -> tuple[Any, ...] | None:
         name = self._file_name(signature, context.codegen())
@@ -74,7 +85,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
         target = codegen.magic_tuple(), _VERSIONS, config.BOUNDSCHECK
         key = repr((signature, target, self._function.__code__.co_firstlineno)).encode()
-        return f"{self._prefix}{self._stamp}-{_digest(key + serialize.dumps(captured))}.nbc"
+        return (
+            f"{self._prefix}{self._stamp}-{_digest(key + serialize.dumps(captured))}.{self._suffix}"
+        )
 
     def _locators(self) -> Iterator[Any]:
         source = self._function, self._function.__code__.co_filename
@@ -82,6 +95,44 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             yield caching.UserProvidedCacheLocator(*source)
         yield caching.InTreeCacheLocator(*source)
         yield caching.UserWideCacheLocator(*source)
+
+
+class PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that is optimised, and becomes machine code, only as part of a kernel."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class PieceCache(KernelCache):
+    """Kernels share most of their pieces, and translating those takes most of their time."""
+
+    _suffix = "nbp"
+
+    def _reduced(self, compiled: Any) -> tuple[Any, ...]:
+        description = copy.copy(compiled.fndesc)
+        description.typemap = description.calltypes = None  # Callers need neither.
+        return compiled.library._final_module.as_bitcode(), description, compiled.signature
+
+    def _rebuilt(self, context: Any, payload: tuple[Any, ...]) -> Any:
+        bitcode, description, signature = payload
+        library = PieceLibrary(context.codegen(), description.qualname)
+        library._final_module = llvm.parse_bitcode(bitcode)
+        library._finalize_final_module()
+        return compile_result(
+            target_context=context,
+            typing_context=context.typing_context,
+            library=library,
+            entry_point=description,
+            fndesc=description,
+            signature=signature,
+            objectmode=False,
+            lifted=(),
+        )
 
 
 @cache

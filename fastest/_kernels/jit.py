@@ -9,12 +9,11 @@ from functools import cache, cached_property, wraps
 from typing import Any, NoReturn, TypeVar
 
 import numba
-from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
-from fastest._kernels.cache import KernelCache
+from fastest._kernels.cache import KernelCache, PieceCache, PieceLibrary
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,24 +43,13 @@ class _Compiler(Compiler):  # type: ignore[misc]
                 gc.enable()
 
 
-class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """LLVM code that is optimised, and becomes machine code, only as part of a kernel."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
-
-
 class _PieceCompiler(_Compiler):
     """Numba would optimise a piece and its callees anew at each level of calls."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
         state.flags.no_compile = state.flags.no_cpython_wrapper = True
-        state.library = _PieceLibrary(state.targetctx.codegen(), function.__qualname__)
+        state.library = PieceLibrary(state.targetctx.codegen(), function.__qualname__)
         result = super().compile_extra(function)
         result.target_context.insert_user_function(result.fndesc, result.fndesc, [result.library])
         return result._replace(entry_point=result.fndesc)
@@ -122,7 +110,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def piece(function: Function) -> Function:
-    """A part of a kernel, cached only within its callers."""
+    """A part of a kernel. It is cached as LLVM code, for other kernels and other processes."""
     return _piece(function)
 
 
@@ -149,7 +137,8 @@ def summing(function: Function) -> Function:
 def _piece(function: Function, **options: Any) -> Function:
     dispatcher: Any = _compile(function, pipeline_class=_PieceCompiler, **options)
     if isinstance(dispatcher, CPUDispatcher):  # Not with the JIT switched off
-        dispatcher.__class__, dispatcher.options = _Piece, options
+        dispatcher.__class__, dispatcher._cache = _Piece, PieceCache(function)
+        dispatcher.options = options
     return dispatcher
 
 

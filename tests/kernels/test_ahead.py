@@ -29,7 +29,7 @@ def empty_cache(tmp_path, monkeypatch):
 def test_every_kernel_is_listed():
     kernels = {signatures.name_of(f) for f in COMPILED if isinstance(f, jit.Kernel)}
     assert kernels == set(signatures.listed())
-    assert kernels >= {name for task in demo._KERNELS for name in task}
+    assert kernels >= set(demo._KERNELS)
 
 
 def test_each_line_gives_the_types_that_it_was_made_from():
@@ -47,18 +47,18 @@ def test_the_command_caches_all_that_is_listed(command):
 
 def test_helpers_hand_over_their_code(empty_cache, monkeypatch):
     monkeypatch.setattr(ahead, "take_tasks", lambda *_: None)  # In this process only
-    ahead.compile_early.__wrapped__((SMALL[:1], SMALL[1:]), 2)
+    ahead.compile_early.__wrapped__(SMALL, 2)
     assert not ahead._missing(SMALL)
     monkeypatch.setattr(ahead, "_share", lambda *_: pytest.fail("nothing is missing"))
-    ahead.compile_early.__wrapped__((SMALL[:1], SMALL[1:]), 2)
+    ahead.compile_early.__wrapped__(SMALL, 2)
 
 
 def test_threads_and_ranks_start_no_helpers(empty_cache, monkeypatch):
     monkeypatch.setattr(ahead, "_share", lambda *_: pytest.fail("the cores are taken"))
     with ThreadPoolExecutor() as pool:
-        pool.submit(ahead.compile_early.__wrapped__, (SMALL[:1], SMALL[1:]), 2).result()
+        pool.submit(ahead.compile_early.__wrapped__, SMALL, 2).result()
     monkeypatch.setenv("PMI_RANK", "0")
-    ahead.compile_early.__wrapped__((SMALL[:1], SMALL[1:]), 2)
+    ahead.compile_early.__wrapped__(SMALL, 2)
 
 
 def test_a_cache_that_cannot_be_written_is_an_error(empty_cache, command, monkeypatch):

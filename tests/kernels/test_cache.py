@@ -50,8 +50,8 @@ class Install:
             command, cwd=self.folder, env=os.environ | settings, text=True
         ).strip()
 
-    def files(self):
-        return sorted(self.folder.rglob("*.nb?"))
+    def files(self, suffix="nbc"):
+        return sorted(self.folder.rglob(f"*.{suffix}"))
 
 
 @pytest.fixture
@@ -67,6 +67,17 @@ def test_old_code_never_runs_after_an_upgrade_even_if_a_write_fails(install):
     assert install.files() == old
     assert (install.run(), install.run()) == ("2 compiled", "2 loaded")
     assert len(install.files()) == 1
+
+
+def test_a_later_kernel_takes_its_pieces_from_the_cache_unless_they_changed(install):
+    report = "from fastest._kernels.sample_piece import release\nimport atexit\n"
+    report += "atexit.register(lambda: print(len(release.stats.cache_hits)))"
+    assert install.run(report).split() == ["1", "compiled", "0"]
+    (install.kernels / "sample_kernel.py").write_text(KERNEL.replace("x * ", "7 * x * "))
+    assert install.run(report).split() == ["7", "compiled", "1"]
+    install.upgrade(2)
+    assert install.run(report).split() == ["14", "compiled", "0"]
+    assert len(install.files("nbp")) == 1
 
 
 def test_a_damaged_file_is_compiled_again(install):
