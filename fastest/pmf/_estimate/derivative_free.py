@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastest._types import TINY, Ints
+from fastest._types import TINY, Floats, Ints
 from fastest.pmf._estimate.grid import best_weights
 from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
 from fastest.pmf._weights.dense import nearest_weights
@@ -17,6 +17,9 @@ _COARSEST, _TRUSTED, _FINEST, _SAME = 0.5, 1e-3, 1e-6, 1e-5
 _CLUSTERS, _CLUSTERS_IF_ROUGH = (0.25, 1e-2, 1e-3, 1e-4, 1e-5), (256.0, 64.0, 16.0, 4.0)
 # Shares of the objective: what a climb must gain; a change that is none; and the solvers' error.
 _GAIN_OF_CLIMB, _NEGLIGIBLE, _SOLVER_ERROR = 1e-4, 1e-9, 1e-8
+# The range of a binding limit's row over the usual length of a column, and a spacing in cells
+# that covers the error in the atoms' places which such a weight leaves.
+_HEAVY, _AROUND_PINNED = 300.0, 5e-5
 _CROWD = 16  # A solution with this many atoms beyond twice the last is an interior point.
 _TRACE = 1e-12  # Of the target's length: the signal of an atom that is only there by rounding.
 
@@ -30,6 +33,11 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     # An atom at a kink, or beside forbidden nodes, gains in proportion to the distance left.
     sharp = rough or search.moments.forbidden(scan.nodes, scan.nodes).any()
     nearby, restarts = trial.atoms, _RESTARTS
+    if search.moments and len(trial.weights) and not (sharp or len(edges.points)):
+        nearby = search.patches(_pinned_atoms(search, trial), _AROUND_PINNED, 3)[1]
+        trial = _solve_on(search, trial, nearby.join(scan))
+        if search.confirmed(trial, search.verdict(trial, nearby), nearby).converged:
+            cells = _AROUND_PINNED
     for _ in range(_ROUNDS):
         verdict = search.verdict(trial, nearby.join(edges))
         if rough and not verdict.converged and cells < _TRUSTED and restarts:
@@ -60,6 +68,16 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     # The residual before the merge bounds the optimum too, and a merge can spoil the other.
     inherited = verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
     return tidy, inherited if verdict.converged and not last.converged else last
+
+
+def _pinned_atoms(search: Search, trial: Trial) -> Floats:
+    """The best points for the interpolant, with a heavy row for each limit that binds."""
+    least_squares = search.least_squares
+    rows = search.moments.excesses(trial.atoms.nodes, trial.weights, least_squares.nodes)
+    usual_length = search.size / trial.weights.sum()
+    rows *= _HEAVY * usual_length / np.ptp(rows, axis=1, keepdims=True).clip(TINY)
+    pinned = search.interpolant._replace(columns=np.hstack([least_squares.columns, rows.T]))
+    return pinned.best(np.append(search.target, np.zeros(len(rows))), search.simplex).points
 
 
 def _climb(search: Search, trial: Trial, pool: Points) -> Trial:

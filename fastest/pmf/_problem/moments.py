@@ -65,6 +65,12 @@ class Moments(Stored, kind="pmf.moments"):
         means, slack = _means(self.rows(nodes), weights)
         return bool(((means + slack >= self.low) & (means - slack <= self.high)).all())
 
+    def excesses(self, nodes: Floats, weights: Floats, others: Floats) -> Floats:
+        """g − ∫ g dP at the `others`, with a row for each limit that binds."""
+        means, slack = _means(self.rows(nodes), weights)
+        binding = (means + slack >= self.high) | (means - slack <= self.low)
+        return (self.rows(others) - means[:, None])[binding]
+
     def lagrangian(
         self, nodes: Floats, weights: Floats, columns: Floats, residual: Floats, simplex: bool
     ) -> Callable[[Floats], Floats]:
