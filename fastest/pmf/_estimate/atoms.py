@@ -21,6 +21,8 @@ from fastest.pmf._weights.matrix import Matrix
 
 _RESOLVED = 1e-8  # A scan with less error than this may vouch for the peaks between its points.
 _WORTHWHILE = 1.5  # Compressing the columns pays if it makes them this many times shorter.
+_MUCH_WORK = 1 << 22  # It pays for one target if the scan's values times their `cost` are so many.
+_LEFT_OUT = 0.01  # It may add this share to the scan's own error.
 _COST_OF_AXIS = 20  # Each parameter after the first makes a curve about this many times slower.
 _FAR_BELOW_A_CELL, _WITHIN_A_CELL = 1e-4, 1 / 64  # First spacings of patches, in cells.
 _ACROSS_A_KINK = 1e-3  # In cells: far more than the error in the place of an atom on one.
@@ -84,7 +86,8 @@ class Atoms(Estimator):
 
     def _proposal(self, targets: Floats) -> Proposal:
         """Each target's best measure on the scan's interpolant."""
-        if not (self.shared and self._compressed):
+        work = self.least_squares.columns.size * self.cost(self.least_squares.problem)
+        if not ((self.shared or work >= _MUCH_WORK) and self._compressed):
             return self._interpolant.best_each(targets, self.least_squares.simplex)
         interpolant, basis = self._compressed
         short = targets @ basis.T
@@ -111,11 +114,16 @@ class Atoms(Estimator):
     @cached_property
     def _compressed(self) -> tuple[Interpolant, Floats] | None:
         """The interpolant at its numerical rank, and its basis."""
-        columns = self.least_squares.columns
-        basis = compression_of(Matrix("the model's values", columns.T)).basis.T
+        whole = self._interpolant
+        tolerance = _LEFT_OUT * min(whole.error, _RESOLVED)
+        compression = compression_of(
+            Matrix("the model's values", whole.columns.T), False, tolerance
+        )
+        basis = compression.basis.T
         if not 0 < _WORTHWHILE * len(basis) < basis.shape[1]:
             return None
-        return self._interpolant._replace(columns=columns @ basis.T), basis
+        rows, _ = compression.reduced(whole.columns[:0], False)
+        return whole._replace(columns=np.ascontiguousarray(rows.T)), basis
 
 
 def _held_by_kinks(search: Search, trial: Trial) -> float:

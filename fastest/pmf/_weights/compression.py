@@ -37,18 +37,19 @@ class Compression:
         return self.rows + (self.origin @ self.basis)[:, None], targets @ self.basis
 
 
-def compression_of(A: Matrix, denoise: bool = False) -> Compression:
+def compression_of(A: Matrix, denoise: bool = False, tolerance: float = 0.0) -> Compression:
     """A at its numerical rank, or whole if that is most of its height. A keeps it.
 
     `denoise` leaves out any noise in the entries, as from float32, that gives them full rank.
+    `tolerance` is a share of each column that the caller can do without.
     """
-    if denoise not in A.compressions:
+    if (key := (denoise, tolerance)) not in A.compressions:
         with serial_blas():
-            A.compressions[denoise] = _compressed(A, denoise)
-    return A.compressions[denoise]
+            A.compressions[key] = _compressed(A, *key)
+    return A.compressions[key]
 
 
-def _compressed(A: Matrix, denoise: bool) -> Compression:
+def _compressed(A: Matrix, denoise: bool, tolerance: float) -> Compression:
     n, count = A.shape
     zeros = np.zeros(n)
     origin = A.gather(np.argmin(A.price(zeros, zeros)[1], keepdims=True))[0]
@@ -59,7 +60,7 @@ def _compressed(A: Matrix, denoise: bool) -> Compression:
         fresh, sizes = _directions(basis, A.gather(sample) - origin)
         if denoise and not basis.size:
             noise = _noise(sizes)
-        least = max(noise, _ROUNDING)
+        least = max(noise, tolerance, _ROUNDING)
         rank, new = basis.shape[1], sizes > least
         if new.mean() > _FULL_RANK and 2 * (rank + new.sum()) > n:
             return Compression(origin, np.eye(n), (A.gather(slice(None)) - origin).T, 0.0)

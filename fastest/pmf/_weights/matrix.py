@@ -46,7 +46,7 @@ class Matrix:
 
     def _describe(self, name: str, shape: tuple[int, int], sparse: bool) -> None:
         self.name, self.shape, self.size, self.sparse = name, shape, shape[0] * shape[1], sparse
-        self.compressions: dict[bool, Any] = {}  # Filled by `compression_of`.
+        self.compressions: dict[tuple[bool, float], Any] = {}  # Filled by `compression_of`.
 
     def check(self) -> None:
         """Raise if an entry is unusable. It costs a pass, so solvers call it on suspicion only."""

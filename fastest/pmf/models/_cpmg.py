@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,7 +64,7 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
         (times,), (lifetimes,), shape = flat_call({"t": t}, {"t2": t2})
         _checks.require("t2", lifetimes, lifetimes > 0, "positive")
         radians = math.radians(_checks.number("angle", angle))
-        echoes, spacing = self._echoes(times)
+        echoes, spacing = _echoes(times.tobytes(), self.spacing)
         count, blocks = int(echoes.max()), -(-len(lifetimes) // LANES)
         _checks.fits_in_memory("the echoes", 8.0 * count * blocks * LANES, "use fewer nodes")
         decay, train = np.ones((blocks, LANES)), np.empty((count, blocks, LANES))
@@ -82,16 +83,18 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
         spacing = "" if self.spacing is None else f", spacing={self.spacing:g}"
         return f"cpmg(t1={self.t1:g}{spacing})"
 
-    def _echoes(self, times: Floats) -> tuple[Ints, float]:
-        """Each time's number in the train, from 1, and TE."""
-        if not times.size:
-            raise ValueError("t must not be empty")
-        _checks.require("t", times, times > 0, "positive, as the first echo comes at TE")
-        spacing = self.spacing or _spacing(np.unique(times))
-        echoes = np.rint(times / spacing).clip(1, _MOST_ECHOES)
-        is_echo = np.abs(times / spacing - echoes) <= OFF_GRID
-        _checks.require("t", times, is_echo, f"among TE, 2 TE, … (TE is taken as {spacing:g})")
-        return echoes.astype(np.int64), spacing
+
+@lru_cache(maxsize=4)  # A fit calls the model hundreds of times with the same t.
+def _echoes(packed_times: bytes, spacing: float | None) -> tuple[Ints, float]:
+    """Each time's number in the train, from 1, and TE."""
+    if not (times := np.frombuffer(packed_times)).size:
+        raise ValueError("t must not be empty")
+    _checks.require("t", times, times > 0, "positive, as the first echo comes at TE")
+    spacing = spacing or _spacing(np.unique(times))
+    echoes = np.rint(times / spacing).clip(1, _MOST_ECHOES)
+    is_echo = np.abs(times / spacing - echoes) <= OFF_GRID
+    _checks.require("t", times, is_echo, f"among TE, 2 TE, … (TE is taken as {spacing:g})")
+    return echoes.astype(np.int64), spacing
 
 
 def _spacing(times: Floats) -> float:
