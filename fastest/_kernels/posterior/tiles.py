@@ -4,16 +4,16 @@ import math
 
 from numpy import uint64  # Numba checks a signed index for wrapping around.
 
-from fastest._kernels.elementary import fma, log
+from fastest._kernels.elementary import log
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import lean_kernel, piece
-from fastest._kernels.posterior.panels import polynomial
+from fastest._kernels.lanes import LANES, broadcast, load, store
 from fastest._types import Floats, Ints
 
 # Columns of a node. Its children are the nodes CHILD and CHILD + 1, the second for coordinates of
 # CUT and above on AXIS. A leaf has a CHILD of 0, and a box from LEAST + axis to MOST + axis, whose
 # extent in log information is LOG_RATIO. Its polynomials have TERMS terms in that variable, or
-# none, and their coefficients are the panels from FIRST on.
+# none. Each is a polynomial in the MLE, with its coefficients in a row of the table from FIRST on.
 CHILD, AXIS, CUT, FIRST, TERMS, LOG_RATIO = range(6)
 LEAST, MOST, NODE_COLUMNS = 6, 8, 10
 # So many points are sorted into their leaves at a time, and stay in the cache meanwhile.
@@ -82,7 +82,7 @@ def _serve(
     missed = _to_unit_square(node, t[:count], s)
     for j in range(len(out)):
         first, row = int(node[FIRST]) + j * terms, out[j, start:]
-        _evaluate(table[first : first + terms], t[:count], s, values)
+        _evaluate(table[first : first + terms], t, s, values[:count])
         for b in range(count):
             row[uint64(points[b])] = values[b]
     return missed
@@ -98,19 +98,24 @@ def _to_unit_square(node: Floats, t: Floats, s: Floats) -> int:
         place = 2.0 * (t[b] - low) / (high - low) - 1.0 if low < high else 0.0
         t[b] = place if inside else math.nan
         missed += not inside
-    for b in range(t.size):
-        s[b] = 2.0 * log(s[b] / least) / log_ratio - 1.0 if terms > 1 else 0.0
+    if terms > 1:
+        for b in range(t.size):
+            s[b] = log(s[b] / least) * (2.0 / log_ratio) - 1.0
     widen_loops_above()
     return missed
 
 
 @piece
-def _evaluate(panels: Floats, t: Floats, s: Floats, values: Floats) -> None:
-    """The sum of sᵏ times the k-th panel's polynomial in t, which is NaN wherever t is."""
-    for b in range(t.size):
-        values[b] = 0.0 * t[b]
-    for k in range(len(panels) - 1, -1, -1):
-        panel = panels[k]
-        for b in range(t.size):
-            values[b] = fma(values[b], s[b], polynomial(panel, t[b]))
-    widen_loops_above()
+def _evaluate(rows: Floats, t: Floats, s: Floats, values: Floats) -> None:
+    """The sum of rows[k, j] sᵏ tʲ, which is NaN wherever t is. The arrays end in spare lanes."""
+    for b in range(0, values.size, LANES):
+        store(values, b, 0.0 * load(t, b))
+    for k in range(len(rows) - 1, -1, -1):
+        degree = rows.shape[1] - 1
+        while degree and rows[k, degree] == 0:
+            degree -= 1
+        for b in range(0, values.size, LANES):
+            x, term = load(t, b), broadcast(rows[k, degree])
+            for j in range(degree - 1, -1, -1):
+                term = term * x + rows[k, uint64(j)]
+            store(values, b, load(values, b) * load(s, b) + term)

@@ -87,15 +87,17 @@ def interpolate(
     return rows
 
 
-def interpolate_across(rows: Floats, values: Floats, negligible: Floats) -> Floats:
-    """Turn rows[i, j], fitted at the j-th sample point of a second variable, into its j-th term.
+def surfaces(values: Floats, negligible: Floats) -> Floats:
+    """The coefficients [i, k, j] of sᵏ tʲ, from values[i] at the sample points of s and of t.
 
-    The last terms are left out if they add less than negligible[i] to values[i, :, j].
+    There may be just one s. Chebyshev terms up to negligible[i] are left out.
     """
-    sizes = np.abs(values[..., 1:-1] @ _TO_CHEBYSHEV).max(axis=1)
-    count = 1 + np.flatnonzero((sizes > negligible[:, None]).any(axis=0)).max(initial=0)
-    # In two steps: the product of the matrices has large entries, which would magnify rounding.
-    return _TO_POWERS[:count, :count].T @ (_TO_CHEBYSHEV[:, :count].T @ rows[:, 1:-1])
+    terms = values[..., 1:-1] @ _TO_CHEBYSHEV
+    if values.shape[1] > 1:
+        terms = _TO_CHEBYSHEV.T @ terms[:, 1:-1]
+    terms *= np.abs(terms) > negligible[:, None, None]
+    count = 1 + np.flatnonzero(terms.any(axis=(0, 2))).max(initial=0)
+    return _TO_POWERS[:count, :count].T @ terms[:, :count] @ _TO_POWERS
 
 
 def flatten(rows: Floats, where: Bools, values: Floats | float) -> None:

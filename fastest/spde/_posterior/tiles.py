@@ -7,11 +7,13 @@ takes to fit it gets a polynomial, if one passes its checks; other posteriors ar
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from fastest._kernels.posterior import tiles
-from fastest._kernels.posterior.panels import COLUMNS, TERMS
+from fastest._kernels.posterior.panels import DEGREE
 from fastest._run import in_threads
 from fastest._types import EPS, TINY, Floats, Ints
 from fastest.spde._posterior import piecewise
@@ -27,6 +29,7 @@ _CHUNK = 2**15
 _WIDEST_LOG_RATIO = 5.0  # No polynomial follows a variance over a wider range of information.
 _UNIT = piecewise.sample_points(np.ones(1), np.full(1, 2.0))[0] - 1
 _AIM = 2e-10  # The error of an interpolation, well within the 1e-8 that is promised
+_NEGLIGIBLE = 1 / 8  # A term below this share of the allowed error is not worth evaluating.
 
 
 def in_sds(values: Floats, var: Floats) -> Floats:
@@ -72,7 +75,7 @@ def compute(
 
     def look_up(start: int, stop: int) -> None:
         batch, ranges = take(slice(start, stop)), np.empty((len(nodes), 2), np.int64)
-        room = np.empty(tiles.BLOCK, np.int64), ranges, np.empty((3, tiles.BLOCK))
+        room = np.empty(tiles.BLOCK, np.int64), ranges, np.zeros((3, tiles.BLOCK))
         if tiles.look_up(nodes, table, batch.mle, batch.information, *room, out, start):
             missed[start] = start + np.flatnonzero(np.isnan(out[0, start:stop]))
 
@@ -113,6 +116,7 @@ class _Tile:
         self.log_ratio = math.log(self.box[1, 1] / self.box[0, 1])
         self.node[tiles.LEAST :], self.node[tiles.LOG_RATIO] = self.box.ravel(), self.log_ratio
 
+    @cached_property
     def grid(self) -> Floats:
         """The MLEs and informations at which to fit, shape (2, informations, MLEs)."""
         mle = piecewise.sample_points(self.box[:1, 0], self.box[1:, 0])
@@ -137,30 +141,53 @@ class _Tile:
         ]
 
 
+class _Samples:
+    """Quantities on a tile's grid. Along each axis, `excess` is the error over what is allowed."""
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, tile: _Tile, values: Floats, var: Floats, tolerances: Sequence[Tolerance]
+    ) -> None:
+        rules = zip(tolerances, values, strict=True)
+        self._allowed = np.array([max(rule(column, var).min(), TINY) for rule, column in rules])
+        self._centre = values[:, len(var) // 2, _UNIT.size // 2]
+        self._changes = values - self._centre[:, None, None]
+        errors, (low, high) = np.zeros((2, len(values))), tile.box[:, :1]
+        if tile.log_ratio:
+            errors[1] = _error(self._changes.swapaxes(1, 2))
+        if low < high:
+            middle, rest = piecewise.align(low, high, tile.grid[0], self._changes)
+            errors[0], self._changes = _error(rest), middle[..., None] + rest
+        self.excess = np.fmin((errors / self._allowed).max(axis=1), np.inf)
+
+    def polynomials(self) -> Floats:
+        rows = piecewise.surfaces(self._changes, _NEGLIGIBLE * self._allowed)
+        rows[:, 0, 0] += self._centre
+        return rows
+
+
 class _Tree:
     def __init__(
         self, prior: Prior, quantity: Quantity, tolerances: Sequence[Tolerance], weight: float
     ) -> None:
-        self.prior, self.quantity, self.weight = prior, quantity, weight
-        # The mean and the variance are always fitted: they show where the posterior changes.
-        self.tolerances = [in_sds, relative, *tolerances]
+        self.prior, self.weight = prior, weight
+        self.quantity, self.tolerances = quantity, tolerances
         self.nodes: list[Floats] = []
-        self.rows = [np.zeros((1, COLUMNS))]
+        self.rows = [np.zeros((1, DEGREE + 1))]
 
     def grow(self, sample: Batch, bounds: Floats) -> tuple[Floats, Floats]:
-        """The nodes and the panels that `tiles.look_up` reads."""
+        """The nodes and the table that `tiles.look_up` reads."""
         pending, failures = [_Tile(np.array([sample.mle, sample.information]), bounds)], 0
         self.nodes.append(pending[0].node)
         while failures < 4 and (level := self._worth_fitting(pending)):
-            grids = [tile.grid() for tile in level]
             try:
-                axes = list(map(self._fit, level, grids, self._evaluate(grids)))
+                failed = self._fit(level)
             except ValueError:  # The trouble may lie between the posteriors, or be met again.
-                axes, failures = [0] * len(level), failures + 1
+                failed, failures = [(tile, 0) for tile in level], failures + 1
             pending = [
                 half
-                for tile, axis in zip(level, axes, strict=True)
-                if axis is not None and tile.box[0, axis] < tile.box[1, axis]
+                for tile, axis in failed
+                if tile.box[0, axis] < tile.box[1, axis]
                 for half in self._split(tile, axis)
             ]
         return np.array(self.nodes), np.concatenate(self.rows)
@@ -184,36 +211,40 @@ class _Tree:
         self.nodes += [half.node for half in halves]
         return halves
 
-    def _evaluate(self, grids: list[Floats]) -> list[Floats]:
-        batch = Batch(self.prior, *np.hstack([grid.reshape(2, -1) for grid in grids]))
-        moments = batch.mean_and_var()
-        own = moments if self.quantity is Batch.mean_and_var else self.quantity(batch)
-        ends = np.cumsum([grid[0].size for grid in grids])
-        parts = np.split(np.hstack([moments, own]).T, ends[:-1], axis=1)
-        return [part.reshape(-1, *grid.shape[1:]) for part, grid in zip(parts, grids, strict=True)]
+    def _fit(self, level: list[_Tile]) -> list[tuple[_Tile, int]]:
+        """Store the tiles' polynomials. Returns those that have none, each with its worse axis.
 
-    def _fit(self, tile: _Tile, grid: Floats, values: Floats) -> int | None:
-        """Store the tile's polynomials, or else return the axis along which they fail the most."""
-        rules = zip(self.tolerances, values, strict=True)
-        allowed = np.array([max(rule(column, values[1]).min(), TINY) for rule, column in rules])
-        centre = values[:, len(grid[0]) // 2, _UNIT.size // 2]
-        low, high = tile.box[:1, 0], tile.box[1:, 0]
-        with np.errstate(all="ignore"):
-            middle, rest = piecewise.align(low, high, grid[0], values - centre[:, None, None])
-            rest = rest if low < high else np.zeros(values.shape)
-            across = (values - centre[:, None, None]).swapaxes(1, 2) if tile.log_ratio else 0 * rest
-            errors = np.array([_error(rest), _error(across)])
-            excess = np.fmin((errors / allowed).max(axis=1), np.inf)
-            excess = excess if excess.max() > 1 else self._strides(values[0], values[1])
-        if excess.max() > 1:
-            return int(excess.argmax())
-        rows = piecewise.interpolate(low, high, middle[2:], rest[2:], ulps=0.5)
-        if tile.log_ratio:
-            rows = piecewise.interpolate_across(rows, across[2:], allowed[2:] / 2)
-        rows[:, 0, TERMS] += centre[2:]
-        tile.node[[tiles.FIRST, tiles.TERMS]] = sum(map(len, self.rows)), rows.shape[1]
-        self.rows.append(rows.reshape(-1, COLUMNS))
-        return None
+        The mean and the variance come first: they are cheap, and show where the posterior changes.
+        """
+        smooth, failed = [], []
+        for tile, (mean, var) in zip(level, self._evaluate(Batch.mean_and_var, level), strict=True):
+            moments = _Samples(tile, np.array([mean, var]), var, [in_sds, relative])
+            excess = moments.excess if moments.excess.max() > 1 else self._strides(mean, var)
+            if excess.max() > 1:
+                failed.append((tile, int(excess.argmax())))
+            elif self.quantity is Batch.mean_and_var:
+                self._store(tile, moments)
+            else:
+                smooth.append((tile, var))
+        found = self._evaluate(self.quantity, [tile for tile, _ in smooth]) if smooth else []
+        for (tile, var), values in zip(smooth, found, strict=True):
+            samples = _Samples(tile, values, var, self.tolerances)
+            if samples.excess.max() > 1:
+                failed.append((tile, int(samples.excess.argmax())))
+            else:
+                self._store(tile, samples)
+        return failed
+
+    def _evaluate(self, quantity: Quantity, level: list[_Tile]) -> list[Floats]:
+        grids = [tile.grid for tile in level]
+        values = quantity(Batch(self.prior, *np.hstack([grid.reshape(2, -1) for grid in grids]))).T
+        ends = pairwise(accumulate((grid[0].size for grid in grids), initial=0))
+        return [values[:, a:b].reshape(len(values), -1, _UNIT.size) for a, b in ends]
+
+    def _store(self, tile: _Tile, samples: _Samples) -> None:
+        rows = samples.polynomials()
+        tile.node[tiles.FIRST], tile.node[tiles.TERMS] = sum(map(len, self.rows)), rows.shape[1]
+        self.rows.append(rows.reshape(-1, DEGREE + 1))
 
     def _strides(self, mean: Floats, var: Floats) -> Floats:
         """Along each axis, the longest step between sampled posteriors, in units of a safe one.
