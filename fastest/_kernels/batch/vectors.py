@@ -7,14 +7,13 @@ import numpy as np
 
 from fastest._kernels.jit import inlined, piece
 from fastest._kernels.lanes import LANES, broadcast, greatest, load, maximum, minimum, store, total
+from fastest._kernels.memory import LINE
 from fastest._types import Floats, Ints
-
-LINE = 64  # Bytes. A vector that straddles two cache lines takes twice as long to load.
 
 
 @piece
 def zeros(count: int, length: int) -> Floats:
-    """`count` rows that begin on cache lines."""
+    """`aligned_zeros`, within a kernel."""
     memory = np.zeros(count * length + LINE // 8)
     start = -np.int64(memory.ctypes.data) % LINE // 8
     return memory[start : start + count * length].reshape(count, length)

@@ -10,7 +10,7 @@ from fastest._kernels.elementary import expm1, fma, log, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece
 from fastest._kernels.spde.normals import (
-    LANES,
+    BLOCK,
     NORMALS,
     REPLICATES,
     SUMS,
@@ -27,9 +27,9 @@ LEVELS, PRODUCTS, RESIDUALS, SLOPE, FIRST, ROWS = range(6)
 _STATE = SLOPE + 1  # While a path is drawn, u takes the place of the first sample.
 _SPREAD = _STATE + 1
 # Where the further rows of a block start: the quantities, the step, and then the terms.
-_RATE, _VARIANCE, _G, _UNIT, _LOG_SLOPE, _LOGLIK = range(ROWS * LANES, (ROWS + 6) * LANES, LANES)
-_BY_RATE, _BY_VARIANCE, _RATE_RATE = range(_LOGLIK + LANES, _LOGLIK + 4 * LANES, LANES)
-_MIXED, _MIRRORED, _VARIANCE_VARIANCE = range(_LOGLIK + 4 * LANES, _LOGLIK + 7 * LANES, LANES)
+_RATE, _VARIANCE, _G, _UNIT, _LOG_SLOPE, _LOGLIK = range(ROWS * BLOCK, (ROWS + 6) * BLOCK, BLOCK)
+_BY_RATE, _BY_VARIANCE, _RATE_RATE = range(_LOGLIK + BLOCK, _LOGLIK + 4 * BLOCK, BLOCK)
+_MIXED, _MIRRORED, _VARIANCE_VARIANCE = range(_LOGLIK + 4 * BLOCK, _LOGLIK + 7 * BLOCK, BLOCK)
 _SERIES_BELOW = 1e-3  # For smaller |λΔ| the closed forms cancel, and the series are exact.
 
 
@@ -65,14 +65,14 @@ def additive_terms(
     out: Floats,
 ) -> None:
     """Set the columns of `out` to the terms of each series, a block at a time."""
-    for first in range(0, sums.shape[1], LANES):
-        lanes = min(sums.shape[1] - first, LANES)
+    for first in range(0, sums.shape[1], BLOCK):
+        lanes = min(sums.shape[1] - first, BLOCK)
         for row in range(ROWS + 2):
             source = sums[row, first:] if row < ROWS else local[row - ROWS, first:]
-            _copy(source, work[row * LANES :], lanes)
+            _copy(source, work[row * BLOCK :], lanes)
         _block_terms(float(steps), step, stationary, lanes, work)
         for row in range(out.shape[0]):
-            _copy(work[_LOGLIK + row * LANES :], out[row, first:], lanes)
+            _copy(work[_LOGLIK + row * BLOCK :], out[row, first:], lanes)
 
 
 @piece
@@ -82,9 +82,9 @@ def _block_terms(n: float, step: float, stationary: bool, lanes: int, work: Floa
         work[_G + j], work[_UNIT + j], work[_LOG_SLOPE + j] = transition(work[_RATE + j], step)
     for j in range(lanes):
         g, unit, log_slope = work[_G + j], work[_UNIT + j], work[_LOG_SLOPE + j]
-        levels, shift = work[LEVELS * LANES + j], g - work[SLOPE * LANES + j]
-        products = work[PRODUCTS * LANES + j] - shift * levels
-        squares = work[RESIDUALS * LANES + j] - shift * (work[PRODUCTS * LANES + j] + products)
+        levels, shift = work[LEVELS * BLOCK + j], g - work[SLOPE * BLOCK + j]
+        products = work[PRODUCTS * BLOCK + j] - shift * levels
+        squares = work[RESIDUALS * BLOCK + j] - shift * (work[PRODUCTS * BLOCK + j] + products)
         variance, pull = work[_VARIANCE + j] * unit, -step * (1 + g)
         precision = 1 / variance
         inverse, excess = precision * unit, (squares * precision - n) / 2
@@ -98,7 +98,7 @@ def _block_terms(n: float, step: float, stationary: bool, lanes: int, work: Floa
         for j in range(lanes):
             time, inverse = 1 / work[_RATE + j], 1 / work[_VARIANCE + j]
             precision = 2 * work[_RATE + j] * inverse
-            square = work[FIRST * LANES + j] ** 2 * precision
+            square = work[FIRST * BLOCK + j] ** 2 * precision
             work[_LOGLIK + j] -= (square + LOG_TWO_PI - log(precision)) / 2
             work[_BY_RATE + j] -= (square - 1) * time / 2
             work[_BY_VARIANCE + j] += (square - 1) * inverse / 2
@@ -118,36 +118,36 @@ def draw_sums(
     """
     state = work[SUMS]
     for k in range(sums.shape[1]):
-        for first in range(0, sums.shape[2], LANES):
-            used = min(sums.shape[2] - first, LANES)
+        for first in range(0, sums.shape[2], BLOCK):
+            used = min(sums.shape[2] - first, BLOCK)
             lanes = lanes_for(used)
             cleared(state)
-            _copy(sums[SLOPE, k, first:], state[SLOPE * LANES :], used)
-            _copy(sums[FIRST, k, first:], state[_STATE * LANES :], used)
-            _copy(spreads[k, first:], state[_SPREAD * LANES :], used)
+            _copy(sums[SLOPE, k, first:], state[SLOPE * BLOCK :], used)
+            _copy(sums[FIRST, k, first:], state[_STATE * BLOCK :], used)
+            _copy(spreads[k, first:], state[_SPREAD * BLOCK :], used)
             for step in range(0, steps, GROUP):
                 normals = cleared(work[NORMALS, : GROUP * lanes])
                 start = k, step // GROUP, replicate + first
                 add_normals(key, start, REPLICATES, 1.0, work, normals)
                 _advance(normals, lanes, steps - step, state)
             for row in range(SLOPE):
-                _copy(state[row * LANES :], sums[row, k, first:], used)
+                _copy(state[row * BLOCK :], sums[row, k, first:], used)
 
 
 @piece
 def _advance(normals: Floats, lanes: int, left: int, state: Floats) -> None:
     """Take a group of steps. Those beyond the `left` ones add nothing."""
     for j in range(lanes):
-        u, slope = state[_STATE * LANES + j], state[SLOPE * LANES + j]
-        levels, products = state[LEVELS * LANES + j], state[PRODUCTS * LANES + j]
-        residuals, spread = state[RESIDUALS * LANES + j], state[_SPREAD * LANES + j]
+        u, slope = state[_STATE * BLOCK + j], state[SLOPE * BLOCK + j]
+        levels, products = state[LEVELS * BLOCK + j], state[PRODUCTS * BLOCK + j]
+        residuals, spread = state[RESIDUALS * BLOCK + j], state[_SPREAD * BLOCK + j]
         for i in range(GROUP):
             noise = spread * normals[np.uint64(i * lanes + j)]
             u, noise = (u, noise) if i < left else (0.0, 0.0)
             levels, products = fma(u, u, levels), fma(u, noise, products)
             residuals, u = fma(noise, noise, residuals), fma(slope, u, u + noise)
-        state[LEVELS * LANES + j], state[PRODUCTS * LANES + j] = levels, products
-        state[RESIDUALS * LANES + j], state[_STATE * LANES + j] = residuals, u
+        state[LEVELS * BLOCK + j], state[PRODUCTS * BLOCK + j] = levels, products
+        state[RESIDUALS * BLOCK + j], state[_STATE * BLOCK + j] = residuals, u
     widen_loops_above()
 
 

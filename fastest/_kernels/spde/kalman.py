@@ -21,15 +21,18 @@ from fastest._kernels.spde.terms import LOG_TWO_PI
 from fastest._types import Floats
 
 ADDITIVE, LOGARITHMIC, QUASI = range(3)
-_LANES = 64
-# Where the rows start. A mean and a variance are followed by their three derivatives, and the
-# innovation by its three scores.
-_RATE, _VARIANCE, _ERROR, _SAMPLE, _STARTED, _A, _UNIT, _LOG_SLOPE, _W = range(
-    0, 9 * _LANES, _LANES
-)
-_MEAN, _SPREAD, _INNOVATION, _TERMS = range(9 * _LANES, 22 * _LANES, 4 * _LANES)
+_ROW = 64  # Series that are filtered side by side
+# Where the rows start
+_RATE, _VARIANCE, _ERROR, _SAMPLE, _STARTED, _A, _UNIT, _LOG_SLOPE, _W = range(0, 9 * _ROW, _ROW)
+_MEAN, _SPREAD, _INNOVATION, _TERMS = range(9 * _ROW, 22 * _ROW, 4 * _ROW)
+# Each of those four is followed by its derivatives, or for the innovation by its scores.
+_BY_RATE, _BY_VARIANCE, _BY_ERROR = range(_ROW, 4 * _ROW, _ROW)
+# The terms end with the information, a 3 × 3 matrix.
+_RATE_RATE, _RATE_VARIANCE, _RATE_ERROR = range(_TERMS + 4 * _ROW, _TERMS + 7 * _ROW, _ROW)
+_VARIANCE_VARIANCE, _VARIANCE_ERROR = _RATE_VARIANCE + 3 * _ROW, _RATE_ERROR + 3 * _ROW
+_ERROR_ERROR = _VARIANCE_ERROR + 3 * _ROW
 _TERM_ROWS = 13
-WORK = _TERMS + _TERM_ROWS * _LANES
+WORK = _TERMS + _TERM_ROWS * _ROW
 _MIRRORED = (0, 1, 2, 3, 4, 5, 6, 5, 8, 9, 6, 9, 12)  # Only the upper triangle is summed.
 
 
@@ -50,8 +53,8 @@ def filter_terms(
     is given the first sample. If `trace` is not empty, trace[:, s, i] is set to the standardised
     innovation and its three scores.
     """
-    for first in range(0, values.shape[1], _LANES):
-        used = min(values.shape[1] - first, _LANES)
+    for first in range(0, values.shape[1], _ROW):
+        used = min(values.shape[1] - first, _ROW)
         lanes, width = lanes_for(used), math.nan
         _begin(stationary, local[:, first:], used, cleared(work))
         for i in range(values.shape[0]):
@@ -64,10 +67,10 @@ def filter_terms(
             _update(kind, width, lanes, work)
             for row in range(trace.shape[0]):
                 for j in range(used):
-                    trace[row, first + j, i] = work[_INNOVATION + row * _LANES + j]
+                    trace[row, first + j, i] = work[_INNOVATION + row * _ROW + j]
         for row in range(_TERM_ROWS):
             for j in range(used):
-                out[row, first + j] = work[_TERMS + _MIRRORED[row] * _LANES + j]
+                out[row, first + j] = work[_TERMS + _MIRRORED[row] * _ROW + j]
 
 
 @piece
@@ -78,8 +81,8 @@ def _begin(stationary: bool, local: Floats, used: int, work: Floats) -> None:
         if stationary:
             spread = variance / (2 * rate) if rate > 0 else math.nan
             work[_STARTED + j], work[_SPREAD + j] = 1.0, spread
-            work[_SPREAD + _LANES + j] = -spread / rate
-            work[_SPREAD + 2 * _LANES + j] = spread / variance
+            work[_SPREAD + _BY_RATE + j] = -spread / rate
+            work[_SPREAD + _BY_VARIANCE + j] = spread / variance
 
 
 @piece
@@ -100,19 +103,22 @@ def _set_step(kind: int, width: float, lanes: int, work: Floats) -> None:
 
 @piece
 def _update(kind: int, width: float, lanes: int, work: Floats) -> None:
-    """Predict a sample, add its terms, and correct the state. A first sample has the gain 1."""
+    """Predict a sample, add its terms, and correct the state. A first sample has the gain 1.
+
+    The digits 0, 1 and 2 mark derivatives by λ, s² and τ².
+    """
     drift = width if kind == LOGARITHMIC else 0.0
     decay, quasi = width - drift, width if kind == QUASI else 0.0
     for j in range(lanes):
         a, w, variance, error = work[_A + j], work[_W + j], work[_VARIANCE + j], work[_ERROR + j]
         m, p, v = work[_MEAN + j], work[_SPREAD + j], variance * work[_UNIT + j]
         noise = w * (m * m + p)
-        m0, p0 = _predicted(work, _LANES + j, a, w, m)
+        m0, p0 = _predicted(work, _BY_RATE + j, a, w, m)
         m0, p0 = m0 - decay * a * m - drift, p0 - 2 * decay * (a * a * p + noise)
         p0 += v * work[_LOG_SLOPE + j]
-        m1, p1 = _predicted(work, 2 * _LANES + j, a, w, m)
+        m1, p1 = _predicted(work, _BY_VARIANCE + j, a, w, m)
         m1, p1 = m1 - drift / 2, p1 + work[_UNIT + j] + quasi * (a * a + w) * (m * m + p)
-        m2, p2 = _predicted(work, 3 * _LANES + j, a, w, m)
+        m2, p2 = _predicted(work, _BY_ERROR + j, a, w, m)
         m, p = a * m - drift * (work[_RATE + j] + variance / 2), a * a * p + v + noise
 
         sample, total = work[_SAMPLE + j], p + error
@@ -124,27 +130,27 @@ def _update(kind: int, width: float, lanes: int, work: Floats) -> None:
         excess = (e * pull - 1) / 2
         work[_TERMS + j] -= (e * pull + counted * (LOG_TWO_PI + log_of_normal(total))) / 2
         work[_INNOVATION + j] = e * math.sqrt(precision)
-        work[_INNOVATION + _LANES + j] = s0 = excess * f0 + pull * m0
-        work[_INNOVATION + 2 * _LANES + j] = s1 = excess * f1 + pull * m1
-        work[_INNOVATION + 3 * _LANES + j] = s2 = excess * f2 + pull * m2
-        work[_TERMS + _LANES + j] += s0
-        work[_TERMS + 2 * _LANES + j] += s1
-        work[_TERMS + 3 * _LANES + j] += s2
-        work[_TERMS + 4 * _LANES + j] += m0 * m0 * precision + f0 * f0 / 2
-        work[_TERMS + 5 * _LANES + j] += m0 * m1 * precision + f0 * f1 / 2
-        work[_TERMS + 6 * _LANES + j] += m0 * m2 * precision + f0 * f2 / 2
-        work[_TERMS + 8 * _LANES + j] += m1 * m1 * precision + f1 * f1 / 2
-        work[_TERMS + 9 * _LANES + j] += m1 * m2 * precision + f1 * f2 / 2
-        work[_TERMS + 12 * _LANES + j] += m2 * m2 * precision + f2 * f2 / 2
+        work[_INNOVATION + _BY_RATE + j] = s0 = excess * f0 + pull * m0
+        work[_INNOVATION + _BY_VARIANCE + j] = s1 = excess * f1 + pull * m1
+        work[_INNOVATION + _BY_ERROR + j] = s2 = excess * f2 + pull * m2
+        work[_TERMS + _BY_RATE + j] += s0
+        work[_TERMS + _BY_VARIANCE + j] += s1
+        work[_TERMS + _BY_ERROR + j] += s2
+        work[_RATE_RATE + j] += m0 * m0 * precision + f0 * f0 / 2
+        work[_RATE_VARIANCE + j] += m0 * m1 * precision + f0 * f1 / 2
+        work[_RATE_ERROR + j] += m0 * m2 * precision + f0 * f2 / 2
+        work[_VARIANCE_VARIANCE + j] += m1 * m1 * precision + f1 * f1 / 2
+        work[_VARIANCE_ERROR + j] += m1 * m2 * precision + f1 * f2 / 2
+        work[_ERROR_ERROR + j] += m2 * m2 * precision + f2 * f2 / 2
 
         kept = error * precision if counted else 1 - seen  # 1 − gain, which would cancel
         work[_STARTED + j] += seen - counted
         work[_MEAN + j], work[_SPREAD + j] = m + gain * e, gain * error if seen else p
-        work[_MEAN + _LANES + j] = kept * (m0 + pull * p0)
-        work[_MEAN + 2 * _LANES + j] = kept * (m1 + pull * p1)
-        work[_MEAN + 3 * _LANES + j] = kept * (m2 + pull * p2) - pull * gain
-        work[_SPREAD + _LANES + j], work[_SPREAD + 2 * _LANES + j] = kept**2 * p0, kept**2 * p1
-        work[_SPREAD + 3 * _LANES + j] = kept**2 * p2 + gain**2
+        work[_MEAN + _BY_RATE + j] = kept * (m0 + pull * p0)
+        work[_MEAN + _BY_VARIANCE + j] = kept * (m1 + pull * p1)
+        work[_MEAN + _BY_ERROR + j] = kept * (m2 + pull * p2) - pull * gain
+        work[_SPREAD + _BY_RATE + j], work[_SPREAD + _BY_VARIANCE + j] = kept**2 * p0, kept**2 * p1
+        work[_SPREAD + _BY_ERROR + j] = kept**2 * p2 + gain**2
     widen_loops_above()
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from fastest._kernels.elementary import finish_log, fma, quarter_sin, split_log
 from fastest._kernels.instructions import as_bits, as_float, widen_loops_above
 from fastest._kernels.jit import inlined, piece
+from fastest._kernels.memory import aligned_zeros
 from fastest._kernels.spde.stream import (
     GROUP,
     Key,
@@ -27,7 +28,7 @@ from fastest._types import Floats
 Start: TypeAlias = tuple[int, int, int]
 Axis: TypeAlias = np.integer
 
-LANES = 256  # Groups in a block, whose buffers should stay in the first-level cache
+BLOCK = 256  # Groups in a block, whose buffers should stay in the first-level cache
 VECTOR = 8
 MODES, GROUPS, REPLICATES = np.arange(3)  # Numba would compile a piece anew for each plain int.
 _BITS, SCRATCH, NORMALS, SUMS = np.arange(4)
@@ -35,14 +36,13 @@ _BITS, SCRATCH, NORMALS, SUMS = np.arange(4)
 
 def workspace() -> Floats:
     """Rows for a block, each aligned to a cache line. A draw overwrites the first two."""
-    memory = np.empty(4 * GROUP * LANES + 8)
-    return memory[-memory.ctypes.data // 8 % 8 :][: 4 * GROUP * LANES].reshape(4, -1)
+    return aligned_zeros(4, GROUP * BLOCK)
 
 
 @inlined
 def lanes_for(count: int) -> int:
     """The lanes to draw when `count` more are wanted: whole vectors, and at most a block."""
-    return min((count + VECTOR - 1) & -VECTOR, LANES)
+    return min((count + VECTOR - 1) & -VECTOR, BLOCK)
 
 
 @piece

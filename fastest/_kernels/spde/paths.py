@@ -8,8 +8,8 @@ from fastest._kernels.elementary import exp, fma, log_of_normal
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import lean_kernel, piece
 from fastest._kernels.spde.normals import (
+    BLOCK,
     GROUPS,
-    LANES,
     MODES,
     NORMALS,
     add_normals,
@@ -41,8 +41,8 @@ def draw_paths(
         for k in range(modes):
             _draw_path(key, first_mode + k, replicate, drift[k], spread[k], work, out[k])
         return
-    for row in range(0, modes, LANES):
-        lanes, paths = lanes_for(modes - row), out[row : row + LANES]
+    for row in range(0, modes, BLOCK):
+        lanes, paths = lanes_for(modes - row), out[row : row + BLOCK]
         drifts, spreads = drift[row:], spread[row:]
         for step in range(steps):
             if step % GROUP == 0:
@@ -59,8 +59,8 @@ def _draw_path(
     key: Key, mode: int, replicate: int, drift: float, spread: float, work: Floats, path: Floats
 ) -> None:
     steps, origin, walk = path.size - 1, path[0], 0.0
-    for first in range(0, steps, GROUP * LANES):
-        block = path[first + 1 : first + 1 + GROUP * LANES]
+    for first in range(0, steps, GROUP * BLOCK):
+        block = path[first + 1 : first + 1 + GROUP * BLOCK]
         lanes = lanes_for(-(-block.size // GROUP))
         normals = cleared(work[NORMALS, : GROUP * lanes])
         add_normals(key, (mode, first // GROUP, replicate), GROUPS, 1.0, work, normals)
@@ -115,8 +115,8 @@ def draw_steps(
         for k in range(out.shape[1]):
             a, b, c = coefficients[0, r, k], coefficients[1, r, k], coefficients[2, r, k]
             x = out[r, k, 0]
-            for first in range(0, out.shape[2] - 1, GROUP * LANES):
-                block = out[r, k, first + 1 : first + 1 + GROUP * LANES]
+            for first in range(0, out.shape[2] - 1, GROUP * BLOCK):
+                block = out[r, k, first + 1 : first + 1 + GROUP * BLOCK]
                 lanes = lanes_for(-(-block.size // GROUP))
                 normals = cleared(work[NORMALS, : GROUP * lanes])
                 start = first_mode + k, first // GROUP, replicate + r

@@ -18,8 +18,8 @@ from fastest._kernels.elementary import (
 from fastest._kernels.instructions import widen_loops_above
 from fastest._kernels.jit import inlined, lean_kernel, piece, summing
 from fastest._kernels.spde.normals import (
+    BLOCK,
     GROUPS,
-    LANES,
     MODES,
     NORMALS,
     REPLICATES,
@@ -81,10 +81,10 @@ def ito_sums(
     count, step = out.shape[0], steps[0]
     while step < steps[1]:
         left = steps[1] - step
-        groups = 0 if short else min(left // GROUP, LANES)
+        groups = 0 if short else min(left // GROUP, BLOCK)
         axis, parts = GROUPS if groups else REPLICATES, _PAIRS if left >= GROUP else left
-        for row in range(0, count, 1 if groups else LANES):
-            used = groups if groups else min(count - row, LANES)
+        for row in range(0, count, 1 if groups else BLOCK):
+            used = groups if groups else min(count - row, BLOCK)
             sums, mode = cleared(work[SUMS, : parts * lanes_for(used)]), modes[0]
             for s in range(stops.size):
                 while mode < min(stops[s], modes[1]):
@@ -107,7 +107,7 @@ def endpoint_sums(
     """
     row = 0
     while row < out.shape[0]:
-        block = out[row : row + LANES - (first + row) % LANES]
+        block = out[row : row + BLOCK - (first + row) % BLOCK]
         if block.shape[0] < min(_FEW_GROUPS, stops[-1]):
             _sum_across_modes(key, first + row, weights, stops, work, out[row])
             row += 1
@@ -130,7 +130,7 @@ def _sum_across_modes(
     key: Key, group: int, weights: Floats, stops: Ints, work: Floats, out: Floats
 ) -> None:
     sums, s = cleared(work[SUMS, :GROUP]), 0
-    for first in range(0, stops[-1], LANES):
+    for first in range(0, stops[-1], BLOCK):
         lanes = lanes_for(stops[-1] - first)
         normals = cleared(work[NORMALS, : GROUP * lanes])
         add_normals(key, (first, group, ENDPOINTS), MODES, 1.0, work, normals)

@@ -1,6 +1,5 @@
 """What the curves of a compiled batch share: the model's values, the penalty and Rice's law."""
 
-import math
 from functools import cache
 from typing import Any
 
@@ -10,8 +9,8 @@ from fastest._kernels.batch.adaptive import Polynomials
 from fastest._kernels.batch.density import Roughness
 from fastest._kernels.batch.nuisance import ORDER, Lattice, Tables
 from fastest._kernels.batch.rice import MIDDLE, STRETCH, TERMS, Rice
-from fastest._kernels.batch.vectors import LINE
 from fastest._kernels.lanes import LANES
+from fastest._kernels.memory import aligned_zeros
 from fastest._types import TINY, Floats
 from fastest.pmf._estimate.density import LENGTH, ON_BOUND, SOFTENING, STIFFNESS, TAIL, Density
 from fastest.pmf._estimate.minima import RESOLVED
@@ -34,7 +33,7 @@ def free_nuisance(problem: Problem) -> list[int]:
 
 def in_lanes(values: Floats) -> Floats:
     """A copy that is filled up with zeros to multiples of LANES."""
-    out = _aligned(*map(_whole_lanes, values.shape))
+    out = aligned_zeros(*map(_whole_lanes, values.shape))
     out[tuple(map(slice, values.shape))] = values
     return out
 
@@ -64,8 +63,8 @@ def tables_of(problem: Problem, nodes: Floats, precisions: Floats) -> Tables:
     (data,) = problem.sets
     places, count, size = _along_lattice(problem, CELLS), len(nodes), data.seen.size
     width = _whole_lanes(count + data.baseline.count)
-    columns = _aligned(len(places), width, len(precisions))
-    rows, grams = _aligned(len(places), size, width), _aligned(len(places), width, width)
+    columns = aligned_zeros(len(places), width, len(precisions))
+    rows, grams = aligned_zeros(len(places), size, width), aligned_zeros(len(places), width, width)
     columns[:, count : count + data.baseline.count, :size] = data.baseline.terms.real
     for k, (table, one) in enumerate(zip(columns, places, strict=True)):
         raw = problem.sample.raw if one is problem else one.forwards[0].columns(nodes)
@@ -136,12 +135,6 @@ def rice_of(is_needed: bool) -> Rice:
 
 def _whole_lanes(count: int) -> int:
     return -(-count // LANES) * LANES
-
-
-def _aligned(*shape: int) -> Floats:
-    """Zeros that begin on a cache line."""
-    memory = np.zeros(math.prod(shape) + LINE // 8)
-    return memory[-memory.ctypes.data % LINE // 8 :][: math.prod(shape)].reshape(shape)
 
 
 def _along_lattice(problem: Problem, cells: int) -> list[Problem]:

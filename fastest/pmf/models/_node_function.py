@@ -1,6 +1,5 @@
 """An argument of `ode` that is either numbers, or a function of a node that gives them."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -42,14 +41,3 @@ def at_nodes(name: str, function: NodeFunction, theta: Floats) -> Floats:
         if agrees.all() and np.isfinite(rows).all():
             return rows
     return inf_padded([vector(name, function(*node)) for node in theta])
-
-
-def arguments_of(function: NodeFunction) -> list[inspect.Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        return []
-
-
-def accepts(arguments: list[inspect.Parameter], keyword: str) -> bool:
-    return any(one.name == keyword or one.kind == one.VAR_KEYWORD for one in arguments)

@@ -20,13 +20,12 @@ from fastest.pmf.models._inputs import input_times, magnitudes
 from fastest.pmf.models._model import Model, Shape
 from fastest.pmf.models._node_function import (
     NodeFunction,
-    accepts,
-    arguments_of,
     at_nodes,
     vector,
 )
 from fastest.pmf.models._python_rhs import PythonRhs, check_slopes
 from fastest.pmf.models._schedule import Doses, flat_doses, schedule
+from fastest.pmf.models._signature import accepts, arguments_of
 from fastest.pmf.models._solver import Solver
 
 _LEAST_RTOL = 1e-14  # Below it, rounding decides the steps.

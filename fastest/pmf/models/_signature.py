@@ -25,23 +25,28 @@ def parameter_count(function: Callable[..., Any]) -> int:
 
 
 def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    return accepts(arguments_of(function)[1:], name)
+
+
+def accepts(arguments: list[Parameter], keyword: str) -> bool:
     return any(
         argument.kind == Parameter.VAR_KEYWORD
-        or (argument.name == name and argument.kind != Parameter.POSITIONAL_ONLY)
-        for argument in _after_t(function)
+        or (argument.name == keyword and argument.kind != Parameter.POSITIONAL_ONLY)
+        for argument in arguments
     )
 
 
-def _positional(function: Callable[..., Any]) -> list[Parameter]:
-    kinds = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
-    return [argument for argument in _after_t(function) if argument.kind in kinds]
-
-
-def _after_t(function: Callable[..., Any]) -> list[Parameter]:
+def arguments_of(function: Callable[..., Any]) -> list[Parameter]:
     with suppress(KeyError, TypeError):
         return _KNOWN[function]
     arguments = []
     with suppress(TypeError, ValueError):  # It may have no signature, or be unfit for a key.
-        arguments = list(inspect.signature(function).parameters.values())[1:]
+        arguments = list(inspect.signature(function).parameters.values())
         _KNOWN[function] = arguments
     return arguments
+
+
+def _positional(function: Callable[..., Any]) -> list[Parameter]:
+    """Those after t."""
+    kinds = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
+    return [argument for argument in arguments_of(function)[1:] if argument.kind in kinds]

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fastest._kernels.spde.normals import LANES, VECTOR, workspace
+from fastest._kernels.spde.normals import BLOCK, VECTOR, workspace
 from fastest._kernels.spde.stream import GROUP, INDEX_LIMIT, Key
 from fastest._kernels.spde.study import POLYNOMIAL_SPREAD, endpoint_sums, ito_sums
 from fastest._run import Arrays
@@ -170,8 +170,8 @@ def ito_experiment(
 
 def _replicates_per_chunk(draws: int, values: int, per_lane: int) -> int:
     """For kernels whose lanes are replicates: whole vectors, and whole blocks if time allows."""
-    lanes = min(_MOST_DRAWS_PER_CALL // (draws * per_lane), LANES)
+    lanes = min(_MOST_DRAWS_PER_CALL // (draws * per_lane), BLOCK)
     lanes = max(lanes, _DRAWS_PER_CHUNK // (draws * per_lane))
     lanes = min(lanes, _VALUES_PER_CHUNK // (values * per_lane))
-    whole = LANES if lanes >= LANES else VECTOR
+    whole = BLOCK if lanes >= BLOCK else VECTOR
     return max(1, lanes // whole) * whole * per_lane

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastest import _checks
 from fastest._kernels.spde import additive
-from fastest._kernels.spde.normals import LANES, VECTOR, workspace
+from fastest._kernels.spde.normals import BLOCK, VECTOR, workspace
 from fastest._kernels.spde.stream import Key
 from fastest._run import Arrays
 from fastest._types import Floats, Ints
@@ -67,7 +67,7 @@ class ReplicateTask:
         if not self._stores_no_path:
             return max(1, min(_SAMPLES_PER_CHUNK // (modes * steps), _SERIES_PER_CHUNK // modes))
         lanes = min(_DRAWS_PER_CHUNK // (modes * steps), _SERIES_PER_CHUNK // modes)
-        whole = LANES if lanes >= LANES else VECTOR
+        whole = BLOCK if lanes >= BLOCK else VECTOR
         return max(1, lanes // whole) * whole
 
     def __call__(self, items: Floats) -> Arrays:
