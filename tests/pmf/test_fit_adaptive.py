@@ -297,6 +297,27 @@ def test_a_steep_model_within_a_moment_is_proved_optimal(seed):
     assert wide.rss < close.rss * (1 + 1e-8)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("width", "factor"), [(0.06, 1.2), (2.0, 0.9)])
+@pytest.mark.filterwarnings("ignore:no mixture fits", "ignore:the bounds decide")
+def test_a_smooth_moment_is_optimal_also_if_it_is_narrower_than_the_scan(width, factor, seed):
+    def wave(t, frequency):
+        return 1 + np.cos(frequency * t) * np.exp(-t / 3)
+
+    def bump(frequency):
+        return np.exp(-(((frequency - centre) / width) ** 2))
+
+    rng = np.random.default_rng(seed)
+    centre = rng.uniform(1, 4)
+    nodes = np.array([centre - 0.12, 4.75])
+    v = wave(T[:, None], nodes) @ [0.2, 0.8] + 1e-5 * rng.standard_normal(80)
+    limit = factor * bump(nodes) @ [0.2, 0.8]
+    options = {"bounds": (0.1, 5), "moments": [(bump, limit, limit)]}
+    fit, on_grid = (pmf.fit(wave, T, v, grid=grid, **options) for grid in (None, 10_001))
+    assert fit.converged
+    assert fit.objective <= on_grid.objective * (1 + 1e-8)
+
+
 @pytest.mark.parametrize("seed", [0, 94, 236])
 @pytest.mark.filterwarnings("ignore:the bounds decide")
 def test_a_new_atom_appears_at_the_jump_of_a_moment(seed):

@@ -14,7 +14,6 @@ def exponentials(t: Floats, lifetimes: Floats, out: Floats) -> None:
         rate = -1 / lifetimes[k]
         for i in range(t.size):
             x = rate * t[i]
-            vanishes = (
-                x < _LEAST_EXPONENT
-            )  # A vector computes both branches, so neither may be slow.
+            # A vector computes both branches, so neither may be slow.
+            vanishes = x < _LEAST_EXPONENT
             out[k, i] = 0.0 if vanishes else exp(_LEAST_EXPONENT if vanishes else x)

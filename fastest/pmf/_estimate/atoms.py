@@ -21,7 +21,7 @@ from fastest.pmf._weights.matrix import Matrix
 
 _RESOLVED = 1e-8  # A scan with less error than this may vouch for the peaks between its points.
 _WORTHWHILE = 1.5  # Compressing the columns pays if it makes them this many times shorter.
-_MUCH_WORK = 1 << 22  # It pays for one target if the scan's values times their `cost` are so many.
+_LARGE_SCAN = 200_000  # With so many values, and several parameters, it pays even for one target.
 _LEFT_OUT = 0.01  # It may add this share to the scan's own error.
 _COST_OF_AXIS = 20  # Each parameter after the first makes a curve about this many times slower.
 _FAR_BELOW_A_CELL, _WITHIN_A_CELL = 1e-4, 1 / 64  # First spacings of patches, in cells.
@@ -86,9 +86,10 @@ class Atoms(Estimator):
 
     def _proposal(self, targets: Floats) -> Proposal:
         """Each target's best measure on the scan's interpolant."""
-        work = self.least_squares.columns.size * self.cost(self.least_squares.problem)
-        if not ((self.shared or work >= _MUCH_WORK) and self._compressed):
-            return self._interpolant.best_each(targets, self.least_squares.simplex)
+        whole = self._interpolant
+        is_slow = len(whole.counts) > 1 and not whole.rough and whole.columns.size >= _LARGE_SCAN
+        if not ((self.shared or is_slow) and self._compressed):
+            return whole.best_each(targets, self.least_squares.simplex)
         interpolant, basis = self._compressed
         short = targets @ basis.T
         found = interpolant.best_each(short, self.least_squares.simplex)

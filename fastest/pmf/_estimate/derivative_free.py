@@ -5,6 +5,7 @@ import numpy as np
 from fastest._types import TINY, Floats, Ints
 from fastest.pmf._estimate.grid import best_weights
 from fastest.pmf._estimate.search import Points, Search, Trial, Verdict
+from fastest.pmf._problem.scan import resolves
 from fastest.pmf._weights.dense import nearest_weights
 from fastest.pmf._weights.matrix import Matrix
 
@@ -33,7 +34,7 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     # An atom at a kink, or beside forbidden nodes, gains in proportion to the distance left.
     sharp = rough or search.moments.forbidden(scan.nodes, scan.nodes).any()
     nearby, restarts = trial.atoms, _RESTARTS
-    if search.moments and len(trial.weights) and not (sharp or len(edges.points)):
+    if search.moments and len(trial.weights) and not sharp and _has_smooth_moments(search):
         nearby = search.patches(_pinned_atoms(search, trial), _AROUND_PINNED, 3)[1]
         trial = _solve_on(search, trial, nearby.join(scan))
         if search.confirmed(trial, search.verdict(trial, nearby), nearby).converged:
@@ -68,6 +69,13 @@ def zoom(search: Search, trial: Trial) -> tuple[Trial, Verdict]:
     # The residual before the merge bounds the optimum too, and a merge can spoil the other.
     inherited = verdict._replace(gap=max(verdict.gap + tidy.objective - trial.objective, 0.0))
     return tidy, inherited if verdict.converged and not last.converged else last
+
+
+def _has_smooth_moments(search: Search) -> bool:
+    """If not, a verdict can miss peaks that only the coarse rounds find."""
+    sample = search.least_squares.sample
+    assert sample.scan is not None
+    return all(resolves(sample.scan, row) for row in search.moments.rows(sample.nodes))
 
 
 def _pinned_atoms(search: Search, trial: Trial) -> Floats:

@@ -124,6 +124,12 @@ def _refined(
     return merged
 
 
+def resolves(scan: Scan, values: Floats) -> bool:
+    """Whether its lattice suits another function, with these values, as well as the model."""
+    errors = _errors(values[:, None] - values.mean(), scan.counts.tolist(), scan.order)
+    return sum(errors) <= max(scan.error, SPANNED)
+
+
 def _errors(columns: Values, counts: list[int], order: int) -> list[float]:
     """For each axis, the first term that the interpolant leaves out, in a few random directions."""
     real = columns.view(float)
