@@ -10,7 +10,7 @@ from fastest._types import Bools, Values
 from fastest.pmf._estimate.curves import Curves, Rows
 from fastest.pmf._estimate.image import Source, held
 from fastest.pmf._problem.box import checked_bounds
-from fastest.pmf.models._forward import Forward, checked_regressors
+from fastest.pmf.models._forward import Forward, Regressors, checked_regressors
 from fastest.pmf.models._model import Shape, as_model
 
 _WHOLE = 1e-4  # A mask that a file stores with a slope and an intercept misses 0 and 1 by less.
@@ -25,10 +25,20 @@ def leading_axes(
             "curves must have the shape (curves, n), or more axes, and not be empty; "
             f"it has {curves.shape}"
         )
+    own, first = as_model(function).value_axes, curves.shape[0]
+    if own == 1 and first != curves.shape[-1] and _has_length(checked_regressors(t), first):
+        raise ValueError(
+            f"curves has the shape {curves.shape}, but its last axis must run over the {first} "
+            "times; pass np.moveaxis(curves, 0, -1)"
+        )
     if count == 2:
         return 1
-    own = as_model(function).value_axes or _value_axes(function, t, options)
+    own = own or _value_axes(function, t, options)
     return count - (2 if own == 2 else 1)
+
+
+def _has_length(t: Regressors, length: int) -> bool:
+    return not isinstance(t, tuple) and t.shape == (length,)
 
 
 def _value_axes(function: Callable[..., Any], t: Any, options: Mapping[str, Any]) -> int:

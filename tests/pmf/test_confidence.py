@@ -214,10 +214,12 @@ def test_without_a_signal_the_bounds_are_the_range_of_g():
 @pytest.mark.filterwarnings("ignore:no mixture fits")
 def test_an_empty_set_gives_nan_and_says_why(scale):
     fit = pmf.fit(model, T, np.exp(-(T**2)) + curve(1e-3) - curve(0), **BOX, scale=scale)
-    with pytest.warns(RuntimeWarning, match="no measure on the box explains.*by chance") as seen:
+    with pytest.warns(
+        RuntimeWarning, match="no distribution within `bounds` explains.*by chance"
+    ) as seen:
         assert np.isnan(fit.interval(np.log)).all()
     assert seen[0].filename == __file__
-    with pytest.warns(RuntimeWarning, match="no measure"):
+    with pytest.warns(RuntimeWarning, match="no distribution"):
         assert np.isnan(fit.cdf_band([0.01, 1, 1000])).all()
 
 

@@ -8,7 +8,9 @@ from fastest import pmf
 from fastest.pmf._confidence.balls import confidence_balls
 from fastest.pmf.models import debye, decay, recovery, separable
 
-pytestmark = pytest.mark.filterwarnings("ignore:no measure on the box", "ignore:of .* curves")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:no distribution within `bounds`", "ignore:of .* curves"
+)
 
 BOX = (0.01, 10)
 FINE = np.geomspace(*BOX, 301)

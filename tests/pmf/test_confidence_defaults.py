@@ -162,7 +162,7 @@ def test_each_curve_of_a_batch_has_its_own_range_and_weights():
 
 
 @pytest.mark.parametrize("kind", ["poisson", "relative"])
-@pytest.mark.filterwarnings("ignore:no measure on the box")
+@pytest.mark.filterwarnings("ignore:no distribution within `bounds`")
 def test_noise_that_follows_the_signal_is_covered_by_default(kind):
     t, rng, truth = np.linspace(0.01, 4, 100), np.random.default_rng(0), pmf.Measure([0.3], [1])
     mean = np.exp(-t / 0.3)

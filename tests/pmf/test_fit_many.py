@@ -98,7 +98,7 @@ def test_a_bad_curve_costs_no_other(grid):
 
 @pytest.mark.parametrize("options", [{}, {"grid": 40}, {"sigma": 0.01 * CURVES[:5]}])
 @pytest.mark.parametrize("index", [slice(1, 4), slice(None, None, -2), [4, 4, 0], T[:5] > 0.1])
-@pytest.mark.filterwarnings("ignore:of 5 curves, 1 failed", "ignore:no measure")
+@pytest.mark.filterwarnings("ignore:of 5 curves, 1 failed", "ignore:no distribution")
 def test_a_selection_has_the_same_fits(index, options):
     fits = pmf.fit_many(decay, T, CURVES[:5] * [[1], [1], [np.nan], [1], [1]], **options)
     some = fits[index]

@@ -76,6 +76,14 @@ def test_outliers_are_named_whatever_the_order_and_the_gaps(options):
     np.testing.assert_array_equal(fit.outliers, SPIKES[order] != 0)
 
 
+def test_a_long_curve_has_only_the_outliers_that_were_put_there():
+    t, rng = np.linspace(1, 500, 100_000), np.random.default_rng(0)
+    for _ in range(3):
+        v = np.exp(-t / 60) + rng.normal(0, 0.01, len(t))
+        v[5000] += 0.3
+        assert np.flatnonzero(pmf.fit(pmf.models.decay, t, v, (1, 1000)).outliers) == [5000]
+
+
 def test_outliers_have_the_shape_of_the_data():
     def both(t, tau):
         return np.array([decay(t, tau), decay(2 * t, tau)])

@@ -100,6 +100,23 @@ def test_nuisance_parameters_come_as_maps():
         pmf.fit_many(model, t, curves, nodes=[0.08, 0.3], nuisance={"angle": (100, 160)})
 
 
+def test_only_a_natural_limit_of_a_nuisance_parameter_passes_in_silence():
+    t, rng = 0.01 * np.arange(1, 33), np.random.default_rng(0)
+    perfect = np.exp(-t / 0.08) + 1e-3 * rng.standard_normal((8, 32))
+    fits = pmf.fit_many(pmf.models.cpmg(t1=1.0), t, perfect, nodes=[0.02, 0.08, 0.3])
+    assert not fits[int(np.flatnonzero(fits.nuisance["angle"] == 180)[0])].notes
+    t = np.linspace(0, 10, 40)
+    growth = pmf.models.logistic(2, 50)(t, 0.8) + 0.5 * rng.standard_normal((2, 40))
+    with pytest.warns(RuntimeWarning, match="capacity ends on its limit for 2"):
+        pmf.fit_many(pmf.models.logistic(2, (30, 49)), t, growth, (0.1, 3))
+
+
+def test_time_on_the_first_axis_is_named():
+    t = np.linspace(0.1, 5, 50)
+    with pytest.raises(ValueError, match="last axis must run over the 50 times"):
+        pmf.fit_many(pmf.models.decay, t, np.exp(-t[:, None] / [1, 2, 3]))
+
+
 def test_outliers_come_in_the_shape_of_the_image():
     curves, expected = image(), np.zeros((*SHAPE, len(T)), bool)
     curves[1, 2, 3, 15] += 300

@@ -38,6 +38,7 @@ _WINDOW = 16  # Neighbours that show the noise around a suspect.
 _COMPANIONS, _COMPARABLE = 3, 0.35
 _SMEARED = 0.25  # Of an outlier. The fit that bends towards it can miss a neighbour by as much.
 _RARITY = 1e-6  # Of an outlier under Student's law, whose tails the choices above make heavier.
+_LONG = 1000  # With more residuals it must be rarer in proportion, or noise alone would have some.
 _HARMFUL = 0.1  # Of the residuals' squares. Outliers that hold less leave the fit adequate.
 _HINT = 1.5  # Standard errors in the log ratio of two variances, from which a fuller test is due.
 
@@ -208,7 +209,8 @@ def _is_outlier(ordered: Floats, fitted: Floats, k: int, least: float) -> bool:
         else:
             freedom += min(fitted[j] / max(fitted[k], TINY), 1.0)
             squares += other * other
-    return companions <= _COMPANIONS and (1 + jump * jump / squares) ** (-freedom / 2) < _RARITY
+    rarity = _RARITY * min(_LONG / len(ordered), 1.0)
+    return companions <= _COMPANIONS and (1 + jump * jump / squares) ** (-freedom / 2) < rarity
 
 
 @lean

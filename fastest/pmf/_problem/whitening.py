@@ -46,11 +46,14 @@ class Whitener:
 
     def weigh(self, values: Values) -> Floats:
         """The observed values over their noise, with nothing projected out."""
-        if self.observed is not None:
-            values = values[..., self.observed]
+        values = self._without_gaps(values)
         if self._factor is not None:
             values = _divided(values, self._factor)
         return np.ascontiguousarray(values).view(float)
+
+    def _without_gaps(self, values: Values) -> Values:
+        # Indexing by the mask would give the transposed layout, at ten times the cost.
+        return values if self.observed is None else values.compress(self.observed, axis=-1)
 
     def _prepare(self, values: Values) -> Floats:
         """What `terms` are fitted to."""
@@ -83,8 +86,8 @@ class LineWhitener(Whitener):
 
     def _prepare(self, values: Values) -> Floats:
         scaled = self._scaled(values)
-        scaled = scaled - np.einsum("...lk,lkn->...ln", self._own(scaled), self._weighted)
-        return np.ascontiguousarray(self._flat(scaled)[..., self.observed])
+        scaled -= np.einsum("...lk,lkn->...ln", self._own(scaled), self._weighted)
+        return self._without_gaps(self._flat(scaled))
 
     def _scaled(self, values: Values) -> Floats:
         weights = self._weights.ravel()

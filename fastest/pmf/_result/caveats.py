@@ -79,23 +79,23 @@ def bound_warnings(
 ) -> Iterator[str]:
     """For curves whose ball holds no measure or had to grow far, and for a node that is unseen."""
     if empty.any():
-        cause = "The model, the box, the noise or the moments may be wrong"
+        cause = "The model, `bounds`, the noise or the moments may be wrong"
         if confidence.widths:
             cause = (
                 "The data reject this `min_width`, and need a narrower peak, unless the bounds "
                 "are NaN without it too"
             )
         yield (
-            f"no measure on the box explains {_whose(outcome, empty)} at the level "
-            f"{confidence.level:g}, so the bounds are NaN. {cause}; if all is right, this happens "
-            f"by chance to fewer than {100 * (1 - confidence.level):.3g}% of curves, and a higher "
-            "level helps"
+            f"no distribution within `bounds` explains {_whose(outcome, empty)} at the level "
+            f"{confidence.level:g}, so the confidence bounds are NaN. {cause}; if all is right, "
+            f"this happens by chance to fewer than {100 * (1 - confidence.level):.3g}% of curves, "
+            "and a higher level helps"
         )
     if strained.any():
         yield (
-            f"no measure on the box explains {_whose(outcome, strained)} within the noise. The "
-            "misfit is small and was counted as noise, which widens the bounds; but their "
-            "guarantee needs a model that is right"
+            f"no distribution within `bounds` explains {_whose(outcome, strained)} within "
+            "the noise. The misfit is small and was counted as noise, which widens the confidence "
+            "bounds; but their guarantee needs a model that is right"
         )
     if unseen is not None:
         pairs = zip(outcome.shared.domain.names, unseen, strict=True)

@@ -48,10 +48,7 @@ def troubles_of(outcome: Outcome) -> Iterator[str]:
         "the bounds decide the result for {}": found.unseen >= DECISIVE,
     }
     for j, one in enumerate(outcome.shared.nuisance):
-        # A model's own limit, such as a refocusing angle of 180°, is a value like any other.
-        natural = outcome.shared.sets[one.sets[0]].model.nuisance.get(one.name, ())
-        limits = [end for end in (one.low, one.high) if one.free and end not in natural]
-        is_open, is_limited = found.undetermined[:, j], np.isin(found.nuisance[:, j], limits)
+        is_open, is_limited = found.undetermined[:, j], outcome.ends_on_limit(j)
         troubles[f"the data do not determine {one.name} for {{}}"] = is_open
         troubles[f"{one.name} ends on its limit for {{}}"] = is_limited & ~is_open
     for text, holds in troubles.items():
@@ -76,7 +73,8 @@ def _poor_fit(outcome: Outcome, k: int) -> str:
     misfit, advice = found.misfit[0, k], estimator.advice
     if found.symptom[0, k] == ALTERNATING:
         sign = "alternate from point to point"
-        advice = "; for echoes whose refocusing is imperfect, use the model `cpmg`"
+        if "angle" not in data.model.nuisance:
+            advice = "; for echoes whose refocusing is imperfect, use the model `cpmg`"
     elif np.isinf(misfit):
         sign = _outlying(outcome, k)
         advice = "" if data.noise.robust else ", or fit past outliers with `robust=True`"

@@ -88,7 +88,8 @@ def nuisance_notes(outcome: Outcome) -> Iterator[str]:
                 f"{one.high:g} fits about as well as {found.nuisance[0, j]:.4g}, with another "
                 "distribution. Fix it or narrow its range in `nuisance`, or trust only the bounds"
             )
-        elif one.free and (value := found.nuisance[0, j]) in (one.low, one.high):
+        elif outcome.ends_on_limit(j)[0]:
+            value = found.nuisance[0, j]
             yield (
                 f"{name} ends on its limit, {value:g}, so its range decides the result. Widen the "
                 "range in `nuisance`, or fix it there if it can be no further"

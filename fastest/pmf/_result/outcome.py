@@ -71,6 +71,13 @@ class Outcome:
         parts = slices(data.baseline.count for data in self.shared.sets)
         return [self.estimates.coefficients[:, part] for part in parts]
 
+    def ends_on_limit(self, j: int) -> Bools:
+        """For each curve, whether its range stopped the j-th nuisance parameter."""
+        one = self.shared.nuisance[j]
+        natural = self.shared.sets[one.sets[0]].model.natural_limits.get(one.name)
+        limits = [end for end in (one.low, one.high) if one.free and end != natural]
+        return np.isin(self.estimates.nuisance[:, j], limits)
+
     def conditions(self, means: Sequence[Values]) -> Conditions:
         """Those under which the curve was fitted, given the `means` that it has."""
         problem, found = self.problem, self.estimates

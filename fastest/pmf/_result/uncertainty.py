@@ -1,4 +1,4 @@
-"""Strict confidence bounds, as methods of the results."""
+"""Confidence bounds, as methods of the results."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -34,7 +34,7 @@ class Bounds(ABC):
     _number: int | None  # Of the data set that is asked, or None for all of several
 
     def interval(self, g: Formula | str, level: float = 0.95, *, min_width: Width = None) -> Ends:
-        """Strict confidence bounds on ∫ g dP.
+        """Confidence bounds on ∫ g dP.
 
         They are its least and greatest values over all measures on `assumed_range`, with any free
         scale and baseline and within the known moments, that pass a χ² test against the data; an F
@@ -84,7 +84,7 @@ class Bounds(ABC):
     def cdf_band(
         self, x: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width = None
     ) -> Ends:
-        """Strict confidence bounds on P(θ ≤ x), which hold at all x at once.
+        """Confidence bounds on P(θ ≤ x), which hold at all x at once.
 
         Each is the `interval` of a step, with the same guarantee and the same warnings.
 
@@ -116,7 +116,7 @@ class Bounds(ABC):
     def density_band(
         self, x: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width
     ) -> Ends:
-        """Strict confidence bounds on the density of θ, which hold at all x at once.
+        """Confidence bounds on the density of θ, which hold at all x at once.
 
         Parameters
         ----------
@@ -153,7 +153,7 @@ class Bounds(ABC):
     def quantile_interval(
         self, q: ArrayLike, level: float = 0.95, axis: int | str = 0, *, min_width: Width = None
     ) -> Ends:
-        """Strict confidence bounds on the least x at which P(θ ≤ x) ≥ q.
+        """Confidence bounds on the least x at which P(θ ≤ x) ≥ q.
 
         Parameters
         ----------

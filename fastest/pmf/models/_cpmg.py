@@ -79,6 +79,10 @@ class Cpmg(Stored, Relaxation, kind="pmf.models.cpmg"):
     def nuisance(self) -> Mapping[str, Range]:
         return {"angle": _ANGLES}
 
+    @property
+    def natural_limits(self) -> Mapping[str, float]:
+        return {"angle": _ANGLES[1]}
+
     def __repr__(self) -> str:
         spacing = "" if self.spacing is None else f", spacing={self.spacing:g}"
         return f"cpmg(t1={self.t1:g}{spacing})"

@@ -53,6 +53,11 @@ class Model(ABC):
         """Its own nuisance parameters, which a fit finds unasked."""
         return {}
 
+    @property
+    def natural_limits(self) -> Mapping[str, float]:
+        """Ends of those ranges that are values like any other, so that a fit may rest on them."""
+        return {}
+
     def takes(self, keyword: str) -> bool:
         return keyword in self.nuisance or takes_keyword(self.function, keyword)
 

@@ -50,6 +50,10 @@ class Separable(Model, Stored, kind="pmf.models.separable"):
     def nuisance(self) -> Mapping[str, Range]:
         return {name: ends for model in self._factors for name, ends in model.nuisance.items()}
 
+    @property
+    def natural_limits(self) -> Mapping[str, float]:
+        return {name: end for model in self._factors for name, end in model.natural_limits.items()}
+
     def takes(self, keyword: str) -> bool:
         return any(model.takes(keyword) for model in self._factors)
 
