@@ -1,4 +1,4 @@
-"""The speed of strict bounds, against Clarabel."""
+"""The speed of confidence bounds, against Clarabel."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +24,7 @@ def speed() -> Table:
         steps = [partial(np.greater_equal, point) for point in x]
         rows += _race(f"50-point band, {name}", fit, partial(fit.cdf_band, x), steps, x)
     return Table(
-        "Strict bounds",
+        "Confidence bounds",
         "The whole call of `Fit.interval` or `Fit.cdf_band` for `decay`, over the continuous box. "
         "Clarabel gets the compressed problem ready made, on the coarsest grid of 100, 200, 400, … "
         "nodes that agrees to 0.1% of the widest interval. The error is that share.",

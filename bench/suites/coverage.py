@@ -1,4 +1,4 @@
-"""How often strict bounds hold the truth, beside the bootstrap's intervals."""
+"""How often confidence bounds hold the truth, beside the bootstrap's intervals."""
 
 import itertools
 import warnings
@@ -65,7 +65,7 @@ def coverage() -> Table:
         rows.append([f"{name}, unknown", str(_NUISANCE_CURVES), _range(shares), "", ""])
     return Table(
         "Coverage of 95% bounds",
-        "The share of data sets for which strict bounds hold the truth, with σ estimated. The "
+        "The share of data sets for which the bounds hold the truth, with σ estimated. The "
         "first five rows pool three kernels (decay, recovery and a blur) at noise 0.01, 0.001 and "
         f"0.0001. There the bounds must hold both the mean of log x and the mass below {_SPLIT}, "
         "and an empty set is a miss. The bootstrap's percentile interval is for the mean alone, "
@@ -73,7 +73,7 @@ def coverage() -> Table:
         "last column is the median of our width over its. A range is over several truths or "
         "questions. At 95%, the standard error is 1.1% with 400 data sets, and 2.2% with 100.",
         rows,
-        ("Case", "Data sets", "Strict bounds", "Bootstrap", "Width"),
+        ("Case", "Data sets", "Bounds", "Bootstrap", "Width"),
     )
 
 

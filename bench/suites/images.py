@@ -17,9 +17,9 @@ CPMG = pmf.models.cpmg(t1=1.0)
 # The model, the smoothing, DECAES's time in calls of nnls, and the greatest error that is allowed
 JOBS: dict[str, tuple[Any, str | None, float, float | None]] = {
     "`decay`, atoms": (pmf.models.decay, None, 0.28, None),
-    "`decay`, a weight for each voxel": (pmf.models.decay, "auto", 2.3, 0.033),
+    "`decay`, smoothed": (pmf.models.decay, "auto", 2.3, 0.033),
     "`cpmg`, an angle for each voxel": (CPMG, None, 2.9, 0.034),
-    "`cpmg`, an angle and a weight": (CPMG, "auto", 4.9, 0.035),
+    "`cpmg` with its angles, smoothed": (CPMG, "auto", 4.9, 0.035),
 }
 CORNER = 4.0  # Times a plain curve
 
@@ -43,11 +43,12 @@ def images() -> Table:
     return Table(
         "Images",
         f"The whole call of `fit_many` on a myelin-water phantom of {VOXELS:,} voxels: 48 echoes, "
-        f"{NODES} nodes, magnitude noise of 0.5%. Times are for one voxel on one thread, also in "
-        "calls of `scipy.optimize.nnls` in a loop over such curves. DECAES was measured apart, in "
-        f"the same unit. The error is the rms error of the fraction below {CUT} s.",
+        f"{NODES} nodes, magnitude noise of 0.5%. Times are for one voxel on one thread, and also "
+        "over that of one call of `scipy.optimize.nnls`. DECAES, a program for such images, was "
+        "measured apart in that unit. Smoothing is chosen for each voxel. "
+        f"The error is the rms error of the fraction below {CUT} s.",
         rows,
-        ("Job", "Time", "In nnls", "DECAES", "Target", "Error", "At most", "Two threads"),
+        ("Job", "Time", "Over `nnls`", "DECAES", "Target", "Error", "At most", "Two threads"),
     )
 
 
