@@ -241,7 +241,7 @@ def test_a_misfit_widens_the_bounds_until_the_fit_is_inadequate(options):
     assert (TRUTH.expect(np.log) < high[:3]).all()
     with pytest.warns(RuntimeWarning, match="these data within the noise.*counted as noise"):
         assert fits[2].interval(np.log) == pytest.approx((low[2], high[2]), 1e-6)
-    with pytest.warns(RuntimeWarning, match="the bounds are NaN"):
+    with pytest.warns(RuntimeWarning, match="the confidence bounds are NaN"):
         pmf.fit(model, T, curves[2], **BOX, sigma=1.2e-3).interval(np.log)
 
 
