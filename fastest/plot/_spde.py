@@ -53,17 +53,17 @@ def posteriors(
     require_kind("estimate", estimate, spde.Estimate)
     ax, peaks = axes(ax), []
     floor = ax.get_ylim()[0] if ax.get_yscale() == "log" else np.inf
-    pick, symbol = _entry(estimate.mle, np.ndim(estimate.modes), entry)
+    _, symbol = _entry(estimate.mle, np.ndim(estimate.modes), entry)
     for (label, prior), style in zip(_labelled(priors).items(), cycle(_LINE_STYLES)):
-        posterior, discrete = estimate.posterior(prior), hasattr(prior, "nodes")
+        posterior, discrete = estimate._posterior_of(entry, prior), hasattr(prior, "nodes")
         if discrete:
-            x = np.multiply.outer(np.unique(prior.nodes), np.ones(np.shape(estimate.mle)))
+            x = np.multiply.outer(np.unique(prior.nodes), np.ones(np.shape(estimate.modes)))
             y = np.diff(posterior.cdf(x), axis=0, prepend=0.0)
         else:
             low, high = posterior.interval(0.9999)
             x = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 600)
             y = posterior.pdf(x)
-        x, y = (pick(values).reshape(len(values), -1).T for values in (x, y))
+        x, y = (values.reshape(len(values), -1).T for values in (x, y))
         for colour, modes in enumerate(np.ravel(estimate.modes)):
             name = f"N = {modes}{label}"
             if discrete:
@@ -120,11 +120,11 @@ def convergence(
         raise ValueError("the estimate must be for a list of counts, such as modes=range(1, 21)")
     ax, order = axes(ax), np.argsort(estimate.modes)
     pick, symbol = _entry(estimate.mle, 1, entry)
-    modes, (low, high) = estimate.modes[order], map(pick, estimate.interval())
+    modes, (low, high) = estimate.modes[order], estimate._interval_of(entry)
     ax.fill_between(modes, low[order], high[order], color="0.9", label="95% interval")
     ax.plot(modes, pick(estimate.mle)[order], "o-", color="black", markersize=4, label="MLE")
     for (label, prior), marker in zip(_labelled(priors).items(), cycle("x+^v")):
-        means = pick(estimate.posterior(prior).mean())[order]
+        means = estimate._posterior_of(entry, prior).mean()[order]
         ax.plot(modes, means, f"{marker}--", linewidth=1, label=f"Bayes{label}")
     if theta is not None:
         ax.axhline(_true_value(theta, entry), color="0.5", linewidth=0.8, label="true θ")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -112,6 +112,16 @@ class Axis(Stored, kind="spde.Axis"):
         sums *= self._norms(indices) * grid.spacing / halves
         return sums
 
+    def synthesise(self, coefficients: Floats, x: Floats) -> Floats:
+        """Σ coefficients·function along the last axis, at these points."""
+        *shape, count = coefficients.shape
+        rows, values = coefficients.reshape(-1, count), np.empty((math.prod(shape), x.size))
+        block = max(_FEWEST_POINTS, _VALUES_PER_BLOCK // count)
+        for first in range(0, x.size, block):
+            points = slice(first, first + block)
+            np.matmul(rows, self.functions(np.arange(count), x[points]), out=values[:, points])
+        return values.reshape(*shape, x.size)
+
     def _are_sines(self, indices: Ints) -> Bools:
         if self.boundary == "periodic":
             return (indices > 0) & (indices % 2 == 0)
@@ -181,15 +191,15 @@ class Basis(Stored, kind="spde.Basis"):
         return np.where(np.abs(coefficients) < _PROJECTION_ROUNDING * size, 0.0, coefficients)
 
     def synthesise(self, modes: Floats, x: Sequence[Floats]) -> Floats:
-        """The field (n, points) of modes (N, n), at points with these coordinates."""
-        field, indices = np.empty((modes.shape[1], x[0].size)), self.indices(len(modes))
-        block = max(_FEWEST_POINTS, _VALUES_PER_BLOCK // len(modes))
-        for first in range(0, x[0].size, block):
-            points, factors = slice(first, first + block), []
-            for axis, row, along in zip(self.axes, indices, x, strict=True):
-                factors.append(axis.functions(row, along[points]))
-            np.matmul(modes.T, reduce(np.multiply, factors), out=field[:, points])
-        return field
+        """The field (n, *points) of modes (N, n), on the grid with these axes."""
+        indices = self.indices(len(modes))
+        sizes = indices.max(axis=1) + 1
+        field = np.zeros((*sizes, modes.shape[1]))
+        field[tuple(indices)] = modes
+        # Axes that shrink go first, so that no array outgrows both the modes and the field.
+        for k in np.argsort([along.size for along in x] / sizes):
+            field = np.moveaxis(self.axes[k].synthesise(np.moveaxis(field, k, -1), x[k]), -1, k)
+        return np.ascontiguousarray(np.moveaxis(field, -1, 0))
 
     def analyse(self, grids: Sequence[Grid], field: Floats) -> Floats:
         """The coefficients (*indices, n) of a field (n, *points)."""

@@ -136,6 +136,12 @@ class Model(Stored, kind="spde.Model"):
         -------
         float or ndarray
             A matrix for a vector θ. It is infinite where the loadings let θ be found without error.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.Model([1, 4, 9]).information(T=2.0)
+        196.0
         """
         scale = _checks.positive("T", T) / known_sigma(self, "information") ** 2
         if self._additive or self.error:
@@ -159,6 +165,12 @@ class Model(Stored, kind="spde.Model"):
         Returns
         -------
         dict of ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.heat(3).table()["mu"]
+        array([1., 4., 9.])
         """
         named = {"mu": self.mu, "q": self.q, "nu": self.nu, "u0": self.u0}
         arrays = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}

@@ -197,13 +197,20 @@ class Paths(Stored, kind="spde.Paths"):
         -------
         ndarray, shape (n, *x.shape) or (n, len(x[0]), len(x[1]), …)
             NaN at a time when a mode is missing.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.Paths([0, 1], [1.0, 0.5]).field([0.5, 1.5]).round(2)  # √(2/π) sin x, halving
+        array([[0.38, 0.8 ],
+               [0.19, 0.4 ]])
         """
         axes = _axes(self._origin.basis, x)
-        size = 8.0 * (self.t.size + len(axes)) * math.prod(axis.size for axis in axes)
+        copies = 1 if len(axes) == 1 else 2  # A box's axes are put back in order.
+        size = 8.0 * copies * self.t.size * math.prod(axis.size for axis in axes)
         _checks.fits_in_memory("this field", size, "ask for fewer x")
-        points = np.meshgrid(*axes, indexing="ij") if len(axes) > 1 else axes
-        field = self._origin.basis.synthesise(self.u, [along.ravel() for along in points])
-        return field.reshape(self.t.size, *points[0].shape)
+        field = self._origin.basis.synthesise(self.u, [axis.ravel() for axis in axes])
+        return field.reshape(self.t.size, *axes[0].shape) if len(axes) == 1 else field
 
     def table(self) -> Columns:
         """A row for each time, with the columns `t`, `u1`, `u2`, …; from `u0` for Neumann ends.
@@ -211,6 +218,12 @@ class Paths(Stored, kind="spde.Paths"):
         Returns
         -------
         dict of ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.Paths([0, 1], [1.0, 0.5]).table()
+        {'t': array([0., 1.]), 'u1': array([1. , 0.5])}
         """
         first = int([axis.boundary for axis in self._origin.basis.axes] != ["neumann"])
         return {"t": self.t.copy(), **{f"u{k}": row for k, row in enumerate(self.u, first)}}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fastest import spde
+from fastest.spde._basis import Axis
 from tests.naive import spde as naive
 
 BOUNDARIES = pytest.mark.parametrize("boundary", ["dirichlet", "neumann", "periodic"])
@@ -260,3 +261,14 @@ def test_free_ends_that_are_quiet_by_chance_are_not_refused():
         paths = spde.simulate(drawn, 1, dt=0.01, rng=seed)
         found = spde.Paths.from_field(paths.t, centres(16), paths.field(centres(16)), model)
         assert found.sign.size == 15
+
+
+@pytest.mark.parametrize("points", [(3, 40, 5), (30, 2, 1)])
+def test_the_field_of_a_box_is_the_sum_of_its_modes(points):
+    boundary = "dirichlet", "neumann", "periodic"
+    model = spde.heat(200, noise="additive", length=(1.0, 4.0, 2.0), boundary=boundary)
+    paths, rng = spde.simulate(model, 0.01, dt=0.25, rng=0), np.random.default_rng(0)
+    x = [rng.random(size) for size in points]
+    factors = map(Axis.functions, model.basis.axes, model.basis.indices(200), x)
+    expected = np.einsum("kn,kx,ky,kz->nxyz", paths.u, *factors)
+    np.testing.assert_allclose(paths.field(x), expected, atol=1e-12)

@@ -1,5 +1,6 @@
 """Every result saves, pickles, makes a table and has its figures."""
 
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -123,3 +124,14 @@ def test_the_distance_of_theorem_4_2_takes_any_weight(prior):
     )
     with pytest.raises(ValueError, match="infinite"):
         one.bvm_distance(lambda x: np.exp(x**2 / 2))
+
+
+@pytest.mark.parametrize("kind", dict(inspect.getmembers(spde, inspect.isclass)).values())
+def test_every_public_method_is_documented(kind):
+    for name, method in inspect.getmembers(kind, inspect.isroutine):
+        if name.startswith("_") or not method.__module__.startswith("fastest.spde"):
+            continue
+        text, arguments = inspect.getdoc(method), set(inspect.signature(method).parameters)
+        assert "Returns\n---" in text, name
+        assert "Examples\n---" in text, name
+        assert ("Parameters\n---" in text) == bool(arguments - {"self"}), name

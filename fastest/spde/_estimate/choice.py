@@ -1,6 +1,7 @@
 """Which mode law serves a model and its data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -23,6 +24,7 @@ METHODS = ("exact", "ito")
 _NEGLIGIBLE = 1e-3  # Rounding that is this share of a step's noise changes its variance by 2e-7.
 _FEWEST_UNITS = 2.5  # An additive mode that spans fewer units has no white rounding error.
 _ALIASING_EVIDENCE = 5.4  # A gain in log-likelihood that chance gives once in 1,000
+_NEGLIGIBLE_GAIN = 1e-3  # In log-likelihood: cutoffs this close fit equally well.
 _CUTOFFS = np.geomspace(1, 16, 13)  # Beyond these, a lower strength stands for a cutoff.
 
 
@@ -91,8 +93,21 @@ def _with_aliases(
         rough = len(origin.periods) > 1 or as_rough_as_predicted(law, model, origin, alpha, local)
         if rough and not _score(fitted) > _score(predicted) + _ALIASING_EVIDENCE:
             return predicted
-    best = max((replace(predicted, law=aliased(cutoff)) for cutoff in _CUTOFFS), key=_score)
+    best = _likeliest(replace(predicted, law=aliased(cutoff)) for cutoff in _CUTOFFS)
     return max(fitted, replace(best, fits_aliasing=True), key=_score)
+
+
+def _likeliest(likelihoods: Iterator[Likelihood]) -> Likelihood:
+    """Of a series of similar ones. Each search starts where the one before ended."""
+    best = next(likelihoods)
+    x, highest = best.maximum[0].x, _score(best)
+    for likelihood in likelihoods:
+        point = likelihood.maximum_near(x, _NEGLIGIBLE_GAIN)
+        score = _score(likelihood) if point is None else point.loglik.item()
+        x = (point or likelihood.maximum[0]).x
+        if score > highest:
+            best, highest = likelihood, score
+    return best
 
 
 def _score(likelihood: Likelihood) -> float:

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import NormalDist
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastest import _checks
 from fastest._store import Stored
 from fastest._types import Floats
+from fastest.spde._estimate.curve import ProfileCurve
 from fastest.spde._estimate.likelihood import Likelihood
 from fastest.spde._laws.bilinear import profile_interval
 from fastest.spde._laws.ito import ItoSum
@@ -22,7 +24,6 @@ from fastest.spde._presentation import Numbers
 LEVEL = 0.95  # At which a few numbers match a whole profile
 _MOST_SKEW = 1.0  # The greatest |log(above/below)| that shifts a posterior
 _MOST_INVERSES = 2048  # More estimates than this are inverted by interpolation.
-_POSTERIOR_REACH = 7.0  # In standard deviations: beyond it lies 1e-12 of a normal law.
 
 
 def quantile(level: float, freedom: float | Floats = math.inf) -> Numbers:
@@ -184,36 +185,36 @@ class Profiles(Stored, kind="spde.Profiles"):
         """The inflation, shape (counts, p)."""
         return np.broadcast_to(self.inflation, self.shape).reshape(len(self.parts), -1)
 
-    def interval(self, level: float) -> tuple[Numbers, Numbers]:
+    def interval(self, level: float, entry: int | None = None) -> tuple[Numbers, Numbers]:
+        """For all of θ, or for one entry of a vector."""
         ends = []
         for part, factors in zip(self.parts, self.factors, strict=True):
             widened = quantile(level, part.fit.freedom) * factors[:, None] ** 0.5
-            below, above = part.limits(widened).margins
+            below, above = part.limits(widened, entry=entry).margins
             ends.append([part.fit.theta - below, part.fit.theta + above])
         low, high = np.swapaxes(ends, 0, 1).reshape(2, *self.shape)
-        return low, high
+        return (low, high) if entry is None else (low[..., entry], high[..., entry])
 
-    def posterior(self, prior: PriorLike) -> Posterior:
-        """For each entry of θ, with its profile for a likelihood."""
+    def posterior(self, prior: PriorLike, entry: int | None = None) -> Posterior:
+        """For each entry of θ, or for one of a vector, with its profile for a likelihood."""
         mle = np.reshape([part.fit.theta for part in self.parts], self.shape)
+        wanted = np.s_[...] if entry is None else np.s_[..., entry]
         if isinstance(self.likelihood, Loadings):
             low, high = self.interval(LEVEL)
-            return Margins(mle, (high - low) / 2, (high - low) / 2).posterior(prior)
-        variances, profiles = [], []
-        for part, factors in zip(self.parts, self.factors, strict=True):
-            below, above = part.limits(_POSTERIOR_REACH * factors[:, None] ** 0.5).margins
-            for entry, factor in enumerate(factors):
-                centre = part.fit.theta[entry, 0]
-                variances.append(part.fit.cov[entry, entry, 0] * factor)
-                ends = centre - below[entry, 0], centre + above[entry, 0]
-                profiles.append((partial(_deviance, part, entry, factor), *ends))
-        return Posterior._of_profiles(mle, 1 / np.reshape(variances, self.shape), prior, profiles)
+            return Margins(mle, (high - low) / 2, (high - low) / 2).posterior(prior)._part(wanted)
+        variances = [part.fit.cov[..., 0].diagonal() for part in self.parts] * self.factors
+        normal = Posterior(mle, 1 / variances.reshape(self.shape), prior)
+        return normal._part(wanted)._with_profiles(self._curves[wanted].ravel())
 
-
-def _deviance(likelihood: Likelihood | Loadings, entry: int, factor: float, value: float) -> float:
-    theta = np.full(likelihood.fit.theta.shape, np.nan)
-    theta[entry] = value
-    return likelihood.deviance(theta).item() / factor
+    @cached_property
+    def _curves(self) -> NDArray[np.object_]:
+        """A `ProfileCurve` for each number in θ̂."""
+        curves = np.empty(self.factors.shape, object)
+        for (count, entry), factor in np.ndenumerate(self.factors):
+            part = self.parts[count]
+            assert isinstance(part, Likelihood)
+            curves[count, entry] = ProfileCurve(part, entry, factor)
+        return curves.reshape(self.shape)
 
 
 Intervals: TypeAlias = Normal | UnknownSigma | Unbiased | Margins | Profiles

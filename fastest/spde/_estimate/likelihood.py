@@ -86,24 +86,32 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         counts = self.law.counts()
         return counts * (counts >= FEWEST_FOR_LEVEL) if self.model.q is None else counts
 
+    def maximum_near(self, x: Floats, tolerance: float) -> Point | None:
+        """For R = 1: the maximum that a search from these parameters reaches, if any."""
+        point, converged = self._climb(x, np.arange(1), np.zeros(len(x), bool), tolerance)
+        return point if converged.all() else None
+
     def loglik(self, theta: Floats) -> Floats:
         """For θ (p, R), at the best values of the other parameters and of θ's NaN entries."""
         return self._profile(theta, np.arange(theta.shape[1]), _AT_MAXIMUM).loglik
 
     @np.errstate(all="ignore")
-    def limits(self, quantile: Floats, tolerance: float = _AT_LIMIT) -> Limits:
+    def limits(
+        self, quantile: Floats, tolerance: float = _AT_LIMIT, entry: int | None = None
+    ) -> Limits:
         """Where the profiles reject, for Student's quantile of each entry of θ or of all.
 
         The last Newton step starts within `tolerance` of it, and errs by a share of its square.
+        Given an `entry`, the limits of the others are not sought, and are NaN.
         """
         fit = self.fit
-        deviances = fit.deviance(quantile**2) * self._correction
-        margins, powers = np.empty((2, 2, *fit.theta.shape))
-        for entry, root in enumerate(np.sqrt(deviances)):
-            stderr = np.sqrt(self.covariance[entry, entry])
+        roots = np.sqrt(fit.deviance(quantile**2) * self._correction)
+        margins, powers = np.full((2, 2, *fit.theta.shape), np.nan)
+        for k in range(len(roots)) if entry is None else [entry]:
+            stderr = np.sqrt(self.covariance[k, k])
             for side, sign in enumerate((-1, 1)):
-                found = find_limit(partial(self._fall, entry, sign), root, stderr, tolerance)
-                margins[side, entry], powers[side, entry] = found
+                found = find_limit(partial(self._fall, k, sign), roots[k], stderr, tolerance)
+                margins[side, k], powers[side, k] = found
         x = quantile**2 / fit.freedom
         powers *= np.where(x > 0, np.log1p(x) * (1 + 1 / x), 1.0)  # Of t, not of the root
         # With no limit, the curvature at θ̂ is all that is known of the profile.
@@ -113,8 +121,16 @@ class Likelihood(Stored, kind="spde.Likelihood"):
 
     def deviance(self, theta: Floats) -> Floats:
         """Twice the fall of `loglik` from its maximum, scaled so that it is nearly χ²."""
-        correction = self._correction[~np.isnan(theta[:, 0])].max(axis=0)
-        return np.maximum(2 * (self.fit.loglik - self.loglik(theta)), 0.0) / correction
+        return self._deviance(theta, self.loglik(theta))
+
+    def profile_at(
+        self, entry: int, value: float, start: Floats | None = None
+    ) -> tuple[float, Floats]:
+        """For R = 1: the `deviance` at one entry of θ, and the best parameters (P,) there."""
+        theta = np.full(self.fit.theta.shape, np.nan)
+        theta[entry] = value
+        point = self._profile(theta, np.arange(1), _AT_MAXIMUM, start)
+        return self._deviance(theta, point.loglik).item(), point.x[:, 0]
 
     @np.errstate(all="ignore")
     def local(self, x: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
@@ -127,6 +143,10 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         levels = self._start.variances[:, rows]
         local[VARIANCE] = np.where(levels > 0, levels, levels.max(axis=0))
         return local, _at_best_levels(law, local, self.counts[:, rows] > 0)
+
+    def _deviance(self, theta: Floats, loglik: Floats) -> Floats:
+        correction = self._correction[~np.isnan(theta[:, 0])].max(axis=0)
+        return np.maximum(2 * (self.fit.loglik - loglik), 0.0) / correction
 
     def _climb(self, x: Floats, rows: Ints, fixed: Bools, tolerance: float) -> tuple[Point, Bools]:
         def evaluate(x: Floats, some: Ints) -> Point:
@@ -159,14 +179,21 @@ class Likelihood(Stored, kind="spde.Likelihood"):
         return factor
 
     @np.errstate(all="ignore")
-    def _profile(self, theta: Floats, rows: Ints, tolerance: float) -> Point:
-        """The search starts where a quadratic likelihood would have its maximum."""
+    def _profile(
+        self, theta: Floats, rows: Ints, tolerance: float, start: Floats | None = None
+    ) -> Point:
+        """With no `start` (P,), the search starts where a quadratic likelihood has its maximum."""
         fixed = np.zeros(self._positive.size, bool)
         fixed[: len(theta)] = given = ~np.isnan(theta[:, 0])
         x = self.maximum[0].x[:, rows]
         shift, x[fixed] = theta[given] - x[fixed], theta[given]
         if fixed.all():
             return self._climb(x, rows, fixed, tolerance)[0]
+        if start is not None:
+            guess = np.where(fixed[:, None], x, start[:, None])
+            point, converged = self._climb(guess, rows, fixed, tolerance)
+            if converged.all():
+                return point
         cov = self.covariance[:, fixed][..., rows]
         guess = x + ~fixed[:, None] * (cov * solve(cov[fixed], shift[:, None])[:, 0]).sum(axis=1)
         guess[self._positive] = np.fmax(guess, _LEAST_START * x)[self._positive]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastest._store import Stored
 from fastest._types import Floats
-from fastest.spde._estimate.intervals import Intervals, Profiles
+from fastest.spde._estimate.intervals import LEVEL, Intervals, Profiles
 from fastest.spde._posterior.posterior import Posterior
 from fastest.spde._posterior.reduce import PriorLike
 from fastest.spde._presentation import Columns, Numbers, columns, plain, shown
@@ -106,6 +106,13 @@ class Estimate(Stored, kind="spde.Estimate"):
         -------
         low, high : float or ndarray
             In the shape of `mle`. An end is infinite if the data set no limit there.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> est = spde.estimate(spde.heat(4), spde.simulate(spde.heat(4), 1.0, dt=0.1, rng=0))
+        >>> [round(end, 2) for end in est.interval()]
+        [0.94, 1.15]
         """
         low, high = (self._intervals or self._likelihoods()).interval(level)
         return plain(low), plain(high)
@@ -124,6 +131,13 @@ class Estimate(Stored, kind="spde.Estimate"):
         -------
         Posterior
             In the shape of `mle`.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> est = spde.estimate(spde.heat(4), spde.simulate(spde.heat(4), 1.0, dt=0.1, rng=0))
+        >>> round(est.posterior().mean(), 2)
+        1.04
         """
         return (self._intervals or self._likelihoods()).posterior(prior)
 
@@ -142,6 +156,13 @@ class Estimate(Stored, kind="spde.Estimate"):
         Returns
         -------
         float or ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> est = spde.estimate(spde.heat(4), spde.simulate(spde.heat(4), 1.0, dt=0.1, rng=0))
+        >>> (est.loglik([0.9, 1.2]) - est.loglik(est.mle)).round(1)
+        array([-3.6, -4.4])
         """
         parts = self._likelihoods().parts
         return plain(self._each(theta, lambda i, values: parts[i].loglik(values).item()))
@@ -160,6 +181,13 @@ class Estimate(Stored, kind="spde.Estimate"):
         -------
         LikelihoodRatio
             With `statistic`, `pvalue` and `df`.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> est = spde.estimate(spde.heat(4), spde.simulate(spde.heat(4), 1.0, dt=0.1, rng=0))
+        >>> round(est.test(1.0).pvalue, 2)
+        0.43
         """
         from scipy.special import chdtrc, fdtrc
 
@@ -182,12 +210,33 @@ class Estimate(Stored, kind="spde.Estimate"):
         -------
         dict of ndarray
             An entry of a vector has its index in its name, as in `mle_0`.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> est = spde.estimate(spde.heat(4), spde.simulate(spde.heat(4), 1.0, dt=0.1, rng=0))
+        >>> list(est.table())
+        ['modes', 'mle', 'stderr', 'low', 'high', 'sigma', 'error', 'bias']
         """
         arrays = {name: getattr(self, name) for name in ("modes", "mle", "stderr")}
         arrays["low"], arrays["high"] = self.interval()
         arrays.update(sigma=self.sigma, error=self.error, bias=self.bias)
         listed = np.ndim(self.modes)
         return columns({name: value if listed else [value] for name, value in arrays.items()})
+
+    def _interval_of(self, entry: int) -> tuple[Numbers, Numbers]:
+        """The 95% interval of one entry of θ, without the cost of the others."""
+        return self._likelihoods().interval(LEVEL, entry) if self._vector else self.interval()
+
+    def _posterior_of(self, entry: int, prior: PriorLike) -> Posterior:
+        """The posterior of one entry of θ, without the cost of the others."""
+        if self._vector:
+            return self._likelihoods().posterior(prior, entry)
+        return self.posterior(prior)
+
+    @property
+    def _vector(self) -> bool:
+        return np.ndim(self.mle) > np.ndim(self.modes)
 
     def _likelihoods(self) -> Profiles:
         if self._profiles is None:

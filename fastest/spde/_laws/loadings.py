@@ -82,8 +82,8 @@ class Loadings(Stored, kind="spde.Loadings"):
     def deviance(self, theta: Floats) -> Floats:
         return -2 * self.loglik(theta)
 
-    def limits(self, quantile: Floats, tolerance: float = 0.0) -> Limits:
-        """For this Student's quantile. They are exact, whatever the tolerance."""
+    def limits(self, quantile: Floats, tolerance: float = 0.0, entry: int | None = None) -> Limits:
+        """For this Student's quantile. They are exact and cheap, so all entries get them."""
         margin = quantile * np.sqrt(self.fit.cov.diagonal().T + self._rounding**2)
         return Limits(np.array([margin, margin]), np.zeros((2, *margin.shape)))
 

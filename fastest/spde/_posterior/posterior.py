@@ -1,38 +1,36 @@
 """The posterior of the drift, for one estimate or a batch."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+from types import EllipsisType
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastest import _checks
-from fastest._kernels.posterior.distribution import CDF, LOGPDF, MOMENT, PPF
-from fastest._kernels.posterior.panels import LOW
 from fastest._store import State, Stored
-from fastest._types import Floats, Ints, Rng
-from fastest.spde._posterior import bayes, inverse, tiles
+from fastest._types import Floats, Ints
+from fastest.spde._posterior import bayes
 from fastest.spde._posterior.batch import Batch
 from fastest.spde._posterior.bvm import bvm_distance, weighted_distance
+from fastest.spde._posterior.distribution import MOST_ORDER, Distribution
 from fastest.spde._posterior.elementwise import Elementwise
 from fastest.spde._posterior.loss import Loss
 from fastest.spde._posterior.prior import Prior
 from fastest.spde._posterior.profile import Profile, folded
 from fastest.spde._posterior.reduce import PriorLike, reduce_prior
-from fastest.spde._posterior.tiles import Quantity, Tolerance, in_sds, relative
+from fastest.spde._posterior.tiles import in_sds, relative
 from fastest.spde._presentation import Columns, Numbers, columns, plain
 
 INFORMATION_RANGE = 1e-60, 1e60
 _LARGEST_MLE = 1e30
-_MOST_ORDER = 100
 _DISTANCE_ERROR = 1e-12  # Of the quadrature of `bvm_distance`, which no interpolation can beat
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Posterior(Stored, kind="spde.Posterior"):
+class Posterior(Distribution, Stored, kind="spde.Posterior"):
     """The density p(θ) ∝ exp(−I (θ − θ̂)²/2) ρ(θ) on θ > 0, equation (4.2).
 
     Parameters
@@ -65,13 +63,6 @@ class Posterior(Stored, kind="spde.Posterior"):
     1.0422
     """
 
-    mle: Numbers
-    information: Numbers
-    _mle: Floats
-    _information: Floats
-    _priors: tuple[Prior, ...]
-    _choices: Ints  # Which prior each posterior has; it broadcasts with the batch.
-
     def __init__(self, mle: ArrayLike, information: ArrayLike, prior: PriorLike = None) -> None:
         mle, information = _checks.floats("mle", mle), _checks.floats("information", information)
         try:
@@ -100,16 +91,18 @@ class Posterior(Stored, kind="spde.Posterior"):
         priors = [reduced for reduced, _ in map(reduce_prior, prior, mles, informations)]
         self._hold(shape, mle, information, tuple(priors), np.arange(len(prior)))
 
-    @classmethod
-    def _of_profiles(
-        cls, mle: Floats, information: Floats, prior: PriorLike, profiles: Sequence[Profile]
-    ) -> Self:
-        """With a profile likelihood in the place of each normal one."""
-        self = cls(mle, information, prior)
-        plain_priors = [self._priors[k] for k in np.broadcast_to(self._choices, mle.shape).flat]
-        priors = map(folded, plain_priors, mle.flat, information.flat, profiles)
-        choices = np.arange(mle.size).reshape(mle.shape)
-        return cls._from_state({**self._state(), "priors": tuple(priors), "choices": choices})
+    def _part(self, index: EllipsisType | tuple[EllipsisType, int]) -> Self:
+        """Some of the batch, each with a prior of its own."""
+        arrays = np.broadcast_arrays(self.mle, self.information, self._choices)
+        mle, information, choices = (np.array(array[index]) for array in arrays)
+        part, priors = self.__new__(type(self)), tuple(self._priors[k] for k in choices.flat)
+        part._hold(mle.shape, mle, information, priors, np.arange(mle.size).reshape(mle.shape))
+        return part
+
+    def _with_profiles(self, profiles: Iterable[Profile]) -> Self:
+        """For a `_part`: with a profile likelihood in the place of each normal one."""
+        priors = map(folded, self._priors, self._mle.flat, self._information.flat, profiles)
+        return self._from_state({**self._state(), "priors": tuple(priors)})
 
     def _hold(
         self,
@@ -151,66 +144,16 @@ class Posterior(Stored, kind="spde.Posterior"):
         -------
         dict of ndarray
             `mle`, `information`, `mean`, `sd`, `low` and `high`, in the order of `mle.ravel()`.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.Posterior(1.0, 25).table()["sd"].round(2)
+        array([0.2])
         """
         arrays = self.mle, self.information, self.mean(), np.sqrt(self.var()), *self.interval()
         names = "mle", "information", "mean", "sd", "low", "high"
         return columns(dict(zip(names, map(np.ravel, arrays), strict=True)))
-
-    def mean(self) -> Numbers:
-        """E θ."""
-        return plain(self._mean_and_var[0].copy())
-
-    def var(self) -> Numbers:
-        """E (θ − E θ)²."""
-        return plain(self._mean_and_var[1].copy())
-
-    def moment(self, order: int) -> Numbers:
-        """E θ^order, about zero, for a whole order from 0 to 100."""
-        order = _checks.count("order", order, least=0)
-        if order > _MOST_ORDER:
-            raise ValueError(f"order must be at most {_MOST_ORDER}, not {order}")
-        return plain(
-            self._compute(lambda batch: batch.at(MOMENT, np.array([order])), [relative])[0]
-        )
-
-    def pdf(self, x: ArrayLike) -> Numbers:
-        """The density at `x`, which broadcasts with the batch."""
-        self._require_density("pdf")
-        values = self._at(LOGPDF, "x", _checks.floats("x", x))
-        with np.errstate(over="ignore", under="ignore"):
-            return plain(np.exp(values, out=values))
-
-    def logpdf(self, x: ArrayLike) -> Numbers:
-        """The log of the density at `x`, also where the density itself underflows."""
-        self._require_density("logpdf")
-        return plain(self._at(LOGPDF, "x", _checks.floats("x", x)))
-
-    def cdf(self, x: ArrayLike) -> Numbers:
-        """P(θ ≤ x), for an `x` that broadcasts with the batch."""
-        return plain(self._at(CDF, "x", _checks.floats("x", x)))
-
-    def ppf(self, q: ArrayLike) -> Numbers:
-        """The least x with P(θ ≤ x) ≥ q, for a `q` in [0, 1] that broadcasts with the batch."""
-        q = _checks.floats("q", q)
-        _checks.require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
-        values = self._quantiles([q.item()])[0, ...] if q.ndim == 0 else self._at(PPF, "q", q)
-        ends = np.array([(prior.table[0, LOW], prior.end) for prior in self._priors])[self._choices]
-        np.copyto(values, ends[..., 0], where=q == 0)
-        np.copyto(values, ends[..., 1], where=q == 1)
-        return plain(values)
-
-    def interval(self, level: float = 0.95) -> tuple[Numbers, Numbers]:
-        """The credible interval (low, high) that leaves (1 − level)/2 in each tail."""
-        tail = (1 - _checks.level(level)) / 2
-        low, high = self._quantiles([tail, 1 - tail])
-        return plain(low), plain(high)
-
-    def sample(self, size: int | Sequence[int] | None = None, *, rng: Rng = None) -> Numbers:
-        """Independent draws, of shape `size` followed by the shape of the batch."""
-        sizes: Numbers = () if size is None else size if np.ndim(size) else (size,)
-        shape = (*(_checks.count("size", n, least=0) for n in sizes), *self._shape)
-        _checks.fits_in_memory("these draws", 24.0 * math.prod(shape), "ask for a smaller size")
-        return plain(self._at(PPF, "size", np.asarray(_checks.generator(rng).random(shape))))
 
     def bayes(self, loss: Callable[..., ArrayLike], *, scaled: bool = False) -> Numbers:
         """The Bayes estimate: the β ≥ 0 that minimises E loss(θ − β), equation (4.13).
@@ -222,15 +165,41 @@ class Posterior(Stored, kind="spde.Posterior"):
         scaled : bool
             Minimise E loss(√I (θ − β)) instead.
 
+        Returns
+        -------
+        float or ndarray
+
         Raises
         ------
         ValueError
             If the risk is infinite, or the loss is too rough to tabulate.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> round(spde.Posterior(1.0, 25).bayes(abs), 3)  # The median
+        1.0
         """
         return plain(self._decide(loss, scaled, bayes.ESTIMATE))
 
     def risk(self, loss: Callable[..., ArrayLike], *, scaled: bool = False) -> Numbers:
-        """The least value of E loss(θ − β), which `bayes` attains. The arguments are the same."""
+        """The least value of E loss(θ − β), which `bayes` attains.
+
+        Parameters
+        ----------
+        loss, scaled
+            As for `bayes`.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> round(spde.Posterior(1.0, 25).risk(lambda error: error**2), 3)  # The variance
+        0.04
+        """
         return plain(self._decide(loss, scaled, bayes.LEAST_RISK))
 
     def bvm_distance(self, r: float | Callable[[Floats], ArrayLike] = 0) -> Numbers:
@@ -247,57 +216,23 @@ class Posterior(Stored, kind="spde.Posterior"):
         Returns
         -------
         float or ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> spde.Posterior(1.0, [1, 4]).bvm_distance().round(3)
+        array([0.317, 0.046])
         """
         self._require_density("bvm_distance")
         if callable(r):
             distance = partial(weighted_distance, weight=Elementwise("r", r))
             return plain(self._compute(distance, [_distance_tolerance])[0])
         order = _checks.number("r", r)
-        if not 0 <= order <= _MOST_ORDER:
-            raise ValueError(f"r must lie between 0 and {_MOST_ORDER}, not {order:g}")
+        if not 0 <= order <= MOST_ORDER:
+            raise ValueError(f"r must lie between 0 and {MOST_ORDER}, not {order:g}")
         exact = all(prior.constant for prior in self._priors)
         tolerance = relative if exact else _distance_tolerance
         return plain(self._compute(lambda batch: bvm_distance(batch, order), [tolerance])[0])
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return getattr(self.mle, "shape", ())
-
-    @cached_property
-    def _mean_and_var(self) -> Floats:
-        return self._by_prior(tiles.mean_and_var)
-
-    def _compute(
-        self, quantity: Quantity, tolerances: Sequence[Tolerance], from_size: int = tiles.FROM_SIZE
-    ) -> Floats:
-        compute = partial(
-            tiles.compute, quantity=quantity, tolerances=tolerances, from_size=from_size
-        )
-        return self._by_prior(compute)
-
-    def _by_prior(self, compute: Callable[[Prior, Floats, Floats], Floats]) -> Floats:
-        """The results of each prior's posteriors, behind a first axis of their own."""
-        mle, information = np.asarray(self.mle), np.asarray(self.information)
-        if len(self._priors) == 1:
-            return compute(self._priors[0], mle, information)
-        masks = [np.broadcast_to(self._choices == k, mle.shape) for k in range(len(self._priors))]
-        pairs = zip(self._priors, masks, strict=True)
-        parts = [compute(prior, mle[mask], information[mask]) for prior, mask in pairs]
-        out = np.empty((len(parts[0]), *mle.shape))
-        for mask, part in zip(masks, parts, strict=True):
-            out[:, mask] = part
-        return out
-
-    @property
-    def _discrete(self) -> bool:
-        return any(prior.discrete for prior in self._priors)
-
-    def _quantiles(self, levels: list[float]) -> Floats:
-        # A discrete prior's quantiles must be its very nodes: only a constant will do.
-        tolerance = (lambda x, var: 0 * x) if self._discrete else in_sds
-        return self._compute(
-            lambda batch: batch.at(PPF, np.array(levels)), [tolerance] * len(levels)
-        )
 
     def _decide(self, loss: Callable[..., ArrayLike], scaled: bool, column: int) -> Floats:
         tabulated = Loss(loss, on_atoms=self._discrete)
@@ -307,36 +242,6 @@ class Posterior(Stored, kind="spde.Posterior"):
 
         tolerance = in_sds if column == bayes.ESTIMATE else relative
         return self._compute(quantity, [tolerance], from_size=100)[0]
-
-    def _at(self, what: int, name: str, points: Floats) -> Floats:
-        """A function at points that broadcast with the batch, settling each posterior once."""
-        try:
-            shape = np.broadcast(points, self.mle).shape
-        except ValueError:
-            raise ValueError(
-                f"{name} must broadcast with the batch's shape {self._shape}, but its shape is "
-                f"{points.shape}; for every posterior at every point, add axes: {name}[:, None]"
-            ) from None
-        _checks.fits_in_memory("the result", 16.0 * math.prod(shape), "ask for fewer points")
-        own = (1,) * (len(shape) - len(self._shape)) + self._shape
-        axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
-        points = np.broadcast_to(points, shape).transpose(axes)
-        mle, information = np.asarray(self.mle), np.asarray(self.information)
-        rows = points.reshape(mle.size, points.size // max(mle.size, 1))
-        values, choices = np.empty(rows.shape), np.broadcast_to(self._choices, mle.shape)
-        for k, prior in enumerate(self._priors):
-            own_rows = slice(None) if len(self._priors) == 1 else choices.ravel() == k
-            batch = Batch(prior, mle.reshape(-1), information.reshape(-1))[own_rows]
-            x = rows[own_rows]
-            values[own_rows] = inverse.quantiles(batch, x) if what == PPF else batch.at(what, x)
-        return values.reshape(points.shape).transpose([*map(axes.index, range(len(shape)))])
-
-    def _require_density(self, method: str) -> None:
-        if self._discrete:
-            raise ValueError(
-                f"{method} needs a density, and under a discrete prior the posterior has none; "
-                "use cdf, or a continuous prior"
-            )
 
 
 def _distance_tolerance(distances: Floats, var: Floats) -> Floats:

@@ -92,6 +92,14 @@ class Study(Stored, kind="spde.Study"):
         Returns
         -------
         low, high : ndarray
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> study = spde.study(spde.heat(4), 1.0, replicates=100, rng=0)
+        >>> low, high = study.interval()
+        >>> int(((low < 1) & (1 < high)).sum())
+        97
         """
         return self._intervals.interval(level)
 
@@ -109,6 +117,13 @@ class Study(Stored, kind="spde.Study"):
         Returns
         -------
         Posterior
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> study = spde.study(spde.heat(4), 1.0, replicates=100, rng=0)
+        >>> study.posterior().mean()[:3].round(2)
+        array([0.99, 1.01, 0.96])
         """
         return self._intervals.posterior(prior)
 
@@ -133,6 +148,13 @@ class Study(Stored, kind="spde.Study"):
         Returns
         -------
         Summary
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> study = spde.study(spde.heat(4), 1.0, replicates=100, rng=0)
+        >>> round(study.summary().rmse, 2)
+        0.05
         """
         intervals, numbers = self._intervals, self._numbers
         margins = intervals if isinstance(intervals, Margins) else intervals.margins()
@@ -155,6 +177,13 @@ class Study(Stored, kind="spde.Study"):
         dict of ndarray
             For a list of `modes` a name ends in the count, as in `mle_20`. An entry of a vector
             then adds its index.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> study = spde.study(spde.heat(4), 1.0, replicates=100, rng=0)
+        >>> list(study.table())
+        ['replicate', 'theta', 'mle', 'stderr', 'low', 'high', 'sigma', 'error', 'bias']
         """
         arrays = {"mle": self.mle, "stderr": self.stderr}
         arrays["low"], arrays["high"] = self.interval()

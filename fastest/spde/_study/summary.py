@@ -102,6 +102,13 @@ class Summary(Stored, Mapping[str, Numbers], kind="spde.Summary"):
         -------
         dict of ndarray
             An entry of a vector θ has its index in its name, as in `bias_0`.
+
+        Examples
+        --------
+        >>> from fastest import spde
+        >>> summary = spde.study(spde.heat(4), 1.0, replicates=100, modes=[2, 4], rng=0).summary()
+        >>> summary.table()["theory_sd"].round(3)
+        array([0.243, 0.053])
         """
         listed = np.ndim(self.modes)
         return columns({name: value if listed else [value] for name, value in self.items()})
