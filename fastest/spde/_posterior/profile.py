@@ -103,9 +103,7 @@ def _folded_within(
         return np.where((rows[:, LOW] <= x) & (x <= rows[:, HIGH]), logs + excess(x), -np.inf)
 
     probes = np.append(table[:, [LOW, HIGH]].mean(axis=1), np.geomspace(low, high, _PROBES))
-    support, window = (
-        (table[0, LOW], prior.end),
-        Window.of(np.array([mle]), np.array([information])),
-    )
+    support = table[0, LOW], prior.end
+    window = Window.of(np.array([mle]), np.array([information]))
     table = tabulate(log_density, window, probes=probes, support=support, hints=[mean])
     return Prior.of(prior.name, table, prior.end)
