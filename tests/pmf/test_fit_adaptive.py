@@ -358,3 +358,18 @@ def test_a_fitted_scale_does_not_magnify_an_integrators_error(error):
         for model in (integrated, exponential)
     )
     assert fit.rss == pytest.approx(clean.rss, rel=0.01)
+
+
+@pytest.mark.parametrize("scale", ["fit", 1.0])
+def test_a_long_curve_in_two_parameters_is_optimal_on_its_compressed_scan(scale):
+    def wave(t, rate, frequency):
+        return np.exp(-rate * t) * np.cos(frequency * t)
+
+    t, rng = np.linspace(0, 5, 400), np.random.default_rng(0)
+    v = wave(t[:, None], np.array([0.5, 1.2]), np.array([3.0, 7.0])) @ [0.4, 0.6]
+    v += 1e-4 * rng.standard_normal(len(t))
+    fit = pmf.fit(wave, t, v, [(0.1, 2), (1, 10)], scale=scale)
+    around = (fit.measure.nodes + 1e-3 * rng.standard_normal((50, 1, 2))).reshape(-1, 2)
+    nodes = np.vstack([around, rng.uniform([0.1, 1], [2, 10], (2000, 2))]).clip([0.1, 1], [2, 10])
+    assert fit.converged
+    assert fit.rss <= pmf.fit(wave, t, v, nodes=nodes, scale=scale).rss * (1 + 1e-8)
