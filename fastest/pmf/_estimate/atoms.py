@@ -116,10 +116,8 @@ class Atoms(Estimator):
     def _compressed(self) -> tuple[Interpolant, Floats] | None:
         """The interpolant at its numerical rank, and its basis."""
         whole = self._interpolant
-        tolerance = _LEFT_OUT * min(whole.error, _RESOLVED)
-        compression = compression_of(
-            Matrix("the model's values", whole.columns.T), False, tolerance
-        )
+        matrix = Matrix("the model's values", whole.columns.T)
+        compression = compression_of(matrix, tolerance=_LEFT_OUT * min(whole.error, _RESOLVED))
         basis = compression.basis.T
         if not 0 < _WORTHWHILE * len(basis) < basis.shape[1]:
             return None
