@@ -67,9 +67,8 @@ class Moments(Stored, kind="pmf.moments"):
 
     def excesses(self, nodes: Floats, weights: Floats, others: Floats) -> Floats:
         """g − ∫ g dP at the `others`, with a row for each limit that binds."""
-        means, slack = _means(self.rows(nodes), weights)
-        binding = (means + slack >= self.high) | (means - slack <= self.low)
-        return (self.rows(others) - means[:, None])[binding]
+        means, above, below = self._binding(self.rows(nodes), weights)
+        return (self.rows(others) - means[:, None])[above | below]
 
     def lagrangian(
         self, nodes: Floats, weights: Floats, columns: Floats, residual: Floats, simplex: bool
@@ -82,8 +81,7 @@ class Moments(Stored, kind="pmf.moments"):
         if not self or not len(weights):
             return lambda others: np.zeros(len(others))
         rows, correlations = self.rows(nodes), columns @ residual
-        means, slack = _means(rows, weights)
-        above, below = means + slack >= self.high, means - slack <= self.low
+        means, above, below = self._binding(rows, weights)
         centred = (rows - means[:, None]) * (above | below)[:, None]
         sizes = np.abs(rows).max(axis=1, keepdims=True) + TINY
         mean = weights @ correlations / weights.sum() if simplex else 0.0
@@ -103,6 +101,11 @@ class Moments(Stored, kind="pmf.moments"):
         over = (rows > high) & (extremes >= high).all(axis=1, keepdims=True)
         under = (rows < low) & (extremes <= low).all(axis=1, keepdims=True)
         return (over | under).any(axis=0)
+
+    def _binding(self, rows: Floats, weights: Floats) -> tuple[Floats, Bools, Bools]:
+        """The integrals, and which of them are at their high and at their low limit."""
+        means, slack = _means(rows, weights)
+        return means, means + slack >= self.high, means - slack <= self.low
 
 
 def _means(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
